@@ -1,0 +1,81 @@
+"""All that a plugin may import."""
+
+from fstore.api import types
+from fstore.api.call import Call, ColumnRef, Input
+from fstore.api.columns import Column, Columns, Counts, Rows, quantiles
+from fstore.api.errors import Error, NoValuesError, listed, require, suggest
+from fstore.api.expression import Expression, column, expression, joined, present, sql, when, window
+from fstore.api.functions import Floats, arrow_function, linear, matrix_function
+from fstore.api.hooks import hookimpl
+from fstore.api.lookups import bucket, position, take
+from fstore.api.operators import (
+    MOST_COLUMNS,
+    ColumnOperator,
+    Count,
+    MultiColumnOperator,
+    Operator,
+    Output,
+    Outputs,
+    Positive,
+    Range,
+    Seed,
+    Share,
+    TableOperator,
+    numbered,
+)
+from fstore.api.quoting import identifier, literal
+from fstore.api.tables import Fitted, Table, View
+from fstore.api.tags import SPLIT, Tags
+
+__all__ = [
+    "MOST_COLUMNS",
+    "SPLIT",
+    "Call",
+    "Column",
+    "ColumnOperator",
+    "ColumnRef",
+    "Columns",
+    "Count",
+    "Counts",
+    "Error",
+    "Expression",
+    "Fitted",
+    "Floats",
+    "Input",
+    "MultiColumnOperator",
+    "NoValuesError",
+    "Operator",
+    "Output",
+    "Outputs",
+    "Positive",
+    "Range",
+    "Rows",
+    "Seed",
+    "Share",
+    "Table",
+    "TableOperator",
+    "Tags",
+    "View",
+    "arrow_function",
+    "bucket",
+    "column",
+    "expression",
+    "hookimpl",
+    "identifier",
+    "joined",
+    "linear",
+    "listed",
+    "literal",
+    "matrix_function",
+    "numbered",
+    "position",
+    "present",
+    "quantiles",
+    "require",
+    "sql",
+    "suggest",
+    "take",
+    "types",
+    "when",
+    "window",
+]

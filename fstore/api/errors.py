@@ -25,6 +25,10 @@ class NoValuesError(Error):
     """A statistic was asked of a column whose every value is missing."""
 
 
+class CheckFailedError(Error):
+    """A `@check` failed, so the data was not published."""
+
+
 class Warning(builtins.UserWarning):
     """Something that is probably a mistake, though the work goes on."""
 

@@ -1,0 +1,11 @@
+"""Splitting, sampling and rebalancing rows."""
+
+from typing import Any
+
+from fstore.api import Operator, hookimpl
+from fstore_plugins.sampling.split import Split
+
+
+@hookimpl
+def fstore_operators() -> list[type[Operator[Any]]]:
+    return [Split]

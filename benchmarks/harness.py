@@ -1,0 +1,46 @@
+"""Timing contenders side by side. A workload is a module here whose `run(repeats)` returns results."""
+
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+WORK = Path(__file__).with_name(".work")
+"""Generated data and peers' environments. Git ignores it."""
+
+
+@dataclass(frozen=True)
+class Result:
+    workload: str
+    peer: str
+    ours: float
+    theirs: float | None
+    target: str
+    """The first target, in words."""
+    met: bool
+    unit: str = "s"
+
+
+def medians(contenders: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+    """Each contender's median seconds. They take turns, so that a noisy moment hits them alike."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(repeats):
+        for name, contender in contenders.items():
+            start = time.perf_counter()
+            contender()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def process(command: Sequence[object], folder: Path | None = None) -> float:
+    """Run a command to its end, and return its peak memory in GB."""
+    child = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    said = child.stderr.read() if child.stderr else b""
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = status
+    if status:
+        raise RuntimeError(f"{command} failed: {said!r}")
+    return usage.ru_maxrss / 2**20

@@ -1,0 +1,3 @@
+from fstore.cli import main
+
+main(prog_name="fstore")

@@ -1,0 +1,79 @@
+"""One use of an operator in SQL, as the operator sees it."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, field
+
+from fstore.api.errors import Notice, Warning
+from fstore.api.expression import Expression, expression, joined, sql
+from fstore.api.tags import Tags
+
+POSITION = "__fe_row"
+
+
+@dataclass(frozen=True)
+class Call:
+    """The circumstances of a call. Every input, column and table that an operator is handed has it as `.call`."""
+
+    place: str
+    """File, line and call, as messages begin."""
+    view: str | None = None
+    """The view being defined, or None in a query that stores nothing."""
+    tags: Tags = field(default_factory=Tags)
+    training: bool = True
+    """True on the sources' own rows (the fitting query, `FROM v`, materialising); False at apply and serving."""
+    learned: Expression = field(default_factory=lambda: expression(True))
+    """True for the rows that pass `@fit_where` and `FILTER`. Use it only while `training`."""
+    partition: tuple[Expression, ...] = ()
+    """The expressions of `OVER (PARTITION BY ...)`."""
+    said: set[str] = field(default_factory=set, repr=False)
+
+    @property
+    def position(self) -> Expression:
+        """For a column operator, the row's number in the first table of FROM."""
+        return Expression((POSITION,), "leaf", type="BIGINT")
+
+    def warn(self, message: str) -> None:
+        """Tell the user, once, of a probable mistake."""
+        self._say(message, Warning)
+
+    def notice(self, message: str) -> None:
+        """Tell the user, once, something that is no mistake."""
+        self._say(message, Notice)
+
+    def fail(self, *pieces: object) -> Expression:
+        """An expression that stops the query where it is evaluated. The message is the pieces, joined as text."""
+        return sql("error({})", joined("concat(", (f"{self.place}: ", *pieces), ", ", ")"))
+
+    def _say(self, message: str, category: type[Warning]) -> None:
+        text = f"{self.place}: {message}"
+        if text not in self.said:
+            self.said.add(text)
+            warnings.warn(text, category, stacklevel=3)
+
+
+class Input(Expression):
+    """An operator's input in `apply`: NULL where missing, and DOUBLE if the operator accepts numbers."""
+
+    __slots__ = ("call", "name")
+    type: str
+
+    def __init__(self, value: Expression, name: str, call: Call) -> None:
+        super().__init__(
+            value.parts, value.kind, type=value.type, finite=value.finite, payload=value.payload, as_sql=value.as_sql
+        )
+        self.name = name
+        """The column's name, or the author's text for an expression."""
+        self.call = call
+
+
+class ColumnRef(Input):
+    """A parameter that names a column or an expression, such as `target := y`. It is NULL where missing."""
+
+    __slots__ = ("sql",)
+
+    def __init__(self, value: Expression, name: str, call: Call, sql: str) -> None:
+        super().__init__(value, name, call)
+        self.sql = sql
+        """The same as SQL text, with NaN left as it is, for a table operator's query."""

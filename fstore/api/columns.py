@@ -1,0 +1,208 @@
+"""What an operator learns from: columns of the rows that reach it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fstore.api.call import Input
+from fstore.api.errors import Error, NoValuesError
+from fstore.api.expression import Expression, joined
+from fstore.api.functions import Floats, floats
+
+T = TypeVar("T")
+
+Aggregate = tuple[str, Sequence[Expression]]
+"""An SQL aggregate and what fills its braces: `("corr({}, {})", [x, y])`."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A column's distinct values in ascending order, missing ones left out."""
+
+    values: list[Any]
+    labels: list[str]
+    """Each value as DuckDB spells it."""
+    counts: list[int]
+
+
+class Rows(ABC):
+    """The rows that a call learns from.
+
+    `aggregates`, `counts` and `reduce_sorted` share their scans with the other calls of the query. To do so the
+    engine may stop `fit` at such a request and start it again with the answer, so make them before heavy work.
+    """
+
+    @abstractmethod
+    def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
+        """Compute SQL aggregates."""
+
+    @abstractmethod
+    def counts(self, x: Expression) -> Counts:
+        """Count each distinct value."""
+
+    @abstractmethod
+    def reduce_sorted(self, x: Expression, function: Callable[..., T], *arguments: Hashable) -> T:
+        """Return `function(values, *arguments)` of a number's sorted values. Pass a module's function, no lambda."""
+
+    @abstractmethod
+    def where(self, condition: Expression) -> Rows:
+        """Those of the rows that meet a condition. There may be none."""
+
+    @abstractmethod
+    def stream(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> Iterator[pa.RecordBatch]:
+        """Run a query over the table `rows`, made of `columns`. Ask for nothing else until it is read to the end."""
+
+    @abstractmethod
+    def query(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> pa.Table:
+        """Like `stream`, with the result whole."""
+
+    @property
+    def count(self) -> int:
+        return int(self.aggregates([("count(*)", ())])[0])
+
+    def sample(self, columns: Mapping[str, Expression], size: int | None, seed: int = 0) -> pa.Table:
+        """A seeded sample of at most `size` rows, in their order. None takes them all."""
+        if size is None or (count := self.count) <= size:
+            return self.query(columns)
+        chosen = np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
+        kept, start = [], 0
+        for batch in self.stream(columns):
+            low, high = np.searchsorted(chosen, [start, start + len(batch)])
+            kept.append(batch.take(chosen[low:high] - start))
+            start += len(batch)
+        return pa.Table.from_batches(kept)
+
+
+class Column:
+    """An operator's input in `fit`. Statistics ignore missing values, and raise `NoValuesError` if all are."""
+
+    def __init__(self, value: Input, rows: Rows) -> None:
+        self.value = value
+        self.rows = rows
+        self.name = value.name
+        self.type = value.type
+        self.call = value.call
+
+    def derive(self, value: Expression) -> Column:
+        """Another expression over the same rows, such as a `target`. Its type defaults to this column's."""
+        if not isinstance(value, Input):
+            value = Input(value, self.name, self.call)
+            value.type = value.type or self.type
+        return Column(value, self.rows)
+
+    def aggregate(self, template: str, *also: str) -> Any:
+        """An SQL aggregate of the column, such as `"skewness({})"`. Those in `also` join its scan, for later."""
+        value = self.rows.aggregates([(text, (self.value,)) for text in (template, *also)])[0]
+        if value is None:
+            raise self.no_values()
+        return value
+
+    def no_values(self) -> NoValuesError:
+        return NoValuesError(f"has nothing to learn from: every value of {self.name} is missing. Leave the column out.")
+
+    @property
+    def count(self) -> int:
+        """How many values are not missing."""
+        return int(self.aggregate("count({})"))
+
+    @property
+    def mean(self) -> float:
+        return float(self.aggregate("avg({})"))
+
+    @property
+    def std(self) -> float:
+        """The population standard deviation."""
+        return float(self.aggregate("stddev_pop({})", "avg({})", "min({})", "max({})"))
+
+    @property
+    def min(self) -> Any:
+        return self.aggregate("min({})", "max({})")
+
+    @property
+    def max(self) -> Any:
+        return self.aggregate("max({})", "min({})")
+
+    @property
+    def is_constant(self) -> bool:
+        return bool(self.min == self.max)
+
+    @property
+    def counts(self) -> Counts:
+        return self.rows.counts(self.value)
+
+    def quantiles(self, shares: Sequence[float], method: str = "linear") -> list[float]:
+        """Exact quantiles, by one of NumPy's methods."""
+        return self.reduce_sorted(quantiles, tuple(shares), method)
+
+    def reduce_sorted(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """Return `function(values, *arguments)` of the sorted values. They are in memory only while it runs."""
+        result = self.rows.reduce_sorted(self.value.cast("DOUBLE"), function, *arguments)
+        if result is None:
+            raise self.no_values()
+        return result
+
+
+class Columns:
+    """The inputs of a many-column operator in `fit`."""
+
+    def __init__(self, values: Sequence[Input], rows: Rows) -> None:
+        self.values = list(values)
+        self.rows = rows
+        self.names = [value.name for value in values]
+        self.call = values[0].call
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Column]:
+        return (Column(value, self.rows) for value in self.values)
+
+    def complete(self, *also: Expression) -> Columns:
+        """The same columns over the rows where none of them, nor of `also`, is missing. Says how many it left out."""
+        whole = joined("", (x.is_not_null() for x in (*self.values, *also)), " AND ", "", "BOOLEAN")
+        total, kept = self.rows.aggregates([("count(*)", ()), ("count_if({})", (whole,))])
+        if not kept:
+            raise Error(f"has no rows to learn from: each of the {total:,} has a missing input. Impute them first.")
+        if kept == total:
+            return self
+        self.call.notice(f"left {total - kept:,} of {total:,} rows out of the fit, for a missing input.")
+        return Columns(self.values, self.rows.where(whole))
+
+    def batches(self) -> Iterator[Floats]:
+        """Stream the rows as matrices, with NaN for what is missing."""
+        return (_matrix(batch.columns) for batch in self.rows.stream(self._named()))
+
+    def sample(self, size: int | None, seed: int = 0, *beside: Expression) -> tuple[Floats, list[NDArray[Any]]]:
+        """A seeded sample of the rows as a matrix, and the values of `beside` (a target, say) on the same rows."""
+        extra = {f"b{index}": value for index, value in enumerate(beside)}
+        table = self.rows.sample(self._named() | extra, size, seed)
+        columns = [column.combine_chunks() for column in table.columns]
+        return _matrix(columns[: len(self)]), [c.to_numpy(zero_copy_only=False) for c in columns[len(self) :]]
+
+    def _named(self) -> dict[str, Expression]:
+        return {f"x{index}": value.cast("DOUBLE") for index, value in enumerate(self.values)}
+
+
+def _matrix(columns: Sequence[pa.Array]) -> Floats:
+    return np.stack([floats(column) for column in columns]).T
+
+
+def quantiles(ascending: Floats, shares: Sequence[float], method: str = "linear") -> list[float]:
+    """`numpy.quantile` of values that are already sorted. The two usual methods just index them."""
+    last = len(ascending) - 1
+    if method == "linear":
+        at = np.asarray(shares) * last
+        low, high = ascending[np.floor(at).astype(int)], ascending[np.ceil(at).astype(int)]
+        return list(map(float, low + (high - low) * (at % 1)))
+    if method == "averaged_inverted_cdf":
+        at = np.round(np.asarray(shares) * len(ascending), 7)  # 0.3 * 10 is on a step, whatever binary makes of it
+        low, high = (ascending[np.clip(index, 0, last).astype(int)] for index in (np.ceil(at) - 1, np.floor(at)))
+        return list(map(float, low + (high - low) / 2))
+    return list(map(float, np.quantile(ascending, shares, method=method)))  # type: ignore[call-overload]

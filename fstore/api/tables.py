@@ -1,0 +1,106 @@
+"""What a table operator is handed."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from fstore.api import types
+from fstore.api.call import Call, ColumnRef
+from fstore.api.columns import Column, Columns, Rows
+from fstore.api.errors import Error, suggest
+from fstore.api.expression import Expression, column, present
+from fstore.api.quoting import identifier
+from fstore.api.tags import Tags
+
+if TYPE_CHECKING:
+    from fstore.api.operators import Operator, TableOperator
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What one call of a stored version learned."""
+
+    operator: type[Operator[Any]]
+    inputs: tuple[str, ...]
+    state: Any
+
+
+@dataclass(frozen=True)
+class View:
+    """A feature view that is given to a table operator."""
+
+    name: str
+    tags: Tags
+    calls: Sequence[Fitted]
+
+
+class Table(ABC):
+    """A table operator's argument.
+
+    At apply, `apply` runs once on an empty table of the same columns and its SQL is reused, so that what new rows
+    get cannot depend on the rows that came with them. While `call.training`, the table has its real rows.
+    """
+
+    sql: str
+    """Text that can follow FROM, with no alias."""
+    columns: dict[str, str]
+    """Each column's name and DuckDB type, in order."""
+    call: Call
+    tagged: frozenset[str]
+    """In lower case: `split`, and the columns tagged in the view being defined or in a view that this table reads."""
+    others: Sequence[Table] = ()
+    """The call's further tables."""
+    view: View | None = None
+    """Set if the argument is a feature view."""
+    made_by: tuple[TableOperator[Any], Table] | None = None
+    """If the argument is a table operator's call: that operator and its own first table."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> Rows:
+        """The rows to learn from: those that pass `@fit_where`."""
+
+    @abstractmethod
+    def query(self, sql: str) -> pa.Table:
+        """Run SQL that may hold this table's `sql`. It sees every row, held-out ones too: learn from `rows`."""
+
+    @abstractmethod
+    def describe(self, sql: str) -> dict[str, str]:
+        """The names and types that a query would give."""
+
+    @abstractmethod
+    def render(self, value: Expression) -> str:
+        """An expression as SQL text, for use in a SELECT from this table."""
+
+    @abstractmethod
+    def stage(self, rows: pa.Table) -> str:
+        """Hand rows made in Python to DuckDB, and return text that can follow FROM."""
+
+    def ref(self, name: str) -> ColumnRef:
+        """A column by its name, ignoring case."""
+        found = name if name in self.columns else next((c for c in self.columns if c.lower() == name.lower()), None)
+        if found is None:
+            raise Error(f"the table has no column {name}.{suggest(name, self.columns)}")
+        return ColumnRef(present(column(found), self.columns[found]), found, self.call, identifier(found))
+
+    def column(self, name: str) -> Column:
+        """A column to learn from."""
+        return Column(self.ref(name), self.rows)
+
+    def numbers(self, names: Iterable[str]) -> Columns:
+        """Some numeric columns to learn from, as DOUBLE."""
+        refs = [self.ref(name) for name in names]
+        return Columns([ColumnRef(ref.cast("DOUBLE"), ref.name, self.call, ref.sql) for ref in refs], self.rows)
+
+    def numeric_features(self) -> list[str]:
+        """The names of the numeric columns that are not tagged."""
+        return [c for c, type in self.columns.items() if types.is_numeric(type) and c.lower() not in self.tagged]
+
+    def select(self, names: Iterable[str]) -> str:
+        """A SELECT of some of the columns."""
+        return f"SELECT {', '.join(map(identifier, names))} FROM {self.sql}"

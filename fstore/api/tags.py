@@ -1,0 +1,32 @@
+"""The tags above a view."""
+
+from dataclasses import dataclass
+
+SPLIT = "split"
+"""The column that says which side of a split a row is on. It is never a feature."""
+
+
+@dataclass(frozen=True)
+class Tags:
+    """A view's tags. Conditions are SQL text, and durations the text of an INTERVAL."""
+
+    entity: tuple[str, ...] = ()
+    timestamp: str | None = None
+    created: str | None = None
+    delay: str | None = None
+    ttl: str | None = None
+    label: str | None = None
+    keep: tuple[str, ...] = ()
+    fit_where: str | None = None
+    drop_training: str | None = None
+    check: tuple[str, ...] = ()
+    fallback: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the tags name."""
+        single = (self.timestamp, self.created, self.label)
+        return (*self.entity, *(name for name in single if name), *self.keep)
+
+    def is_feature(self, name: str) -> bool:
+        return name.lower() not in (SPLIT, *(tagged.lower() for tagged in self.columns))

@@ -1,0 +1,171 @@
+"""Reading and writing versions, aliases and runs."""
+
+import dataclasses
+import datetime as dt
+import json
+import re
+import sqlite3
+from pathlib import Path
+
+import xxhash
+
+from fstore.api.errors import Error, listed, suggest
+from fstore.catalog import plain
+from fstore.catalog.records import CallRecord, InputRecord, Run, Version, now
+from fstore.catalog.storage import Storage
+
+_SPECIFIED = ("view", "signature", "sql", "file", "line", "macros", "columns", "all_rows")
+
+
+class Catalog:
+    def __init__(self, path: Path | None) -> None:
+        self.storage = Storage(path)
+        self._loaded: dict[str, Version] = {}
+
+    def views(self) -> list[str]:
+        """The views that have a current version, in lower case."""
+        return [row[0] for row in self.storage.rows("SELECT view FROM views WHERE current IS NOT NULL ORDER BY 1")]
+
+    def has_versions(self, view: str) -> bool:
+        return bool(self.storage.rows("SELECT 1 FROM versions WHERE view = ? LIMIT 1", [view.lower()]))
+
+    def current(self, view: str) -> Version | None:
+        query = "SELECT identity FROM versions JOIN views USING (view) WHERE view = ? AND number = current"
+        rows = self.storage.rows(query, [view.lower()])
+        return self.by_identity(rows[0][0]) if rows else None
+
+    def version(self, ref: str) -> Version:
+        """The version that `v`, `v@2` or `v@prod` names."""
+        view, marked, which = ref.lower().partition("@")
+        if not marked and (current := self.current(view)):
+            return current
+        aliases = self.aliases(view)
+        rows = self.storage.rows("SELECT number, identity FROM versions WHERE view = ? ORDER BY 1", [view])
+        for number, identity in rows:
+            if str(number) == str(aliases.get(which, which)) and (found := self.by_identity(identity)):
+                return found
+        if not rows:
+            raise Error(f"no view named {view} has been fitted.{suggest(view, self.views()) or ' Run fstore fit.'}")
+        known = listed(f"{view}@{name}" for name in (*aliases, *(row[0] for row in reversed(rows))))
+        raise Error(
+            f"{ref} is not a version. There are: {known}."
+            if marked
+            else f"{view} has no current version. Name one: {known}."
+        )
+
+    def versions(self, view: str | None = None) -> list[Version]:
+        query = "SELECT identity FROM versions WHERE view = coalesce(?, view) ORDER BY view, number"
+        return [
+            found for row in self.storage.rows(query, [view and view.lower()]) if (found := self.by_identity(row[0]))
+        ]
+
+    def by_identity(self, identity: str) -> Version | None:
+        if identity not in self._loaded:
+            rows = self.storage.rows("SELECT * FROM versions WHERE identity = ?", [identity])
+            if not rows:
+                return None
+            self._loaded[identity] = _read(rows[0])
+        return self._loaded[identity]
+
+    def add(self, version: Version) -> int:
+        """Store a version, unless the same is there already, and give it its number."""
+        view = version.view.lower()
+        with self.storage.transaction() as connection:
+            query = "SELECT number, created_at FROM versions WHERE identity = ?"
+            if not (row := connection.execute(query, [version.identity]).fetchone()):
+                inputs = [dataclasses.asdict(record) for record in version.inputs]
+                specification = json.dumps({name: getattr(version, name) for name in _SPECIFIED} | {"inputs": inputs})
+                calls = plain.dumps([vars(call) for call in version.calls])
+                connection.execute(
+                    "INSERT INTO versions SELECT ?, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ? "
+                    "FROM versions WHERE view = ?",
+                    [
+                        view,
+                        version.identity,
+                        now().isoformat(),
+                        specification,
+                        calls,
+                        _checksum(specification, calls),
+                        view,
+                    ],
+                )
+                connection.execute("INSERT OR IGNORE INTO views (view) VALUES (?)", [view])
+                row = connection.execute(query, [version.identity]).fetchone()
+        version.number, version.created_at = row[0], dt.datetime.fromisoformat(row[1])
+        return int(row[0])
+
+    def make_current(self, version: Version, definition: str) -> None:
+        with self.storage.transaction() as connection:
+            query = "UPDATE views SET current = ?, definition = ? WHERE view = ?"
+            connection.execute(query, [version.number, definition, version.view.lower()])
+
+    def drop(self, view: str) -> None:
+        """Leave a view with no current version. Its versions stay."""
+        with self.storage.transaction() as connection:
+            connection.execute("UPDATE views SET current = NULL WHERE view = ?", [view.lower()])
+
+    def definition(self, view: str) -> str | None:
+        """The text from which the current version was last made."""
+        rows = self.storage.rows("SELECT definition FROM views WHERE view = ? AND current IS NOT NULL", [view.lower()])
+        return rows[0][0] if rows else None
+
+    def aliases(self, view: str) -> dict[str, int]:
+        rows = self.storage.rows("SELECT alias, version FROM aliases WHERE view = ? ORDER BY 1", [view.lower()])
+        return {alias: number for alias, number in rows}  # noqa: C416
+
+    def promote(self, version: Version, alias: str) -> None:
+        if not re.fullmatch(r"[^\W\d][\w.-]*", alias):
+            raise Error(f"{alias} cannot be an alias. Start with a letter, and go on with letters, digits, _, - or .")
+        with self.storage.transaction() as connection:
+            values = [version.view.lower(), alias.lower(), version.number]
+            connection.execute("INSERT OR REPLACE INTO aliases VALUES (?, ?, ?)", values)
+
+    def record(self, run: Run, publish: bool = False) -> Run:
+        """Add a run. If it is published, its file becomes the view's stored data."""
+        values = vars(run) | {
+            "view": run.view.lower(),
+            "started_at": run.started_at.isoformat(),
+            "finished_at": run.finished_at.isoformat(),
+        }
+        with self.storage.transaction() as connection:
+            query = f"INSERT INTO runs ({', '.join(values)}) VALUES ({', '.join(':' + name for name in values)})"
+            id = connection.execute(query, values).lastrowid
+            if publish:
+                connection.execute("UPDATE views SET published = ? WHERE view = ?", [id, values["view"]])
+        return dataclasses.replace(run, id=id)
+
+    def runs(self) -> list[Run]:
+        return [_run(row) for row in self.storage.rows("SELECT * FROM runs ORDER BY id")]
+
+    def published(self, view: str) -> Run | None:
+        """The run whose file is the view's stored data."""
+        rows = self.storage.rows(
+            "SELECT runs.* FROM runs JOIN views ON id = published WHERE views.view = ?", [view.lower()]
+        )
+        return _run(rows[0]) if rows else None
+
+
+def _run(row: sqlite3.Row) -> Run:
+    return Run(**{**row, **{name: dt.datetime.fromisoformat(row[name]) for name in ("started_at", "finished_at")}})
+
+
+def _checksum(specification: str, calls: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(specification.encode() + calls)
+
+
+def _read(row: sqlite3.Row) -> Version:
+    intact = isinstance(row["calls"], bytes) and _checksum(row["specification"], row["calls"]) == row["checksum"]
+    if not intact:
+        raise Error(
+            f"the stored state of {row['view']}@{row['number']} is damaged: its checksum does not match. "
+            "Restore .fstore from a backup, or use another version."
+        )
+    specification = json.loads(row["specification"])
+    return Version(
+        **{name: specification[name] for name in _SPECIFIED},
+        inputs=[InputRecord(**record) for record in specification["inputs"]],
+        calls=[CallRecord(**call) for call in plain.loads(row["calls"])],
+        identity=row["identity"],
+        number=row["number"],
+        created_at=dt.datetime.fromisoformat(row["created_at"]),
+    )

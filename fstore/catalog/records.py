@@ -1,0 +1,131 @@
+"""The catalogue's records, as values."""
+
+from __future__ import annotations
+
+import datetime as dt
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from fstore.api.tags import Tags
+from fstore.frontend.statements import Definition, definition, statements
+
+
+def now() -> dt.datetime:
+    return dt.datetime.now(dt.UTC)
+
+
+@dataclass(frozen=True)
+class InputRecord:
+    """Something that a view reads."""
+
+    written: str
+    """The view's own text for it."""
+    name: str
+    """Without quotes; for a file, its path from the project folder."""
+    kind: Literal["view", "table", "file", "function"]
+    side: bool
+    """Whether a table operator reads it beside the rows, as `fe_history` reads its views."""
+    columns: dict[str, str]
+    upstream: str | None = None
+    """For a view, the identity of the version that is pinned."""
+    source: dict[str, Any] | None = None
+    """For a source or a file, its `path` and `options`."""
+
+    @property
+    def base_name(self) -> str:
+        """The name by which it is replaced at apply."""
+        return self.name.partition("@")[0].lower() if self.kind == "view" else self.name.lower()
+
+
+@dataclass(frozen=True)
+class CallRecord:
+    """One fit of an operator. A one-column operator that is given several columns has one for each."""
+
+    key: str
+    """Where it stands in the view's text."""
+    operator: str
+    plugin: str
+    state_version: int
+    inputs: list[str]
+    parameters: dict[str, Any]
+    state: dict[str, Any] | None
+    groups: list[list[Any]] = field(default_factory=list)
+    """For a fit per group: pairs of a group's key and its state."""
+
+
+@dataclass(eq=False)
+class Version:
+    """A view's definition with all that it learned. Only `number` and `created_at` change, once, on being stored."""
+
+    view: str
+    identity: str
+    """A digest of the definition, of what it pins and of the data."""
+    signature: str
+    """A digest of the definition alone, which tells whether it has been edited."""
+    sql: str
+    file: str | None
+    line: int
+    macros: dict[str, str]
+    inputs: list[InputRecord]
+    columns: dict[str, str]
+    """Each output column's name and DuckDB type."""
+    all_rows: bool
+    calls: list[CallRecord] = field(repr=False)
+    number: int | None = None
+    created_at: dt.datetime | None = None
+
+    def __repr__(self) -> str:
+        return f"<Version {self.ref}>"
+
+    @property
+    def ref(self) -> str:
+        """Such as `v@3`."""
+        return self.view if self.number is None else f"{self.view}@{self.number}"
+
+    @cached_property
+    def definition(self) -> Definition:
+        return parse_definition(self.sql, self.file, self.line)
+
+    @property
+    def tags(self) -> Tags:
+        return self.definition.tags
+
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.columns if self.tags.is_feature(name)]
+
+    @property
+    def label(self) -> str | None:
+        wanted = (self.tags.label or "").lower()
+        return next((name for name in self.columns if name.lower() == wanted), None)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One fit, materialisation or other piece of work on a version."""
+
+    view: str
+    version: int
+    kind: str
+    status: str
+    """`ok`, `degraded` or `failed`. `up to date` is reported and not recorded."""
+    started_at: dt.datetime
+    finished_at: dt.datetime = field(default_factory=now)
+    rows: int | None = None
+    path: str | None = None
+    """Its Parquet file or folder, from `.fstore`."""
+    fingerprint: str | None = None
+    """A digest of all that its rows depend on."""
+    message: str | None = None
+    id: int | None = None
+
+    @property
+    def ref(self) -> str:
+        return f"{self.view}@{self.version}"
+
+
+def parse_definition(sql: str, file: str | None = None, line: int = 1) -> Definition:
+    found = definition(statements(sql, file, line)[0])
+    assert found is not None
+    return found

@@ -1,0 +1,96 @@
+"""The catalogue's SQLite file: opening, migrating and transactions."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fstore.api.errors import Error
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+_WAIT_SECONDS = 60
+
+
+class Storage:
+    """SQLite in WAL mode, so that a server, a job and a notebook can share it. The first write makes the file."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        """Run a query. A catalogue that does not exist yet has no rows."""
+        with self._guard():
+            if self._connection is None and not (self.path and self.path.exists()):
+                return []
+            return self._open().execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Write all or nothing. A transaction inside another is part of it."""
+        with self._guard():
+            connection = self._open()
+            if connection.in_transaction:
+                yield connection
+                return
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                yield connection
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+                raise
+            except sqlite3.OperationalError as error:
+                remedy = "Another process is writing: try again." if "locked" in str(error) else "Check the disk."
+                raise Error(f"the catalogue cannot be used: {error}. {remedy}").at(str(self.path)) from error
+            except sqlite3.DatabaseError as error:
+                raise Error(f"the catalogue is damaged ({error}). Restore it from a backup.").at(
+                    str(self.path)
+                ) from error
+
+    def _open(self) -> sqlite3.Connection:
+        if self._connection is None:
+            if self.path:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            connection = sqlite3.connect(
+                self.path or ":memory:", _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            connection.row_factory = sqlite3.Row
+            connection.execute("PRAGMA foreign_keys = ON")
+            self._migrate(connection)
+            self._connection = connection
+        return self._connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        steps = sorted(MIGRATIONS.glob("*.sql"))
+
+        def format_number() -> int:
+            number: int = connection.execute("PRAGMA user_version").fetchone()[0]
+            if number > len(steps):
+                raise Error(
+                    f"the catalogue has format {number}, from a newer release; this one reads up to {len(steps)}. "
+                    "Upgrade fstore."
+                ).at(str(self.path))
+            return number
+
+        if format_number() == len(steps):
+            return
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
+            for step in steps[format_number() :]:  # asked again: another process may have got there first
+                for statement in step.read_text(encoding="utf-8").split(";\n"):
+                    connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {len(steps)}")

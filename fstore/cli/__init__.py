@@ -1,0 +1,77 @@
+"""The `fstore` command. Each command's module is imported when it runs, which keeps start-up short."""
+
+import importlib
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fstore.api.errors import CheckFailedError, Error, Notice, Warning
+from fstore.cli.terminal import say
+
+_MODULES = {
+    "init": "init",
+    "sql": "sql",
+    "fit": "build",
+    "materialize": "build",
+    "apply": "build",
+    "list": "browse",
+    "show": "browse",
+    "diff": "browse",
+    "promote": "browse",
+    "operators": "browse",
+    "monitor": "monitor",
+    "report": "monitor",
+    "serve": "serve",
+    "export": "ship",
+    "bundle": "ship",
+    "gc": "build",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"fstore.cli.{_MODULES[cmd_name]}")
+        return next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", Warning)
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except Error as error:
+                say(f"Error: {error}")
+                ctx.exit(3 if isinstance(error, CheckFailedError) else 1)
+            except BrokenPipeError:  # as after `| head`; without this, Python complains again as it exits
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            except OSError as error:
+                say(f"Error: {error.filename or 'a file'}: {error.strerror or error}.")
+                ctx.exit(1)
+
+
+def _show_warning(message: object, category: type, *_: object, **__: object) -> None:
+    say(f"{'Note' if issubclass(category, Notice) else 'Warning'}: {message}")
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-p",
+    "--project",
+    type=click.Path(path_type=Path),
+    help="The project's folder; by default the working directory or the nearest project above it.",
+)
+@click.version_option(package_name="fstore")
+def main(project: Path | None) -> None:
+    """A feature store that you drive with SQL.
+
+    Exit status: 0 done, 1 error, 2 usage, 3 a check failed.
+    """

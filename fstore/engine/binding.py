@@ -1,0 +1,289 @@
+"""Column calls: spreading their arguments, checking types, and fitting those of one depth together."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import duckdb
+
+from fstore.api import types
+from fstore.api.call import Call, ColumnRef, Input
+from fstore.api.errors import Error, suggest
+from fstore.api.expression import Expression, joined, present, sql
+from fstore.api.operators import MultiColumnOperator, TableOperator
+from fstore.api.quoting import identifier, literal
+from fstore.engine import parameters
+from fstore.engine.context import Context
+from fstore.engine.database import errors_at
+from fstore.engine.fits import Fit, Origin, Value, operator_errors
+from fstore.engine.from_clause import FromClause
+from fstore.engine.naming import Wish, prefix_of, wish
+from fstore.engine.render import plain_sql, rebuilt
+from fstore.engine.scans import Condition, Scans
+from fstore.engine.scope import Site
+from fstore.engine.spans import Span, key_names
+from fstore.frontend.calls import ColumnCall, only_call
+from fstore.frontend.expressions import column_name, is_unpacked, mentions, patterns, reference, star_at
+from fstore.frontend.tokens import Group, Node, Nodes, first, name_at, parens_at, spliced, text, word_at, written
+
+SELECTORS: dict[str, Callable[[str], bool]] = {"fe_numeric": types.is_numeric, "fe_categorical": types.is_categorical}
+
+
+@dataclass
+class Result:
+    """A call's outputs."""
+
+    values: list[Value]
+    fits: list[Fit]
+
+    def wishes(self, alias: str | None) -> list[Wish]:
+        if not self.fits:
+            several = len(self.values) > 1
+            return [Wish(f"{alias}_{v.label}" if alias and several else alias or v.label) for v in self.values]
+        return [wish(fit, output, alias, len(self.fits) > 1) for fit in self.fits for output in fit.outputs]
+
+    def fields(self) -> dict[str, Expression] | None:
+        """The struct that it is inside a larger expression, or None for a lone value."""
+        outputs = self.fits[0].outputs if len(self.fits) == 1 else []
+        if len(self.values) == 1 and not (outputs and outputs[0].suffix is not None):
+            return None
+        if outputs and all(output.suffix and output.input is None for output in outputs):
+            return {output.suffix or "": output.value for output in outputs}
+        return {value.label: value.expression for value in self.values}
+
+
+class Binder:
+    """Works through the calls of one SELECT."""
+
+    def __init__(self, context: Context, source: FromClause, skipped: frozenset[str]) -> None:
+        self.context, self.source, self.skipped = context, source, skipped
+        self.results: dict[ColumnCall, Result] = {}
+
+    def settle(self, calls: Sequence[ColumnCall], site: Site) -> None:
+        """Fit, or load, calls that do not depend on one another."""
+        spread = {}
+        for call in calls:
+            with errors_at(call.place):
+                operator = None if call.name in SELECTORS else self._operator(call)
+                spread[call] = (operator, [value for nodes in call.positional for value in self._spread(nodes, call)])
+        known = self._types({call: values for call, (_, values) in spread.items()}, site)
+        conditions: dict[Fit, Condition] = {}
+        for call, (operator, values) in spread.items():
+            with errors_at(call.place):
+                values = [replace(v, expression=_typed(v.expression, known)) for v in values]
+                if operator is None:
+                    self.results[call] = Result(
+                        [v for v in values if SELECTORS[call.name](v.expression.type or "")], []
+                    )
+                else:
+                    condition = self._condition(call)
+                    self.results[call] = Result([], self._fits(call, operator, values, site, condition))
+                    conditions.update(dict.fromkeys(self.results[call].fits, condition))
+        ledger = self.context.ledger
+        if not ledger.is_stored:
+            scans = Scans(site)
+            learned = scans.settle([partial(fit.learn, scans, condition) for fit, condition in conditions.items()])
+            for fit, (state, groups) in zip(conditions, learned, strict=True):
+                ledger.keep(fit, [value.label for value in fit.values], state, groups)
+        for call in calls:
+            for fit in self.results[call].fits:
+                ledger.restore(fit, [value.label for value in fit.values])
+                self.results[call].values += self._apply(fit)
+
+    def spliced_in(self, nodes: Nodes) -> list[Node]:
+        """The nodes with each call's SQL in its place. A call not yet fitted is NULL."""
+        result: list[Node] = []
+        at = 0
+        while at < len(nodes):
+            node, end = nodes[at], at + 1
+            if isinstance(node, ColumnCall):
+                field = (
+                    name_at(nodes, at + 2) if word_at(nodes, at + 1) == "." and not parens_at(nodes, at + 3) else None
+                )
+                value, took_field = self._as_one(node, field)
+                end += 2 * took_field
+                node = spliced(nodes[at:end], value)
+            result.append(node.holding(self.spliced_in(node.nodes)) if isinstance(node, Group) else node)
+            at = end
+        return result
+
+    def _as_one(self, call: ColumnCall, field: str | None) -> tuple[str, bool]:
+        if call not in self.results:
+            return "NULL", field is not None
+        with errors_at(call.place):
+            fields = self.results[call].fields()
+            if fields is None:
+                return self.context.inline(self.results[call].values[0].expression), False
+            if not fields:
+                raise Error("gives no columns here, so it cannot be part of an expression.")
+            if field is None:
+                pairs = (f"{identifier(name)} := {self.context.inline(value)}" for name, value in fields.items())
+                return f"struct_pack({', '.join(pairs)})", False
+            name = field if field in fields else next((name for name in fields if name.lower() == field.lower()), None)
+            if name is None:
+                raise Error(f"has no output {field}.{suggest(field, fields)}")
+            return self.context.inline(fields[name]), True
+
+    def _operator(self, call: ColumnCall) -> Any:
+        operator: Any = self.context.ledger.operator(call.name)
+        if issubclass(operator, TableOperator):
+            raise Error(f"works on a table, so it goes in FROM: FROM {call.name}(my_table).")
+        if not call.positional:
+            raise Error(f"needs a column: {call.name}(x).")
+        if call.partition and getattr(operator, "partition", "refuse") == "refuse":
+            raise Error("cannot be fitted per group. Remove OVER (PARTITION BY ...).")
+        return operator
+
+    def _value(self, nodes: Nodes) -> Value:
+        name = reference(nodes)
+        known = self.source.unique.get(name.lower()) if name else None
+        type = known[1] if known and len(nodes) == 1 else None
+        label = known[0] if known else name or column_name(nodes)
+        leaf = identifier(label) if type else text(self.spliced_in(nodes))
+        return Value(Expression((leaf,), "leaf", type=type), label, name is not None, self.source.origin(nodes))
+
+    def _spread(self, nodes: list[Node], call: ColumnCall) -> list[Value]:
+        if inner := only_call(nodes):
+            return self.results[inner].values
+        if len(nodes) == 1 and first(nodes).kind == "string":
+            raise Error(
+                f"{written(nodes)} is text, not a column. Name a column, or a parameter: name := {written(nodes)}."
+            )
+        nodes = nodes[1:] if word_at(nodes, 0) == "*" and word_at(nodes, 1) == "COLUMNS" else nodes
+        found = next((found for found in patterns(nodes) if not is_unpacked(*found)), None)
+        if found is None and star_at(nodes) is None:
+            return [self._value(nodes)]
+        pattern = found[0][found[1] : found[1] + 2] if found else nodes
+        star = group.nodes if found and (group := parens_at(pattern, 1)) else pattern
+        if any(node.word in ("REPLACE", "RENAME") for node in star):
+            raise Error("cannot spread a star with REPLACE or RENAME. Do that in a subquery.")
+        at = star_at(star)
+        qualifier = star[:at] if at else []
+        skipped = self.skipped.union(*(_names(a.nodes) for a in call.named if (a.name or "").lower() == "target"))
+        values = []
+        for name, type in self.source.scope.describe(f"SELECT {text(pattern)}{self.source.sql}"):
+            if name.lower() not in skipped:
+                leaf = text(qualifier) + identifier(name)
+                if len(nodes) == len(pattern):
+                    origin = self.source.origins(name_at(qualifier, len(qualifier) - 2)).get(name.lower())
+                    values.append(Value(Expression((leaf,), "leaf", type=type), name, True, origin))
+                else:
+                    around = text(self.spliced_in(nodes)).replace(text(pattern), f" {leaf} ")
+                    values.append(Value(Expression((around,), "leaf"), name, True))
+        return values
+
+    def _types(self, spread: dict[ColumnCall, list[Value]], site: Site) -> dict[Expression, str]:
+        unknown = {call: [v.expression for v in values if v.expression.type is None] for call, values in spread.items()}
+        wanted = list(dict.fromkeys(value for values in unknown.values() for value in values))
+        try:
+            return dict(zip(wanted, site.types(wanted), strict=True)) if wanted else {}
+        except duckdb.Error:
+            for call, values in unknown.items():  # find the call at fault
+                with errors_at(call.place):
+                    site.types(values)
+            raise
+
+    def _condition(self, call: ColumnCall) -> Condition:
+        own = [(self.spliced_in(nodes), f"FILTER (WHERE {written(nodes)})") for nodes in call.filters]
+        if fit_where := self.context.fit_where:
+            own.append((fit_where, f"@fit_where {written(fit_where)}"))
+        tests = [Expression((text(nodes),), "leaf") for nodes, _ in own]
+        return Condition(joined("", tests, " AND ", "", "BOOLEAN") if tests else None, " and ".join(s for _, s in own))
+
+    def _fits(
+        self, call: ColumnCall, operator: Any, values: list[Value], site: Site, condition: Condition
+    ) -> list[Fit]:
+        def cleaned(nodes: Nodes) -> tuple[Value, Expression]:
+            value = self._value(nodes)
+            return value, present(value.expression, value.expression.type or site.types([value.expression])[0])
+
+        def ref(nodes: list[Node]) -> ColumnRef:
+            value, clean = cleaned(nodes)
+            return ColumnRef(clean, value.label, context, str(value.expression.parts[0]))
+
+        keys = [cleaned(key) for key in call.partition or ()]
+        partition = tuple(clean for _, clean in keys)
+        learned = (
+            {} if condition.test is None else {"learned": sql("coalesce({}, false)", condition.test, type="BOOLEAN")}
+        )
+        context = self.context.call(call.place, partition=partition, **learned)
+        if not values:
+            if issubclass(operator, MultiColumnOperator):
+                raise Error("is given no columns: nothing matches, apart from tagged columns and the target.")
+            context.warn("is given no columns: nothing matches, apart from tagged columns and the target.")
+            return []
+        key = self.context.key(call.token)
+        constants = self.context.ledger.constants(key) or parameters.constants(
+            operator, call.named, self.context.database
+        )
+        instance = parameters.build(operator, constants, call.named, ref)
+        if instance.spans_rows and self.source.driver and self.source.driver.relation.fed:
+            self.context.spans.append(lambda: [Span(call.token.place, call.name, key_names(call.partition or []))])
+        batches = [values] if isinstance(instance, MultiColumnOperator) else [[value] for value in values]
+        fits = []
+        for index, batch in enumerate(batches):
+            own = context if len(batches) == 1 else replace(context, place=f"{context.place} on {batch[0].label}")
+            inputs = [_input(value, instance.accepts, own, site) for value in batch]
+            fits.append(
+                Fit(f"{key}#{index}", instance, constants, own, site, batch, inputs, [v.label for v, _ in keys])
+            )
+        return fits
+
+    def _apply(self, fit: Fit) -> list[Value]:
+        fit.outputs = fit.apply()
+        if self.context.portable:
+            done: dict[Expression, Expression] = {}
+            with operator_errors(fit.call.place):
+                fit.outputs = [replace(output, value=rebuilt(output.value, plain_sql, done)) for output in fit.outputs]
+        self.context.fits.append(fit)
+        return [
+            Value(
+                output.value,
+                wish(fit, output).name,
+                (source := prefix_of(fit, output)) is None or source.named,
+                Origin(fit, index),
+            )
+            for index, output in enumerate(fit.outputs)
+        ]
+
+
+def _names(nodes: Nodes) -> set[str]:
+    """The columns that a `target :=` is made of, however it is spelt."""
+    return mentions(nodes) | {name.lower() for name in (reference(nodes), first(nodes).value) if name}
+
+
+def _typed(value: Expression, known: dict[Expression, str]) -> Expression:
+    if value.type is not None:
+        return value
+    return Expression(
+        value.parts, value.kind, type=known[value], finite=value.finite, payload=value.payload, as_sql=value.as_sql
+    )
+
+
+def _input(value: Value, accepts: str, call: Call, site: Site) -> Input:
+    type = value.expression.type or types.NULL
+    if accepts == "numbers" and not (types.is_numeric(type) or type in ("BOOLEAN", types.NULL)):
+        raise Error(f"needs numbers, but {value.label} is {types.spoken(type)}{_evidence(value, type, site)}")
+    if accepts == "values" and types.is_nested(type):
+        raise Error(f"needs single values, but {value.label} is {type}. Take one field or element of it.")
+    clean = present(value.expression, type)
+    return Input(clean.cast("DOUBLE") if accepts == "numbers" else clean, value.label, call)
+
+
+def _evidence(value: Value, type: str, site: Site) -> str:
+    """Show a value that is no number, and the likely remedy."""
+    if not types.is_text(type):
+        return ". Make a number of it first" + (", as with epoch(...)." if types.is_moment(type) else ".")
+    x = value.expression.cast("VARCHAR")
+    query = site.select({"x": x}, x.is_not_null() & sql("TRY_CAST({} AS DOUBLE) IS NULL", x))
+    found = site.scope.database.rows(site.scope.whole(f"FROM ({query}) LIMIT 1"))
+    if not found:
+        return f". If it holds numbers, cast it: {identifier(value.label)}::DOUBLE."
+    if re.fullmatch(r"[-+]?[\d.,' ]+", example := found[0][0]):
+        return f" (first: {literal(example)}). Set decimal or thousands for its source in fstore.toml."
+    return (
+        f" (first: {literal(example[:80])}). Encode it, as with fe_onehot; or, if that value stands for a missing "
+        "number, list it under null for its source in fstore.toml."
+    )

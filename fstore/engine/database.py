@@ -1,0 +1,120 @@
+"""The DuckDB connection, and DuckDB's errors as fstore's."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from fstore.api.errors import Error
+from fstore.api.functions import ArrowFunction
+from fstore.api.quoting import identifier
+
+INTERNAL = "fstore_internal"
+"""The schema for what fstore makes for its own use."""
+BATCH_ROWS = 1 << 16
+Schema = list[tuple[str, str]]
+
+_NOISE = re.compile(
+    r"^(Invalid Input Error: )?(Python exception occurred while executing the UDF: (Error: )?)?|\s+(LINE \d+:|At:\n).*",
+    re.DOTALL,
+)
+
+
+@contextmanager
+def errors_at(place: str | None) -> Iterator[None]:
+    """Give a place to any fault of the input that is met within."""
+    try:
+        yield
+    except Error as error:
+        raise error.at(place) from error.__cause__
+    except RecursionError:
+        raise Error("the SQL nests too deeply. Name the steps with WITH, or split it into views.").at(place) from None
+    except duckdb.Error as error:
+        if isinstance(error, duckdb.InterruptException) or "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        message = _NOISE.sub("", str(error)).replace("\n", " ")
+        placed = re.match(r"(line |\S.*?:)\d+: fe_", message)
+        raise Error(message).at(None if placed else place) from error
+
+
+class Database:
+    def __init__(self, settings: Mapping[str, Any], connection: duckdb.DuckDBPyConnection | None = None) -> None:
+        self.functions: dict[str, ArrowFunction] = {}
+        self._numbers = count()
+        if connection is not None:
+            self.connection = connection
+            return
+        self.connection = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+        self.connection.execute(
+            "SET python_enable_replacements = false; SET GLOBAL TimeZone = 'UTC';"
+            f"SET enable_progress_bar_print = false; CREATE SCHEMA {INTERNAL}"
+        )
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql).fetchall()
+
+    def arrow(self, sql: str) -> pa.Table:
+        return self.connection.sql(sql).to_arrow_table()
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
+        except (OSError, pa.ArrowException) as error:  # how a DuckDB error comes out of an Arrow stream
+            raise duckdb.Error(str(error)) from error
+
+    def describe(self, sql: str) -> Schema:
+        relation = self.connection.sql(sql)
+        return list(zip(relation.columns, map(str, relation.types), strict=True))
+
+    def use(self, function: ArrowFunction) -> None:
+        """Register a Python function, once."""
+        if function.name in self.functions:
+            return
+        body = function.make(self.connection)
+
+        def over_batches(*columns: pa.ChunkedArray) -> Any:
+            return body(*(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns))
+
+        types = [self.connection.sqltype(type) for type in function.parameters]
+        returns = self.connection.sqltype(function.returns)
+        options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
+        self.connection.create_function(function.name, over_batches, types, returns, **options)
+        self.functions[function.name] = function
+
+    def keep(self, query: str) -> str:
+        """Run a query into a table that lasts as long as the connection, and return its name."""
+        name = f"{INTERNAL}.kept_{next(self._numbers)}"
+        self.connection.execute(f"CREATE TABLE {name} AS {query}")
+        return name
+
+    def stage(self, frame: object) -> str:
+        """Show DuckDB a frame, without copying it, and return its name."""
+        name = f"__fe_frame_{next(self._numbers)}"
+        self.connection.register(name, frame)
+        return identifier(name)
+
+    def is_aggregate(self, name: str) -> bool:
+        return name in self._aggregates
+
+    def forget_macros(self) -> None:
+        vars(self).pop("_aggregates", None)
+
+    @cached_property
+    def _aggregates(self) -> set[str]:
+        """The aggregate functions, and the macros that call one."""
+        query = "SELECT DISTINCT lower(function_name), function_type, lower(macro_definition) FROM duckdb_functions()"
+        found = self.rows(f"{query} WHERE function_type IN ('aggregate', 'macro')")
+        names = {name for name, kind, _ in found if kind == "aggregate"}
+        calls = [
+            (name, set(re.findall(r'(\w+)"?\(', body)))
+            for name, _, body in found
+            if body and not re.search(r"\(select |\) over \(", body)
+        ]
+        while more := {name for name, called in calls if called & names} - names:
+            names |= more
+        return names

@@ -1,0 +1,215 @@
+"""One fit of an operator: learning or loading its state, and the expressions that follow from it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+
+from fstore.api.call import Call, Input
+from fstore.api.columns import Column, Columns, Rows
+from fstore.api.errors import Error, NoValuesError, listed
+from fstore.api.expression import Expression, expression
+from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs
+from fstore.catalog import CallRecord, plain
+from fstore.engine.database import errors_at
+from fstore.engine.groups import by_group, group_number
+from fstore.engine.registry import OperatorClass, Registry
+from fstore.engine.scans import Condition, LearningRows, Scans, Unanswered
+from fstore.engine.scope import Site
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Which output of which fit a column is."""
+
+    fit: Fit
+    output: int
+
+
+@dataclass(frozen=True)
+class Value:
+    """A column on its way into or out of a call."""
+
+    expression: Expression
+    label: str
+    named: bool
+    """Whether `label` is a column's name, and not just the author's text."""
+    origin: Origin | None = None
+
+
+@dataclass(eq=False)
+class Fit:
+    key: str
+    operator: Any
+    constants: dict[str, Any]
+    call: Call
+    site: Site
+    """Every row that reaches the call."""
+    values: list[Value] = field(default_factory=list)
+    inputs: list[Input] = field(default_factory=list)
+    partition_names: list[str] = field(default_factory=list)
+    state: Any = None
+    groups: list[tuple[list[Any], Any]] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+
+    @property
+    def argument(self) -> Input | list[Input]:
+        return self.inputs[0] if isinstance(self.operator, ColumnOperator) else self.inputs
+
+    def learn(self, scans: Scans, condition: Condition) -> tuple[Any, list[tuple[list[Any], Any]]]:
+        """The overall state, and each group's. A group with no values is left to the overall one."""
+
+        def over(rows: Rows) -> Any:
+            argument = self.argument
+            return self.operator.fit(Columns(argument, rows) if isinstance(argument, list) else Column(argument, rows))
+
+        with operator_errors(self.call.place):
+            state = over(LearningRows(scans.scan(condition)))
+            if not self.call.partition or self.operator.partition != "fit":
+                return state, []
+            scan, groups, waiting = scans.scan(condition, self.call.partition), [], False
+            for id, key in scan.groups(self.inputs[0]).items():
+                try:
+                    groups.append((key, over(LearningRows(scan, id))))
+                except NoValuesError:
+                    pass
+                except Unanswered:
+                    waiting = True
+            if waiting:
+                raise Unanswered
+            return state, groups
+
+    def per_group(
+        self, build: Callable[[Any], Sequence[Expression]], partition: Sequence[Expression]
+    ) -> list[Expression]:
+        """The expressions that `build` makes of each row's own group's state."""
+        overall = list(build(self.state))
+        if not self.groups:
+            return overall
+        number = group_number(partition, [key for key, _ in self.groups])
+        variants = [build(state) for _, state in self.groups]
+        if any(len(variant) != len(overall) for variant in variants):
+            raise Error("gives other columns for some groups than for others, so it cannot be fitted per group.")
+        return [by_group(number, [variant[at] for variant in variants], value) for at, value in enumerate(overall)]
+
+    def apply(self) -> list[Output]:
+        with operator_errors(self.call.place):
+            outputs = _listed(self.operator.apply(self.argument, self.state))
+            if len(outputs) > MOST_COLUMNS:
+                raise Error(f"would give {len(outputs):,} columns, and the limit is {MOST_COLUMNS:,}. Ask for fewer.")
+            if not self.groups:
+                return outputs
+            values = self.per_group(
+                lambda state: [output.value for output in _listed(self.operator.apply(self.argument, state))],
+                self.call.partition,
+            )
+            return [dataclasses.replace(output, value=value) for output, value in zip(outputs, values, strict=True)]
+
+    def signals(self) -> dict[str, Expression]:
+        """The operator's monitored conditions, to be selected from `site`."""
+        if not self.inputs:
+            return {}
+        names = list(self.operator.signals(self.argument, self.state))
+        values = self.per_group(
+            lambda state: [self.operator.signals(self.argument, state).get(name, expression(False)) for name in names],
+            self.call.partition,
+        )
+        return dict(zip(names, values, strict=True))
+
+
+class Ledger:
+    """The states of one query or view: taken from stored records, or recorded as they are learned."""
+
+    def __init__(self, registry: Callable[[], Registry], records: Sequence[CallRecord] | None = None) -> None:
+        self._registry = registry
+        self.is_stored = records is not None
+        self.records = {record.key: record for record in records or ()}
+
+    def constants(self, key: str) -> dict[str, Any] | None:
+        """A stored call's parameters. They, not today's defaults, are what it was fitted with."""
+        record = self.records.get(f"{key}#0") if self.is_stored else None
+        return record and record.parameters
+
+    def operator(self, name: str) -> OperatorClass:
+        record = (
+            next((r for r in self.records.values() if r.operator == name), None)
+            if name not in self._registry().operators
+            else None
+        )
+        return stored_operator(record, self._registry()) if record else self._registry().find(name)
+
+    def keep(self, fit: Fit, names: list[str], state: Any, groups: Sequence[tuple[list[Any], Any]] = ()) -> None:
+        operator = fit.operator
+        with errors_at(fit.call.place):
+            if state is not None and type(state) is not operator.state_class():
+                raise Error(
+                    f"fit returned a {type(state).__name__}. Return a dataclass, and name it in "
+                    "the base class's brackets."
+                )
+            self.records[fit.key] = CallRecord(
+                fit.key,
+                operator.name,
+                self._registry().plugins[operator.name],
+                operator.state_version,
+                names,
+                plain.normalised(fit.constants),
+                plain.normalised(state and vars(state)),
+                plain.normalised([[key, vars(own)] for key, own in groups]),
+            )
+
+    def restore(self, fit: Fit, names: list[str]) -> None:
+        record = self.records.get(fit.key)
+        with errors_at(fit.call.place):
+            if record is None or record.inputs != names:
+                was = f"was fitted to {listed(record.inputs)}" if record else "was not fitted to this input"
+                raise Error(f"{was}, and is now given {listed(names)}. Give the columns the types they had, or refit.")
+            fit.state = revived(record, type(fit.operator), record.state)
+            fit.groups = [(key, revived(record, type(fit.operator), state)) for key, state in record.groups]
+
+
+def stored_operator(record: CallRecord, registry: Registry) -> OperatorClass:
+    if record.operator not in registry.operators:
+        problems = "".join(f" {problem}" for problem in registry.problems)
+        raise Error(
+            f"{record.operator} was fitted by the plugin {record.plugin}, which is not loaded. Install it.{problems}"
+        )
+    return registry.operators[record.operator]
+
+
+def revived(record: CallRecord, operator: OperatorClass, fields: dict[str, Any] | None) -> Any:
+    """Stored fields as the operator's state."""
+    if record.state_version != operator.state_version:
+        older = record.state_version < operator.state_version
+        fields = operator.upgrade(dict(fields or {}), record.state_version) if older else None
+        if fields is None:
+            raise Error(
+                f"the stored state of {record.operator} has version {record.state_version}, but the plugin "
+                f"{record.plugin} reads version {operator.state_version}. Install the release that fitted it, or refit."
+            )
+    state_class = operator.state_class()
+    return None if fields is None or state_class is None else state_class(**fields)
+
+
+@contextmanager
+def operator_errors(place: str) -> Iterator[None]:
+    """Name the call in whatever its operator, or a library beneath it, raises."""
+    with errors_at(place):
+        try:
+            yield
+        except (Error, duckdb.Error, RecursionError):
+            raise
+        except Exception as error:
+            raise Error(f"failed with {type(error).__name__}: {error}") from error
+
+
+def _listed(outputs: Outputs) -> list[Output]:
+    if isinstance(outputs, Expression):
+        return [Output(outputs)]
+    return (
+        [Output(value, suffix) for suffix, value in outputs.items()] if isinstance(outputs, Mapping) else list(outputs)
+    )

@@ -1,0 +1,56 @@
+"""The names of calls' outputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from fstore.api.operators import Output
+from fstore.engine.fits import Fit, Value
+from fstore.frontend.outline import PREFIX
+
+
+@dataclass(frozen=True)
+class Wish:
+    """The name that an output would like."""
+
+    name: str
+    second: str | None = None
+    is_alias: bool = False
+
+
+def prefix_of(fit: Fit, output: Output) -> Value | None:
+    """The input after which an output is named; None if it is named after the operator."""
+    return fit.values[output.input or 0] if output.input is not None or len(fit.values) == 1 else None
+
+
+def wish(fit: Fit, output: Output, alias: str | None = None, several: bool = False) -> Wish:
+    """`several` says that the alias covers more than one fit."""
+    source = prefix_of(fit, output)
+    operator = fit.operator.name.removeprefix(PREFIX)
+    prefix = source.label if source else operator
+    shared = several or (output.input is not None and len(fit.values) > 1)
+    if alias is not None:
+        prefix = f"{alias}_{prefix}" if shared else alias
+    if output.suffix is not None:
+        return Wish(f"{prefix}_{output.suffix}")
+    return Wish(prefix, f"{prefix}_{operator}" if alias is None and source else None, alias is not None and not shared)
+
+
+def granted(wishes: Sequence[Sequence[Wish]], plain: Iterable[str]) -> list[list[str]]:
+    """Unique names for each call's wishes. Plain columns claim first, then aliases, then the calls in order."""
+    taken = {name.lower() for name in plain}
+    entries = [(call, at, wish) for call, own in enumerate(wishes) for at, wish in enumerate(own)]
+    entries.sort(key=lambda entry: (not entry[2].is_alias, entry[0], entry[2].name.encode()))
+    names = [[""] * len(own) for own in wishes]
+
+    def claim(call: int, at: int, options: Iterable[str | None]) -> bool:
+        name = next((option for option in options if option and option.lower() not in taken), None)
+        if name:
+            taken.add(name.lower())
+            names[call][at] = name
+        return name is not None
+
+    clashing = [(call, at, wish) for call, at, wish in entries if not claim(call, at, (wish.name, wish.second))]
+    for call, at, wish in clashing:  # numbered last, so that none takes the name of a category that ends in _2
+        claim(call, at, (f"{wish.second or wish.name}_{number}" for number in count(2)))
+    return names

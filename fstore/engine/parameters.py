@@ -1,0 +1,219 @@
+"""An operator's named arguments, checked against its dataclass fields."""
+
+import dataclasses
+import math
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from functools import cache
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from fstore.api.call import ColumnRef
+from fstore.api.errors import Error, listed, suggest
+from fstore.api.operators import Range
+from fstore.api.quoting import identifier, literal
+from fstore.engine.database import Database, errors_at
+from fstore.engine.registry import OperatorClass
+from fstore.frontend.calls import calls_in
+from fstore.frontend.outline import Argument
+from fstore.frontend.tokens import Group, Node, Token, first, parse, split, text, written
+
+_NOUNS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text in single quotes",
+    ColumnRef: "a column",
+}
+_MISFIT = object()
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    name: str
+    annotation: Any
+    default: Any
+    """`dataclasses.MISSING` if it is required."""
+
+    @property
+    def names_columns(self) -> bool:
+        return _holds_column(self.annotation)
+
+    @property
+    def allowed(self) -> str:
+        return _describe(self.annotation)
+
+    def __str__(self) -> str:
+        if self.default is dataclasses.MISSING:
+            return f"{self.name} := ..."
+        return f"{self.name} := {_shown(self.default)}"
+
+
+@cache
+def parameters_of(operator: OperatorClass) -> dict[str, Parameter]:
+    """By name in lower case."""
+    hints = typing.get_type_hints(operator, include_extras=True)
+    return {
+        field.name.lower(): Parameter(
+            field.name,
+            hints[field.name],
+            field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
+        )
+        for field in dataclasses.fields(operator)  # type: ignore[arg-type]
+    }
+
+
+def constants(operator: OperatorClass, named: Sequence[Argument], database: Database) -> dict[str, Any]:
+    """The value of every parameter that does not name a column, defaults included."""
+    known, given = parameters_of(operator), _by_name(operator, named)
+    return {
+        parameter.name: _constant(parameter, given[key], database) if key in given else parameter.default
+        for key, parameter in known.items()
+        if not parameter.names_columns
+    }
+
+
+def build(
+    operator: OperatorClass,
+    values: Mapping[str, Any],
+    named: Sequence[Argument],
+    ref: Callable[[list[Node]], ColumnRef],
+) -> Any:
+    """Make the operator from its constants and from the arguments that name columns."""
+    known = parameters_of(operator)
+    fields = {name: _tupled(value) for name, value in values.items() if name.lower() in known}
+    for key, nodes in _by_name(operator, named).items():
+        if known[key].names_columns and written(nodes).upper() != "NULL":
+            fields[known[key].name] = _columns(known[key], nodes, ref)
+    return operator(**fields)
+
+
+def _by_name(operator: OperatorClass, named: Sequence[Argument]) -> dict[str, list[Node]]:
+    known = parameters_of(operator)
+    given: dict[str, list[Node]] = {}
+    for argument in named:
+        key = (argument.name or "").lower()
+        if key not in known:
+            near = " Did you mean seed?" if key == "random_state" and "seed" in known else None
+            remedy = near or suggest(key, (parameter.name for parameter in known.values())) or " It takes none."
+            raise Error(f"has no parameter {argument.name}.{remedy}")
+        if key in given:
+            raise Error(f"{argument.name} is given twice. Keep one.")
+        given[key] = argument.nodes
+    for key, parameter in known.items():
+        if parameter.default is dataclasses.MISSING and key not in given:
+            raise Error(f"needs {parameter.name} := {parameter.allowed}.")
+    return given
+
+
+def _constant(parameter: Parameter, nodes: list[Node], database: Database) -> Any:
+    head = nodes[0]
+    try:
+        if any(calls_in(nodes)):
+            raise Error("")
+        if len(nodes) == 1 and isinstance(head, Token) and head.written.startswith("'"):
+            value: Any = head.value
+        else:
+            with errors_at(None):
+                [(value,)] = database.rows(f"SELECT {text(nodes)}")
+    except (Error, ValueError):
+        raise Error(f"{parameter.name} must be a constant, not {written(nodes)}. Give {parameter.allowed}.") from None
+    checked = _coerce(parameter.annotation, value)
+    if checked is _MISFIT:
+        raise Error(f"{parameter.name} cannot be {written(nodes)}. Give {parameter.allowed}.")
+    return checked
+
+
+def _columns(parameter: Parameter, nodes: list[Node], ref: Callable[[list[Node]], ColumnRef]) -> Any:
+    def one(nodes: list[Node]) -> ColumnRef:
+        is_string = len(nodes) == 1 and first(nodes).kind == "string"
+        return ref(parse(identifier(first(nodes).value)) if is_string else nodes)
+
+    group = nodes[0] if len(nodes) == 1 and isinstance(nodes[0], Group) else None
+    bracket = group.open.word if group else None
+    entries = split(group.nodes) if group else [nodes]
+    shapes = {get_origin(option) for option in _options(parameter.annotation)}
+    if shapes & {dict, Mapping}:
+        if bracket == "{" and all(len(entry) > 2 and entry[1].word == ":" for entry in entries):
+            return {first(entry).value: one(entry[2:]) for entry in entries}
+    elif tuple in shapes and bracket != "{":
+        return tuple(map(one, entries))
+    elif bracket not in ("[", "{"):
+        return one(nodes)
+    raise Error(f"{parameter.name} cannot be {written(nodes)}. Give {parameter.allowed}.")
+
+
+def _options(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
+
+
+def _holds_column(annotation: Any) -> bool:
+    return annotation is ColumnRef or any(map(_holds_column, get_args(annotation)))
+
+
+def _tupled(value: Any) -> Any:
+    return tuple(map(_tupled, value)) if isinstance(value, list) else value
+
+
+def _coerce(annotation: Any, value: Any) -> Any:
+    """The value as the annotation's type, or `_MISFIT`."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, types.UnionType):
+        return next((fit for option in arguments if (fit := _coerce(option, value)) is not _MISFIT), _MISFIT)
+    if origin is Annotated:
+        fit = _coerce(arguments[0], value)
+        return fit if fit is _MISFIT or all(_within(fit, r) for r in arguments[1:] if isinstance(r, Range)) else _MISFIT
+    if origin is Literal:
+        return next(
+            (option for option in arguments if option == (value.lower() if isinstance(value, str) else value)), _MISFIT
+        )
+    if origin is tuple:
+        if not isinstance(value, list | tuple):
+            return _MISFIT
+        kinds = arguments[:1] * len(value) if arguments[-1] is Ellipsis else arguments
+        items = tuple(_coerce(kind, item) for kind, item in zip(kinds, value, strict=False))
+        return _MISFIT if len(kinds) != len(value) or any(item is _MISFIT for item in items) else items
+    if annotation in (Any, object):
+        return value
+    if annotation is float:
+        is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool) and not math.isnan(value)
+        return float(value) if is_number else _MISFIT
+    return (
+        value
+        if isinstance(value, origin or annotation) and (annotation is bool) == isinstance(value, bool)
+        else _MISFIT
+    )
+
+
+def _within(value: float, limits: Range) -> bool:
+    low, high = -math.inf if limits.low is None else limits.low, math.inf if limits.high is None else limits.high
+    return low < value < high if limits.open else low <= value <= high
+
+
+def _describe(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, types.UnionType):
+        return ", or ".join(_describe(option) for option in arguments if option is not type(None))
+    if origin is Annotated:
+        limits = next((r for r in arguments if isinstance(r, Range)), Range())
+        words = ("above", "below") if limits.open else ("at least", "at most")
+        ends = [
+            f"{word} {end:,}" for word, end in zip(words, (limits.low, limits.high), strict=True) if end is not None
+        ]
+        return ", ".join(filter(None, (_describe(arguments[0]), " and ".join(ends))))
+    if origin is Literal:
+        return "one of " + listed(map(literal, arguments))
+    if origin is tuple and arguments[0] is ColumnRef:
+        return "a column or a list of columns"
+    if origin is tuple:
+        return f"a list{'' if arguments[-1] is Ellipsis else f' of {len(arguments)}'}, each {_describe(arguments[0])}"
+    if origin in (dict, Mapping):
+        return "pairs such as {name: column}"
+    return _NOUNS.get(annotation, "a value" if annotation in (Any, object) else f"a {annotation.__name__}")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return repr(value) if type(value) in (int, float) else literal(value)

@@ -1,0 +1,181 @@
+"""Walking an outline from the inside out, so that each call is fitted to rows that are already rewritten."""
+
+from dataclasses import replace
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier
+from fstore.engine.assemble import assemble, origins
+from fstore.engine.block import Block, refuse_calls
+from fstore.engine.context import Context
+from fstore.engine.database import errors_at
+from fstore.engine.from_clause import FromClause, FromTable
+from fstore.engine.scope import Relation, Scope
+from fstore.engine.spans import Span, spans_of
+from fstore.engine.tables import apply_table_operator, table_operator
+from fstore.frontend.calls import CallFinder, call_place
+from fstore.frontend.outline import Argument, Query, Select, TableRef, table_refs
+from fstore.frontend.tokens import (
+    Group,
+    Node,
+    Nodes,
+    first,
+    name_at,
+    parens_at,
+    parse,
+    spliced,
+    template,
+    text,
+    word_at,
+)
+
+
+class Rewriter:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def statement(self, nodes: Nodes, scope: Scope) -> str:
+        return text(self._free_of_calls(nodes, scope, "this part of a statement")[0])
+
+    def condition(self, nodes: Nodes, scope: Scope) -> list[Node]:
+        """`@fit_where`, with its subqueries rewritten."""
+        return self._free_of_calls(nodes, scope, "@fit_where")[0]
+
+    def query(self, query: Query, scope: Scope, outermost: bool = False) -> Relation:
+        """`outermost` marks the query that a view is."""
+        inner, defined, ctes = scope, [], dict[str, Relation]()
+        clause = ""
+        for cte in query.ctes:
+            if (
+                any(ref.kind == "cte" and ref.name.lower() == cte.name for ref in table_refs([cte.query]))
+                and query.recursive
+            ):
+                refuse_calls(self._finder(), cte.query.nodes, "a recursive CTE")
+            ctes[cte.name] = self.query(cte.query, inner)
+            defined.append(f"{text(cte.head)} ({ctes[cte.name].sql})")
+            if parens_at(cte.head, 1):  # its columns are renamed
+                ctes[cte.name] = replace(ctes[cte.name], origins={})
+            clause = f"WITH {'RECURSIVE ' * query.recursive}{', '.join(defined)} "
+            inner = scope.within(clause, ctes)
+        head = query.body[0] if len(query.body) == 1 else None
+        if isinstance(head, Select):
+            body = self._select(head, inner, outermost)
+        elif isinstance(head, Group) and head.nodes and isinstance(head.nodes[0], Query):
+            body = self.query(head.nodes[0], inner, outermost)
+            body = replace(body, sql=f"({body.sql})")
+        else:
+            if outermost and self.context.drop_training:
+                raise Error("@drop_training needs the view to be one SELECT. Wrap it: SELECT * FROM (...).")
+            nodes, parts = self._free_of_calls(query.body, inner, "VALUES, PIVOT, or the ORDER BY of a set operation")
+            body = Relation(text(nodes), {}, frozenset().union(*(p.tagged for p in parts)), any(p.fed for p in parts))
+            if body.fed and not _only_appends(nodes):
+                self.context.spans.append(lambda: [Span(first(query.nodes).place, "a set operation or PIVOT")])
+        return replace(body, sql=clause + body.sql)
+
+    def table(self, ref: TableRef, scope: Scope) -> Relation:
+        """A table as text that can follow FROM."""
+        if ref.kind == "subquery":
+            group = ref.inner[0]
+            assert isinstance(group, Group)
+            assert isinstance(group.nodes[0], Query)
+            relation = self.query(group.nodes[0], scope)
+            return replace(relation, sql=f"({relation.sql})")
+        if ref.kind == "cte":
+            return replace(scope.ctes.get(ref.name.lower(), Relation("")), sql=text(ref.nodes))
+        with errors_at(call_place(ref.nodes) if ref.kind == "operator" else first(ref.nodes).place):
+            if resolved := self.context.resolve(ref, scope):
+                return resolved
+            if ref.kind != "operator" or self.context.is_macro(ref.name):
+                nodes, parts = self._free_of_calls(ref.inner or ref.nodes, scope, "a table function's arguments")
+                return Relation(text(nodes), fed=any(part.fed for part in parts))
+            operator = table_operator(ref, self.context)
+            given = [self.table(table, scope) for table in ref.tables]
+            named = [
+                Argument(name=a.name, nodes=self._free_of_calls(a.nodes, scope, "a table operator's parameters")[0])
+                for a in ref.named
+            ]
+            return apply_table_operator(ref, operator, given, named, scope, self.context)
+
+    def _finder(self) -> CallFinder:
+        return CallFinder(self.context.is_macro, self.context.database.is_aggregate)
+
+    def _splice(self, nodes: Nodes, scope: Scope, met: list[Relation], tables: list[FromTable]) -> list[Node]:
+        """Replace each query and table by its text, and note them in `met` and `tables`."""
+        result: list[Node] = []
+        for at, node in enumerate(nodes):
+            if isinstance(node, Query | Select):
+                met.append(self.query(node, scope) if isinstance(node, Query) else self._select(node, scope, False))
+                node = spliced([node], met[-1].sql)
+            elif isinstance(node, TableRef):
+                met.append(self.table(node, scope))
+                tables.append(_placed(node, met[-1], nodes, at))
+                node = tables[-1].token
+            elif isinstance(node, Group):
+                node = node.holding(self._splice(node.nodes, scope, met, tables))
+            result.append(node)
+        return result
+
+    def _free_of_calls(self, nodes: Nodes, scope: Scope, where: str) -> tuple[list[Node], list[Relation]]:
+        met: list[Relation] = []
+        result = self._splice(nodes, scope, met, [])
+        refuse_calls(self._finder(), result, where)
+        return result, met
+
+    def _select(self, select: Select, scope: Scope, outermost: bool) -> Relation:
+        context, place = self.context, first(select.nodes).place
+        met: list[Relation] = []
+        tables: list[FromTable] = []
+        nodes = self._splice(select.clauses.get("FROM", []), scope, met, tables)
+        refuse_calls(self._finder(), nodes, "a join's condition")
+        source = FromClause(nodes, tables, scope)
+        given = {keyword: nodes for keyword, nodes in select.clauses.items() if keyword != "FROM"}
+        if outermost and context.drop_training:
+            given["WHERE"] = self._without_dropped(given.get("WHERE"))
+        clauses = {keyword: self._splice(nodes, scope, met, []) for keyword, nodes in given.items()}
+        if empty := [keyword for keyword, nodes in select.clauses.items() if not nodes]:
+            raise Error(f"syntax error: nothing follows {empty[0]}.").at(place)
+        block = Block(context, clauses, source, place)
+        fed = any(table.relation.fed for table in tables)
+        if (
+            fed
+            and outermost
+            and not context.training
+            and "LIMIT" not in clauses
+            and not block.is_aggregated
+            and not block.distinct
+        ):
+            block.clauses.pop("ORDER BY", None)  # new rows come back in the order given
+        if block.has_calls:
+            block.fit()
+        if fed:
+            context.drops_rows |= bool(clauses.keys() & {"WHERE", "QUALIFY", "LIMIT"}) or len(tables) > 1
+            again = [Span(place, "a second reading of the rows")] * (sum(part.fed for part in met) > 1)
+            found = {**block.clauses, "SELECT": [*block.distinct, *(n for entry in block.items for n in entry.nodes)]}
+            context.spans.append(lambda: again + spans_of(place, found, block.finder))
+        with errors_at(place):
+            return Relation(assemble(block), origins(block), source.tagged, any(part.fed for part in met))
+
+    def _without_dropped(self, where: list[Node] | None) -> list[Node]:
+        """WHERE, less the training rows that meet `@drop_training`."""
+        training = self.context.fit_where or parse("true")
+        dropped = template(" NOT coalesce(() AND (), false)", training, self.context.drop_training)
+        return [*template("() AND", where), *dropped] if where else dropped
+
+
+def _only_appends(nodes: Nodes) -> bool:
+    words = [node.word for node in nodes if node.word]
+    return set(words) <= {"UNION", "ALL", "BY", "NAME"} and words.count("UNION") == words.count("ALL")
+
+
+def _placed(ref: TableRef, relation: Relation, nodes: Nodes, at: int) -> FromTable:
+    """A table with the alias by which the rest of the query knows it."""
+    after = at + 1 + (word_at(nodes, at + 1) == "AS")
+    alias = ref.name if ref.needs_alias else name_at(nodes, at - 2 if word_at(nodes, at - 1) == ":" else after)
+    if ref.needs_alias and ref.kind == "string" and "@" not in ref.name:
+        alias = ref.name.rpartition("/")[2].partition(".")[0] or ref.name  # as DuckDB names a file
+    added = f"AS {identifier(alias)}" if ref.needs_alias and alias else ""
+    if not ref.needs_alias and parens_at(nodes, after + 1):  # its columns are renamed
+        relation = replace(relation, origins={})
+    is_same = relation.sql == text(ref.nodes) or word_at(nodes, at + 1) == "WITH"
+    return FromTable(
+        spliced([ref], relation.sql if is_same else f"{relation.sql} {added}"), relation, alias and alias.lower(), added
+    )

@@ -1,0 +1,252 @@
+"""Fitting's shared scans.
+
+A fit that asks for a statistic not yet known is stopped. Once every fit at that depth has finished or asked, the
+requests are answered together, and the stopped fits start again.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from fstore.api.columns import Aggregate, Counts, Rows
+from fstore.api.errors import Error
+from fstore.api.expression import Expression, joined
+from fstore.api.functions import Floats, floats
+from fstore.engine.scope import Site
+
+T = TypeVar("T")
+_COUNT = ("count(*)", ())
+_COUNTED_TOGETHER = 16
+"""GROUPING SETS gives a column for each set, so its cost grows with the square of their number."""
+_SORTED_TOGETHER = 1 << 25
+"""How many values are held for sorting at once, unless one column has more."""
+
+
+class Unanswered(BaseException):
+    """Stops a fit until the next scan. It is no Exception, so that an operator's own handlers let it pass."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Which rows to learn from."""
+
+    test: Expression | None = None
+    spoken: str = ""
+
+
+class Scans:
+    """All the scans of one depth."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.eager = True
+        self._scans: dict[object, Scan] = {}
+
+    def scan(self, condition: Condition, partition: tuple[Expression, ...] = ()) -> "Scan":
+        key = (condition.test, partition)
+        if key not in self._scans:
+            self._scans[key] = Scan(self, condition, partition)
+        return self._scans[key]
+
+    def settle(self, fits: Sequence[Callable[[], T]]) -> list[T]:
+        """Run the fits to their ends."""
+        results: dict[int, T] = {}
+        self.eager = False
+        while len(results) < len(fits):
+            for index, fit in enumerate(fits):
+                try:
+                    if index not in results:
+                        results[index] = fit()
+                except Unanswered:
+                    pass
+            try:
+                for scan in self._scans.values():
+                    scan.answer()
+            except (duckdb.Error, Error):
+                self.eager = True  # go again one request at a time, so that the error names the call at fault
+                for scan in self._scans.values():
+                    scan.asked.clear()
+        self.eager = True
+        return [results[index] for index in range(len(fits))]
+
+
+@dataclass
+class Scan:
+    """The requests over one set of rows. Each answer is a mapping from group to value; no partition is one group."""
+
+    scans: Scans
+    condition: Condition
+    partition: tuple[Expression, ...]
+    asked: dict[tuple[Any, ...], None] = field(default_factory=dict)
+    answers: dict[tuple[Any, ...], dict[str, Any]] = field(default_factory=dict)
+
+    def get(self, requests: Sequence[tuple[Any, ...]], group: str) -> list[Any]:
+        self.asked.update((request, None) for request in requests if request not in self.answers)
+        if any(request in self.asked for request in requests):
+            if not self.scans.eager:
+                raise Unanswered
+            self.answer()
+        return [self.answers[request].get(group) for request in requests]
+
+    def groups(self, x: Expression) -> dict[str, list[Any]]:
+        """The id and key of each group in which `x` has a value."""
+        count, keys = (
+            ("aggregate", "count({})", (x,)),
+            [("aggregate", "any_value({})", (key,)) for key in self.partition],
+        )
+        self.get([count, *keys], "")
+        return {id: [self.answers[key][id] for key in keys] for id, n in sorted(self.answers[count].items()) if n}
+
+    def statement(self, columns: Mapping[str, Expression], query: str, also: Expression | None = None) -> str:
+        site, test = self.scans.site, self.condition.test
+        where = test if also is None else also if test is None else test & also
+        return site.scope.whole(f"WITH rows AS ({site.select(columns, where)}) SELECT * FROM ({query})")
+
+    @property
+    def group_id(self) -> Expression:
+        return joined("to_json(row(", self.partition, ", ", "))").cast("VARCHAR")
+
+    def answer(self) -> None:
+        asked, self.asked = self.asked, {}
+        try:
+            for kind, answer in (("aggregate", self._aggregate), ("counts", self._count), ("sorted", self._sort)):
+                if requests := [request for request in asked if request[0] == kind]:
+                    answer(requests)
+        except duckdb.BinderException:
+            self._check_condition()
+            raise
+
+    def _check_condition(self) -> None:
+        try:
+            if self.condition.test is not None:
+                self.scans.site.types([self.condition.test])
+        except duckdb.BinderException as error:
+            raise Error(
+                f"{self.condition.spoken} cannot be evaluated on the rows that it learns from: "
+                f"{str(error).splitlines()[0]} Carry the columns that it needs down to this call."
+            ) from error
+
+    def _keyed(self, values: Sequence[Expression]) -> tuple[dict[Expression, str], dict[str, Expression], str]:
+        names = {value: f"c{index}" for index, value in enumerate(dict.fromkeys(values))}
+        columns = {name: value for value, name in names.items()}
+        return names, columns | ({"id": self.group_id} if self.partition else {}), "id" if self.partition else "''"
+
+    def _aggregate(self, requests: list[tuple[Any, ...]]) -> None:
+        names, columns, id = self._keyed([value for _, _, values in requests for value in values])
+        items = ", ".join(template.format(*map(names.get, values)) for _, template, values in requests)
+        query = f"SELECT {id}, {items} FROM rows" + (" GROUP BY id" if self.partition else "")
+        found = self.scans.site.scope.database.rows(self.statement(columns, query))
+        for index, request in enumerate(requests, 1):
+            self.answers[request] = {row[0]: row[index] for row in found}
+
+    def _count(self, requests: list[tuple[Any, ...]]) -> None:
+        for start in range(0, len(requests), _COUNTED_TOGETHER):
+            some = requests[start : start + _COUNTED_TOGETHER]
+            names, columns, id = self._keyed([request[1] for request in some])
+            counted = list(names.values())
+            sets = ", ".join(f"({name}, id)" if self.partition else f"({name})" for name in counted)
+            which = " ".join(f"WHEN {name} IS NOT NULL THEN {index}" for index, name in enumerate(counted))
+            lists = ", ".join(f"{name}, {name}::VARCHAR" for name in counted)
+            query = f"SELECT CASE {which} END, {id}, count(*), {lists} FROM rows GROUP BY GROUPING SETS ({sets})"
+            query += f" ORDER BY {', '.join(counted)}"
+            answers: list[dict[str, Counts]] = [{} for _ in some]
+            for row in self.scans.site.scope.database.rows(self.statement(columns, query)):
+                if (index := row[0]) is not None:
+                    counts = answers[index].get(row[1]) or answers[index].setdefault(row[1], Counts([], [], []))
+                    counts.counts.append(row[2])
+                    counts.values.append(row[3 + 2 * index])
+                    counts.labels.append(row[4 + 2 * index])
+            self.answers.update(zip(some, answers, strict=True))
+
+    def _sort(self, requests: list[tuple[Any, ...]]) -> None:
+        self.answers.update((request, {}) for request in requests)
+        try:
+            for value, group, numbers in self._columns(list(dict.fromkeys(request[1] for request in requests))):
+                numbers.sort()
+                if len(ascending := numbers[: np.searchsorted(numbers, np.nan)]):
+                    for request in (request for request in requests if request[1] == value):
+                        self.answers[request][group] = request[2](ascending, *request[3])
+        except BaseException:
+            for request in requests:
+                del self.answers[request]
+            raise
+
+    def _columns(self, values: list[Expression]) -> Iterator[tuple[Expression, str, Floats]]:
+        """Each expression's values in each group, with NaN for what is missing."""
+        database, count = self.scans.site.scope.database, ("aggregate", *_COUNT)
+        if count not in self.answers:
+            self._aggregate([count])
+        size = sum(self.answers[count].values())
+        step = max(1, _SORTED_TOGETHER // max(1, size))
+        for some in (values[start : start + step] for start in range(0, len(values), step)):
+            names, columns, _ = self._keyed(some)
+            if self.partition:
+                query = f"SELECT id, {', '.join(f'list({name})' for name in names.values())} FROM rows GROUP BY id"
+                ids, *lists = database.arrow(self.statement(columns, query)).columns
+                for value, column in zip(some, lists, strict=True):
+                    yield from (
+                        (value, id.as_py(), floats(found.values).copy()) for id, found in zip(ids, column, strict=True)
+                    )
+                continue
+            held, filled = np.empty((len(some), size)), 0
+            for batch in database.batches(self.statement(columns, "FROM rows")):
+                if filled + len(batch) > held.shape[1]:  # a random sample can grow between two scans
+                    held = np.hstack([held, np.empty((len(some), filled + len(batch)))])
+                for row, column in zip(held, batch.columns, strict=True):
+                    row[filled : filled + len(batch)] = floats(column)
+                filled += len(batch)
+            yield from ((value, "", row[:filled]) for value, row in zip(some, held, strict=True))
+            del held
+
+
+class LearningRows(Rows):
+    def __init__(self, scan: Scan, group: str = "", may_be_empty: bool = False) -> None:
+        self._scan, self._group, self._may_be_empty = scan, group, may_be_empty
+        self._database = scan.scans.site.scope.database
+
+    def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
+        requests = [("aggregate", template, tuple(values)) for template, values in (_COUNT, *wanted)]
+        count, *answers = self._scan.get(requests, self._group)
+        if not count and not self._may_be_empty:
+            spoken = self._scan.condition.spoken
+            cause = (
+                f"none passes {spoken}. Check the condition" if spoken else "none reaches it. Check the table and WHERE"
+            )
+            raise Error(f"has no rows to learn from: {cause}.")
+        return answers
+
+    def counts(self, x: Expression) -> Counts:
+        [counts] = self._scan.get([("counts", x)], self._group)
+        if counts is None:
+            self.aggregates([])
+        return counts or Counts([], [], [])
+
+    def reduce_sorted(self, x: Expression, function: Callable[..., T], *arguments: Hashable) -> T:
+        [result] = self._scan.get([("sorted", x, function, arguments)], self._group)
+        self.aggregates([])
+        return result  # type: ignore[no-any-return]
+
+    def where(self, condition: Expression) -> Rows:
+        known = self._scan.condition
+        narrower = Condition(condition if known.test is None else known.test & condition, known.spoken)
+        return LearningRows(self._scan.scans.scan(narrower, self._scan.partition), self._group, may_be_empty=True)
+
+    @property
+    def count(self) -> int:
+        return int(self.aggregates([_COUNT])[0] or 0)
+
+    def stream(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> Iterator[pa.RecordBatch]:
+        return self._database.batches(self._statement(columns, query))
+
+    def query(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> pa.Table:
+        return self._database.arrow(self._statement(columns, query))
+
+    def _statement(self, columns: Mapping[str, Expression], query: str) -> str:
+        self.aggregates([])
+        return self._scan.statement(
+            columns, query, self._scan.group_id.eq(self._group) if self._scan.partition else None
+        )

@@ -1,0 +1,86 @@
+"""Where in a statement some SQL stands, and the rows that reach a call there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from fstore.api.expression import Expression
+from fstore.api.quoting import identifier
+from fstore.engine.database import Database, Schema
+from fstore.engine.render import Layers
+
+if TYPE_CHECKING:
+    from fstore.api.operators import TableOperator
+    from fstore.api.tables import Table, View
+    from fstore.engine.fits import Origin
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A rewritten table or query."""
+
+    sql: str
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """By name in lower case, the columns that are a call's output and nothing more."""
+    tagged: frozenset[str] = frozenset()
+    """In lower case, the columns that a view beneath has tagged."""
+    fed: bool = False
+    """Whether the rows given at apply flow into it."""
+    view: View | None = None
+    made_by: tuple[TableOperator[object], Table] | None = None
+
+
+def under(clause: str, query: str) -> str:
+    """A query beneath a WITH clause, which may be empty."""
+    return f"{clause} SELECT * FROM ({query})" if clause else query
+
+
+@dataclass(frozen=True)
+class Scope:
+    database: Database
+    inputs: str = ""
+    """The WITH clause that binds a view's inputs."""
+    clauses: tuple[str, ...] = ()
+    """The author's WITH clauses, outermost first."""
+    ctes: Mapping[str, Relation] = field(default_factory=dict)
+
+    def within(self, clause: str, ctes: Mapping[str, Relation]) -> Scope:
+        return replace(self, clauses=(*self.clauses, clause), ctes={**self.ctes, **ctes})
+
+    def closed(self, query: str) -> str:
+        """The query with the author's CTEs, so that it needs only the view's inputs."""
+        for clause in reversed(self.clauses):
+            query = under(clause, query)
+        return query
+
+    def whole(self, query: str) -> str:
+        """The query as a statement that runs."""
+        return under(self.inputs, self.closed(query))
+
+    def describe(self, query: str) -> Schema:
+        if not self.inputs and not self.clauses:
+            return self.database.describe(query)
+        # As a subquery, columns that share a name would be renamed.
+        return [(row[0], row[1]) for row in self.database.rows(self.whole(f"DESCRIBE {query}"))]
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """The rows at one place in a query."""
+
+    scope: Scope
+    inner: Callable[[Sequence[str]], str]
+    """Returns a SELECT of those rows that has the given items."""
+
+    def select(self, columns: Mapping[str, Expression], where: Expression | None = None) -> str:
+        """A query of expressions over the rows, valid in the scope."""
+        layers = Layers([*columns.values(), *([] if where is None else [where])], self.scope.database)
+        items = [f"{layers.text(value)} AS {identifier(name)}" for name, value in columns.items()]
+        inner = self.inner(layers.leaves() or ["1 AS __fe_one"])
+        return layers.over(inner, items or ["1"], None if where is None else layers.text(where))
+
+    def types(self, values: Sequence[Expression]) -> list[str]:
+        query = self.select({f"c{index}": value for index, value in enumerate(values)})
+        return [type for _, type in self.scope.database.describe(self.scope.whole(query))]

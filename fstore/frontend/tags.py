@@ -1,0 +1,62 @@
+"""Reading the `-- @tag` lines above a view."""
+
+import dataclasses
+import re
+from typing import Any
+
+import duckdb
+
+from fstore.api.errors import Error, suggest
+from fstore.api.quoting import literal
+from fstore.api.tags import Tags
+from fstore.frontend.tokens import name_at, parse, split
+
+NAMES = [field.name for field in dataclasses.fields(Tags)]
+_LINE = re.compile(r"^[ \t]*(?:--+|/\*+|\*)?[ \t]*@(\w+)[ \t:]*(.*?)(?:\*/)?\s*$")
+
+
+def tag_lines(comments: str, line: int) -> list[tuple[int, str, str]]:
+    """The line, name and text of each tag in comments that start at `line`."""
+    matches = ((number, _LINE.match(text)) for number, text in enumerate(comments.split("\n"), line))
+    return [(number, match[1].lower(), match[2].strip()) for number, match in matches if match]
+
+
+def read_tags(comments: str, file: str | None, line: int) -> tuple[Tags, dict[str, int]]:
+    """The tags, and the line of each."""
+    values: dict[str, Any] = {}
+    lines = {}
+    for number, name, text in tag_lines(comments, line):
+        try:
+            if name not in NAMES:
+                raise Error(f"@{name} is not a tag.{suggest('@' + name, ('@' + known for known in NAMES))}")
+            if not text:
+                raise Error(f"@{name} needs a value after it.")
+            value = _value(name, text, file, number)
+            if name in values and not isinstance(value, tuple):
+                raise Error(f"@{name} is given twice. Keep one, and join conditions with AND.")
+        except Error as error:
+            raise error.at(f"{file}:{number}" if file else f"line {number}") from None
+        values[name] = values[name] + value if name in values else value
+        lines[name] = number
+    return Tags(**values), lines
+
+
+def _value(name: str, text: str, file: str | None, line: int) -> str | tuple[str, ...]:
+    if name in ("check", "fallback"):
+        return (text,)
+    if name in ("fit_where", "drop_training"):
+        return text
+    if name in ("ttl", "delay"):
+        duration = text.split("--")[0].strip().strip("'")
+        with duckdb.connect() as connection:
+            query = f"SELECT TRY_CAST({literal(duration)} AS INTERVAL) >= INTERVAL 0 SECONDS"
+            if not connection.execute(query).fetchall()[0][0] or duration.isdigit():
+                raise Error(f"@{name} needs a duration such as 30 days or 10 minutes, not {text}.")
+        return duration
+    columns = [name_at(nodes, 0) if len(nodes) == 1 else None for nodes in split(parse(text, file, line))]
+    names = tuple(column for column in columns if column)
+    several = name in ("entity", "keep")
+    if not names or len(names) < len(columns) or (len(names) > 1 and not several):
+        wanted = "column names with commas between them" if several else "one column's name"
+        raise Error(f'@{name} needs {wanted}, not {text}. Put a name with spaces in "double quotes".')
+    return names if several else names[0]

@@ -1,0 +1,1 @@
+"""The work that changes what a project has stored."""

@@ -1,0 +1,34 @@
+"""Fitting views and storing their versions."""
+
+from collections.abc import Sequence
+
+from fstore.api.errors import Error
+from fstore.catalog import Run, Version
+from fstore.catalog.records import now
+from fstore.lifecycle.writing import writing
+from fstore.views.fitting import Fitter, default_views
+from fstore.views.session import Session
+
+
+def chosen_views(session: Session, names: Sequence[str]) -> list[str]:
+    for name in names:
+        if "@" in name:
+            raise Error(f"{name} is a version, which never changes. Name the view: {name.partition('@')[0]}.")
+    if not (views := list(names or default_views(session))):
+        raise Error("there are no views. Write CREATE VIEW statements in sql/, or start with fstore init.")
+    return views
+
+
+def fit(session: Session, names: Sequence[str], all_rows: bool = False) -> list[Version]:
+    """Fit the views, and any new or edited ones beneath them, and store all or none."""
+    started, names, catalog = now(), chosen_views(session, names), session.catalog
+    with writing(session):
+        fitter = Fitter(session, names, all_rows)
+        wanted = [fitter.version(name) for name in names]
+        with catalog.storage.transaction():
+            for name, version in fitter.chosen.items():
+                if name in fitter.fitted:
+                    if version.number is None:
+                        catalog.record(Run(name, catalog.add(version), "fit", "ok", started))
+                    catalog.make_current(version, (session.definition(name) or version.definition).text)
+    return wanted

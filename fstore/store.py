@@ -1,0 +1,125 @@
+"""The Python API. Each method hands over to the module that does the work."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from fstore import project
+from fstore.api.errors import CheckFailedError, Error
+from fstore.catalog import Run, Version
+from fstore.engine.database import errors_at
+from fstore.frontend.statements import Parameters
+from fstore.lifecycle.fit import fit
+from fstore.lifecycle.materialize import materialize
+from fstore.lifecycle.statements import run_script
+from fstore.views.applying import notice_dropped, on_new_rows
+from fstore.views.attach import attach
+from fstore.views.fitting import stored
+from fstore.views.frames import new_rows, register
+from fstore.views.session import Session
+
+if TYPE_CHECKING:
+    pass
+
+
+def connect(path: str | os.PathLike[str] | None = None, *, plugins: Sequence[object] = ()) -> Store:
+    """Open the project in a folder. With no path, the store is in memory and writes nothing that outlasts it.
+
+    `plugins` are modules or objects with the `fstore_operators` hook, or operator classes, beside those installed.
+    """
+    return Store(Session(project.Project() if path is None else project.load(Path(path)), plugins))
+
+
+class Store:
+    """An open project. Use it from one thread at a time, and keep it open while you use its relations."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def register(self, name: str, frame: Any) -> None:
+        """Make a pandas, Polars or Arrow frame, or a list of dicts, a table, in the place of any source so named."""
+        register(name, frame, self._session)
+
+    def sql(self, query: str, params: Parameters | None = None) -> duckdb.DuckDBPyRelation:
+        """Run statements, and return the last one's result as a DuckDB relation. CREATE VIEW returns None."""
+        return run_script(self._session, query, params)  # type: ignore[return-value]
+
+    def fit(self, view: str, *, all_rows: bool = False) -> Version:
+        """Fit a view on the current data, and store a version if anything changed. `all_rows` ignores `@fit_where`."""
+        return fit(self._session, [view], all_rows)[0]
+
+    def version(self, ref: str) -> Version:
+        """The stored version that `v`, `v@2` or `v@prod` names."""
+        return stored(ref, self._session)
+
+    def promote(self, ref: str, alias: str) -> None:
+        """Point an alias, such as `prod`, at a version."""
+        self._session.catalog.promote(self.version(ref), alias)
+
+    def materialize(self, *views: str, refit: bool = False, online: bool = False) -> list[Run]:
+        """Write the views, by default all, and those beneath them. Raises `CheckFailedError` if one is held back."""
+        runs = materialize(self._session, views, refit, then=self._loader(views, online))
+        if failed := [run for run in runs if run.status == "failed"]:
+            raise CheckFailedError("\n".join(f"{run.view}: {run.message}" for run in failed))
+        return runs
+
+    def apply(
+        self, ref: str, rows: Any = None, *, online: bool = False, tables: Mapping[str, Any] | None = None
+    ) -> duckdb.DuckDBPyRelation:
+        """A stored version on new rows: a frame, a path or a list of dicts.
+
+        `tables` replaces sources or upstream views by name. With `online`, `fe_history` reads the online store.
+        """
+        session, version = self._session, self.version(ref)
+        if rows is None and not tables:
+            raise Error("needs rows to apply it to.").at(version.ref)
+        with errors_at(version.ref):
+            named = {name: new_rows(table, session) for name, table in (tables or {}).items()}
+            bound = on_new_rows(version, session, None if rows is None else new_rows(rows, session), named)
+            notice_dropped(bound, session)
+            return session.database.connection.sql(bound.sql)
+
+    def _loader(self, views: Sequence[str], online: bool) -> Callable[[list[Run]], None]:
+        """What follows a materialisation of `views`: with `online`, loading the online store."""
+        if online:
+            raise NotImplementedError
+        return lambda runs: None
+
+    def xy(self, ref: str, split: str | None = None) -> tuple[Any, Any]:
+        """A version's features and label, on the sources' current rows or on one side of the split."""
+        from fstore.interop.arrays import xy
+
+        return xy(self._session, ref, split)
+
+    def transformer(self, view: str) -> Any:
+        """A scikit-learn transformer that fits the view in memory on the rows that it is given."""
+        from fstore.interop.transformer import transformer
+
+        return transformer(self._session, view)
+
+    def monitor(
+        self, ref: str, rows: Any = None, *, by: str | None = None, reference: Any = None
+    ) -> duckdb.DuckDBPyRelation:
+        """Record a snapshot of new rows, or of the sources' current ones, and return it. `by` makes one per period."""
+        from fstore.monitoring.monitor import monitor
+
+        return monitor(self._session, ref, rows, by=by, reference=reference)
+
+    def attach(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Register every stored version, and each of its fitted calls, as functions on a connection of your own."""
+        attach(self._session, connection)

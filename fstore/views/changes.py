@@ -1,0 +1,140 @@
+"""What a version learned, and how two versions differ, in plain words."""
+
+import datetime as dt
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fstore.api.errors import Error, listed
+from fstore.catalog import CallRecord, Version, plain
+from fstore.engine.fits import revived, stored_operator
+from fstore.frontend.tokens import canonical
+from fstore.views.session import Session
+
+
+def summaries(version: Version, session: Session) -> Iterator[tuple[CallRecord, dict[str, Any]]]:
+    """Each call with its operator's own summary of the state; with the raw state if its plugin cannot read that."""
+    for call in version.calls:
+        try:
+            operator = stored_operator(call, session.registry)
+            summary = dict(operator.summary(revived(call, operator, call.state)))
+            for key, state in call.groups:
+                summary |= {
+                    f"{name} for {spoken(key)}": value
+                    for name, value in operator.summary(revived(call, operator, state)).items()
+                }
+        except Error as error:
+            summary = {"problem": str(error), **(call.state or {})}
+        yield call, summary
+
+
+def spoken(value: Any, most: int = 12) -> str:
+    if isinstance(value, np.ndarray):
+        return spoken(value.tolist(), most) if value.ndim == 1 else f"an array of {' x '.join(map(str, value.shape))}"
+    if isinstance(value, Mapping):
+        return listed((f"{key}: {spoken(item)}" for key, item in value.items()), most)
+    if isinstance(value, list):
+        return listed(map(spoken, value), most)
+    if isinstance(value, dt.datetime):
+        return value.isoformat(" ", "seconds")
+    return "NULL" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def changes(old: Version, new: Version, session: Session) -> list[tuple[str, str]]:
+    """Pairs of a subject and what happened to it, such as `color` and `added teal`."""
+    found: dict[str, list[str]] = {}
+
+    def note(subject: str, *texts: str) -> None:
+        if texts:
+            found.setdefault(subject, []).extend(texts)
+
+    before, after = _calls(old, session), _calls(new, session)
+    for key in dict.fromkeys((*after, *before)):
+        subject, operator, _ = key
+        if key not in before or key not in after:
+            note(subject, f"{operator} {'added' if key in after else 'removed'}")
+        else:
+            note(subject, *_compared(before[key], after[key]))
+    note("columns", *_members(list(old.columns), list(new.columns)))
+    note(
+        "columns",
+        *(
+            f"{name} {old.columns[name]} to {type}"
+            for name, type in new.columns.items()
+            if old.columns.get(name, type) != type
+        ),
+    )
+    note(
+        "tags",
+        *_compared(
+            *(
+                {f"@{name}": list(value) if isinstance(value, tuple) else value for name, value in vars(v.tags).items()}
+                for v in (old, new)
+            )
+        ),
+    )
+    note("inputs", *_compared(*(_pins(version, session) for version in (old, new))))
+    note("macros", *(f"{name} changed" for name, text in new.macros.items() if old.macros.get(name, text) != text))
+    if canonical(old.definition.body) != canonical(new.definition.body):
+        note("SQL", "edited")
+    if old.all_rows != new.all_rows:
+        note("fit", "now on all rows" if new.all_rows else "now only on the rows of @fit_where")
+    return [(subject, "; ".join(texts)) for subject, texts in found.items()]
+
+
+def _calls(version: Version, session: Session) -> dict[tuple[str, str, int], dict[str, Any]]:
+    seen: Counter[tuple[str, str]] = Counter()
+    calls = {}
+    for call, summary in summaries(version, session):
+        key = (listed(call.inputs, 4), call.operator)
+        seen[key] += 1
+        calls[(*key, seen[key])] = {
+            f"{call.operator}'s {name}": value for name, value in call.parameters.items()
+        } | summary
+    return calls
+
+
+def _pins(version: Version, session: Session) -> dict[str, Any]:
+    return {r.base_name: session.pinned(r.upstream).ref if r.upstream else r.source for r in version.inputs}
+
+
+def _compared(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for name in dict.fromkeys((*new, *old)):
+        before, after = old.get(name), new.get(name)
+        if _same(before, after):
+            continue
+        if (
+            isinstance(before, list)
+            and isinstance(after, list)
+            and not any(isinstance(item, float | list) for item in (*before, *after))
+        ):
+            prefix = "" if name == "categories" else f"{name}: "
+            yield prefix + (", ".join(_members(before, after)) or "reordered")
+        elif isinstance(before, np.ndarray) and before.ndim > 1:
+            yield f"{name} changed"
+        elif name not in old or name not in new:
+            yield f"{name} {'now ' + spoken(after) if name in new else 'gone'}"
+        else:
+            around = "[{}]" if isinstance(after, list | np.ndarray) else "{}"
+            yield f"{name} {around.format(spoken(before))} to {around.format(spoken(after))}"
+
+
+def _members(old: list[Any], new: list[Any]) -> list[str]:
+    before, after = ({plain.to_json(item): item for item in items} for items in (old, new))
+    added, removed = (
+        [after[key] for key in after if key not in before],
+        [before[key] for key in before if key not in after],
+    )
+    return [f"{verb} {spoken(items)}" for verb, items in (("added", added), ("removed", removed)) if items]
+
+
+def _same(old: Any, new: Any) -> bool:
+    """Floats may differ in their last bits between two fits of the same rows."""
+    if isinstance(old, float) and isinstance(new, float):
+        return math.isclose(old, new, rel_tol=1e-12) or (math.isnan(old) and math.isnan(new))
+    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray):
+        return old.shape == new.shape and np.allclose(old, new, rtol=1e-12, atol=0, equal_nan=True)
+    return plain.to_json(old) == plain.to_json(new)

@@ -1,0 +1,96 @@
+"""Giving rows the columns, order and types that an input had at fit, without losing a value."""
+
+from dataclasses import dataclass, field
+
+from fstore.api import types
+from fstore.api.errors import Error, suggest
+from fstore.api.quoting import identifier, literal
+from fstore.engine.database import Database
+
+_SAFE = {("INTEGER", "BIGINT"), ("SMALLINT", "BIGINT"), ("TINYINT", "BIGINT"), ("DATE", "TIMESTAMP")}
+
+
+@dataclass(frozen=True)
+class Conformed:
+    sql: str
+    columns: dict[str, str]
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why each absent or unusable column is so. It matters only if something needs that column."""
+    absent: frozenset[str] = frozenset()
+
+
+def empty(columns: dict[str, str]) -> str:
+    """A SELECT with these columns and no rows."""
+    return (
+        f"SELECT {', '.join(f'CAST(NULL AS {type}) AS {identifier(name)}' for name, type in columns.items())} LIMIT 0"
+    )
+
+
+def conform(query: str, fitted: dict[str, str], database: Database) -> Conformed:
+    schema = database.describe(query)
+    if schema == list(fitted.items()):
+        return Conformed(query, fitted)
+    given: dict[str, tuple[str, str]] = {}
+    for name, type in schema:
+        if name.lower() in given and any(name.lower() == wanted.lower() for wanted in fitted):
+            raise Error(f"the rows have two columns named {name}. Keep one.")
+        given[name.lower()] = (identifier(name), type)
+    options = {name: _casts(*given[name.lower()], type) for name, type in fitted.items() if name.lower() in given}
+    tests = [test for casts in options.values() for _, _, test in casts if test]
+    misfits = (
+        dict(zip(tests, database.rows(f"SELECT {', '.join(tests)} FROM ({query})")[0], strict=True)) if tests else {}
+    )
+    items, columns, faults = [], {}, {}
+    for name, type in fitted.items():
+        sql, columns[name] = f"CAST(NULL AS {type})", type
+        if name not in options:
+            near = suggest(name, (other for other, _ in schema if other.lower() not in map(str.lower, fitted)))
+            faults[name] = f"there is no column {name}." + (
+                f" Is it {near.split()[-1]}" if "Did you mean" in near else ""
+            )
+        elif fit := next((option for option in options[name] if misfits.get(option[2]) is None), None):
+            sql, columns[name], _ = fit
+        else:
+            sql, columns[name] = given[name.lower()]
+            faults[name] = (
+                f"{name} was {types.spoken(type)} at fit, and is {types.spoken(columns[name])} here "
+                f"(first: {literal(misfits[options[name][-1][2]][:80])}). Correct the value, or cast the column."
+            )
+        items.append(f"{sql} AS {identifier(name)}")
+    return Conformed(
+        f"SELECT {', '.join(items)} FROM ({query})", columns, faults, frozenset(fitted.keys() - options.keys())
+    )
+
+
+def _casts(x: str, given: str, wanted: str) -> list[tuple[str, str, str]]:
+    """Ways to read a column, best first: the SQL, its type, and an aggregate that finds a value it would spoil."""
+    if given == wanted or wanted == types.NULL:
+        return [(x, given, "")]
+    is_number = types.is_numeric(given) or given == "BOOLEAN"
+    widens = (is_number and wanted == "DOUBLE") or (types.is_text(given) and wanted == "VARCHAR")
+    if widens or given == types.NULL or (given, wanted) in _SAFE:
+        return [(f"CAST({x} AS {wanted})", wanted, "")]
+    if types.is_float(given):
+        x = f"(CASE WHEN isfinite({x}) THEN {x} END)"
+
+    def unless(sql: str, type: str, holds: str) -> tuple[str, str, str]:
+        return sql, type, f"first({x}::VARCHAR) FILTER (WHERE {x} IS NOT NULL AND ({holds}) IS NOT TRUE)"
+
+    cast = f"TRY_CAST({x} AS {wanted})"
+    if types.is_text(given) and (types.is_numeric(wanted) or types.is_moment(wanted)):
+        wide = "DOUBLE" if types.is_numeric(wanted) else "TIMESTAMP"
+        value = f"TRY_CAST({x} AS DOUBLE)" if wide == "DOUBLE" else f"TRY_CAST({x} AS TIMESTAMPTZ)::TIMESTAMP"
+        cast = cast if wide == "DOUBLE" else f"TRY_CAST({value} AS {wanted})"
+        return [unless(cast, wanted, f"{cast} = {value}"), unless(value, wide, f"{value} IS NOT NULL")]
+    if types.is_text(given):
+        return [
+            unless(cast, wanted, f"{cast} IS NOT NULL"),
+            *[(f"{x}::VARCHAR", "VARCHAR", "")] * types.is_text(wanted),
+        ]
+    if is_number and types.is_numeric(wanted):
+        wider = (x, given, "") if types.is_integer(given) else (f"CAST({x} AS DOUBLE)", "DOUBLE", "")
+        return [unless(cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}"), wider]
+    alike = any(family(given) and family(wanted) for family in (types.is_moment, types.is_nested))
+    if alike or (is_number and wanted == "BOOLEAN"):
+        return [unless(cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}"), *[(x, given, "")] * alike]
+    return [unless(f"CAST(NULL AS {wanted})", wanted, "false")]  # as pandas types a column with no values

@@ -1,0 +1,186 @@
+"""From definitions to versions. Nothing is stored until all that were asked for have been fitted."""
+
+import dataclasses
+import json
+import warnings
+from collections.abc import Collection, Iterable
+
+from fstore.api.errors import Error, Notice, suggest
+from fstore.api.tags import SPLIT
+from fstore.catalog import Version
+from fstore.catalog.records import parse_definition
+from fstore.engine.database import errors_at
+from fstore.engine.fits import Ledger
+from fstore.frontend.statements import Definition
+from fstore.frontend.tokens import Node, canonical, first, functions
+from fstore.views.inputs import describe_input, fingerprint, input_refs
+from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
+from fstore.views.plans import Plan, Planner
+from fstore.views.session import Session
+
+
+class Fitter:
+    """Chooses a version for each view, fitting those in `refit` and those that are new or edited."""
+
+    def __init__(
+        self, session: Session, refit: Collection[str] = (), all_rows: bool = False, follow: bool = True
+    ) -> None:
+        """With `follow`, a view is also refitted when an upstream's version is not the one that it pins."""
+        self.session, self.all_rows, self.follow = session, all_rows, follow
+        self.refit = {name.lower() for name in refit}
+        self.chosen: dict[str, Version] = {}
+        """By view, each after its upstreams."""
+        self.fitted: set[str] = set()
+        self.fingerprints: dict[str, list[str]] = {}
+        """Of the inputs of each version fitted here, by identity."""
+        self._path: list[str] = []
+
+    def version(self, ref: str) -> Version:
+        name, session = ref.lower(), self.session
+        definition = None if "@" in name else session.definition(name)
+        if definition is None:
+            if "@" not in name:
+                raise Error(f"there is no view named {ref}.{suggest(ref, session.view_names())}")
+            return session.catalog.version(ref)
+        if name in self._path:
+            cycle = " -> ".join([*self._path[self._path.index(name) :], name])
+            raise Error(f"the views form a cycle: {cycle}. Make one of them read a source.").at(
+                definition.statement.place
+            )
+        if name not in self.chosen:
+            self._path.append(name)
+            try:
+                with errors_at(definition.statement.place):
+                    self.chosen[name] = self._choose(name, definition)
+            finally:
+                self._path.pop()
+        return self.chosen[name]
+
+    def _choose(self, name: str, definition: Definition) -> Version:
+        session, current = self.session, self.session.catalog.current(name)
+        refs = [ref for ref in input_refs(definition) if not ref.qualified and session.is_view(ref.name)]
+        pins = {self.version(ref.name).identity for ref in refs}
+        stale = any(ref.name.lower() in self.fitted for ref in refs) and not self.follow
+        if current and self.follow:
+            stale = pins != {record.upstream for record in current.inputs if record.upstream}
+        if current and name not in self.refit and not stale and not is_edited(definition, current, session):
+            return current
+        self.fitted.add(name)
+        return self._fit(definition, self.all_rows and name in self.refit)
+
+    def _fit(self, definition: Definition, all_rows: bool) -> Version:
+        session, statement = self.session, definition.statement
+        definition = parse_definition(definition.text, statement.file, statement.line)  # calls are keyed by offset
+        session.report(f"Fitting {definition.name}")
+        macros = used_macros(_all_nodes(definition), session.macros)
+        refuse_hidden_tables(macros)
+        planner, inputs = Planner(session), []
+        for ref in input_refs(definition):
+            with errors_at(first(ref.nodes).place):
+                record = describe_input(ref, definition, session)
+                if record.kind == "view":
+                    record = dataclasses.replace(record, upstream=self.version(record.name).identity)
+                input = planner.input(record, training=True)
+                inputs.append(dataclasses.replace(input, record=dataclasses.replace(record, columns=input.columns)))
+        called = sorted(name for name in set(functions(_all_nodes(definition))) if name.startswith("fe_"))
+        releases = [
+            (name, operator.state_version) for name in called if (operator := session.registry.operators.get(name))
+        ]
+        data = [fingerprint(input.record, session) for input in inputs]
+        signed = signature(definition, macros, session)
+        identity = digest(definition.name.lower(), signed, all_rows and bool(definition.tags.fit_where), releases, data)
+        self.fingerprints[identity] = data
+        if known := session.catalog.by_identity(identity) or session.drafts.get(identity):
+            return known
+        ledger = Ledger(lambda: session.registry)
+        plan = planner.compile(definition, macros, inputs, ledger, True, all_rows)
+        _check(definition, plan, any(i.record.upstream and SPLIT in map(str.lower, i.columns) for i in inputs))
+        version = session.drafts[identity] = Version(
+            definition.name,
+            identity,
+            signed,
+            definition.text,
+            statement.file,
+            statement.line,
+            macros,
+            [input.record for input in inputs],
+            plan.columns,
+            all_rows,
+            list(ledger.records.values()),
+        )
+        planner.remember(version, inputs, plan)
+        return version
+
+
+def for_query(ref: str, fitter: Fitter) -> Version:
+    """The version that `FROM v` reads: the stored one, unless the view is new or edited."""
+    known = set(fitter.fitted)
+    version = fitter.version(ref)
+    for name in fitter.fitted - known:
+        state = "has been edited" if fitter.session.catalog.current(name) else "is new"
+        warnings.warn(
+            f"{name} {state}, so it was fitted for this query alone. Run fstore fit to store it.", Notice, stacklevel=2
+        )
+    return version
+
+
+def stored(ref: str, session: Session) -> Version:
+    """The version that is applied to new rows. It is never fitted on the way."""
+    if "@" not in ref and not session.catalog.has_versions(ref) and session.is_view(ref):
+        raise Error(f"{ref} has not been fitted. Run: fstore fit {ref}")
+    version = session.catalog.version(ref)
+    written = None if "@" in ref or ref.lower() in session.defined else session.project.views.get(ref.lower())
+    if written and is_edited(written, version, session):
+        warnings.warn(
+            f"{ref} has been edited since {version.ref}, which is used here. Run fstore fit to store the edit.",
+            Notice,
+            stacklevel=2,
+        )
+    return version
+
+
+def is_edited(definition: Definition, version: Version, session: Session) -> bool:
+    known = session.macros if definition.statement.file else version.macros | session.macros
+    return signature(definition, used_macros(_all_nodes(definition), known), session) != version.signature
+
+
+def signature(definition: Definition, macros: dict[str, str], session: Session) -> str:
+    """A digest of all in a definition that affects values. Layout, comments, checks and fallbacks do not."""
+    tags = dataclasses.replace(definition.tags, check=(), fallback=(), fit_where=None, drop_training=None)
+    conditions = [canonical(definition.condition(tag)) for tag in ("fit_where", "drop_training")]
+    sources = (session.project.sources.get(ref.name.lower()) for ref in input_refs(definition))
+    options = [json.dumps(dict(source.options), sort_keys=True) for source in sources if source and source.options]
+    given = {name: value for name, value in vars(tags).items() if value}
+    return digest(canonical(definition.body), definition.columns, given, conditions, macros_digest(macros), options)
+
+
+def default_views(session: Session) -> Iterable[str]:
+    """The views that a command given none works on. One that has left sql/ keeps its versions and is passed over."""
+    return [
+        name
+        for name in session.view_names()
+        if name in session.project.views or name in session.defined or not session.project.views
+    ]
+
+
+def _all_nodes(definition: Definition) -> list[Node]:
+    return [*definition.body, *definition.condition("fit_where"), *definition.condition("drop_training")]
+
+
+def _check(definition: Definition, plan: Plan, reads_split: bool) -> None:
+    tags, columns = definition.tags, {name.lower() for name in plan.columns}
+    for tag in ("entity", "timestamp", "created", "label", "keep"):
+        value = getattr(tags, tag)
+        for name in (value,) if isinstance(value, str) else value or ():
+            if name.lower() not in columns:
+                place = dataclasses.replace(first(definition.body), line=definition.tag_lines[tag]).place
+                raise Error(f"@{tag} names {name}, which the view does not select.{suggest(name, plan.columns)}").at(
+                    place
+                )
+    if not tags.timestamp and (tag := next((tag for tag in ("ttl", "delay", "created") if getattr(tags, tag)), None)):
+        raise Error(f"@{tag} needs a @timestamp to count from. Add one.")
+    unguarded = [
+        fit for fit in plan.fits if fit.state is not None and fit.inputs and fit.call.learned.kind == "constant"
+    ]
+    if reads_split and unguarded and not tags.fit_where:
+        unguarded[0].call.warn("may learn from test rows, as its input has a split. Add: -- @fit_where split = 'train'")

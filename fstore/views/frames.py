@@ -1,0 +1,57 @@
+"""Rows that come from Python."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from fstore.api.errors import Error
+from fstore.engine.database import errors_at
+from fstore.views.applying import NewRows
+from fstore.views.session import Session
+
+
+def register(name: str, frame: Any, session: Session) -> None:
+    if session.is_view(name):
+        raise Error(f"{name} is a feature view. Register the frame under another name.")
+    with errors_at(name):
+        session.database.connection.register(name, scannable(frame))
+    session.frames.add(name.lower())
+
+
+def new_rows(rows: Any, session: Session) -> NewRows:
+    """A path as it is, and a frame or a list of dicts as a SELECT."""
+    if isinstance(rows, str | os.PathLike):
+        return Path(rows).absolute()
+    return f"SELECT * FROM {session.database.stage(scannable(rows))}"
+
+
+def scannable(frame: Any) -> Any:
+    """Something that DuckDB can read more than once, as fitting does."""
+    if isinstance(frame, list | tuple):
+        return from_records(frame)
+    if isinstance(frame, duckdb.DuckDBPyRelation):  # it may belong to another connection
+        return frame.to_arrow_table()
+    if isinstance(frame, pa.RecordBatchReader):
+        return frame.read_all()
+    if type(frame).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow") and not hasattr(
+        frame, "__arrow_c_stream__"
+    ):
+        raise Error(f"rows must be a pandas, Polars or Arrow frame, or a list of dicts, not {type(frame).__name__}.")
+    return frame
+
+
+def from_records(records: list[Any] | tuple[Any, ...]) -> pa.Table:
+    """A key that some rows lack is NULL there."""
+    if not records or not all(isinstance(record, Mapping) for record in records):
+        raise Error("rows given as a list must be dicts, and at least one.")
+    columns = {}
+    for name in dict.fromkeys(name for record in records for name in record):
+        try:
+            columns[str(name)] = pa.array([record.get(name) for record in records], from_pandas=True)
+        except (pa.ArrowException, OverflowError) as error:
+            raise Error(f"the values of {name} are not of one type: {error}.") from None
+    return pa.table(columns)

@@ -1,0 +1,139 @@
+"""What a view reads, and where its current rows are."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from fstore.api.errors import Error, suggest
+from fstore.api.quoting import identifier, literal
+from fstore.catalog import InputRecord
+from fstore.engine.database import INTERNAL, errors_at
+from fstore.files import Source, is_file_name
+from fstore.frontend.outline import Outliner, TableRef, table_refs
+from fstore.frontend.statements import Definition
+from fstore.frontend.tokens import Group, Token, first, parse, text, written
+from fstore.views.helpers import create_helpers
+from fstore.views.macros import digest
+from fstore.views.session import CATALOGUE_TABLES, VIEW_FUNCTIONS, Session
+
+
+def file_of(ref: TableRef, session: Session) -> str | None:
+    """The path, if this names a file in a table's place."""
+    if ref.kind not in ("name", "string") or session.is_view(ref.name):
+        return None
+    if ref.qualified:
+        return name if is_file_name(name := written(ref.nodes)) and Path(name).is_file() else None
+    return ref.name if is_file_name(ref.name) else None
+
+
+def located(path: str, session: Session) -> str:
+    """A path given outside sql/ starts at the working directory or, if only that has it, the project's."""
+    here, there = Path(path).expanduser().absolute(), session.root / path
+    exists = any(Path(here.anchor).glob(str(here.relative_to(here.anchor)))) if "*" in path else here.exists()
+    return path if "://" in path else str(here if exists or not ("*" in path or there.exists()) else there)
+
+
+def input_refs(definition: Definition) -> list[TableRef]:
+    """Each distinct table, view and file that a definition reads."""
+    outliner = Outliner()
+    conditions = (outliner.expression(definition.condition(tag)) for tag in ("fit_where", "drop_training"))
+    found = {}
+    for ref in table_refs([outliner.query(definition.body), *(node for nodes in conditions for node in nodes)]):
+        if ref.kind == "operator" and ref.name in (*VIEW_FUNCTIONS, *CATALOGUE_TABLES):
+            raise Error(
+                f"{ref.name} cannot be part of a feature view, which pins all that it reads. Select "
+                "from the view itself."
+            ).at(first(ref.nodes).place)
+        reads = ref.name.startswith(("read_", "query")) or ref.name.endswith("_scan")
+        if ref.kind in ("name", "string") or (ref.kind == "function" and reads):
+            found.setdefault(input_key(written(ref.nodes), ref.side), ref)
+    return list(found.values())
+
+
+def input_key(spelling: str, side: bool) -> tuple[str, bool]:
+    return spelling if "'" in spelling else spelling.lower().replace('"', ""), side
+
+
+def describe_input(ref: TableRef, definition: Definition, session: Session) -> InputRecord:
+    """The record of an input, so far without its columns or its pin."""
+    spelling = written(ref.nodes)
+    if ref.kind == "function":
+        return InputRecord(spelling, spelling, "function", ref.side, {})
+    if not ref.qualified and session.is_view(ref.name):
+        return InputRecord(spelling, ref.name, "view", ref.side, {})
+    if path := file_of(ref, session):
+        if definition.statement.file is None and (found := Path(located(path, session))).is_absolute():
+            inside = session.project.root is not None and found.is_relative_to(session.root)
+            path = found.relative_to(session.root).as_posix() if inside else str(found)
+        return InputRecord(spelling, path, "file", ref.side, {}, source={"path": path, "options": {}})
+    name = spelling if ref.qualified else ref.name
+    source = None if name.lower() in session.frames else session.project.sources.get(name.lower())
+    return InputRecord(
+        spelling, name, "table", ref.side, {}, source=source and {"path": source.path, "options": dict(source.options)}
+    )
+
+
+def source_of(record: InputRecord, session: Session) -> Source | None:
+    """The file behind an input. A source is read with its pinned options, unless it has moved since."""
+    if record.base_name in session.frames:
+        return None
+    today = session.project.sources.get(record.base_name) if record.kind == "table" else None
+    if record.source is None or (today and today.path != record.source["path"]):
+        return today
+    name = record.name if record.kind == "table" else None
+    return Source(record.source["path"], record.source["options"], name)
+
+
+def current_rows(record: InputRecord, session: Session) -> str:
+    """A SELECT of a base table's rows as they are now."""
+    if source := source_of(record, session):
+        return session.reader.select(source, record.columns or None)
+    if record.kind == "function":
+        return f"SELECT * FROM {_from_project(record.written, session)}"
+    create_helpers(parse(f"FROM {record.written}"), session)
+    # Through a view, so that a CTE of the same name in the query around it is not read instead.
+    view = f"{INTERNAL}.{identifier('table ' + record.name)}"
+    try:
+        with errors_at(None):
+            session.database.rows(f"CREATE OR REPLACE VIEW {view} AS FROM {record.written}")
+    except Error as error:
+        if "does not exist" not in str(error):
+            raise
+        known = [
+            *session.project.sources,
+            *session.view_names(),
+            *(row[0] for row in session.database.rows("SHOW TABLES")),
+        ]
+        near = suggest(record.name, [name for name in known if not name.startswith("__fe")])
+        remedy = near if "Did you mean" in near else " List it under [sources] in fstore.toml, or register it."
+        raise Error(f"there is no source, view or table named {record.name}.{remedy}") from None
+    return f"SELECT * FROM {view}"
+
+
+def fingerprint(record: InputRecord, session: Session) -> str:
+    """A digest of all the current rows beneath an input."""
+    if record.upstream:
+        return digest(
+            record.upstream, [fingerprint(inner, session) for inner in session.pinned(record.upstream).inputs]
+        )
+    if source := source_of(record, session):
+        return session.reader.fingerprint(source)
+    rows = current_rows(record, session)
+    hashed = f"SELECT hash(hash(__fe_whole), row_number() OVER ()) AS h FROM ({rows}) AS __fe_whole"
+    return digest(
+        session.database.describe(rows), session.database.rows(f"SELECT count(*), sum(hash(h)) FROM ({hashed})")
+    )
+
+
+def _from_project(call: str, session: Session) -> str:
+    """A call of one of DuckDB's own readers, with a relative path starting at the project folder."""
+    nodes = parse(call)
+    group = nodes[-1]
+    if call.lower().startswith("query") or not isinstance(group, Group) or not group.nodes:
+        return call
+    holder = group.nodes[0] if isinstance(group.nodes[0], Group) else None
+    paths = holder.nodes if holder else group.nodes
+    for at, node in enumerate(paths if holder else paths[:1]):
+        if isinstance(node, Token) and node.kind == "string" and "://" not in node.value:
+            paths[at] = dataclasses.replace(node, sql=literal(os.path.join(session.root, node.value)))
+    return text(nodes)

@@ -1,0 +1,129 @@
+"""The catalogue as tables."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from fstore.api.quoting import literal
+from fstore.catalog import Version, plain, snapshots
+from fstore.engine.parameters import parameters_of
+from fstore.engine.registry import kind_of
+from fstore.views.session import Session
+
+_TEXT, _NUMBER, _MOMENT, _NAMES = pa.string(), pa.int64(), pa.timestamp("us", "UTC"), pa.list_(pa.string())
+
+
+def _table(rows: Iterable[tuple[Any, ...]], **columns: pa.DataType) -> pa.Table:
+    return pa.Table.from_pylist([dict(zip(columns, row, strict=True)) for row in rows], pa.schema(columns))
+
+
+def state(version: Version) -> pa.Table:
+    rows = [
+        (
+            call.operator,
+            ", ".join(call.inputs),
+            name + (f"[{', '.join(map(literal, key))}]" if key else ""),
+            plain.to_json(value),
+        )
+        for call in version.calls
+        for key, fields in ([[], call.state or {}], *call.groups)
+        for name, value in fields.items()
+    ]
+    return _table(rows, operator=_TEXT, input=_TEXT, name=_TEXT, value=_TEXT)
+
+
+def operators(session: Session) -> pa.Table:
+    registry = session.registry
+    rows = [
+        (
+            name,
+            kind_of(operator),
+            (inspect.getdoc(operator) or "").partition("\n")[0],
+            [str(p) for p in parameters_of(operator).values()],
+            registry.plugins[name],
+        )
+        for name, operator in sorted(registry.operators.items())
+    ]
+    return _table(rows, name=_TEXT, kind=_TEXT, summary=_TEXT, parameters=_NAMES, plugin=_TEXT)
+
+
+def versions(session: Session) -> pa.Table:
+    catalog = session.catalog
+    rows = [
+        (
+            v.view,
+            v.number,
+            v.ref,
+            v is catalog.current(v.view),
+            [alias for alias, number in catalog.aliases(v.view).items() if number == v.number],
+            v.created_at,
+            v.features,
+            v.label,
+            v.all_rows,
+            v.sql.strip(),
+        )
+        for v in catalog.versions()
+    ]
+    return _table(
+        rows,
+        view=_TEXT,
+        version=_NUMBER,
+        ref=_TEXT,
+        current=pa.bool_(),
+        aliases=_NAMES,
+        created_at=_MOMENT,
+        features=_NAMES,
+        label=_TEXT,
+        all_rows=pa.bool_(),
+        sql=_TEXT,
+    )
+
+
+def runs(session: Session) -> pa.Table:
+    rows = [
+        (r.id, r.view, r.version, r.kind, r.status, r.started_at, r.finished_at, r.rows, r.message)
+        for r in session.catalog.runs()
+    ]
+    return _table(
+        rows,
+        id=_NUMBER,
+        view=_TEXT,
+        version=_NUMBER,
+        kind=_TEXT,
+        status=_TEXT,
+        started_at=_MOMENT,
+        finished_at=_MOMENT,
+        rows=_NUMBER,
+        message=_TEXT,
+    )
+
+
+def lineage(session: Session) -> pa.Table:
+    rows = []
+    for version in session.catalog.versions():
+        for record in version.inputs:
+            upstream = session.pinned(record.upstream) if record.upstream else None
+            kind = "source" if record.kind == "table" and record.source else record.kind
+            rows.append(
+                (
+                    version.view,
+                    version.number,
+                    upstream.view if upstream else record.name,
+                    kind,
+                    upstream and upstream.number,
+                )
+            )
+    return _table(
+        dict.fromkeys(rows), view=_TEXT, version=_NUMBER, upstream=_TEXT, kind=_TEXT, upstream_version=_NUMBER
+    )
+
+
+TABLES = {
+    "fe_operators": operators,
+    "fe_versions": versions,
+    "fe_runs": runs,
+    "fe_lineage": lineage,
+    "fe_snapshots": lambda session: snapshots.table(session.catalog),
+}

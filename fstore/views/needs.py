@@ -1,0 +1,81 @@
+"""Which columns of its base tables a version needs, as DuckDB's optimiser finds them."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier, literal
+from fstore.views.conform import Conformed
+from fstore.views.plans import Bound, BoundInput
+from fstore.views.session import Session
+
+_NEEDED_OPTIMISERS = ("unused_columns", "cte_inlining", "column_lifetime")
+
+
+def needed(bound: Bound, session: Session, outputs: Iterable[str] | None = None) -> list[list[str]]:
+    """For each of `bound.leaves()`, the columns on which `outputs` depend: by default, the features."""
+    leaves, database = bound.leaves(), session.database
+    wanted = tuple(bound.version.features if outputs is None else outputs)
+    key = (
+        "needed",
+        bound.version.identity,
+        bound.plan.context.training,
+        tuple(leaf.record.name for leaf in leaves),
+        wanted,
+    )
+    if key in session.cache:
+        return session.cache[key]  # type: ignore[no-any-return]
+
+    def probe(input: BoundInput) -> str | None:
+        index = next((index for index, leaf in enumerate(leaves) if leaf is input), None)
+        items = (f"__fe_need_{index}_{at} AS {identifier(name)}" for at, name in enumerate(input.columns))
+        return None if index is None else f"SELECT {', '.join(items)} FROM __fe_probe_{index}"
+
+    query = f"SELECT {', '.join(map(identifier, wanted)) or '1'} FROM ({bound.over(bound.plan.body, probe)})"
+    [(before,)] = database.rows("SELECT current_setting('disabled_optimizers')")
+    others = [name for (name,) in database.rows("FROM duckdb_optimizers()") if name not in _NEEDED_OPTIMISERS]
+    try:
+        for index, leaf in enumerate(leaves):
+            columns = (
+                f"CAST(NULL AS {type}) AS __fe_need_{index}_{at}" for at, type in enumerate(leaf.columns.values())
+            )
+            database.rows(f"CREATE OR REPLACE TEMP TABLE __fe_probe_{index} AS SELECT {', '.join(columns)}")
+        database.rows(f"SET disabled_optimizers = {literal(','.join(others))}")  # they would fold the empty tables away
+        explained = json.loads(database.rows(f"EXPLAIN (FORMAT JSON) {query}")[0][1])
+    finally:
+        database.rows(f"SET disabled_optimizers = {literal(before)}")
+        database.rows(
+            ";".join(f"DROP TABLE IF EXISTS __fe_probe_{index}" for index in range(len(leaves))) or "SELECT 1"
+        )
+    read = set(re.findall(r"__fe_need_\d+_\d+", json.dumps(list(_scans(explained)))))
+    found = [
+        [name for at, name in enumerate(leaf.columns) if f"__fe_need_{index}_{at}" in read]
+        for index, leaf in enumerate(leaves)
+    ]
+    session.cache[key] = found
+    return found
+
+
+def checked(bound: Bound, session: Session) -> Bound:
+    """Refuse rows that lack, or have spoilt, a column that is needed."""
+    leaves = [(leaf, leaf.rows) for leaf in bound.leaves() if isinstance(leaf.rows, Conformed)]
+    if not any(rows.faults for _, rows in leaves):
+        return bound
+    training = bound.plan.context.training
+    for (leaf, rows), names in zip(
+        leaves, needed(bound, session, bound.plan.columns if training else None), strict=True
+    ):
+        if faults := [rows.faults[name] for name in names if name in rows.faults]:
+            where = "the new rows" if leaf.fed else leaf.record.name
+            more = f" And {len(faults) - 5} more like it." if len(faults) > 5 else ""
+            remedy = f" Mend {where}, or refit the view." if training else ""
+            raise Error(f"cannot use {where}: {' '.join(faults[:5])}{more}{remedy}").at(bound.version.ref)
+    return bound
+
+
+def _scans(nodes: list[dict[str, object]]) -> Iterable[object]:
+    for node in nodes:
+        children = node["children"]
+        assert isinstance(children, list)
+        yield from _scans(children) if children else [node["extra_info"]]

@@ -1,0 +1,100 @@
+"""A statement that stores nothing, with its operators fitted and its views, files and `fe_` tables put in."""
+
+from pathlib import Path
+
+from fstore.api.errors import Error
+from fstore.catalog import Run
+from fstore.engine.context import Context
+from fstore.engine.fits import Ledger
+from fstore.engine.rewriter import Rewriter
+from fstore.engine.scope import Relation, Scope
+from fstore.files import Source
+from fstore.frontend.outline import PREFIX, Outliner, TableRef, arguments, table_refs
+from fstore.frontend.tokens import Group, Nodes, functions, parse
+from fstore.views import listings
+from fstore.views.applying import NewRows, notice_dropped, on_new_rows, on_sources
+from fstore.views.fitting import Fitter, for_query, stored
+from fstore.views.helpers import create_helpers
+from fstore.views.inputs import file_of, located
+from fstore.views.inverse import inverse
+from fstore.views.session import CATALOGUE_TABLES, VIEW_FUNCTIONS, Session
+
+
+def needs_rewriting(nodes: Nodes, session: Session) -> bool:
+    if any(name.startswith(PREFIX) and name not in session.macros for name in functions(nodes)):
+        return True
+    refs = (ref for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string"))
+    return any((not ref.qualified and session.is_view(ref.name)) or file_of(ref, session) for ref in refs)
+
+
+def rewritten(nodes: Nodes, session: Session) -> str:
+    return _Query(session).rewriter.statement(Outliner().statement(nodes), Scope(session.database))
+
+
+def stored_rows(run: Run, session: Session) -> str:
+    """A SELECT of a materialisation."""
+    path = session.home / (run.path or "")
+    if not path.exists():
+        raise Error(f"the stored data of {run.view} is gone from {path}. Run: fstore materialize {run.view}")
+    return session.reader.select(Source(str(path)))
+
+
+class _Query:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.fitter = Fitter(session, follow=False)
+        ledger = Ledger(lambda: session.registry)
+        self.rewriter = Rewriter(Context(session.database, ledger, self._resolve, session.macros.__contains__))
+
+    def _resolve(self, ref: TableRef, scope: Scope) -> Relation | None:
+        session = self.session
+        if ref.kind == "operator" and ref.name in CATALOGUE_TABLES:
+            if ref.tables or ref.named:
+                raise Error("takes no arguments. Filter it with WHERE.")
+            return Relation(session.database.stage(listings.TABLES[ref.name](session)))
+        if ref.kind == "operator" and ref.name in VIEW_FUNCTIONS:
+            return self._view_function(ref, scope)
+        if ref.kind in ("name", "string") and not ref.qualified and session.is_view(ref.name):
+            bound = on_sources(for_query(ref.name, self.fitter), session)
+            return bound.relation(f"({bound.sql})", session)
+        if path := file_of(ref, session):
+            return Relation(f"({session.reader.select(Source(located(path, session)))})")
+        return None
+
+    def _view_function(self, ref: TableRef, scope: Scope) -> Relation:
+        session, (view, *rest) = self.session, ref.tables or [ref]
+        takes_rows = ref.name in ("fe_apply", "fe_inverse")
+        by_name = ref.name == "fe_apply" and bool(ref.named)
+        if (
+            view.kind not in ("name", "string", "cte")
+            or len(rest) > takes_rows
+            or (takes_rows and not rest and not by_name)
+            or (ref.named and not by_name)
+        ):
+            raise Error(f"expected {ref.name}(view{', rows' * takes_rows}), where the view is such as v or 'v@2'.")
+        if ref.name == "fe_stored":
+            run = session.catalog.published(view.name.partition("@")[0])
+            if run is None or ("@" in view.name and run.version != session.catalog.version(view.name).number):
+                stored(view.name, session)
+                raise Error(f"{view.name} is not materialised. Run: fstore materialize {view.name.partition('@')[0]}")
+            tagged = frozenset(map(str.lower, session.catalog.version(run.ref).tags.columns))
+            return Relation(f"({stored_rows(run, session)})", tagged=tagged)
+        if ref.name == "fe_state":
+            table = session.database.stage(listings.state(for_query(view.name, self.fitter)))
+            return Relation(f"(SELECT * REPLACE (value::JSON AS value) FROM {table})")
+        version = stored(view.name, session)
+        if ref.name == "fe_inverse":
+            return Relation(f"({inverse(version, self.rewriter.table(rest[0], scope).sql, scope, session)})")
+        group = ref.nodes[1]
+        assert isinstance(group, Group)
+        outliner = Outliner(frozenset(scope.ctes))
+        named = {a.name: self._rows(outliner.table(a.nodes), scope) for a in arguments(group) if a.name}
+        bound = on_new_rows(version, session, self._rows(rest[0], scope) if rest else None, named)
+        notice_dropped(bound, session)
+        return bound.relation(f"({bound.sql})", session)
+
+    def _rows(self, ref: TableRef, scope: Scope) -> NewRows:
+        if path := file_of(ref, self.session):
+            return Path(located(path, self.session))
+        create_helpers([*parse("FROM"), *ref.nodes], self.session)
+        return scope.closed(f"SELECT * FROM {self.rewriter.table(ref, scope).sql}")

@@ -128,5 +128,6 @@ def _call_macro(fit: Fit, database: Database) -> str:
     if fields is None:
         body = inline(own.outputs[0].value, database)
     else:
-        body = f"struct_pack({', '.join(f'{identifier(name)} := {inline(value, database)}' for name, value in fields.items())})"
+        pairs = (f"{identifier(name)} := {inline(value, database)}" for name, value in fields.items())
+        body = f"struct_pack({', '.join(pairs)})"
     return f"({', '.join(f'__fe_x{at}' for at in range(count + len(keys)))}) AS {body}"

@@ -14,7 +14,7 @@ def create_helpers(nodes: Nodes, session: Session, seen: set[str] | None = None)
         return
     called = set(functions(nodes))
     names = {ref.name.lower() for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string")}
-    if called & {"query_table", *session.macros}:  # a table can be an argument
+    if called & {"query_table", *session.macros} or any("@" in name for name in called):  # a table can be an argument
         names |= {token.value.lower() for token in tokens_of(nodes)} & project.sources.keys()
     for name in sorted((names | called) - seen - session.frames):
         seen.add(name)

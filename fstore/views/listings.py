@@ -15,7 +15,7 @@ from fstore.views.session import Session
 _TEXT, _NUMBER, _MOMENT, _NAMES = pa.string(), pa.int64(), pa.timestamp("us", "UTC"), pa.list_(pa.string())
 
 
-def _table(rows: Iterable[tuple[Any, ...]], **columns: pa.DataType) -> pa.Table:
+def _table(rows: Iterable[tuple[Any, ...]], /, **columns: pa.DataType) -> pa.Table:
     return pa.Table.from_pylist([dict(zip(columns, row, strict=True)) for row in rows], pa.schema(columns))
 
 

@@ -34,9 +34,9 @@ def load(root: Path) -> Project:
     if not root.is_dir():
         raise Error(f"{root} is not a folder. Give a project's folder, or make one with fstore init.")
     project = Project(root.resolve(), _settings(root / SETTINGS))
-    for name, setting in project.settings.get("sources", {}).items():
+    for source, setting in project.settings.get("sources", {}).items():
         try:
-            project.sources[name.lower()] = Source.from_setting(name, setting)
+            project.sources[source.lower()] = Source.from_setting(source, setting)
         except Error as error:
             raise error.at(SETTINGS) from None
     places = dict.fromkeys(project.sources, f"a source in {SETTINGS}")

@@ -53,7 +53,11 @@ class Storage:
             except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
                 raise
             except sqlite3.OperationalError as error:
-                remedy = "Another process is writing: try again." if "locked" in str(error) else "Check the disk."
+                remedy = (
+                    "Another process is writing: try again."
+                    if "locked" in str(error)
+                    else "Check that the disk has room."
+                )
                 raise Error(f"the catalogue cannot be used: {error}. {remedy}").at(str(self.path)) from error
             except sqlite3.DatabaseError as error:
                 raise Error(f"the catalogue is damaged ({error}). Restore it from a backup.").at(

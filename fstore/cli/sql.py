@@ -52,7 +52,7 @@ def sql(query: str | None, file: Path | None, format: str | None, output: Path |
         shell(session, lambda statement: execute(session, statement, format, None))
         return
     script = read_text(file, str(file)) if file else sys.stdin.read() if query is None else query
-    found = statements(script, file and str(file))
+    found = statements(script, str(file) if file else None)
     for statement in found:
         execute(session, statement, format, output, shown=statement is found[-1])
 

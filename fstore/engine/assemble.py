@@ -59,7 +59,7 @@ def _liftable(block: Block) -> list[int]:
     if _spans_rows(block, listed) and ("QUALIFY" in block.clauses or has_word(listed, "UNNEST")):
         return []
     used = block.mentioned | mentions(block.clauses.get("ORDER BY", []))
-    keyed = {key.item for key in block.keys}
+    keyed = {index for index in block.names if any(call.stage == "row" for call in calls_in(block.items[index].nodes))}
     return [i for i, names in block.names.items() if i not in keyed and not any(name.lower() in used for name in names)]
 
 

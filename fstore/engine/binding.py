@@ -70,17 +70,16 @@ class Binder:
                 spread[call] = (operator, [value for nodes in call.positional for value in self._spread(nodes, call)])
         known = self._types({call: values for call, (_, values) in spread.items()}, site)
         conditions: dict[Fit, Condition] = {}
+        results: dict[ColumnCall, Result] = {}
         for call, (operator, values) in spread.items():
             with errors_at(call.place):
                 values = [replace(v, expression=_typed(v.expression, known)) for v in values]
                 if operator is None:
-                    self.results[call] = Result(
-                        [v for v in values if SELECTORS[call.name](v.expression.type or "")], []
-                    )
+                    results[call] = Result([v for v in values if SELECTORS[call.name](v.expression.type or "")], [])
                 else:
                     condition = self._condition(call)
-                    self.results[call] = Result([], self._fits(call, operator, values, site, condition))
-                    conditions.update(dict.fromkeys(self.results[call].fits, condition))
+                    results[call] = Result([], self._fits(call, operator, values, site, condition))
+                    conditions.update(dict.fromkeys(results[call].fits, condition))
         ledger = self.context.ledger
         if not ledger.is_stored:
             scans = Scans(site)
@@ -88,9 +87,10 @@ class Binder:
             for fit, (state, groups) in zip(conditions, learned, strict=True):
                 ledger.keep(fit, [value.label for value in fit.values], state, groups)
         for call in calls:
-            for fit in self.results[call].fits:
+            for fit in results[call].fits:
                 ledger.restore(fit, [value.label for value in fit.values])
-                self.results[call].values += self._apply(fit)
+                results[call].values += self._apply(fit)
+        self.results |= results
 
     def spliced_in(self, nodes: Nodes) -> list[Node]:
         """The nodes with each call's SQL in its place. A call not yet fitted is NULL."""
@@ -146,11 +146,13 @@ class Binder:
 
     def _spread(self, nodes: list[Node], call: ColumnCall) -> list[Value]:
         if inner := only_call(nodes):
-            return self.results[inner].values
-        if len(nodes) == 1 and first(nodes).kind == "string":
-            raise Error(
-                f"{written(nodes)} is text, not a column. Name a column, or a parameter: name := {written(nodes)}."
-            )
+            values = self.results[inner].values
+            if inner.stage == call.stage:
+                return values
+            # A grouping key: above GROUP BY it exists only as the very text that was grouped by.
+            return [replace(v, expression=Expression((self.context.inline(v.expression),), "leaf")) for v in values]
+        if len(nodes) == 1 and first(nodes).kind in ("string", "number"):
+            raise Error(f"{written(nodes)} is not a column. Name a column, or a parameter: name := {written(nodes)}.")
         nodes = nodes[1:] if word_at(nodes, 0) == "*" and word_at(nodes, 1) == "COLUMNS" else nodes
         found = next((found for found in patterns(nodes) if not is_unpacked(*found)), None)
         if found is None and star_at(nodes) is None:

@@ -68,36 +68,35 @@ class Block:
 
     def _keys(self, nodes: list[Node]) -> list[Key]:
         """Tie GROUP BY to the select items that it means, since fitting changes the select list."""
-        entries = split(nodes)
-        everything = [word_at(entry, 0) for entry in entries] in (["ALL"], ["*"])
-        numbered = [len(entry) == 1 and written(entry).isdigit() for entry in entries]
-        if (everything or any(numbered)) and any(spreads(entry.nodes) for entry in self.items):
+        listed = split(nodes)
+        everything = [word_at(key, 0) for key in listed] in (["ALL"], ["*"])
+        if (everything or any(written(key).isdigit() for key in listed)) and any(spreads(e.nodes) for e in self.items):
             raise Error("with an operator and a star in the select list, GROUP BY needs its columns by name.").at(
                 self.place
             )
-        if everything:
-            derived: set[str] = set()  # the aliases of aggregates and windows
-            keys = []
-            for index, entry in enumerate(self.items):
-                nodes = entry.nodes
-                is_window = any(windows(CallFinder(self.finder.is_macro, self.finder.is_aggregate).find(nodes, "row")))
-                if self.finder.has_aggregate(nodes) or is_window or self.aliases_in(nodes) & derived:
-                    derived.add((entry.alias or "").lower())
-                else:
-                    keys.append(Key([], index))
-            return keys
-        aliased = {
-            (e.alias or "").lower(): index for index, e in enumerate(self.items) if self.finder.has_calls(e.nodes)
-        }
-        keys = []
-        for entry, is_number in zip(entries, numbered, strict=True):
-            if is_number and not 0 < int(written(entry)) <= len(self.items):
-                raise Error(
-                    f"GROUP BY {written(entry)} is out of range: the select list has {len(self.items)} entries."
-                ).at(self.place)
-            alias = next(iter(self.aliases_in(entry)), "") if len(entry) == 1 and reference(entry) else ""
-            index = int(written(entry)) - 1 if is_number else aliased.get(alias) if alias else None
-            keys.append(Key(self.finder.find_keys(entry)) if index is None else Key([], index))
+        return self._all_keys() if everything else [self._key(key) for key in listed]
+
+    def _key(self, nodes: list[Node]) -> Key:
+        if (spelt := written(nodes)).isdigit():
+            if not 0 < int(spelt) <= len(self.items):
+                raise Error(f"GROUP BY {spelt} is out of range: the select list has {len(self.items)} entries.").at(
+                    self.place
+                )
+            return Key([], int(spelt) - 1)
+        aliases = self.aliases_in(nodes) if len(nodes) == 1 and reference(nodes) else set()
+        for index, entry in enumerate(self.items):
+            if (entry.alias or "").lower() in aliases and self.finder.has_calls(entry.nodes):
+                return Key([], index)
+        return Key(self.finder.find_keys(nodes))
+
+    def _all_keys(self) -> list[Key]:
+        keys, derived = [], set[str]()  # `derived` has the aliases of aggregates and windows
+        for index, entry in enumerate(self.items):
+            nodes = replace(self.finder, found={}).find(entry.nodes, "row")
+            if self.finder.has_aggregate(nodes) or any(windows(nodes)) or self.aliases_in(nodes) & derived:
+                derived.add((entry.alias or "").lower())
+            else:
+                keys.append(Key([], index))
         return keys
 
     def _skipped(self) -> frozenset[str]:
@@ -232,7 +231,7 @@ class Block:
         """GROUP BY for a select list in which item `i` has become `columns[i]`."""
         if not self.has_calls:
             return self.clause("GROUP BY")
-        keys = []
+        keys: list[str] = []
         for key in self.keys:
             start = sum(map(len, columns[: key.item or 0])) + 1
             keys += (

@@ -1,5 +1,6 @@
 """The DuckDB connection, and DuckDB's errors as fstore's."""
 
+import inspect
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -80,7 +81,12 @@ class Database:
         def over_batches(*columns: pa.ChunkedArray) -> Any:
             return body(*(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns))
 
-        types = [self.connection.sqltype(type) for type in function.parameters]
+        # DuckDB counts the parameters.
+        named = [
+            inspect.Parameter(f"x{at}", inspect.Parameter.POSITIONAL_ONLY) for at in range(len(function.parameters))
+        ]
+        over_batches.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+        types: list[Any] = [self.connection.sqltype(type) for type in function.parameters]
         returns = self.connection.sqltype(function.returns)
         options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
         self.connection.create_function(function.name, over_batches, types, returns, **options)

@@ -133,7 +133,7 @@ class Ledger:
     def constants(self, key: str) -> dict[str, Any] | None:
         """A stored call's parameters. They, not today's defaults, are what it was fitted with."""
         record = self.records.get(f"{key}#0") if self.is_stored else None
-        return record and record.parameters
+        return record.parameters if record else None
 
     def operator(self, name: str) -> OperatorClass:
         record = (

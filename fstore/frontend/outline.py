@@ -102,7 +102,8 @@ class Outliner:
 
     def query(self, nodes: Nodes) -> Query:
         recursive = word_at(nodes, 0) == "WITH" and word_at(nodes, 1) == "RECURSIVE"
-        ctes, inner, at = [], self, 0
+        ctes: list[Cte] = []
+        inner, at = self, 0
         while word_at(nodes, at) == ("," if ctes else "WITH") and (
             name := name_at(nodes, at + 1 + (recursive and not ctes))
         ):

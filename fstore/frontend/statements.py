@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,16 +70,18 @@ class Statement:
             str(k).lower(): v
             for k, v in (parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters, 1))
         }
-        tokens = list(tokens_of(self.nodes))
+        tokens = deque(tokens_of(self.nodes))
+        if not given and not any(token.word in ("?", "$") for token in tokens):
+            return self
         result: list[Token] = []
         used: set[str] = set()
         while tokens:
-            token = tokens.pop(0)
+            token = tokens.popleft()
             if token.word not in ("?", "$"):
                 result.append(token)
                 continue
             numbered = token.word == "$" or bool(tokens and tokens[0].kind == "number" and not tokens[0].gap)
-            key = tokens.pop(0).written.lower() if numbered and tokens else str(len(used) + 1)
+            key = tokens.popleft().written.lower() if numbered and tokens else str(len(used) + 1)
             if key not in given:
                 raise Error(f"the query's parameter ${key} has no value. Pass it in params.").at(token.place)
             used.add(key)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal
 
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import TokenError
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from fstore.api.errors import Error
 

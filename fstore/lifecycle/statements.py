@@ -38,9 +38,7 @@ def run(session: Session, statement: Statement, parameters: Parameters | None = 
         if any("@" in name or name == "duckdb_functions" for name in functions(statement.nodes)):
             attach(session, connection)
         if needs_rewriting(statement.nodes, session):
-            result = connection.sql(
-                rewritten(statement.with_parameters(parameters or ()).nodes if parameters else statement.nodes, session)
-            )
+            result = connection.sql(rewritten(statement.with_parameters(parameters or ()).nodes, session))
         else:
             result = connection.sql(statement.text, params=parameters)
     if (name := macro_name(statement)) and not (name in session.macros and word_at(statement.nodes, 3) == "NOT"):

@@ -70,9 +70,11 @@ class Fitter:
 
     def _fit(self, definition: Definition, all_rows: bool) -> Version:
         session, statement = self.session, definition.statement
+        current, is_written = session.catalog.current(definition.name), definition.name.lower() in session.project.views
+        known = (current.macros if current and not is_written else {}) | session.macros
         definition = parse_definition(definition.text, statement.file, statement.line)  # calls are keyed by offset
         session.report(f"Fitting {definition.name}")
-        macros = used_macros(_all_nodes(definition), session.macros)
+        macros = used_macros(_all_nodes(definition), known)
         refuse_hidden_tables(macros)
         planner, inputs = Planner(session), []
         for ref in input_refs(definition):
@@ -90,8 +92,8 @@ class Fitter:
         signed = signature(definition, macros, session)
         identity = digest(definition.name.lower(), signed, all_rows and bool(definition.tags.fit_where), releases, data)
         self.fingerprints[identity] = data
-        if known := session.catalog.by_identity(identity) or session.drafts.get(identity):
-            return known
+        if same := session.catalog.by_identity(identity) or session.drafts.get(identity):
+            return same
         ledger = Ledger(lambda: session.registry)
         plan = planner.compile(definition, macros, inputs, ledger, True, all_rows)
         _check(definition, plan, any(i.record.upstream and SPLIT in map(str.lower, i.columns) for i in inputs))
@@ -140,8 +142,10 @@ def stored(ref: str, session: Session) -> Version:
 
 
 def is_edited(definition: Definition, version: Version, session: Session) -> bool:
-    known = session.macros if definition.statement.file else version.macros | session.macros
-    return signature(definition, used_macros(_all_nodes(definition), known), session) != version.signature
+    """Only a view in sql/ can be: one made by a statement was fitted there and then."""
+    if definition is not session.project.views.get(definition.name.lower()):
+        return False
+    return signature(definition, used_macros(_all_nodes(definition), session.macros), session) != version.signature
 
 
 def signature(definition: Definition, macros: dict[str, str], session: Session) -> str:
@@ -177,8 +181,8 @@ def _check(definition: Definition, plan: Plan, reads_split: bool) -> None:
                 raise Error(f"@{tag} names {name}, which the view does not select.{suggest(name, plan.columns)}").at(
                     place
                 )
-    if not tags.timestamp and (tag := next((tag for tag in ("ttl", "delay", "created") if getattr(tags, tag)), None)):
-        raise Error(f"@{tag} needs a @timestamp to count from. Add one.")
+    if not tags.timestamp and (timed := [tag for tag in ("ttl", "delay", "created") if getattr(tags, tag)]):
+        raise Error(f"@{timed[0]} needs a @timestamp to count from. Add one.")
     unguarded = [
         fit for fit in plan.fits if fit.state is not None and fit.inputs and fit.call.learned.kind == "constant"
     ]

@@ -37,7 +37,7 @@ def input_refs(definition: Definition) -> list[TableRef]:
     """Each distinct table, view and file that a definition reads."""
     outliner = Outliner()
     conditions = (outliner.expression(definition.condition(tag)) for tag in ("fit_where", "drop_training"))
-    found = {}
+    found: dict[object, TableRef] = {}
     for ref in table_refs([outliner.query(definition.body), *(node for nodes in conditions for node in nodes)]):
         if ref.kind == "operator" and ref.name in (*VIEW_FUNCTIONS, *CATALOGUE_TABLES):
             raise Error(
@@ -69,7 +69,12 @@ def describe_input(ref: TableRef, definition: Definition, session: Session) -> I
     name = spelling if ref.qualified else ref.name
     source = None if name.lower() in session.frames else session.project.sources.get(name.lower())
     return InputRecord(
-        spelling, name, "table", ref.side, {}, source=source and {"path": source.path, "options": dict(source.options)}
+        spelling,
+        name,
+        "table",
+        ref.side,
+        {},
+        source={"path": source.path, "options": dict(source.options)} if source else None,
     )
 
 

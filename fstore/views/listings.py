@@ -1,7 +1,7 @@
 """The catalogue as tables."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -120,7 +120,7 @@ def lineage(session: Session) -> pa.Table:
     )
 
 
-TABLES = {
+TABLES: dict[str, Callable[[Session], pa.Table]] = {
     "fe_operators": operators,
     "fe_versions": versions,
     "fe_runs": runs,

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterable
 
-from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.views.conform import Conformed
 from fstore.views.plans import Bound, BoundInput
@@ -59,18 +58,11 @@ def needed(bound: Bound, session: Session, outputs: Iterable[str] | None = None)
 
 def checked(bound: Bound, session: Session) -> Bound:
     """Refuse rows that lack, or have spoilt, a column that is needed."""
-    leaves = [(leaf, leaf.rows) for leaf in bound.leaves() if isinstance(leaf.rows, Conformed)]
-    if not any(rows.faults for _, rows in leaves):
-        return bound
-    training = bound.plan.context.training
-    for (leaf, rows), names in zip(
-        leaves, needed(bound, session, bound.plan.columns if training else None), strict=True
-    ):
-        if faults := [rows.faults[name] for name in names if name in rows.faults]:
-            where = "the new rows" if leaf.fed else leaf.record.name
-            more = f" And {len(faults) - 5} more like it." if len(faults) > 5 else ""
-            remedy = f" Mend {where}, or refit the view." if training else ""
-            raise Error(f"cannot use {where}: {' '.join(faults[:5])}{more}{remedy}").at(bound.version.ref)
+    leaves = bound.leaves()
+    if any(leaf.rows.faults for leaf in leaves if isinstance(leaf.rows, Conformed)):
+        outputs = bound.plan.columns if bound.plan.context.training else None
+        for leaf, names in zip(leaves, needed(bound, session, outputs), strict=True):
+            leaf.refuse(bound.version, names)
     return bound
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.api.tables import Fitted, View
 from fstore.catalog import InputRecord, Version
@@ -51,6 +52,14 @@ class BoundInput:
     @property
     def columns(self) -> dict[str, str]:
         return self.rows.plan.columns if isinstance(self.rows, Bound) else self.rows.columns
+
+    def refuse(self, version: Version, needed: Sequence[str]) -> None:
+        """Raise if any of these columns is absent or unusable."""
+        faults = self.rows.faults if isinstance(self.rows, Conformed) else {}
+        if found := [faults[name] for name in needed if name in faults]:
+            more = f" And {len(found) - 5:,} more like it." if len(found) > 5 else ""
+            where, remedy = ("the new rows", "") if self.fed else (self.record.name, " Mend it, or refit the view.")
+            raise Error(f"cannot use {where}: {' '.join(found[:5])}{more}{remedy}").at(version.ref)
 
 
 @dataclass(frozen=True)
@@ -134,7 +143,13 @@ class Planner:
         plan = self.session.cache.get(self._key(version, inputs, training))
         if plan is None:
             ledger = Ledger(lambda: self.session.registry, version.calls)
-            plan = self.compile(version.definition, version.macros, inputs, ledger, training, version.all_rows)
+            try:
+                plan = self.compile(version.definition, version.macros, inputs, ledger, training, version.all_rows)
+            except Error:  # most likely for a column of the wrong type, which says more
+                for input in inputs:
+                    if isinstance(input.rows, Conformed):
+                        input.refuse(version, [name for name in input.rows.faults if name not in input.rows.absent])
+                raise
             self.remember(version, inputs, plan)
         return Bound(version, plan, inputs)
 

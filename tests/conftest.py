@@ -33,9 +33,9 @@ def project(tmp_path):
 def cli(tmp_path):
     """Run `fstore -p <the project fixture's folder> ...` in this process, and check its exit status."""
 
-    def run(*arguments, status=0, input=None):
+    def run(*arguments, status=0, **options):
         words = ["-p", str(tmp_path / "project"), *map(str, arguments)]
-        result = CliRunner().invoke(main, words, input=input, catch_exceptions=False)
+        result = CliRunner().invoke(main, words, catch_exceptions=False, **options)
         assert result.exit_code == status, result.output
         return result
 

@@ -1,13 +1,132 @@
 """Query results as files."""
 
+import glob
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import duckdb
 
+from fstore.api.errors import Error, suggest
 from fstore.api.quoting import literal
+from fstore.files.output import for_csv, for_json
+from fstore.files.paths import suffix_of
+
+PARQUET_OPTIONS = "FORMAT parquet"
+
+_COPY_OPTIONS = {
+    "parquet": PARQUET_OPTIONS,
+    "csv": "FORMAT csv, HEADER true",
+    "tsv": "FORMAT csv, HEADER true, DELIMITER '\t'",
+    "json": "FORMAT json, ARRAY true",
+    "jsonl": "FORMAT json",
+}
+_OTHER_SUFFIXES = {"ndjson": "jsonl", "pq": "parquet"}
 
 
 def write(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format: str | None = None) -> int:
     """Write a query's rows to `path`, whole or not at all, and return how many. The format defaults to the suffix's."""
-    kind = format or path.suffix[1:]
-    return int(connection.execute(f"COPY ({query}) TO {literal(str(path))} (FORMAT {kind})").fetchall()[0][0])
+    format = _known(format or suffix_of(path.name)[1:], path)
+    gzipped = path.suffix.lower() == ".gz"
+    if gzipped and format == "parquet":
+        raise Error(f"cannot write {path}: Parquet is compressed already. Leave out .gz.")
+    with _writing(path):
+        if path.exists() and not path.is_file():  # renaming would replace a pipe or a device
+            with path.open("wb") as device:
+                return stream(connection, query, format, device)
+        target = path.resolve()
+        _remove_abandoned(target)
+        draft = target.with_name(f"{_draft_prefix(target)}{os.getpid()}-{uuid.uuid4().hex[:8]}.tmp")
+        draft.touch(exist_ok=False)
+        try:
+            rows = _copy(connection, query, draft, format, gzipped)
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+        _sync_folder(target.parent)
+    return rows
+
+
+def stream(connection: duckdb.DuckDBPyConnection, query: str, format: str, binary_file: IO[bytes]) -> int:
+    """Write a query's rows to an open file and return how many. A query that fails writes nothing."""
+    format = _known(format, "the output")
+    with tempfile.TemporaryDirectory(prefix="fstore-") as folder:
+        draft = Path(folder) / "rows"
+        with _writing(draft):
+            rows = _copy(connection, query, draft, format, gzipped=False)
+        with draft.open("rb") as file:
+            shutil.copyfileobj(file, binary_file)
+    binary_file.flush()
+    return rows
+
+
+def _known(format: str, place: object) -> str:
+    format = _OTHER_SUFFIXES.get(format.lower(), format.lower())
+    if format not in _COPY_OPTIONS:
+        cause = f"{format} is not an output format" if format else "its name has no suffix to tell the format by"
+        raise Error(f"cannot write {place}: {cause}.{suggest(format, _COPY_OPTIONS)}")
+    return format
+
+
+def _copy(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format: str, gzipped: bool) -> int:
+    query = query.rstrip().rstrip(";") + "\n"  # it may end in a comment
+    options = _COPY_OPTIONS[format]
+    if format != "parquet":
+        query = for_csv(connection, query) if format in ("csv", "tsv") else for_json(connection, query)
+        options += f", COMPRESSION {'gzip' if gzipped else 'uncompressed'}"
+    try:
+        copied = connection.execute(f"COPY ({query}) TO {literal(str(path))} ({options}, USE_TMP_FILE false)")
+        return int(copied.fetchall()[0][0])
+    except duckdb.IOException as error:
+        if str(path) not in str(error):  # the query's own failure to read
+            raise
+        raise OSError(str(error).partition("\n")[0].rpartition(": ")[2]) from error
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except FileNotFoundError as error:
+        raise Error(f"cannot write {path}: the folder {path.parent} does not exist. Create it first.") from error
+    except IsADirectoryError as error:
+        raise Error(f"cannot write {path}: it is a folder. Name a file.") from error
+    except OSError as error:
+        remedy = "Choose a folder that you may write to and that has room."
+        raise Error(f"cannot write {path}: {error.strerror or error}. {remedy}") from error
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".{target.name[:50]}.fstore-"
+
+
+def _remove_abandoned(target: Path) -> None:
+    """Delete this file's drafts that a killed process left."""
+    prefix = _draft_prefix(target)
+    for name in glob.glob(f"{glob.escape(prefix)}*.tmp", root_dir=target.parent) if os.name == "posix" else ():
+        with suppress(OSError, ValueError, OverflowError):
+            try:
+                os.kill(int(name.removeprefix(prefix).partition("-")[0]), 0)  # signal 0 only asks if it lives
+            except ProcessLookupError:
+                (target.parent / name).unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make the rename outlast a power cut, where the system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

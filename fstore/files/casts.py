@@ -1,0 +1,54 @@
+"""The types that the user declares, or that were seen at fit, and casts to them that lose nothing."""
+
+import re
+from collections.abc import Collection
+
+from fstore.api.errors import Error, suggest
+from fstore.api.quoting import literal
+from fstore.files.options import type_named
+from fstore.files.source import Source
+
+
+def is_text(type: str) -> bool:
+    return re.fullmatch(r"(?s)VARCHAR|ENUM\(.*\)", type) is not None
+
+
+def is_float(type: str) -> bool:
+    return type in ("DOUBLE", "FLOAT")
+
+
+def is_number(type: str) -> bool:
+    return is_float(type) or re.fullmatch(r"U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)|DECIMAL\([\d, ]+\)", type) is not None
+
+
+def is_moment(type: str) -> bool:
+    return re.fullmatch(r"DATE|TIMESTAMP[\w ]*", type) is not None
+
+
+def declared_types(source: Source, names: Collection[str]) -> dict[str, str]:
+    """Return the `types` option by lower-case column name."""
+    declared = source.options.get("types", {})
+    present = {name.lower() for name in names}
+    for name in declared:
+        if name.lower() not in present and not source.is_replacement:
+            raise Error(f"types names {name}, but {source.path} has no such column.{suggest(name, names)}")
+    return {name.lower(): type_named(type, name) for name, type in declared.items()}
+
+
+def exact_cast(value: str, type: str, target: str, name: str, source: Source) -> str:
+    """SQL that casts `value` from `type` to its declared type, and fails rather than round it or make it NULL."""
+    cast = f"TRY_CAST({value} AS {target})"
+    kept = f"{cast} IS NOT NULL"
+    if (is_number(type) and not is_float(target) and not is_text(target)) or (is_moment(type) and is_moment(target)):
+        kept = f"TRY_CAST({cast} AS {type}) = CAST({value} AS {type})"
+    elif is_text(type) and is_number(target) and not is_float(target):
+        kept = f"CAST({cast} AS DOUBLE) = TRY_CAST({value} AS DOUBLE)"
+    before, after = misfit(name, "\0", target, source).split("\0", 1)
+    failure = f"error({literal(before)} || CAST({value} AS VARCHAR) || {literal(after)})"
+    return f"CASE WHEN {value} IS NULL OR {kept} THEN {cast} ELSE {failure} END"
+
+
+def misfit(name: str, value: str, target: str, source: Source) -> str:
+    """The message for a value that a declared type cannot hold."""
+    remedy = source.how_to_set("other types, or null if it means missing,")
+    return f'{source.path}: the column {name} is declared {target}, but holds "{value}". Correct it, or {remedy}.'

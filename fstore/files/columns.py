@@ -1,0 +1,129 @@
+"""Each column's type, from all of its cells."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier
+from fstore.files.casts import declared_types, exact_cast, is_float, is_moment, is_number, is_text, misfit
+from fstore.files.cells import Cells
+from fstore.files.conventions import Conventions
+from fstore.files.kinds import Kind, formatted, is_blank, number_text, timestamp
+from fstore.files.scratch import Scratch
+from fstore.files.source import Source
+from fstore.files.survey import Survey, survey
+from fstore.files.text import unguarded
+
+_WHOLE = {Kind.INTEGER, Kind.LONG, Kind.HUGE, Kind.CODE, Kind.SPACED, Kind.POINT_WHOLE, Kind.COMMA_WHOLE}
+_FRACTIONS = {Kind.FLOAT, Kind.POINT, Kind.COMMA, Kind.POINT_OR_THOUSANDS, Kind.COMMA_OR_THOUSANDS}
+_ISO_DATES = {Kind.ISO, Kind.ZONED, Kind.NANOSECONDS}
+_DATES = _ISO_DATES | {Kind.WRITTEN, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.EITHER_ORDER}
+# Types that no cell's look suggests, and that DuckDB reads from text without rounding.
+_RESTORED = ("UUID", "INTERVAL", "TIME", "DOUBLE[]", "FLOAT[]", "VARCHAR[]")
+
+
+@dataclass(frozen=True)
+class _Reading:
+    value: str
+    """SQL that casts to `type`."""
+    type: str
+
+
+def typed_query(
+    scratch: Scratch, cells: Cells, source: Source, fitted: Mapping[str, str]
+) -> tuple[str, dict[str, Any]]:
+    """Return a SELECT that names and types the cells, and the conventions that it settled on."""
+    declared = declared_types(source, cells.names)
+    expected = {f"c{at}": {**fitted, **declared}.get(name.lower(), "") for at, name in enumerate(cells.names)}
+    names = dict(zip(expected, cells.names, strict=True))
+    undecided = [column for column, type in expected.items() if not is_text(type) and names[column] not in cells.nested]
+    surveys = survey(scratch, cells.table, undecided, source.options)
+    chooser = _Chooser(scratch, cells, source, Conventions(source, cells.delimiter, surveys.values()))
+    items = []
+    for column, name in names.items():
+        found, target = surveys.get(column), declared.get(name.lower())
+        reading = found and chooser.read(column, name, found, expected[column])
+        if found and not reading and target and (is_number(target) or is_moment(target)):
+            raise Error(misfit(name, _odd_cell(found, target), target, source))
+        if name in cells.nested:
+            value = exact_cast(column, "", target, name, source) if target else column
+        else:
+            reading = reading or _Reading(unguarded(column) if cells.delimiter else column, "VARCHAR")
+            value = f"CAST({reading.value} AS {reading.type})"
+            if target and target != reading.type:
+                value = exact_cast(reading.value, reading.type, target, name, source)
+        items.append(f"{value} AS {identifier(name)}")
+    return f"SELECT {', '.join(items)} FROM {cells.table}", chooser.conventions.seen
+
+
+def _odd_cell(found: Survey, target: str) -> str:
+    odd = found.kinds - (_WHOLE | _FRACTIONS if is_number(target) else _DATES)
+    return found.examples[max(odd or found.kinds)]
+
+
+@dataclass(frozen=True)
+class _Chooser:
+    scratch: Scratch
+    cells: Cells
+    source: Source
+    conventions: Conventions
+
+    def read(self, column: str, name: str, found: Survey, expected: str) -> _Reading | None:
+        """Return how to read a column, or None for text. `expected` is its declared or fitted type, if any."""
+        kinds, cell = found.kinds, column
+        if Kind.BLANK in found.examples:
+            cell = f"CASE WHEN NOT {is_blank(column)} THEN {column} END"
+        if not kinds:
+            return _Reading("CAST(NULL AS VARCHAR)", expected) if expected else None
+        if found.has_formatted and found.unformatted <= _ISO_DATES and not is_number(expected):
+            return self._formatted(cell, found, expected)
+        if kinds <= _DATES and not is_number(expected):
+            return self._date(cell, name, found, expected)
+        if name in self.cells.strings and not expected:
+            return None
+        if kinds <= _WHOLE | _FRACTIONS and not is_moment(expected):
+            return self._number(cell, name, found, expected)
+        if kinds in ({Kind.BOOLEAN}, {Kind.TIME}):
+            return _Reading(cell, "BOOLEAN" if Kind.BOOLEAN in kinds else "TIME")
+        if expected in _RESTORED:
+            failing = f"FROM {self.cells.table} WHERE {cell} IS NOT NULL AND try(CAST({cell} AS {expected})) IS NULL"
+            return None if self.scratch.rows(failing + " LIMIT 1") else _Reading(cell, expected)
+        return None
+
+    def _number(self, cell: str, name: str, found: Survey, expected: str) -> _Reading | None:
+        kinds = found.kinds
+        if not is_number(expected):
+            spaced = Kind.SPACED in kinds and not kinds & _FRACTIONS and self.source.options.get("thousands") != " "
+            if spaced or kinds & {Kind.CODE, Kind.HUGE} or (Kind.LONG in kinds and kinds & _FRACTIONS):
+                return None
+        decimal = self.conventions.decimal(name, found)
+        if decimal is None:
+            return None
+        grouped = Kind.COMMA_OR_THOUSANDS if decimal == "." else Kind.POINT_OR_THOUSANDS
+        if kinds & _FRACTIONS - {grouped} or (is_float(expected) and not kinds & {Kind.LONG, Kind.HUGE}):
+            type = "DOUBLE"
+        else:
+            type = "HUGEINT" if Kind.HUGE in kinds else "BIGINT"
+        return _Reading(number_text(cell, decimal), type)
+
+    def _date(self, cell: str, name: str, found: Survey, expected: str) -> _Reading:
+        type = _date_type(found.kinds, found.has_clock, expected)
+        if found.kinds <= _ISO_DATES:
+            return _Reading(f"CAST({cell} AS {type})", type)
+        return _Reading(timestamp(cell, self.conventions.order(name, found), type), type)
+
+    def _formatted(self, cell: str, found: Survey, expected: str) -> _Reading:
+        date_format = self.source.options["date_format"]
+        zoned = {Kind.ZONED} if "%z" in date_format.lower() else set()
+        has_clock = found.has_clock or any(field in date_format for field in ("%H", "%I", "%-H", "%-I"))
+        type = _date_type(found.unformatted | zoned, has_clock, expected)
+        return _Reading(f"coalesce(CAST({formatted(cell, date_format)} AS {type}), TRY_CAST({cell} AS {type}))", type)
+
+
+def _date_type(kinds: set[Kind], has_clock: bool, expected: str) -> str:
+    if Kind.ZONED in kinds or expected in ("TIMESTAMPTZ", "TIMESTAMP WITH TIME ZONE"):
+        return "TIMESTAMP WITH TIME ZONE"
+    if Kind.NANOSECONDS in kinds:
+        return "TIMESTAMP_NS"
+    return "TIMESTAMP" if has_clock or expected.startswith("TIMESTAMP") else "DATE"

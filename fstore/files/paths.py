@@ -1,0 +1,112 @@
+"""Which files a path, glob or folder names, and in what format."""
+
+import glob
+import gzip
+import io
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from urllib.parse import unquote
+
+from fstore.api.errors import Error, listed, suggest
+from fstore.api.quoting import literal
+
+FORMATS = {
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
+}
+# Read as CSV when named, but passed over in a folder, where they are more often notes.
+_LOOSE_SUFFIXES = (".txt", ".data")
+
+
+@dataclass(frozen=True)
+class File:
+    """One file of a source."""
+
+    path: Path
+    label: str
+    """Its name in messages."""
+    partitions: dict[str, str]
+    """From `key=value` folders below the source's own."""
+
+    @property
+    def is_gzipped(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
+
+    @property
+    def format(self) -> str:
+        return format_of(self.path.name) or "csv"
+
+    def open(self) -> gzip.GzipFile | io.BufferedReader:
+        """Open its uncompressed bytes."""
+        return gzip.open(self.path) if self.is_gzipped else self.path.open("rb")
+
+
+def suffix_of(name: str) -> str:
+    """Return the suffix that tells the format, looking past `.gz`."""
+    return PurePath(name.lower().removesuffix(".gz")).suffix
+
+
+def format_of(name: str) -> str | None:
+    """Return csv, parquet, json or xlsx, or None where the name does not tell."""
+    return FORMATS.get(suffix_of(name))
+
+
+def is_file_name(name: str) -> bool:
+    """Whether a quoted name in FROM is a file, glob or folder that the reader handles."""
+    if "://" in name:
+        return False
+    return bool(format_of(name)) or suffix_of(name) in _LOOSE_SUFFIXES or name.lower().endswith(("/", "/*", ".gz"))
+
+
+def exact_path(path: Path) -> str:
+    """Spell a path for DuckDB's readers, which take every path for a glob."""
+    return literal(glob.escape(str(path)))
+
+
+def find(root: Path, name: str) -> list[File]:
+    """List the files that `name` stands for, in reading order. They share one format."""
+    path = root.absolute() / os.path.expanduser(name)
+    if path.is_file():
+        return [File(path, name, {})]
+    if path.is_dir():
+        base, shown = path, PurePath(name)
+        found = [below for below in glob.glob("**", root_dir=base, recursive=True) if format_of(below)]
+    elif wildcard := re.search(r"[^/]*[*?\[]", name):
+        shown = PurePath(name[: wildcard.start()])
+        base = root.absolute() / os.path.expanduser(shown)
+        found = glob.glob(name[wildcard.start() :], root_dir=base, recursive=True)
+    elif path.exists():
+        raise Error(f"{name} is a pipe or a device, which can be read only once. Save its rows to a file.")
+    else:
+        near = suggest(path.name, glob.glob("*.*", root_dir=path.parent))
+        raise Error(f"{name} does not exist (looked in {path.parent}).{near}")
+    files = [
+        File(base / below, str(shown / below), _partitions(below))
+        for below in sorted(set(found), key=_natural_order)
+        if (base / below).is_file() and not _is_bookkeeping(below, name)
+    ]
+    if not files:
+        raise Error(f"found no CSV, Parquet, JSON Lines or xlsx file at {name} (looked in {base}).")
+    if len(examples := {file.format: file.label for file in files}) > 1:
+        raise Error(f"{name} mixes formats ({listed(examples.values())}). Choose one with a glob, such as *.csv.")
+    return files
+
+
+def _is_bookkeeping(below: str, name: str) -> bool:
+    """Spark's `_SUCCESS` and `_temporary` and Excel's lock files hold no rows, unless the pattern asks for them."""
+    asked = any(part.startswith("_") for part in PurePath(name).parts[-len(PurePath(below).parts) :])
+    return not asked and any(part.startswith(("_", "~$")) and "=" not in part for part in PurePath(below).parts)
+
+
+def _partitions(below: str) -> dict[str, str]:
+    folders = (part.partition("=") for part in PurePath(below).parts[:-1])
+    return {unquote(key): unquote(value) for key, equals, value in folders if key and equals}
+
+
+def _natural_order(name: str) -> tuple[str, str]:
+    """Put part-2 before part-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name

@@ -13,6 +13,7 @@ from fstore.api.quoting import identifier, literal
 
 Kind = Literal["sql", "constant", "leaf", "window", "function"]
 """A leaf is the author's own text. A function runs Python over Arrow batches."""
+_IF_FINITE = "CASE WHEN isfinite("
 
 
 class Expression:
@@ -143,7 +144,10 @@ class Expression:
         """SQL's `coalesce`."""
         value = expression(other)
         type = self.type if self.type == value.type else None
-        return Expression(("coalesce(", self, ", ", value, ")"), type=type, finite=self.finite and value.finite)
+        parts: Iterable[str | Expression] = ("coalesce(", self, ", ", value, ")")
+        if len(self.parts) == 5 and self.parts[0] == _IF_FINITE:  # one pass over the rows instead of two
+            parts = (*self.parts[:4], " ELSE ", value, " END")
+        return Expression(parts, type=type, finite=self.finite and value.finite)
 
     def clip(self, low: object, high: object) -> Expression:
         """Hold a value between two limits. NULL stays NULL, which `least` and `greatest` would not do."""
@@ -196,7 +200,7 @@ def present(value: Expression, type: str) -> Expression:
     if type.startswith("ENUM") and types.is_text(type):
         return value.cast("VARCHAR")
     if (types.is_float(type) or types.is_moment(type)) and not value.finite:
-        return Expression(("CASE WHEN isfinite(", value, ") THEN ", value, " END"), type=type, finite=True)
+        return Expression((_IF_FINITE, value, ") THEN ", value, " END"), type=type, finite=True)
     return Expression(value.parts, value.kind, type=type, finite=True, payload=value.payload, as_sql=value.as_sql)
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, literal
 
 INTERNAL = "fstore_internal"
 """The schema for what fstore makes for its own use."""
@@ -71,6 +71,17 @@ class Database:
     def describe(self, sql: str) -> Schema:
         relation = self.connection.sql(sql)
         return list(zip(relation.columns, map(str, relation.types), strict=True))
+
+    @contextmanager
+    def only_optimizers(self, *kept: str) -> Iterator[None]:
+        """Turn off DuckDB's other optimisers for a while."""
+        [(before,)] = self.rows("SELECT current_setting('disabled_optimizers')")
+        others = [name for (name,) in self.rows("FROM duckdb_optimizers()") if name not in kept]
+        self.rows(f"SET disabled_optimizers = {literal(','.join(others))}")
+        try:
+            yield
+        finally:
+            self.rows(f"SET disabled_optimizers = {literal(before)}")
 
     def use(self, function: ArrowFunction) -> None:
         """Register a Python function, once."""

@@ -10,23 +10,31 @@ import bisect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
+from sqlglot.tokens import Tokenizer
 
 from fstore.api.errors import Error
 
 MOST_CHARACTERS = 20_000_000
 MOST_NESTING = 100
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_WORDS = re.compile(r"[^\W\d][\w$]*(\s+[^\W\d][\w$]*)*")
 _STRINGS = (TokenType.STRING, TokenType.HEREDOC_STRING, TokenType.BYTE_STRING, TokenType.NATIONAL_STRING)
 
 
-class _Tokenizer(DuckDB.Tokenizer):
-    COMMANDS: ClassVar[set[Any]] = set()  # or all that follows EXPLAIN would be one token
+class _Tokenizer(Tokenizer):
+    """DuckDB's quoting, and no keywords. Its whole dialect would take a tenth of a second to import."""
+
+    KEYWORDS = {":=": TokenType.COLON_EQ, "=>": TokenType.FARROW, "::": TokenType.DCOLON, "->": TokenType.ARROW}
+    SINGLE_TOKENS = {**Tokenizer.SINGLE_TOKENS, "$": TokenType.PARAMETER}
+    VAR_SINGLE_TOKENS = {"$"}
+    BYTE_STRINGS = [("e'", "'"), ("E'", "'")]
+    BYTE_STRING_ESCAPES = ["'", "\\"]
+    HEREDOC_STRINGS = ["$"]
+    HEREDOC_TAG_IS_IDENTIFIER = True
+    HEREDOC_STRING_ALTERNATIVE = TokenType.PARAMETER
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +93,7 @@ def tokenize(text: str, file: str | None = None, line: int = 1) -> list[Token]:
             "Put data in a file, and name many columns with * or COLUMNS(...)."
         ).at(file)
     try:
-        found = _Tokenizer(dialect="duckdb").tokenize(text)
+        found = _Tokenizer().tokenize(text)
     except TokenError as error:
         raise Error(f"a quote or a comment is not closed ({error.__cause__ or error}).").at(file) from None
     breaks = [match.start() for match in re.finditer("\n", text)]
@@ -102,15 +110,12 @@ def tokenize(text: str, file: str | None = None, line: int = 1) -> list[Token]:
 
     for token in found:
         written = text[token.start : token.end + 1]
-        if token.start < end or token.token_type == TokenType.HINT:
-            continue
         if token.token_type in _STRINGS:
             add("string", token.start, written, token.text)
         elif token.token_type == TokenType.IDENTIFIER:
             add("quoted", token.start, written, token.text)
-        elif _WORDS.fullmatch(written) or token.token_type == TokenType.VAR:
-            for word in re.finditer(r"\S+", written):
-                add("word", token.start + word.start(), word[0], word[0])
+        elif token.token_type == TokenType.VAR:
+            add("word", token.start, written, written)
         else:
             add("number" if token.token_type == TokenType.NUMBER else "symbol", token.start, written, written)
     return tokens

@@ -13,7 +13,7 @@ from fstore.engine.database import errors_at
 from fstore.engine.fits import Ledger
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import Node, canonical, first, functions
-from fstore.views.inputs import describe_input, fingerprint, input_refs
+from fstore.views.inputs import describe_input, fingerprint, input_refs, source_of
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
 from fstore.views.plans import Plan, Planner
 from fstore.views.session import Session
@@ -83,6 +83,9 @@ class Fitter:
                 if record.kind == "view":
                     record = dataclasses.replace(record, upstream=self.version(record.name).identity)
                 input = planner.input(record, training=True)
+                if source := source_of(record, session):  # so that a new file of one row is read as this one was
+                    options = dict(session.reader.settled(source).options)
+                    record = dataclasses.replace(record, source={"path": source.path, "options": options})
                 inputs.append(dataclasses.replace(input, record=dataclasses.replace(record, columns=input.columns)))
         called = sorted(name for name in set(functions(_all_nodes(definition))) if name.startswith("fe_"))
         releases = [

@@ -80,7 +80,7 @@ def describe_input(ref: TableRef, definition: Definition, session: Session) -> I
 
 def source_of(record: InputRecord, session: Session) -> Source | None:
     """The file behind an input. A source is read with its pinned options, unless it has moved since."""
-    if record.base_name in session.frames:
+    if record.upstream or record.base_name in session.frames:
         return None
     today = session.project.sources.get(record.base_name) if record.kind == "table" else None
     if record.source is None or (today and today.path != record.source["path"]):

@@ -4,12 +4,10 @@ import json
 import re
 from collections.abc import Iterable
 
-from fstore.api.quoting import identifier, literal
+from fstore.api.quoting import identifier
 from fstore.views.conform import Conformed
 from fstore.views.plans import Bound, BoundInput
 from fstore.views.session import Session
-
-_NEEDED_OPTIMISERS = ("unused_columns", "cte_inlining", "column_lifetime")
 
 
 def needed(bound: Bound, session: Session, outputs: Iterable[str] | None = None) -> list[list[str]]:
@@ -32,18 +30,15 @@ def needed(bound: Bound, session: Session, outputs: Iterable[str] | None = None)
         return None if index is None else f"SELECT {', '.join(items)} FROM __fe_probe_{index}"
 
     query = f"SELECT {', '.join(map(identifier, wanted)) or '1'} FROM ({bound.over(bound.plan.body, probe)})"
-    [(before,)] = database.rows("SELECT current_setting('disabled_optimizers')")
-    others = [name for (name,) in database.rows("FROM duckdb_optimizers()") if name not in _NEEDED_OPTIMISERS]
     try:
         for index, leaf in enumerate(leaves):
             columns = (
                 f"CAST(NULL AS {type}) AS __fe_need_{index}_{at}" for at, type in enumerate(leaf.columns.values())
             )
             database.rows(f"CREATE OR REPLACE TEMP TABLE __fe_probe_{index} AS SELECT {', '.join(columns)}")
-        database.rows(f"SET disabled_optimizers = {literal(','.join(others))}")  # they would fold the empty tables away
-        explained = json.loads(database.rows(f"EXPLAIN (FORMAT JSON) {query}")[0][1])
+        with database.only_optimizers("unused_columns", "cte_inlining"):  # others would fold the empty tables away
+            explained = json.loads(database.rows(f"EXPLAIN (FORMAT JSON) {query}")[0][1])
     finally:
-        database.rows(f"SET disabled_optimizers = {literal(before)}")
         database.rows(
             ";".join(f"DROP TABLE IF EXISTS __fe_probe_{index}" for index in range(len(leaves))) or "SELECT 1"
         )

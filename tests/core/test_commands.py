@@ -220,3 +220,15 @@ def test_the_shell_completes_remembers_and_survives_an_error(folder, tmp_path):
     os.write(ours, b"exit\n")
     assert shell.wait() == 0
     assert "fe_onehot(color)" in (tmp_path / ".fstore_history").read_text()
+
+
+def test_a_new_file_of_one_row_is_read_as_the_training_file_was(cli, project, tmp_path):
+    project(
+        {
+            "sql/v.sql": "CREATE VIEW v AS SELECT month(day) AS month, amount, fe_onehot(sex, country) FROM 't.csv'",
+            "t.csv": "day;amount;sex;country\n25/01/2024;1.250,5;F;NO\n03/02/2024;7,25;M;SE\n",
+        }
+    )
+    (tmp_path / "new.csv").write_text("day;amount;sex;country\n01/02/2024;1.250;F;NO\n")
+    cli("fit")
+    assert cli("apply", "v", tmp_path / "new.csv", "--format", "csv").stdout.splitlines()[1] == "2,1250.0,1,0,1,0"

@@ -82,7 +82,8 @@ def test_a_statement_with_no_operator_reaches_duckdb_byte_for_byte(store):
 
 
 scalars = (
-    st.none() | st.booleans() | st.integers(-(2**100), 2**100) | st.floats(allow_nan=False) | texts | st.binary(max_size=3)
+    st.none() | st.booleans() | st.integers(-(2**100), 2**100) | st.floats(allow_nan=False) | texts
+    | st.binary(max_size=3)
     | st.dates() | st.datetimes() | st.times() | st.uuids() | st.decimals(-1000, 1000, places=3)
     | st.timedeltas(dt.timedelta(days=-999), dt.timedelta(days=999))
 )  # fmt: skip

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark reference
+
+demo: .venv/demo-installed data/flights.csv
+	$(BIN)/fstore materialize
+	$(BIN)/fstore sql "SELECT split, count(*) AS flights, avg(late::INT) AS late FROM fe_stored(flight_delays) GROUP BY split ORDER BY split"
+
+test: .venv/dev-installed
+	$(BIN)/pytest -q -rs --numprocesses 2 --dist loadfile
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/dev-installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+reference: .venv/dev-installed
+	$(BIN)/python docs/generate.py
+
+.venv/%-installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+data/flights.csv: | .venv/demo-installed
+	$(BIN)/python examples/flights/unpack.py data

@@ -1,0 +1,62 @@
+"""Run every workload, or those named, beside its peers: `python -m benchmarks [NAME...]`."""
+
+import argparse
+import compileall
+import importlib
+import sys
+from pathlib import Path
+
+from benchmarks.harness import Result
+
+WORKLOADS = [
+    "tabular", "isolation_forest", "knn_imputation", "pca", "point_in_time", "online", "one_row", "wide",
+    "many_categories", "startup", "growth",
+]  # fmt: skip
+
+
+def amount(value: float | None, unit: str) -> str:
+    if value is not None and unit == "s" and value < 0.1:
+        value, unit = (value * 1e3, "ms") if value >= 1e-3 else (value * 1e6, "µs")
+    return "" if value is None else f"{value:.3g} {unit}"
+
+
+def row(result: Result) -> str:
+    ratio = (
+        ""
+        if not result.theirs
+        else f"{result.ours / result.theirs:.2f}x its {'time' if result.unit != 'GB' else 'memory'}"
+    )
+    if result.theirs and result.unit != "GB" and result.theirs > result.ours:
+        ratio = f"{result.theirs / result.ours:.1f}x faster"
+    target = result.target and f"{result.target}: {'met' if result.met else 'MISSED'}"
+    cells = (
+        result.workload,
+        amount(result.ours, result.unit),
+        result.peer,
+        amount(result.theirs, result.unit),
+        ratio,
+        target,
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(WORKLOADS))
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(WORKLOADS):
+        parser.error(f"no such workload: {', '.join(unknown)}")
+    for folder in ("fstore", "plugins"):  # as pip does on installing, and has done for the peers
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
+    print("| Workload | fstore | Peer | Peer's figure | Ratio | Target |\n|---|---|---|---|---|---|")
+    missed = False
+    for name in arguments.names or WORKLOADS:
+        for result in importlib.import_module(f"benchmarks.{name}").run(arguments.repeats):
+            print(row(result), flush=True)
+            missed |= not result.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -102,6 +103,10 @@ class Column:
         value = self.rows.aggregates([(text, (self.value,)) for text in (template, *also)])[0]
         if value is None:
             raise self.no_values()
+        if value in (math.inf, -math.inf):
+            raise Error(
+                f"cannot learn from {self.name}: its values are so large that a sum overflows. Take a logarithm."
+            )
         return value
 
     def no_values(self) -> NoValuesError:

@@ -13,6 +13,7 @@ from fstore.engine.scope import Relation, Scope
 from fstore.engine.spans import Span, spans_of
 from fstore.engine.tables import apply_table_operator, table_operator
 from fstore.frontend.calls import CallFinder, call_place
+from fstore.frontend.expressions import has_word
 from fstore.frontend.outline import Argument, Query, Select, TableRef, table_refs
 from fstore.frontend.tokens import (
     Group,
@@ -23,6 +24,7 @@ from fstore.frontend.tokens import (
     parens_at,
     parse,
     spliced,
+    split,
     template,
     text,
     word_at,
@@ -65,6 +67,12 @@ class Rewriter:
         else:
             if outermost and self.context.drop_training:
                 raise Error("@drop_training needs the view to be one SELECT. Wrap it: SELECT * FROM (...).")
+            if (
+                self.context.view
+                and word_at(query.body, 0) in ("PIVOT", "PIVOT_WIDER")
+                and not _lists_values(query.body)
+            ):
+                raise Error("a PIVOT in a view needs ON x IN (...), so that new rows give the same columns.")
             nodes, parts = self._free_of_calls(query.body, inner, "VALUES, PIVOT, or the ORDER BY of a set operation")
             body = Relation(text(nodes), {}, frozenset().union(*(p.tagged for p in parts)), any(p.fed for p in parts))
             if body.fed and not _only_appends(nodes):
@@ -159,6 +167,13 @@ class Rewriter:
         training = self.context.fit_where or parse("true")
         dropped = template(" NOT coalesce(() AND (), false)", training, self.context.drop_training)
         return [*template("() AND", where), *dropped] if where else dropped
+
+
+def _lists_values(pivot: Nodes) -> bool:
+    words = [node.word for node in pivot]
+    start = words.index("ON") + 1 if "ON" in words else len(words)
+    end = next((at for at in range(start, len(words)) if words[at] in ("USING", "GROUP", "ORDER", "LIMIT")), len(words))
+    return all(word_at(key, len(key) - 2) == "IN" and not has_word(key, "SELECT") for key in split(pivot[start:end]))
 
 
 def _only_appends(nodes: Nodes) -> bool:

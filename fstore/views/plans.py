@@ -150,6 +150,10 @@ class Planner:
                     if isinstance(input.rows, Conformed):
                         input.refuse(version, [name for name in input.rows.faults if name not in input.rows.absent])
                 raise
+            if list(plan.columns) != list(version.columns):
+                raise Error("gives other columns on these rows than it did at fit. Name its columns, and refit.").at(
+                    version.ref
+                )
             self.remember(version, inputs, plan)
         return Bound(version, plan, inputs)
 

@@ -1,0 +1,1 @@
+"""Taking a version elsewhere: as SQL, or as a project of its own."""

@@ -1,0 +1,1 @@
+"""scikit-learn, and the frames that its users hold."""

@@ -1,0 +1,70 @@
+"""What the imputers that fill each column from the others share."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from fstore.api import (
+    Columns,
+    Error,
+    Expression,
+    Floats,
+    Input,
+    MultiColumnOperator,
+    Output,
+    Outputs,
+    Seed,
+    joined,
+    matrix_function,
+)
+from fstore_plugins.missing.impute import without
+from fstore_plugins.outliers.samples import sampled
+
+S = TypeVar("S")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Imputer(MultiColumnOperator[S]):
+    missing_values: float | tuple[float, ...] | None = None
+    """A number, or a list of them, that also counts as missing, such as -999."""
+    add_indicator: bool = False
+    """Add `<name>_missing` for every input, whether or not it had gaps at fit."""
+    seed: Seed = 0
+    """Decides the sample, and any other draw."""
+
+    @abstractmethod
+    def filler(self, state: S) -> Callable[[Floats], None]:
+        """A function that fills the NaNs of a matrix in place."""
+
+    def training_rows(self, xs: Columns, most: int) -> Floats:
+        known = [Input(without(x, self.missing_values), x.name, x.call) for x in xs.values]
+        rows = sampled(Columns(known, xs.rows), most, self.seed)
+        if not len(rows):
+            raise Error("has no rows to learn from. Check the table.")
+        among = " in the sample" * (len(rows) < xs.rows.count)
+        for index in np.flatnonzero(np.isnan(rows).all(axis=0)):
+            xs.call.warn(f"every value of {xs.names[index]}{among} is missing, so it stays unfilled.")
+        return rows
+
+    def apply(self, xs: Sequence[Input], state: S) -> Outputs:
+        fill = self.filler(state)
+
+        def filled(rows: Floats) -> Floats:
+            has_gaps = np.isnan(rows).any(axis=1)
+            if not has_gaps.any():
+                return rows
+            result, gappy = rows.copy(), rows[has_gaps]
+            fill(gappy)
+            result[has_gaps] = gappy
+            return result
+
+        known = [without(x, self.missing_values) for x in xs]
+        values = matrix_function(filled, known, len(xs), with_missing=True)
+        flags = [Output(x.is_null(), "missing", index) for index, x in enumerate(known) if self.add_indicator]
+        return [*(Output(value, input=index) for index, value in enumerate(values)), *flags]
+
+    def signals(self, xs: Sequence[Input], state: S) -> Mapping[str, Expression]:
+        return {"imputed": joined("", (without(x, self.missing_values).is_null() for x in xs), " OR ", "", "BOOLEAN")}

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fstore.api import types
-from fstore.api.expression import Expression, expression, joined, sql, when
+from fstore.api.expression import Expression, expression, sql, when
 from fstore.api.functions import ArrowFunction, arrow_function
 
 if TYPE_CHECKING:
@@ -65,8 +65,6 @@ def bucket(x: Expression, edges: Sequence[float]) -> Expression:
             else when((x < edges[middle], search(low, middle)), otherwise=search(middle + 1, high))
         )
 
-    if 0 < len(edges) <= 16:  # comparing with each edge does not branch, which beats a search
-        return joined("", ((x >= edge).cast("INTEGER") for edge in edges), " + ", "", "INTEGER")
     return when((x.is_not_null(), search(0, len(edges)))).cast("INTEGER")
 
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fstore.api import Column, Counts, Error, Expression, Input, literal, position, take, types, when
+from fstore.api import MOST_COLUMNS, Column, Counts, Error, Expression, Input, literal, position, take, types, when
+
+INFREQUENT = "infrequent"
 
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-_MOSTLY = 0.9
+_MOST_WORDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -23,29 +25,43 @@ class Categories:
     def value(self, index: Expression) -> Expression:
         return take(index, self.categories, self.dtype)
 
+    def slot(self, x: Expression) -> Expression:
+        """Like `index`, with unseen values in one more place after the categories."""
+        return self.index(x).fill(when((x.is_not_null(), len(self.categories))))
+
+    def mapped(self, x: Expression, values: Sequence[Any], unseen: object, type: str) -> Expression:
+        """The item of `values` for each category."""
+        return take(self.slot(x), [*values, unseen], type)
+
     def is_unseen(self, x: Expression) -> Expression:
         return x.is_not_null() & self.index(x).is_null()
 
 
 def counted(x: Column) -> Counts:
-    """A column's categories in order. Warns if it looks like a number that was read as text."""
+    """A column's categories in order."""
     found = x.counts
     if not found.values:
         raise x.no_values()
     if types.is_text(x.type):
-        words = [
-            (text, count) for text, count in zip(found.values, found.counts, strict=True) if not _NUMBER.fullmatch(text)
-        ]
-        is_mostly_numbers = (
-            sum(count for _, count in words) <= (1 - _MOSTLY) * sum(found.counts)
-            or len(words) == 1 < len(found.values) - 1
-        )
-        if words and is_mostly_numbers:
-            x.call.warn(
-                f"{x.name} is text, though it mostly holds numbers (not {literal(words[0][0])}), so each number is a "
-                "category. If it is an amount, correct that value or list it under null for its source."
-            )
+        warn_of_numbers(x, found.values, found.counts)
     return found
+
+
+def warn_of_numbers(x: Column, texts: Sequence[str], counts: Sequence[int]) -> None:
+    """Warn if a column looks like a number that was read as text because of a few other values."""
+    words: list[str] = []
+    rows, allowed = 0, _MOST_WORDS * sum(counts)
+    for text, count in zip(texts, counts, strict=True):
+        if text != INFREQUENT and not _NUMBER.fullmatch(text):
+            words.append(text)
+            rows += count
+            if rows > allowed and len(words) > 1:
+                return
+    if words and (rows <= allowed or len(texts) > 2):  # one word, however frequent, may stand for what is missing
+        x.call.warn(
+            f"{x.name} is text, though it mostly holds numbers (not {literal(words[0])}), so each number is a "
+            "category. If it is an amount, correct that value or list it under null for its source."
+        )
 
 
 def given(x: Column, categories: Sequence[Any]) -> Categories:
@@ -57,8 +73,21 @@ def given(x: Column, categories: Sequence[Any]) -> Categories:
             f"{x.name} is {types.spoken(x.type)}, but categories holds {literal(categories[0])}. Make "
             "them the same type."
         )
-    is_wider = types.is_integer(x.type) and not isinstance(categories[0], int)
-    return Categories(list(categories), "DOUBLE" if is_wider else "VARCHAR" if x.type == types.NULL else x.type)
+    if types.is_integer(x.type):  # a category need not fit the column's own type
+        return Categories(list(categories), "HUGEINT" if isinstance(categories[0], int) else "DOUBLE")
+    return Categories(list(categories), "VARCHAR" if x.type == types.NULL else x.type)
+
+
+def labels_of(categories: Sequence[Any]) -> list[str]:
+    """The text of categories that the user listed."""
+    return [str(value).lower() if isinstance(value, bool) else str(value) for value in categories]
+
+
+def refuse_width(columns: int, output: str, remedy: str) -> None:
+    if columns > MOST_COLUMNS and output == "columns":
+        raise Error(
+            f"would give {columns:,} columns, and the limit is {MOST_COLUMNS:,}. {remedy}, or set output := 'sparse'."
+        )
 
 
 def refusing_unseen(x: Input, index: Expression) -> Expression:

@@ -19,7 +19,9 @@ class Label(ColumnOperator[Categories]):
     accepts = "values"
 
     categories: tuple[Any, ...] | None = None
+    """The categories and their order. By default, those met, sorted."""
     handle_unknown: Literal["ignore", "error"] = "ignore"
+    """An unseen value gets -1, or is an error."""
 
     def fit(self, x: Column) -> Categories:
         return Categories(counted(x).values, x.type) if self.categories is None else given(x, self.categories)

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from fstore.api import (
-    MOST_COLUMNS,
     Column,
     ColumnOperator,
     Count,
-    Error,
     Expression,
     Input,
     Output,
@@ -20,74 +18,71 @@ from fstore.api import (
     sql,
     when,
 )
-from fstore_plugins.encoding.categories import Categories, counted, given, refusing_unseen
+from fstore_plugins.encoding.categories import (
+    INFREQUENT,
+    Categories,
+    counted,
+    given,
+    labels_of,
+    refuse_width,
+    refusing_unseen,
+)
+from fstore_plugins.encoding.frequency import Pooled, pooled
 
 _MOST_COMPARED = 40
 """Up to here each column compares the value itself; beyond, all share one lookup."""
 
 
 @dataclass(frozen=True)
-class Vocabulary(Categories):
-    labels: list[str]
-    infrequent_categories: list[Any]
-
-
-@dataclass(frozen=True)
-class OneHot(ColumnOperator[Vocabulary]):
-    """A column of 0 or 1 for each category, in sorted order. An unseen or missing value is all zeros.
-
-    Categories rarer than `min_frequency` (a count or a share), or beyond the `max_categories` most frequent, share
-    the column `infrequent`, which counts among those; `handle_unknown := 'infrequent'` sends unseen values there too.
-    `missing := 'column'` adds the column `missing`. `output := 'sparse'` gives one column, the list of set positions.
-    """
+class OneHot(ColumnOperator[Pooled]):
+    """A column of 0 or 1 for each category, in sorted order. An unseen or missing value is all zeros."""
 
     name = "fe_onehot"
     example = "SELECT fe_onehot(color) FROM (VALUES ('blue'), ('red'), ('green')) t(color)"
     accepts = "values"
 
     categories: tuple[Any, ...] | None = None
+    """The categories and their order. By default, those met, sorted."""
     drop: Literal["first", "if_binary"] | None = None
+    """Leave out the first column, always or when there are two."""
     handle_unknown: Literal["ignore", "error", "infrequent"] = "ignore"
+    """An unseen value is all zeros, an error, or counted as `infrequent`."""
     min_frequency: Count | Share | None = None
+    """Categories with fewer rows, or a smaller share, go in the column `infrequent`."""
     max_categories: Annotated[int, Range(2)] | None = None
+    """The most columns to give, `infrequent` included. The most frequent categories keep their own."""
     missing: Literal["zeros", "column"] = "zeros"
+    """A missing value is all zeros, or sets the column `missing`."""
     output: Literal["columns", "sparse"] = "columns"
+    """Sparse is one column, the list of set positions."""
 
-    def fit(self, x: Column) -> Vocabulary:
-        is_limited = self.min_frequency is not None or self.max_categories is not None
+    def fit(self, x: Column) -> Pooled:
         if self.categories is None:
             found = counted(x)
             known, labels, counts = Categories(found.values, x.type), found.labels, found.counts
         else:
-            known = given(x, self.categories)
-            labels = [str(value).lower() if isinstance(value, bool) else str(value) for value in known.categories]
-            by_value = dict(zip(x.counts.values, x.counts.counts, strict=True)) if is_limited else {}
-            counts = [by_value.get(value, 0) for value in known.categories]
-        rare = infrequent(counts, self.min_frequency, self.max_categories)
-        kept = [at for at in range(len(counts)) if at not in rare]
-        if len(kept) > MOST_COLUMNS and self.output == "columns":
-            raise Error(
-                f"would give {len(kept):,} columns, and the limit is {MOST_COLUMNS:,}. "
-                "Set max_categories, use fe_hash, "
-                "or set output := 'sparse'."
-            )
-        values = known.categories
-        return Vocabulary(
-            [values[at] for at in kept], known.dtype, [labels[at] for at in kept], [values[at] for at in sorted(rare)]
-        )
+            known, labels, counts = given(x, self.categories), labels_of(self.categories), []
+            if self.min_frequency or self.max_categories:
+                found = x.rows.counts(known.index(x.value))
+                by_index = dict(zip(found.values, found.counts, strict=True))
+                counts = [by_index.get(at, 0) for at in range(len(labels))]
+        state = pooled(known, labels, counts, self.min_frequency, self.max_categories)
+        suffixes, dropped = self._suffixes(state)
+        refuse_width(len(suffixes) - dropped, self.output, "Set max_categories, use fe_hash")
+        return state
 
-    def _suffixes(self, state: Vocabulary) -> tuple[list[str], int]:
+    def _suffixes(self, state: Pooled) -> tuple[list[str], int]:
         """Every column's suffix, and how many are dropped from the front."""
         has_infrequent = bool(state.infrequent_categories) or self.handle_unknown == "infrequent"
-        suffixes = [*state.labels, *["infrequent"] * has_infrequent]
+        suffixes = [*state.labels, *[INFREQUENT] * has_infrequent]
         dropped = self.drop == "first" or (self.drop == "if_binary" and len(suffixes) == 2)
         return [*suffixes, *["missing"] * (self.missing == "column")], int(dropped)
 
-    def apply(self, x: Input, state: Vocabulary) -> Outputs:
+    def apply(self, x: Input, state: Pooled) -> Outputs:
         suffixes, dropped = self._suffixes(state)
         count, index = len(state.categories), state.index(x)
         if self.handle_unknown == "infrequent":
-            index = index.fill(when((x.is_not_null(), count)))
+            index = state.slot(x)
         elif state.infrequent_categories:
             index = index.fill(when((position(x, state.infrequent_categories, state.dtype).is_not_null(), count)))
         if self.handle_unknown == "error":
@@ -100,7 +95,7 @@ class OneHot(ColumnOperator[Vocabulary]):
         tests = [x.same(state.categories[at]) if is_plain else index.same(at) for at in range(dropped, len(suffixes))]
         return [Output(test.cast("TINYINT"), suffix) for test, suffix in zip(tests, suffixes[dropped:], strict=True)]
 
-    def invert(self, outputs: Sequence[Expression], state: Vocabulary) -> Expression:
+    def invert(self, outputs: Sequence[Expression], state: Pooled) -> Expression:
         _, dropped = self._suffixes(state)
         if self.output == "sparse":
             index = sql("{}[1]", outputs[0]) + dropped
@@ -108,20 +103,9 @@ class OneHot(ColumnOperator[Vocabulary]):
             index = when(*((value > 0.5, at) for at, value in enumerate(outputs, dropped)))
         return state.value(index.fill(0) if dropped else index)
 
-    def signals(self, x: Input, state: Vocabulary) -> Mapping[str, Expression]:
-        return {"unseen": Categories([*state.categories, *state.infrequent_categories], state.dtype).is_unseen(x)}
+    def signals(self, x: Input, state: Pooled) -> Mapping[str, Expression]:
+        return {"unseen": state.is_unseen(x)}
 
     @classmethod
-    def summary(cls, state: Vocabulary) -> Mapping[str, Any]:
-        return {"categories": state.categories} | (
-            {"infrequent": state.infrequent_categories} if state.infrequent_categories else {}
-        )
-
-
-def infrequent(counts: Sequence[int], min_frequency: float | None, max_categories: int | None) -> set[int]:
-    """Which categories are pooled, by scikit-learn's rule."""
-    least = min_frequency * sum(counts) if isinstance(min_frequency, float) else min_frequency or 0
-    rare = {at for at, count in enumerate(counts) if count < least}
-    if max_categories is not None and len(counts) - len(rare) + 1 > max_categories:
-        rare.update(sorted(range(len(counts)), key=counts.__getitem__)[: len(counts) - max_categories + 1])
-    return rare
+    def summary(cls, state: Pooled) -> Mapping[str, Any]:
+        return state.summary()

@@ -7,7 +7,10 @@ from decimal import Decimal
 from typing import Any
 
 from fstore.api import SPLIT, ColumnRef, Count, Error, Seed, Share, Table, TableOperator, identifier, literal, types
-from fstore_plugins.sampling.shuffling import RANK, ROW, key_text, numbered, ranked, uniform
+from fstore_plugins.sampling.resample import Resample
+from fstore_plugins.sampling.sample import Sample
+from fstore_plugins.sampling.shuffling import RANK, ROW, key_text, numbered, uniform
+from fstore_plugins.sampling.strata import interleaved, refuse_lone_classes
 
 Size = Count | Share | None
 
@@ -24,25 +27,32 @@ class Split(TableOperator[Sides]):
     """Add the column `split`, which is train, validation or test. At apply it is NULL.
 
     Sizes are shares or counts, and exact: the test and validation counts round up. With no size, a quarter is test.
-    Rows beyond all three sizes get NULL. `stratify` keeps each class's share on every side. With `key`, sizes are
-    approximate, and all rows of a key stay on one side as the data grows. `order_by` puts the latest rows in test, or
-    those from `test_from` on; `gap` (a count of rows, or with `test_from` a duration or amount) leaves those just
-    before them on no side.
+    Rows beyond all three sizes get NULL.
     """
 
     name = "fe_split"
     example = "FROM fe_split((FROM range(4) t(day)), test_size := 0.5, order_by := day)"
 
     test_size: Size = None
+    """The test rows, as a count or a share."""
     train_size: Size = None
+    """The training rows. By default, all that are left."""
     validation_size: Size = None
+    """The validation rows. By default, none."""
     shuffle: bool = True
+    """False puts the last rows in test."""
     stratify: tuple[ColumnRef, ...] = ()
+    """Classes whose shares every side keeps."""
     key: tuple[ColumnRef, ...] = ()
+    """Rows of one key share a side, and keep it as the data grows. Sizes are then approximate."""
     order_by: ColumnRef | None = None
+    """Put the latest rows in test. Rows that tie stay together, on the later side."""
     test_from: Any = None
+    """With `order_by`, the value at which test begins."""
     gap: Any = None
+    """What is left on no side before a later one: a count of rows, a duration, or with `test_from` an amount."""
     seed: Seed = 0
+    """Decides the sides."""
 
     def __post_init__(self) -> None:
         ways = {
@@ -55,6 +65,8 @@ class Split(TableOperator[Sides]):
             raise Error(f"{chosen[0]} and {chosen[1]} cannot both decide the split. Keep one.")
         if self.order_by is None and (self.test_from is not None or self.gap is not None):
             raise Error("test_from and gap need order_by := the column that orders the rows.")
+        if str(self.gap).lstrip().startswith("-"):
+            raise Error(f"gap cannot be negative, as {self.gap} is. Give the size of what is left out.")
         if self.test_from is not None and (self.test_size is not None or self.train_size is not None):
             raise Error("test_from decides the test rows, so test_size and train_size have no effect. Remove them.")
 
@@ -67,16 +79,19 @@ class Split(TableOperator[Sides]):
         if self.test_from is None:
             self._sizes(sides.n_samples)
         if self.stratify:
-            classes = ", ".join(ref.sql for ref in self.stratify)
-            lone = table.query(
-                f"SELECT concat_ws(', ', {classes}) FROM {table.sql} GROUP BY {classes} HAVING count(*) = 1 ORDER BY 1"
-            )
-            if len(lone):
-                raise Error(
-                    f"cannot stratify: {len(lone):,} of the classes, such as "
-                    f"{literal(lone[0][0].as_py())}, have 1 row, "
-                    "and a class needs 2. Merge rare classes with fe_rare, or leave them out."
+            refuse_lone_classes(table, self.stratify)
+        if self.order_by is not None:
+            side = self._by_order(table, self.order_by, sides.n_samples)
+            found = table.query(f"SELECT DISTINCT {side} FROM {table.sql}")[0].to_pylist()
+            for empty in sorted({"train", "test"} - set(found)):
+                table.call.warn(
+                    f"no row is in {empty}. Check the values of {self.order_by.name}, and where test begins."
                 )
+        if table.made_by and _repeats_rows(table.made_by[0]):
+            table.call.warn(
+                f"{table.made_by[0].name} repeats rows before the split, so test rows will have been trained on. "
+                "Split first."
+            )
         if table.call.view and not table.call.tags.fit_where:
             table.call.warn(
                 "the view has no @fit_where, so its operators learn from test rows too. Add: -- "
@@ -128,11 +143,8 @@ class Split(TableOperator[Sides]):
         if self.order_by is not None:
             return f"SELECT *, {self._by_order(table, self.order_by, now.n_samples)} AS {SPLIT} FROM {table.sql}"
         test, validation, train = self._sizes(now.n_samples)
-        rows, order = (ranked(table), uniform(RANK, self.seed)) if self.shuffle else (numbered(table), f"-{ROW}")
-        if self.stratify:  # each class is spread evenly along the order, so any stretch of it has the classes' shares
-            classes = f"PARTITION BY {', '.join(ref.sql for ref in self.stratify)}"
-            place = f"(row_number() OVER ({classes} ORDER BY {order}) - 0.5) / count(*) OVER ({classes})"
-            rows, order = f"(SELECT *, {place} AS __fe_place FROM {rows})", f"__fe_place, {order}"
+        shuffled = interleaved(table, self.stratify, uniform(RANK, self.seed))
+        rows, order = shuffled if self.shuffle else (numbered(table), f"-{ROW}")
         side = _sides(
             f"row_number() OVER (ORDER BY {order}) <= {{}}", test, test + validation, test + validation + train
         )
@@ -183,6 +195,14 @@ class Split(TableOperator[Sides]):
             cases, end = f"{cases} WHEN {x} >= {end} THEN NULL WHEN {x} >= {start} THEN 'validation'", before_gap(start)
         first = f" AND {x} >= {latest(train, end)}" if train and self.train_size else ""
         return f"CASE {cases} WHEN {x} < {end}{first} THEN 'train' END"
+
+
+def _repeats_rows(operator: object) -> bool:
+    return (
+        operator.replace
+        if isinstance(operator, Sample)
+        else isinstance(operator, Resample) and operator.method != "under"
+    )
 
 
 def _sides(test: str, *ends: float) -> str:

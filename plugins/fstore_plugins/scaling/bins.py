@@ -52,10 +52,7 @@ class Edges:
 class Bin(ColumnOperator[Edges]):
     """Number a column's bins from 0. Bins are closed on the left, and the two end bins are open.
 
-    `strategy` makes them equally full (quantile), equally wide (uniform), around k-means centres, or where a decision
-    tree for `target` splits. `edges` gives them outright, both outer ones included. Tied edges merge without losing a
-    distinct value's bin, so there can be fewer than `n_bins`. With `missing := 'bin'` a missing value gets -1.
-    `subsample` fits on a seeded sample of that many rows.
+    Tied edges merge without losing a distinct value's bin, so there can be fewer than `n_bins`.
     """
 
     name = "fe_bin"
@@ -63,13 +60,21 @@ class Bin(ColumnOperator[Edges]):
     partition = "fit"
 
     n_bins: Annotated[int, Range(2, MOST_COLUMNS)] = 5
+    """How many bins to make."""
     strategy: Literal["quantile", "uniform", "kmeans", "tree"] = "quantile"
+    """Equally full, equally wide, around k-means centres, or where a decision tree for `target` splits."""
     target: ColumnRef | None = None
+    """The label for the tree."""
     quantile_method: QuantileMethod = "averaged_inverted_cdf"
+    """One of NumPy's definitions of a quantile."""
     subsample: Count | None = None
+    """Fit on a sample of this many rows. By default, on all."""
     edges: tuple[float, ...] | None = None
+    """The edges outright, both outer ones included."""
     missing: Literal["null", "bin"] = "null"
+    """A missing value gives NULL, or the bin -1."""
     seed: Seed = 0
+    """Decides the sample, and the tree's ties."""
 
     def __post_init__(self) -> None:
         if self.edges is not None and (len(self.edges) < 2 or any(low >= high for low, high in pairwise(self.edges))):

@@ -1,5 +1,6 @@
 """Scalers. A constant column, whose minimum equals its maximum, has scale 1."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -37,23 +38,24 @@ class Spread:
 
 @dataclass(frozen=True)
 class MinMax(ColumnOperator[Extent]):
-    """Map a column's fitted minimum and maximum to the ends of `feature_range`.
-
-    New values beyond them land outside the range, unless `clip` is true.
-    """
+    """Map a column's fitted minimum and maximum to the ends of `feature_range`."""
 
     name = "fe_minmax"
     example = "SELECT x, fe_minmax(x) AS scaled FROM (VALUES (10), (15), (30)) t(x)"
     partition = "fit"
 
     feature_range: tuple[float, float] = (0.0, 1.0)
+    """Where the minimum and the maximum land."""
     clip: bool = False
+    """Whether new values beyond them are held within the range."""
 
     def __post_init__(self) -> None:
         if self.feature_range[0] >= self.feature_range[1]:
             raise Error("feature_range must rise, as [0, 1] does.")
 
     def fit(self, x: Column) -> Extent:
+        if math.isinf(x.max - x.min):
+            raise Error(f"cannot learn from {x.name}: its range is so wide that it overflows. Divide it first.")
         return Extent(x.min, x.max)
 
     def apply(self, x: Input, state: Extent) -> Outputs:
@@ -80,7 +82,9 @@ class Scale(ColumnOperator[Moments]):
     partition = "fit"
 
     with_mean: bool = True
+    """Whether to subtract the mean."""
     with_std: bool = True
+    """Whether to divide by the standard deviation."""
 
     def fit(self, x: Column) -> Moments:
         std = x.std
@@ -105,19 +109,20 @@ class Scale(ColumnOperator[Moments]):
 
 @dataclass(frozen=True)
 class RobustScale(ColumnOperator[Spread]):
-    """Centre a column on its median and divide by the distance between two percentiles, so that outliers weigh little.
-
-    `unit_variance` scales that distance so that a normal column gets a variance of 1.
-    """
+    """Centre a column on its median and divide by the distance between two percentiles, so outliers weigh little."""
 
     name = "fe_robust_scale"
     example = "SELECT x, fe_robust_scale(x) AS scaled FROM (VALUES (1), (2), (3), (4), (100)) t(x)"
     partition = "fit"
 
     quantile_range: tuple[Percent, Percent] = (25.0, 75.0)
+    """The two percentiles."""
     with_centering: bool = True
+    """Whether to subtract the median."""
     with_scaling: bool = True
+    """Whether to divide by the distance."""
     unit_variance: bool = False
+    """Whether to scale that distance so that a normal column gets a variance of 1."""
 
     def __post_init__(self) -> None:
         low, high = self.quantile_range

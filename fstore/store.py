@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -11,21 +12,19 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from fstore import project
-from fstore.api.errors import CheckFailedError, Error
+from fstore.api.errors import CheckFailedError
 from fstore.catalog import Run, Version
-from fstore.engine.database import errors_at
 from fstore.frontend.statements import Parameters
 from fstore.lifecycle.fit import fit
 from fstore.lifecycle.materialize import materialize
 from fstore.lifecycle.statements import run_script
-from fstore.views.applying import notice_dropped, on_new_rows
 from fstore.views.attach import attach
 from fstore.views.fitting import stored
-from fstore.views.frames import new_rows, register
+from fstore.views.frames import register
 from fstore.views.session import Session
 
 if TYPE_CHECKING:
-    pass
+    from fstore.serving.applier import Applier
 
 
 def connect(path: str | os.PathLike[str] | None = None, *, plugins: Sequence[object] = ()) -> Store:
@@ -49,6 +48,8 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        if "_applier" in vars(self):
+            self._applier.close()
         self._session.close()
 
     def register(self, name: str, frame: Any) -> None:
@@ -73,7 +74,7 @@ class Store:
 
     def materialize(self, *views: str, refit: bool = False, online: bool = False) -> list[Run]:
         """Write the views, by default all, and those beneath them. Raises `CheckFailedError` if one is held back."""
-        runs = materialize(self._session, views, refit, then=self._loader(views, online))
+        runs = materialize(self._session, views, refit, then=self._loader(online))
         if failed := [run for run in runs if run.status == "failed"]:
             raise CheckFailedError("\n".join(f"{run.view}: {run.message}" for run in failed))
         return runs
@@ -85,20 +86,25 @@ class Store:
 
         `tables` replaces sources or upstream views by name. With `online`, `fe_history` reads the online store.
         """
-        session, version = self._session, self.version(ref)
-        if rows is None and not tables:
-            raise Error("needs rows to apply it to.").at(version.ref)
-        with errors_at(version.ref):
-            named = {name: new_rows(table, session) for name, table in (tables or {}).items()}
-            bound = on_new_rows(version, session, None if rows is None else new_rows(rows, session), named)
-            notice_dropped(bound, session)
-            return session.database.connection.sql(bound.sql)
+        return self._applier.relation(self.version(ref), rows, tables or {}, online)
 
-    def _loader(self, views: Sequence[str], online: bool) -> Callable[[list[Run]], None]:
-        """What follows a materialisation of `views`: with `online`, loading the online store."""
-        if online:
-            raise NotImplementedError
-        return lambda runs: None
+    def online(self, ref: str, keys: Sequence[Mapping[str, Any]], *, as_of: Any = None) -> list[dict[str, Any]]:
+        """Each key's row in the online store at `as_of`, by default now. With no such row, its values are None."""
+        return self._applier.online.read(ref, keys, as_of)[1]
+
+    @cached_property
+    def _applier(self) -> Applier:
+        from fstore.serving.applier import Applier
+
+        return Applier(self._session)
+
+    def _loader(self, online: bool) -> Callable[[list[Run]], None]:
+        """What follows a materialisation: with `online`, loading the online store."""
+        if not online:
+            return lambda runs: None
+        from fstore.serving.load import load
+
+        return partial(load, self._session, self._applier.online.backend)
 
     def xy(self, ref: str, split: str | None = None) -> tuple[Any, Any]:
         """A version's features and label, on the sources' current rows or on one side of the split."""
@@ -106,11 +112,14 @@ class Store:
 
         return xy(self._session, ref, split)
 
-    def transformer(self, view: str) -> Any:
-        """A scikit-learn transformer that fits the view in memory on the rows that it is given."""
+    def transformer(self, view: str, *, table: str | None = None) -> Any:
+        """A scikit-learn transformer that fits the view in memory on the rows that it is given.
+
+        If the view joins several tables, `table` names the one that those rows replace.
+        """
         from fstore.interop.transformer import transformer
 
-        return transformer(self._session, view)
+        return transformer(self._session, view, table)
 
     def monitor(
         self, ref: str, rows: Any = None, *, by: str | None = None, reference: Any = None

@@ -1,7 +1,7 @@
 """All that a plugin may import."""
 
 from fstore.api import types
-from fstore.api.call import Call, ColumnRef, Input
+from fstore.api.call import Call, ColumnName, ColumnRef, Input
 from fstore.api.columns import Column, Columns, Counts, Rows, quantiles
 from fstore.api.errors import Error, NoValuesError, listed, require, suggest
 from fstore.api.expression import Expression, column, expression, joined, present, sql, when, window
@@ -26,12 +26,14 @@ from fstore.api.operators import (
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Fitted, Table, View
 from fstore.api.tags import SPLIT, Tags
+from fstore.api.timeline import Timeline
 
 __all__ = [
     "MOST_COLUMNS",
     "SPLIT",
     "Call",
     "Column",
+    "ColumnName",
     "ColumnOperator",
     "ColumnRef",
     "Columns",
@@ -55,6 +57,7 @@ __all__ = [
     "Table",
     "TableOperator",
     "Tags",
+    "Timeline",
     "View",
     "arrow_function",
     "bucket",

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NewType
 
 from fstore.api.errors import Notice, Warning
 from fstore.api.expression import Expression, expression, joined, sql
 from fstore.api.tags import Tags
 
 POSITION = "__fe_row"
+
+ColumnName = NewType("ColumnName", str)
+"""A parameter that names a column of some other table, and so is not looked up."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,10 @@ class Call:
     """True for the rows that pass `@fit_where` and `FILTER`. Use it only while `training`."""
     partition: tuple[Expression, ...] = ()
     """The expressions of `OVER (PARTITION BY ...)`."""
+    remote: bool = False
+    """Whether the rows come from an HTTP client. An operator must then refuse to open a path that they name."""
+    root: Path = field(default_factory=Path.cwd)
+    """Where relative paths start: the project's folder, or else the working directory."""
     said: set[str] = field(default_factory=set, repr=False)
 
     @property

@@ -67,6 +67,8 @@ class Operator(ABC, Generic[S]):
     """Whether the state holds training rows, as a nearest-neighbour method's does."""
     spans_rows: ClassVar[bool] = False
     """Whether, at apply, a row's result depends on the rows that came with it."""
+    trains_otherwise: ClassVar[bool] = False
+    """Whether, while `call.training`, it gives other features or other rows than it gives at apply."""
 
     @classmethod
     def state_class(cls) -> type[Any] | None:

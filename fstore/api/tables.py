@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,10 @@ class Fitted:
     state: Any
 
 
+Lookup = Callable[[Sequence[str], str | None, bool], str]
+"""Given SQL for the entity's columns and for a time, and whether the join is strict: SQL for a struct of features."""
+
+
 @dataclass(frozen=True)
 class View:
     """A feature view that is given to a table operator."""
@@ -37,6 +41,8 @@ class View:
     name: str
     tags: Tags
     calls: Sequence[Fitted]
+    online: Lookup | None = None
+    """Set if its rows must come from the online store. The table itself then cannot be read."""
 
 
 class Table(ABC):

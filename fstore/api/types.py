@@ -7,7 +7,7 @@ NULL = '"NULL"'
 
 _INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)")
 _DECIMAL = re.compile(r"DECIMAL\(\d+,\s*\d+\)")
-_MOMENT = re.compile(r"DATE|TIMESTAMP(_[A-Z]+| WITH TIME ZONE)?")
+_MOMENT = re.compile(r"DATE|TIMESTAMP(TZ)?(_[A-Z]+| WITH TIME ZONE)?")
 
 
 def is_integer(type: str) -> bool:

@@ -64,7 +64,7 @@ def materialize(
 
             writer = stack.enter_context(cluster_writer(scheduler))
         with progress(session):
-            runs = materializing.materialize(session, views, refit, writer, store._loader(views, online))
+            runs = materializing.materialize(session, views, refit, writer, store._loader(online))
     for run in runs:
         outcome = f"{run.rows:,} rows" if run.status == "ok" else run.status
         say(f"{run.ref if run.version else run.view}: {outcome}" + (f": {run.message}" if run.message else ""))
@@ -139,6 +139,11 @@ def _uses_dask(engine: str, scheduler: str | None) -> bool:
     help="Earlier materialisations to keep for each view.",
 )
 def gc(keep: int) -> None:
-    """Remove old materialisations. Versions, and the published data, always stay."""
-    removed = collect_garbage(open_session(), keep)
+    """Remove old materialisations, and unused versions' online rows. Versions and the published data always stay."""
+    from fstore.serving.load import prune
+
+    store = open_store()
+    removed = collect_garbage(store._session, keep)
     say(f"Removed {len(removed):,} old materialisations, {sum(size for _, size in removed) / 1e6:,.1f} MB.")
+    if pruned := prune(store._session, store._applier.online.backend):
+        say(f"Removed the online rows of {pruned:,} versions that are neither current nor behind an alias.")

@@ -210,7 +210,7 @@ class Binder:
         learned = (
             {} if condition.test is None else {"learned": sql("coalesce({}, false)", condition.test, type="BOOLEAN")}
         )
-        context = self.context.call(call.place, partition=partition, **learned)
+        context = self.context.call(call.place, self.context.own_rows, partition=partition, **learned)
         if not values:
             if issubclass(operator, MultiColumnOperator):
                 raise Error("is given no columns: nothing matches, apart from tagged columns and the target.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from fstore.api.call import Call
@@ -32,18 +33,26 @@ class Context:
     fit_where: list[Node] = field(default_factory=list)
     drop_training: list[Node] = field(default_factory=list)
     training: bool = True
+    own_rows: bool = False
+    """Whether the supplied rows are those that it learned from, so that column operators are told `training`."""
+    root: Path = field(default_factory=Path.cwd)
     portable: bool = False
     """Whether to write plain SQL only, for another database."""
+    remote: bool = False
+    """Whether the rows come from an HTTP client."""
 
     fits: list[Fit] = field(default_factory=list)
     spans: list[Callable[[], list[Span]]] = field(default_factory=list)
     drops_rows: bool = False
+    joins_rows: bool = False
+    """Whether a join, UNNEST or UNION may repeat the supplied rows, or change their order."""
     reads_rows: bool = False
     """Whether a table operator looked at the rows to write its SQL, which then holds for those rows only."""
     said: set[str] = field(default_factory=set)
 
-    def call(self, place: str, **more: Any) -> Call:
-        return Call(place, self.view, self.tags, self.training, said=self.said, **more)
+    def call(self, place: str, own_rows: bool = False, **more: Any) -> Call:
+        training = self.training or own_rows
+        return Call(place, self.view, self.tags, training, remote=self.remote, root=self.root, said=self.said, **more)
 
     def key(self, token: Token) -> str:
         """Name a call by where it stands in the view's text, which never changes."""

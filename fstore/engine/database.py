@@ -47,6 +47,7 @@ class Database:
     def __init__(self, settings: Mapping[str, Any], connection: duckdb.DuckDBPyConnection | None = None) -> None:
         self.functions: dict[str, ArrowFunction] = {}
         self._numbers = count()
+        self._staged: list[str] = []
         if connection is not None:
             self.connection = connection
             return
@@ -113,7 +114,18 @@ class Database:
         """Show DuckDB a frame, without copying it, and return its name."""
         name = f"__fe_frame_{next(self._numbers)}"
         self.connection.register(name, frame)
+        self._staged.append(name)
         return identifier(name)
+
+    @contextmanager
+    def staging(self) -> Iterator[None]:
+        """Let go, afterwards, of the frames that are staged within."""
+        before = len(self._staged)
+        try:
+            yield
+        finally:
+            while len(self._staged) > before:
+                self.connection.unregister(self._staged.pop())
 
     def is_aggregate(self, name: str) -> bool:
         return name in self._aggregates

@@ -9,13 +9,14 @@ from decimal import Decimal
 from functools import cache
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from fstore.api.call import ColumnRef
+from fstore.api.call import ColumnName, ColumnRef
 from fstore.api.errors import Error, listed, suggest
 from fstore.api.operators import Range
 from fstore.api.quoting import identifier, literal
 from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import OperatorClass
 from fstore.frontend.calls import calls_in
+from fstore.frontend.expressions import reference
 from fstore.frontend.outline import Argument
 from fstore.frontend.tokens import Group, Node, Token, first, parse, split, text, written
 
@@ -25,6 +26,7 @@ _NOUNS = {
     float: "a number",
     str: "text in single quotes",
     ColumnRef: "a column",
+    ColumnName: "a column's name",
 }
 _MISFIT = object()
 
@@ -38,7 +40,7 @@ class Parameter:
 
     @property
     def names_columns(self) -> bool:
-        return _holds_column(self.annotation)
+        return _holds(self.annotation, ColumnRef) or _holds(self.annotation, ColumnName)
 
     @property
     def allowed(self) -> str:
@@ -126,9 +128,14 @@ def _constant(parameter: Parameter, nodes: list[Node], database: Database) -> An
 
 
 def _columns(parameter: Parameter, nodes: list[Node], ref: Callable[[list[Node]], ColumnRef]) -> Any:
-    def one(nodes: list[Node]) -> ColumnRef:
-        is_string = len(nodes) == 1 and first(nodes).kind == "string"
-        return ref(parse(identifier(first(nodes).value)) if is_string else nodes)
+    def one(nodes: list[Node]) -> ColumnRef | str:
+        if len(nodes) == 1 and first(nodes).kind == "string":
+            nodes = parse(identifier(first(nodes).value))
+        if _holds(parameter.annotation, ColumnRef):
+            return ref(nodes)
+        if name := reference(nodes):
+            return name
+        raise Error(f"{parameter.name} takes columns' names, not {written(nodes)}. Compute it in a subquery first.")
 
     group = nodes[0] if len(nodes) == 1 and isinstance(nodes[0], Group) else None
     bracket = group.open.word if group else None
@@ -148,8 +155,8 @@ def _options(annotation: Any) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
 
 
-def _holds_column(annotation: Any) -> bool:
-    return annotation is ColumnRef or any(map(_holds_column, get_args(annotation)))
+def _holds(annotation: Any, kind: Any) -> bool:
+    return annotation is kind or any(_holds(argument, kind) for argument in get_args(annotation))
 
 
 def _tupled(value: Any) -> Any:

@@ -75,6 +75,7 @@ class Rewriter:
                 raise Error("a PIVOT in a view needs ON x IN (...), so that new rows give the same columns.")
             nodes, parts = self._free_of_calls(query.body, inner, "VALUES, PIVOT, or the ORDER BY of a set operation")
             body = Relation(text(nodes), {}, frozenset().union(*(p.tagged for p in parts)), any(p.fed for p in parts))
+            self.context.joins_rows |= body.fed
             if body.fed and not _only_appends(nodes):
                 self.context.spans.append(lambda: [Span(first(query.nodes).place, "a set operation or PIVOT")])
         return replace(body, sql=clause + body.sql)
@@ -156,6 +157,7 @@ class Rewriter:
             block.fit()
         if fed:
             context.drops_rows |= bool(clauses.keys() & {"WHERE", "QUALIFY", "LIMIT"}) or len(tables) > 1
+            context.joins_rows |= len(met) > 1 or any(has_word(select.nodes, w) for w in ("UNNEST", "UNPIVOT"))
             again = [Span(place, "a second reading of the rows")] * (sum(part.fed for part in met) > 1)
             found = {**block.clauses, "SELECT": [*block.distinct, *(n for entry in block.items for n in entry.nodes)]}
             context.spans.append(lambda: again + spans_of(place, found, block.finder))

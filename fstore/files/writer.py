@@ -17,7 +17,8 @@ from fstore.api.quoting import literal
 from fstore.files.output import for_csv, for_json
 from fstore.files.paths import suffix_of
 
-PARQUET_OPTIONS = "FORMAT parquet"
+PARQUET_OPTIONS = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
+"""Features are near-unique floats or tiny codes: give up on a dictionary early, and skip filters that none probes."""
 
 _COPY_OPTIONS = {
     "parquet": PARQUET_OPTIONS,

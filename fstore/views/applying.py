@@ -1,10 +1,11 @@
 """A stored version on its sources' current rows, or on new ones."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from fstore.api.errors import Error, Notice, listed, suggest
+from fstore.api.tables import Lookup
 from fstore.catalog import InputRecord, Version
 from fstore.engine.database import errors_at
 from fstore.files import Source
@@ -29,6 +30,8 @@ def on_new_rows(
     rows: NewRows | None,
     named: Mapping[str, NewRows] | None = None,
     beside: Supply | None = None,
+    online: Callable[[Version], Lookup] | None = None,
+    remote: bool = False,
 ) -> Bound:
     """What `fe_apply` reads. `beside` may replace the inputs that neither `rows` nor `named` does."""
     named = {name.lower(): value for name, value in (named or {}).items()}
@@ -45,7 +48,7 @@ def on_new_rows(
         source = source_of(record, session)
         return session.reader.select(source.replaced_by(str(given)) if source else Source(str(given)), record.columns)
 
-    return checked(Planner(session, supply).bind(version, training=False), session)
+    return checked(Planner(session, supply, online=online, remote=remote).bind(version, training=False), session)
 
 
 def without_rows(version: Version, session: Session, portable: bool = False, temporary: bool = False) -> Bound:
@@ -90,12 +93,16 @@ def main_input(version: Version, session: Session, stop: frozenset[str] = frozen
 def notice_dropped(bound: Bound, session: Session) -> None:
     """Say how many of the supplied rows give no output row."""
     fed = {leaf.rows.sql for leaf in bound.leaves() if leaf.fed and isinstance(leaf.rows, Conformed)}
-    if len(fed) != 1 or not any(inner.plan.context.drops_rows for inner in bound.tree()):
+    if len(fed) != 1 or not bound.drops_rows:
         return
     if any(span.reason in ("GROUP BY", "an aggregate") for span in bound.spans()):
         return
     [(given, kept)] = session.database.rows(
         f"SELECT (SELECT count(*) FROM ({fed.pop()})), (SELECT count(*) FROM ({bound.sql}))"
     )
+    say_dropped(bound.version, given, kept)
+
+
+def say_dropped(version: Version, given: int, kept: int) -> None:
     if kept < given:
-        warnings.warn(f"{bound.version.ref} dropped {given - kept:,} of {given:,} rows.", Notice, stacklevel=2)
+        warnings.warn(f"{version.ref} dropped {given - kept:,} of {given:,} rows.", Notice, stacklevel=2)

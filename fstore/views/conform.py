@@ -21,9 +21,12 @@ class Conformed:
 
 def empty(columns: dict[str, str]) -> str:
     """A SELECT with these columns and no rows."""
-    return (
-        f"SELECT {', '.join(f'CAST(NULL AS {type}) AS {identifier(name)}' for name, type in columns.items())} LIMIT 0"
-    )
+    return f"{nulls(columns)} LIMIT 0"
+
+
+def nulls(columns: dict[str, str]) -> str:
+    """A SELECT with these columns and one row of NULLs."""
+    return f"SELECT {', '.join(f'CAST(NULL AS {type}) AS {identifier(name)}' for name, type in columns.items())}"
 
 
 def conform(query: str, fitted: dict[str, str], database: Database) -> Conformed:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fstore.api.errors import Error
-from fstore.api.quoting import identifier
-from fstore.api.tables import Fitted, View
+from fstore.api.quoting import identifier, literal
+from fstore.api.tables import Fitted, Lookup, View
 from fstore.catalog import InputRecord, Version
 from fstore.engine.context import Context
 from fstore.engine.database import errors_at
@@ -18,7 +18,7 @@ from fstore.engine.spans import Span
 from fstore.frontend.outline import Outliner, TableRef
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import Node, written
-from fstore.views.conform import Conformed, conform, empty
+from fstore.views.conform import Conformed, conform, empty, nulls
 from fstore.views.inputs import current_rows, input_key
 from fstore.views.macros import with_pinned
 from fstore.views.session import Session
@@ -48,6 +48,7 @@ class BoundInput:
     fed: bool
     """Whether supplied rows flow through it, other than beside the rows."""
     side: bool = False
+    online: Lookup | None = None
 
     @property
     def columns(self) -> dict[str, str]:
@@ -89,18 +90,21 @@ class Bound:
         """The base tables, and the views that were replaced."""
         return [input for bound in self.tree() for input in bound.inputs if isinstance(input.rows, Conformed)]
 
+    @property
+    def drops_rows(self) -> bool:
+        return any(bound.plan.context.drops_rows for bound in self.tree())
+
     def spans(self) -> list[Span]:
         """Where one supplied row's result depends on the others."""
         return [span for bound in self.tree() for find in bound.plan.context.spans for span in find()]
 
-    def relation(self, sql: str, session: Session, fed: bool = False) -> Relation:
+    def relation(self, sql: str, session: Session, fed: bool = False, online: Lookup | None = None) -> Relation:
         """This version as a table of another query."""
         tags = self.version.tags
         beneath = {name for bound in self.tree() for name in bound.plan.context.tagged}
         tagged = frozenset(name.lower() for name in self.plan.columns if name.lower() in beneath)
-        return Relation(
-            sql, self.plan.origins, tagged, fed, View(self.version.view, tags, _LazyCalls(self.version, session))
-        )
+        view = View(self.version.view, tags, _LazyCalls(self.version, session), online)
+        return Relation(sql, self.plan.origins, tagged, fed, view)
 
 
 class _LazyCalls(Sequence[Fitted]):
@@ -136,6 +140,11 @@ class Planner:
     portable: bool = False
     temporary: bool = False
     """Whether pinned macros must be TEMP, as on a user's own database file."""
+    own_rows: bool = False
+    """Whether the supplied rows are those that were learned from: each is kept, and gets its out-of-fold values."""
+    online: Callable[[Version], Lookup] | None = None
+    """If set, a view with an entity that is read beside the rows is looked up in the online store."""
+    remote: bool = False
 
     def bind(self, version: Version, training: bool, side: bool = False) -> Bound:
         with errors_at(version.definition.statement.place if training else version.ref):
@@ -162,15 +171,20 @@ class Planner:
             self.session.cache[self._key(version, inputs, plan.context.training)] = plan
 
     def _key(self, version: Version, inputs: Sequence[BoundInput], training: bool) -> object:
-        shape = tuple((input.fed, isinstance(input.rows, Bound), tuple(input.columns.items())) for input in inputs)
-        return "plan", version.identity, training, self.portable, shape
+        shape = tuple((i.fed, isinstance(i.rows, Bound), bool(i.online), tuple(i.columns.items())) for i in inputs)
+        return "plan", version.identity, training, self.portable, self.own_rows, self.remote, shape
 
     def input(self, record: InputRecord, training: bool, side: bool = False) -> BoundInput:
         side = side or record.side
         query = self.supply(record, side)
         if query is None and record.upstream:
+            pinned = self.session.pinned(record.upstream)
+            if side and self.online and pinned.tags.entity:
+                refusal = literal(f"the online store gives {pinned.ref} by key only, and this view reads it whole.")
+                rows = f"SELECT * FROM ({nulls(pinned.columns)}) WHERE error({refusal})"
+                return BoundInput(record, Conformed(rows, pinned.columns), False, side, self.online(pinned))
             # What is read beside the rows is history: it stays as it was materialised, whatever rows are supplied.
-            bound = self.bind(self.session.pinned(record.upstream), training or side, side)
+            bound = self.bind(pinned, training or side, side)
             return BoundInput(record, bound, any(input.fed for input in bound.inputs), side)
         fed = query is not None and not side
         if self.dry:
@@ -211,12 +225,15 @@ class Planner:
             statement.line,
             definition.tags,
             training=training,
+            own_rows=self.own_rows,
+            root=session.root,
             portable=self.portable,
+            remote=self.remote,
         )
         scope = Scope(session.database, inputs_clause(inputs, lambda input: None if training else empty(input.columns)))
         rewriter = Rewriter(context)
         with errors_at(statement.place):
-            if training and not all_rows:
+            if (training or self.own_rows) and not all_rows:
                 context.fit_where = rewriter.condition(
                     outliner.expression(pinned(definition.condition("fit_where"))), scope
                 )
@@ -235,7 +252,7 @@ class Planner:
     def _leaf(self, name: str, input: BoundInput) -> Relation:
         if not input.record.upstream:
             return Relation(name, fed=input.fed)
-        replaced = replace(self, supply=lambda record, side: None, dry=True).bind(
+        replaced = replace(self, supply=lambda record, side: None, dry=True, online=None).bind(
             self.session.pinned(input.record.upstream), False
         )
-        return replaced.relation(name, self.session, input.fed)
+        return replaced.relation(name, self.session, input.fed, input.online)

@@ -44,7 +44,8 @@ class _Query:
         self.session = session
         self.fitter = Fitter(session, follow=False)
         ledger = Ledger(lambda: session.registry)
-        self.rewriter = Rewriter(Context(session.database, ledger, self._resolve, session.macros.__contains__))
+        context = Context(session.database, ledger, self._resolve, session.macros.__contains__, root=session.root)
+        self.rewriter = Rewriter(context)
 
     def _resolve(self, ref: TableRef, scope: Scope) -> Relation | None:
         session = self.session

@@ -1,0 +1,69 @@
+"""When a view's row counts. The point-in-time join and the online store both go by this one rule."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fstore.api import types
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier, literal
+from fstore.api.tags import Tags
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """SQL over the rows of a view with `@timestamp`. A time is a whole number of ticks since 1970, in UTC.
+
+    At a time `t`, the row that counts is the one of highest `rank` among those with `known <= t`, unless `expires < t`.
+    """
+
+    tags: Tags
+    columns: Mapping[str, str]
+    beside: str = "TIMESTAMP"
+    """The type of the times that the rows are compared with."""
+
+    @property
+    def ticks_per_microsecond(self) -> int:
+        kinds = [self.beside, *(self._type(name) for name in (self.tags.timestamp, self.tags.created) if name)]
+        return 1000 if any(kind.endswith("_NS") for kind in kinds) else 1
+
+    def ticks(self, moment: str, plus: str | None = None) -> str:
+        """A date or timestamp, and an interval after it, whatever the connection's time zone."""
+        micros = f"epoch_us({moment})"
+        moved = f"epoch_us(make_timestamp({micros}) + INTERVAL {literal(plus)})" if plus else micros
+        if self.ticks_per_microsecond == 1:
+            return moved
+        return f"(epoch_ns({moment}) + ({moved} - {micros}) * 1000)" if plus else f"epoch_ns({moment})"
+
+    @property
+    def stamped(self) -> str:
+        return self._of(self.tags.timestamp)
+
+    def known(self, strict: bool = False) -> str:
+        """The first time at which the row may be used. NULL, so never, if a time that it needs is missing."""
+        times = [f"{self.stamped} + 1" if strict else self.stamped]
+        times += [self._of(self.tags.timestamp, self.tags.delay)] if self.tags.delay else []
+        if not self.tags.created:
+            return f"greatest({', '.join(times)})" if len(times) > 1 else f"({times[0]})"
+        created = self._of(self.tags.created)
+        return f"CASE WHEN {self.rank} IS NOT NULL THEN greatest({', '.join(times)}, {created}) END"
+
+    @property
+    def rank(self) -> str:
+        """A number that orders rows by `@timestamp`, and then by `@created`."""
+        if not self.tags.created:
+            return self.stamped
+        return f"({self.stamped}::HUGEINT * {2**64} + {self._of(self.tags.created)})"
+
+    @property
+    def expires(self) -> str | None:
+        """The last time at which the row may be used, if there is a `@ttl`."""
+        return self._of(self.tags.timestamp, self.tags.ttl) if self.tags.ttl else None
+
+    def _of(self, name: str | None, plus: str | None = None) -> str:
+        assert name is not None
+        if not types.is_moment(kind := self._type(name)):
+            raise Error(f"{name} is tagged as a time, and is {types.spoken(kind)}. Cast it to TIMESTAMP in the view.")
+        return self.ticks(identifier(name), plus)
+
+    def _type(self, name: str) -> str:
+        return next(kind for column, kind in self.columns.items() if column.lower() == name.lower())

@@ -1,0 +1,110 @@
+"""Applying stored versions to rows from Python or from a request, offline or online."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+import duckdb
+
+from fstore.api.errors import Error, Warning
+from fstore.catalog import Version
+from fstore.engine.database import errors_at
+from fstore.serving.online import Online
+from fstore.serving.prepared import Prepared
+from fstore.views.applying import notice_dropped, on_new_rows, say_dropped
+from fstore.views.frames import new_rows
+from fstore.views.plans import Bound
+from fstore.views.session import Session
+
+T = TypeVar("T")
+
+
+class Applier:
+    def __init__(self, session: Session, remote: bool = False) -> None:
+        self.session, self.remote = session, remote
+        self._prepared: dict[tuple[str, bool], Prepared] = {}
+
+    @cached_property
+    def online(self) -> Online:
+        return Online(self.session)
+
+    def close(self) -> None:
+        if "online" in vars(self):
+            self.online.backend.close()
+
+    def prepared(self, version: Version, online: bool) -> Prepared:
+        if (key := (version.identity, online)) not in self._prepared:
+            with errors_at(version.ref):
+                self._prepared[key] = Prepared(
+                    version, self.session, self.online.lookup if online else None, self.remote
+                )
+        if online and self._prepared[key].spans_rows:
+            refuse_spans(self._prepared[key].bound)
+        return self._prepared[key]
+
+    def bound(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> Bound:
+        """The general way, which casts what it can without loss and says what it cannot."""
+        named = {name: new_rows(table, self.session) for name, table in tables.items()}
+        given = None if rows is None else new_rows(rows, self.session)
+        lookup = self.online.lookup if online else None
+        return on_new_rows(version, self.session, given, named, online=lookup, remote=self.remote)
+
+    def relation(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> duckdb.DuckDBPyRelation:
+        connection = self.session.database.connection
+        if rows is None and not tables:
+            raise Error("needs rows to apply it to.").at(version.ref)
+        with errors_at(version.ref):
+            prepared = self.prepared(version, online) if isinstance(rows, list) and not tables else None
+            if prepared and (statement := prepared.statement(rows)):
+                relation = self.from_one_load(prepared.bound, lambda: connection.sql(statement))
+                if prepared.bound.drops_rows:
+                    say_dropped(version, len(rows), len(relation))
+            else:
+                bound = self.bound(version, rows, tables, online)
+                if not online:
+                    notice_dropped(bound, self.session)
+                    return connection.sql(bound.sql)
+                refuse_spans(bound)
+                notice_dropped(bound, self.session)
+                # Run now: a relation would read the online store again at each fetch.
+                relation = connection.sql(
+                    f"FROM {self.from_one_load(bound, lambda: self.session.database.keep(bound.sql))}"
+                )
+        if online:
+            self._warn_of_past(version)
+        return relation
+
+    def from_one_load(self, bound: Bound, run: Callable[[], T]) -> T:
+        """Run a query, and again if the online store switched over meanwhile."""
+        while before := self.stamps(bound):
+            self.online.log.clear()
+            result = run()
+            if before == self.stamps(bound):
+                return result
+        return run()
+
+    def stamps(self, bound: Bound) -> list[str]:
+        """Those of the loads that a version looks up."""
+        upstreams = (leaf.record.upstream for leaf in bound.leaves() if leaf.online)
+        return [self.online.stamp(self.session.pinned(identity)) for identity in upstreams if identity]
+
+    def _warn_of_past(self, version: Version) -> None:
+        early = [one.version for log in self.online.log.values() for one in log if one.status == "not_yet_known"]
+        self.online.log.clear()
+        if early:
+            warnings.warn(
+                f"{version.ref}: {len(early):,} lookups gave NULL, since they ask for a time before the latest row of "
+                f"{early[0]}. The online store holds no earlier ones: for past times, leave out online=True.",
+                Warning,
+                stacklevel=4,
+            )
+
+
+def refuse_spans(bound: Bound) -> None:
+    for span in bound.spans():
+        raise Error(
+            f"cannot answer for one request: {span.reason} at {span.place} spans the supplied rows, so a row's "
+            "features would depend on those sent with it. Move that part into a view of its own with @entity, "
+            "and join it with fe_history."
+        ).at(bound.version.ref)

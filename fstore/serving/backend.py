@@ -1,0 +1,61 @@
+"""What an online store must do, and which one a project uses."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from fstore.api.errors import Error, suggest
+from fstore.project import SETTINGS
+from fstore.views.session import Session
+
+URL_VARIABLE = "FSTORE_ONLINE_URL"
+_OPTIONS = ("url", "prefix", "path")
+
+Reading = tuple[str, str, list[bytes | None]]
+"""A version's identity, the stamp of its load, and the value of each key that was asked for."""
+
+
+class OnlineError(Error):
+    """The online store cannot be reached, or lacks a version. The request itself is not at fault."""
+
+
+@dataclass(frozen=True)
+class Load:
+    """All of one version's keys and values."""
+
+    identity: str
+    stamp: str
+    """A digest of what the values were made from."""
+    entries: Iterable[Sequence[tuple[bytes, bytes]]] | None
+    """In batches. None leaves them as they are."""
+    view: str | None = None
+    """The name, in lower case, that is to mean this version from now on."""
+
+
+class Backend(Protocol):
+    def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
+        """Read from one load of the version with this identity, or that this view's name means."""
+
+    def write(self, loads: Sequence[Load]) -> None:
+        """Switch to all the loads at once, or to none."""
+
+    def prune(self, kept: Collection[str], known: Collection[str]) -> int:
+        """Remove the `known` identities that are not `kept`, and return how many there were."""
+
+    def close(self) -> None: ...
+
+
+def open_backend(session: Session) -> Backend:
+    settings = session.project.settings.get("online", {})
+    for name, value in settings.items():
+        if name not in _OPTIONS or not isinstance(value, str):
+            remedy = " Give it as text." if name in _OPTIONS else suggest(name, _OPTIONS)
+            raise Error(f"[online] cannot have {name} = {value!r}.{remedy}").at(SETTINGS)
+    if url := os.environ.get(URL_VARIABLE) or settings.get("url"):
+        from fstore.serving.redis import RedisBackend
+
+        return RedisBackend(url, settings.get("prefix", "fstore"))
+    from fstore.serving.sqlite import SqliteBackend
+
+    return SqliteBackend(session.root / settings["path"] if "path" in settings else session.home / "online.sqlite")

@@ -1,0 +1,83 @@
+"""Who may ask the server, and for how much."""
+
+import dataclasses
+import hmac
+import ipaddress
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fstore.api.errors import Error, suggest
+from fstore.project import SETTINGS, Project
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The settings under [serve]."""
+
+    max_rows: int = 1000
+    max_bytes: int = 4_000_000
+
+    @classmethod
+    def of(cls, project: Project) -> "Limits":
+        settings, known = project.settings.get("serve", {}), [field.name for field in dataclasses.fields(cls)]
+        for name, value in settings.items():
+            if name not in known or type(value) is not int or value < 1:
+                remedy = " Give a whole number above 0." if name in known else suggest(name, known)
+                raise Error(f"[serve] cannot have {name} = {value!r}.{remedy}").at(SETTINGS)
+        return cls(**settings)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+@dataclass
+class Guard:
+    """Turns a request away before its body is parsed."""
+
+    app: ASGIApp
+    token: str | None
+    limits: Limits
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] == "/health":
+            return await self.app(scope, receive, send)
+        request = Request(scope, receive)
+        if refusal := self._unauthorised(request):
+            return await refusal(scope, receive, send)
+        body = await self._body(request)
+        if body is None:
+            message = f"the body is over the limit of {self.limits.max_bytes:,} bytes. Send fewer rows at a time."
+            return await JSONResponse({"detail": message}, 413)(scope, receive, send)
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self.app(scope, replay, send)
+
+    def _unauthorised(self, request: Request) -> JSONResponse | None:
+        if self.token is None:  # a web page can reach loopback under a name of its own, so the name counts too
+            if is_loopback(request.url.hostname or ""):
+                return None
+            return JSONResponse({"detail": "without a token, the server answers at localhost only."}, 403)
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), self.token.encode()):
+            return None
+        return JSONResponse({"detail": "send Authorization: Bearer <token>."}, 401, {"WWW-Authenticate": "Bearer"})
+
+    async def _body(self, request: Request) -> bytes | None:
+        if int(request.headers.get("content-length", 0)) > self.limits.max_bytes:
+            return None
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > self.limits.max_bytes:
+                return None
+        return bytes(body)

@@ -1,0 +1,47 @@
+"""What the online store holds for one version."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from fstore.api import types
+from fstore.api.errors import Error
+from fstore.api.tags import SPLIT
+from fstore.api.timeline import Timeline
+from fstore.catalog import Version
+from fstore.serving.packing import packer
+from fstore.serving.values import MISFITS, key_reader
+
+
+class Layout:
+    """A key is the packed list of the entity's values. Its value is a packed list of rows, by rising rank.
+
+    A row is `[stamped, known, expires, *columns]`, with the times in ticks. The first row is the one that counted at
+    the load; any others were not yet known then. The label and `split` are left out.
+    """
+
+    def __init__(self, version: Version) -> None:
+        self.version, tags = version, version.tags
+        if not tags.entity:
+            raise Error("has no key to be looked up by. Write -- @entity and its key columns above it.").at(version.ref)
+        by_lower = {name.lower(): name for name in version.columns}
+        self.entity = [by_lower[name.lower()] for name in tags.entity]
+        self.columns = [c for c in version.columns if c not in (*self.entity, version.label) and c.lower() != SPLIT]
+        self.timeline = Timeline(tags, version.columns) if tags.timestamp else None
+        self.ticks_per_microsecond = self.timeline.ticks_per_microsecond if self.timeline else 1
+        self._readers = [key_reader(version.columns[name]) for name in self.entity]
+        self._pack = packer()
+
+    @cached_property
+    def feature_positions(self) -> list[int]:
+        return [self.columns.index(name) for name in self.version.features]
+
+    def key(self, values: Sequence[Any]) -> bytes:
+        parts = []
+        for name, read, value in zip(self.entity, self._readers, values, strict=True):
+            try:
+                parts.append(None if value is None else read(value))
+            except MISFITS:
+                kind = types.spoken(self.version.columns[name])
+                raise Error(f"the key {name} must be {kind}, not {value!r:.80}.").at(self.version.ref) from None
+        return self._pack(parts)

@@ -1,0 +1,141 @@
+"""Filling the online store with each entity's latest row."""
+
+import itertools
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from fstore.api.errors import Error, Warning
+from fstore.api.quoting import identifier
+from fstore.catalog import Run, Version
+from fstore.engine.database import errors_at
+from fstore.engine.fits import stored_operator
+from fstore.lifecycle.writing import writing
+from fstore.serving.backend import Backend, Load
+from fstore.serving.layout import Layout
+from fstore.serving.packing import packer
+from fstore.views.applying import all_inputs
+from fstore.views.inputs import fingerprint
+from fstore.views.macros import digest
+from fstore.views.needs import checked
+from fstore.views.plans import Planner
+from fstore.views.queries import stored_rows
+from fstore.views.session import Session
+
+_BATCH = 10_000
+_ROUNDED_BY_PARQUET = ("HUGEINT", "INTERVAL", "WITH TIME ZONE[", "TIME WITH", "UNION", "BIT", "BIGNUM")
+
+
+def load(session: Session, backend: Backend, runs: Sequence[Run]) -> None:
+    """Load what these runs published, and the older versions of the same views that an alias relies on."""
+    loads, catalog = [], session.catalog
+    published = {catalog.version(run.ref): run for run in runs if run.status != "failed"}
+    keyed = {version: run for version, run in published.items() if version.tags.entity}
+    if published and not keyed:
+        warnings.warn("Nothing was loaded online: no view has a key. Tag it with @entity.", Warning, stacklevel=2)
+    for version, run in keyed.items():
+        current = catalog.current(version.view) is version
+        loads.append(_load(session, backend, version, run, version.view.lower() if current else None))
+    sound = {version.view.lower() for version, run in keyed.items() if run.status != "degraded"}
+    for version in _with_upstreams(_aliased(session), session) - keyed.keys():
+        if version.tags.entity and version.view.lower() in sound:
+            try:
+                loads.append(_load(session, backend, version, None, None))
+            except Error as error:
+                warnings.warn(f"{version.ref} keeps its old rows online: {error}", Warning, stacklevel=2)
+    if loads:
+        session.report("Loading the online store")
+        backend.write(loads)
+
+
+def prune(session: Session, backend: Backend) -> int:
+    """Remove the versions that no view's name or alias relies on, and return how many."""
+    catalog = session.catalog
+    with writing(session):
+        current = [version for view in catalog.views() if (version := catalog.current(view))]
+        kept = {version.identity for version in _with_upstreams([*current, *_aliased(session)], session)}
+        kept |= {reading[0] for version in catalog.versions() if (reading := backend.read(version.view.lower(), []))}
+        return backend.prune(kept, [version.identity for version in catalog.versions()])
+
+
+def _aliased(session: Session) -> list[Version]:
+    catalog = session.catalog
+    return [version for version in catalog.versions() if version.number in catalog.aliases(version.view).values()]
+
+
+def _with_upstreams(versions: Iterable[Version], session: Session) -> set[Version]:
+    found = set(versions)
+    return found | {session.pinned(r.upstream) for v in found for r, _ in all_inputs(v, session) if r.upstream}
+
+
+def _load(session: Session, backend: Backend, version: Version, run: Run | None, view: str | None) -> Load:
+    with errors_at(version.ref):
+        stamp = (run and run.fingerprint) or digest([fingerprint(record, session) for record in version.inputs])
+        if (reading := backend.read(version.identity, [])) and reading[1] == stamp:
+            return Load(version.identity, stamp, None, view)
+        if run and (run.status == "degraded" or _serves_as_published(version, session)):
+            rows = stored_rows(run, session)
+        else:
+            rows = checked(Planner(session).bind(version, training=False), session).sql
+        return Load(version.identity, stamp, _entries(session, Layout(version), rows), view)
+
+
+def _serves_as_published(version: Version, session: Session) -> bool:
+    """Whether the published rows are those that applying gives, with none left out of training or out of fold."""
+    if any(word in type for type in version.columns.values() for word in _ROUNDED_BY_PARQUET):
+        return False
+    return not any(
+        inner.tags.drop_training or any(stored_operator(c, session.registry).trains_otherwise for c in inner.calls)
+        for inner in _with_upstreams([version], session)
+    )
+
+
+def _latest(layout: Layout, rows: str) -> str:
+    """A SELECT of the entity, rank, times and columns of the rows that count now or will, by entity and rank."""
+    columns, timeline = layout.version.columns, layout.timeline
+    names = [*layout.entity, *layout.columns]
+    typed = ", ".join(f"CAST({identifier(name)} AS {columns[name]}) AS {identifier(name)}" for name in names)
+    keys = ", ".join(f"k{at}" for at in range(len(layout.entity)))
+    times = (
+        [timeline.rank, timeline.stamped, timeline.known(), timeline.expires or "NULL"]
+        if timeline
+        else ["0"] * 3 + ["NULL"]
+    )
+    items = [
+        *(f"{identifier(name)} AS k{at}" for at, name in enumerate(layout.entity)),
+        *(f"{sql} AS {name}" for sql, name in zip(times, ("rank", "stamped", "known", "expires"), strict=True)),
+        *(f"{identifier(name)} AS c{at}" for at, name in enumerate(layout.columns)),
+    ]
+    now = time.time_ns() // 1000 * layout.ticks_per_microsecond
+    return (
+        f"WITH facts AS NOT MATERIALIZED (SELECT {', '.join(items)} FROM (SELECT {typed} FROM ({rows}))), "
+        f"best AS (SELECT {keys}, max(CASE WHEN known <= {now} THEN rank END) AS counting FROM facts GROUP BY ALL) "
+        f"SELECT facts.* FROM facts JOIN best USING ({keys}) "
+        f"WHERE known IS NOT NULL AND rank >= coalesce(counting, rank) ORDER BY {keys}, rank"
+    )
+
+
+def _entries(session: Session, layout: Layout, rows: str) -> Iterator[list[tuple[bytes, bytes]]]:
+    width, pack, ref = len(layout.entity), packer(), layout.version.ref
+
+    def entry(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> tuple[bytes, bytes]:
+        ranked: dict[int, list[Any]] = {}
+        for row in group:
+            kept = ranked.setdefault(row[width], values := list(row[width + 1 :]))
+            if kept is not values and any(
+                pack(kept[3 + at]) != pack(values[3 + at]) for at in layout.feature_positions
+            ):
+                named = ", ".join(f"{name} = {value}" for name, value in zip(layout.entity, key, strict=True))
+                tag = "@created" if layout.timeline else "@timestamp"
+                raise Error(
+                    f"has two latest rows, with different values, for {named}. Keep one, or order them with {tag}."
+                )
+        return layout.key(key), pack(list(ranked.values()))
+
+    with errors_at(ref):
+        result = session.database.connection.execute(_latest(layout, rows))
+        fetched = itertools.chain.from_iterable(iter(lambda: result.fetchmany(_BATCH), []))
+        groups = itertools.groupby(fetched, lambda row: row[:width])
+        entries = (entry(key, group) for key, group in groups if all(part == part for part in key))  # NaN is missing
+        yield from iter(lambda: list(itertools.islice(entries, _BATCH)), [])

@@ -1,0 +1,161 @@
+"""Reading the online store, by key from Python and from within a view's SQL."""
+
+import datetime as dt
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier, literal
+from fstore.api.tables import Lookup
+from fstore.catalog import Version
+from fstore.serving.backend import OnlineError, Reading, open_backend
+from fstore.serving.layout import Layout
+from fstore.serving.packing import unpack
+from fstore.serving.values import MISFITS, moment
+from fstore.views.fitting import stored
+from fstore.views.session import Session
+
+Status = Literal["found", "expired", "not_found", "not_yet_known"]
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
+
+class Looked(NamedTuple):
+    """What became of one row's lookup in one view."""
+
+    version: str
+    key: dict[str, Any]
+    status: Status
+
+
+class Online:
+    def __init__(self, session: Session) -> None:
+        self.session, self.backend = session, open_backend(session)
+        self.log: dict[str, list[Looked]] = {}
+        """The lookups that SQL has made, in order, for each place that makes them. Whoever runs the SQL clears it."""
+        self._layouts: dict[str, Layout] = {}
+        self._latest: dict[str, Layout] = {}
+        self._lookups: dict[str, Lookup] = {}
+
+    def read(
+        self, ref: str, keys: Sequence[Mapping[str, Any]], as_of: Any = None
+    ) -> tuple[Version, list[dict[str, Any]], list[Status]]:
+        """A view's bare name means the version that was last loaded."""
+        if not isinstance(keys, list | tuple):
+            raise Error("keys must be a list of dicts, such as [{'id': 7}].").at(ref)
+        at = time.time_ns() // 1000 if as_of is None else _microseconds(as_of)
+        if "@" in ref:
+            layout = self.layout(stored(ref, self.session))
+            name = layout.version.identity
+        else:
+            name = ref.lower()
+            layout = self._latest.get(name) or self._loaded_as(name)
+        entities = [_entity(key, layout) for key in keys]
+        reading = self.backend.read(name, [layout.key(entity) for entity in entities])
+        if reading is None:
+            raise _not_loaded(layout.version)
+        if reading[0] != layout.version.identity:  # another version was loaded, whose key may differ
+            del self._latest[name]
+            return self.read(ref, keys, as_of)
+        rows, statuses, names = [], [], layout.entity + layout.columns
+        for entity, value in zip(entities, reading[2], strict=True):
+            status, values = _counting(value, at * layout.ticks_per_microsecond, False)
+            rows.append(dict(zip(names, entity + (values or [None] * len(layout.columns)), strict=True)))
+            statuses.append(status)
+        return layout.version, rows, statuses
+
+    def stamp(self, version: Version) -> str:
+        """What tells one load of a version from the next."""
+        return self._reading(version, [])[1]
+
+    def layout(self, version: Version) -> Layout:
+        if version.identity not in self._layouts:
+            self._layouts[version.identity] = Layout(version)
+        return self._layouts[version.identity]
+
+    def lookup(self, version: Version) -> Lookup:
+        """What a table operator calls for SQL that reads this version."""
+        if version.identity not in self._lookups:
+            self._lookups[version.identity] = self._register(self.layout(version))
+        return self._lookups[version.identity]
+
+    def _register(self, layout: Layout) -> Lookup:
+        version, name = layout.version, f"fstore_online_{uuid.uuid4().hex[:12]}"
+        features = version.features
+
+        def find(place: str, key: dict[str, Any], at: int | None, strict: bool) -> dict[str, Any] | None:
+            entity = list(key.values())
+            [value] = self._reading(version, [layout.key(entity)])[2]
+            status, values = ("not_found", None) if at is None else _counting(value, at, strict)
+            self.log.setdefault(place, []).append(
+                Looked(version.ref, dict(zip(layout.entity, entity, strict=True)), status)
+            )
+            return (
+                {name: values[at] for name, at in zip(features, layout.feature_positions, strict=True)}
+                if values and features
+                else None
+            )
+
+        connection = self.session.database.connection
+        fields = ", ".join(f"{identifier(name)} {version.columns[name]}" for name in features) or "nothing BOOLEAN"
+        options: dict[str, Any] = {"null_handling": "special", "side_effects": True}
+        connection.create_function(name, find, None, connection.sqltype(f"STRUCT({fields})"), **options)
+
+        def call(keys: Sequence[str], at: str | None, strict: bool) -> str:
+            key = ", ".join(f"k{index} := {sql}" for index, sql in enumerate(keys))
+            ticks = layout.timeline.ticks(at) if layout.timeline and at else "0::BIGINT"
+            return f"{name}('{uuid.uuid4().hex[:12]}', struct_pack({key}), {ticks}, {literal(strict and bool(at))})"
+
+        return call
+
+    def _reading(self, version: Version, keys: list[bytes]) -> Reading:
+        if (reading := self.backend.read(version.identity, keys)) is None:
+            raise _not_loaded(version)
+        return reading
+
+    def _loaded_as(self, view: str) -> Layout:
+        if (reading := self.backend.read(view, [])) is None:
+            raise _not_loaded(self.layout(stored(view, self.session)).version)
+        if (version := self.session.catalog.by_identity(reading[0])) is None:
+            raise OnlineError(
+                f"the online store holds a version of {view} that this project lacks. Ask for one by its number, "
+                "or, if another project shares the store, give each its own [online] prefix."
+            )
+        self._latest[view] = self.layout(version)
+        return self._latest[view]
+
+
+def _counting(value: bytes | None, at: int, strict: bool) -> tuple[Status, list[Any] | None]:
+    """Of a key's rows, the columns of the one that counts at a time."""
+    if value is None:
+        return "not_found", None
+    for row in reversed(unpack(value)):
+        if row[1] <= at and not (strict and row[0] == at):
+            return ("expired", None) if row[2] is not None and row[2] < at else ("found", row[3:])
+    return "not_yet_known", None
+
+
+def _entity(key: Mapping[str, Any], layout: Layout) -> list[Any]:
+    try:
+        return [key[name] for name in layout.entity]
+    except (KeyError, TypeError, IndexError):
+        given = {str(name).lower(): value for name, value in key.items()} if isinstance(key, Mapping) else {}
+    for name in layout.entity:
+        if name.lower() not in given:
+            raise Error(f"each key must be a dict with {name}, and one is {key!r:.80}.").at(layout.version.ref)
+    return [given[name.lower()] for name in layout.entity]
+
+
+def _microseconds(as_of: Any) -> int:
+    try:
+        return (moment(as_of) - _EPOCH) // dt.timedelta(microseconds=1)
+    except MISFITS:
+        raise Error(f"as_of must be a date or a time, such as 2024-05-01T10:00:00Z, not {as_of!r:.80}.") from None
+
+
+def _not_loaded(version: Version) -> Error:
+    return OnlineError(
+        f"{version.ref} is not in the online store. Run: fstore materialize --online. "
+        "It loads each view's current version, and those that an alias relies on."
+    )

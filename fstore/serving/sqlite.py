@@ -1,0 +1,110 @@
+"""The online store in one SQLite file. In WAL mode, readers see the last whole load while the next is written."""
+
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from fstore.api.errors import Error
+from fstore.serving.backend import Load, OnlineError, Reading
+
+_FORMAT = 1
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS names (name TEXT PRIMARY KEY, identity TEXT, stamp TEXT, load INTEGER) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS entries (load INTEGER, key BLOB, value BLOB, PRIMARY KEY (load, key)) WITHOUT ROWID;
+PRAGMA user_version = {_FORMAT};
+COMMIT;
+"""
+_READ = (
+    "SELECT identity, stamp, (SELECT value FROM entries WHERE load = names.load AND key = ?) FROM names WHERE name = ?"
+)
+
+
+class SqliteBackend:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._connection: sqlite3.Connection | None = None
+
+    def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
+        try:
+            if (connection := self._connection or self._open(create=False)) is None:
+                return None
+            if len(keys) <= 1:  # one statement is a transaction by itself
+                rows = connection.execute(_READ, (keys[0] if keys else None, name)).fetchall()
+                return (rows[0][0], rows[0][1], [rows[0][2]] if keys else []) if rows else None
+            connection.execute("BEGIN")
+            with connection:
+                rows = [row for key in keys for row in connection.execute(_READ, (key, name))]
+            return (rows[0][0], rows[0][1], [row[2] for row in rows]) if rows else None
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
+
+    def write(self, loads: Sequence[Load]) -> None:
+        with self._transaction() as connection:
+            for load in loads:
+                if load.entries is not None:
+                    self._remove(connection, load.identity)
+                    [(number,)] = connection.execute("SELECT coalesce(max(load), 0) + 1 FROM names")
+                    for batch in load.entries:
+                        connection.executemany(f"INSERT INTO entries VALUES ({number:d}, ?, ?)", batch)
+                    connection.execute(
+                        "INSERT OR IGNORE INTO names (name, identity) VALUES (?, ?)", [load.identity] * 2
+                    )
+                    query = "UPDATE names SET stamp = ?, load = ? WHERE identity = ?"
+                    connection.execute(query, [load.stamp, number, load.identity])
+                if load.view:
+                    query = "REPLACE INTO names SELECT ?, identity, stamp, load FROM names WHERE name = ?"
+                    connection.execute(query, [load.view, load.identity])
+
+    def prune(self, kept: Collection[str], known: Collection[str]) -> int:
+        if not self._path.exists():
+            return 0
+        with self._transaction() as connection:
+            held = {identity for (identity,) in connection.execute("SELECT identity FROM names")}
+            for identity in (unused := held.intersection(known).difference(kept)):
+                self._remove(connection, identity)
+                connection.execute("DELETE FROM names WHERE identity = ?", [identity])
+        return len(unused)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def _remove(self, connection: sqlite3.Connection, identity: str) -> None:
+        connection.execute("DELETE FROM entries WHERE load = (SELECT load FROM names WHERE name = ?)", [identity])
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = self._connection or self._open(create=True)
+            assert connection is not None
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                yield connection
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
+
+    def _open(self, create: bool) -> sqlite3.Connection | None:
+        if not create and not self._path.exists():
+            return None
+        connection = sqlite3.connect(self._path, 60, isolation_level=None, check_same_thread=False)
+        [(format,)] = connection.execute("PRAGMA user_version")
+        if format > _FORMAT:
+            connection.close()
+            raise Error(f"the online store has format {format}, from a newer release. Upgrade fstore.").at(
+                str(self._path)
+            )
+        if not format and not create:
+            connection.close()
+            return None
+        if not format:
+            connection.executescript(_SCHEMA)
+        self._connection = connection
+        return connection
+
+    def _unusable(self, error: sqlite3.Error) -> Error:
+        damaged = not isinstance(error, sqlite3.OperationalError)
+        remedy = "Delete it, and run fstore materialize --online." if damaged else "Check that the disk has room."
+        return OnlineError(f"the online store cannot be used: {error}. {remedy}").at(str(self._path))

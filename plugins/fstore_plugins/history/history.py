@@ -1,0 +1,93 @@
+"""Each row with the features that were known at its time."""
+
+from dataclasses import dataclass
+
+from fstore.api import ColumnRef, Error, Table, TableOperator, Timeline, identifier, types
+from fstore_plugins.history.joins import ROW, matches, own_outcomes
+from fstore_plugins.history.use import Joined
+
+
+@dataclass(frozen=True)
+class History(TableOperator[None]):
+    """Join each row to the features of views as they stood at its time. Every row comes back once, in order.
+
+    From each view it takes the entity's latest row that was known by `as_of` and had not expired, or else NULLs.
+    """
+
+    name = "fe_history"
+    example = """CREATE TABLE logs AS FROM (VALUES (1, DATE '2024-05-01', 4), (1, DATE '2024-05-03', 9)) t(id, day, x);
+-- @entity id
+-- @timestamp day
+CREATE VIEW meters AS FROM logs;
+FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := asked)"""
+    tables = (2, None)
+
+    as_of: ColumnRef | None = None
+    """Each row's time. It is needed if any view has a `@timestamp`."""
+    strict: bool = False
+    """Leave out what is stamped at exactly `as_of`."""
+
+    def fit(self, table: Table) -> None:
+        for joined in self._joined(table):
+            timeline = self._timeline(joined)
+            if timeline is None or self.as_of is None or self.strict or timeline.tags.delay:
+                continue
+            if share := own_outcomes(table, joined, timeline, self.as_of):
+                table.call.warn(
+                    f"{share:.0%} of the matches in {joined.view.name} are stamped at exactly {self.as_of.name}, "
+                    "so rows are probably seeing their own outcome. Set strict := true, or give the view a @delay."
+                )
+
+    def apply(self, table: Table, state: None) -> str:
+        taken = set(map(str.lower, table.columns))
+        items = [f"asked.{identifier(name)}" for name in table.columns]
+        lookups, joins = [], []
+        for index, joined in enumerate(self._joined(table)):
+            found, timeline = f"__fe_found_{index}", self._timeline(joined)
+            if lookup := joined.view.online:
+                at = self.as_of.sql if timeline and self.as_of is not None else None
+                lookups.append(
+                    f"{lookup([table.render(key) for key in joined.keys.values()], at, self.strict)} AS {found}"
+                )
+            else:
+                query = matches("__fe_asked", table, joined, timeline, self.as_of, self.strict)
+                joins.append(f"LEFT JOIN ({query}) AS {found} ON {found}.{ROW} = asked.{ROW}")
+            items += [
+                f"{found}.{identifier(name)} AS {identifier(_claim(name, joined, taken))}" for name in joined.features
+            ]
+        numbers = [f"row_number() OVER () AS {ROW}"] * bool(joins)
+        asked = f"SELECT {', '.join(['*', *lookups, *numbers])} FROM {table.sql}"
+        if not joins:
+            return f"SELECT {', '.join(items)} FROM ({asked}) AS asked"
+        # Materialised, since a join or an aggregate could number the rows differently at each reading.
+        return (
+            f"WITH __fe_asked AS MATERIALIZED ({asked}) "
+            f"SELECT {', '.join(items)} FROM __fe_asked AS asked {' '.join(joins)} ORDER BY asked.{ROW}"
+        )
+
+    def _joined(self, table: Table) -> list[Joined]:
+        return [Joined.of(other, table) for other in table.others]
+
+    def _timeline(self, joined: Joined) -> Timeline | None:
+        if not joined.view.tags.timestamp:
+            return None
+        if self.as_of is None:
+            raise Error(f"needs as_of := the rows' time, since {joined.view.name} has a @timestamp.")
+        if not types.is_moment(self.as_of.type):
+            raise Error(
+                f"as_of must be a date or a timestamp, and {self.as_of.name} is {types.spoken(self.as_of.type)}. "
+                f"Cast it: as_of := {self.as_of.name}::TIMESTAMPTZ."
+            )
+        return Timeline(joined.view.tags, joined.table.columns, self.as_of.type)
+
+
+def _claim(feature: str, joined: Joined, taken: set[str]) -> str:
+    name = f"{joined.prefix}_{feature}" if joined.prefix else feature
+    if name.lower() in taken:
+        name = f"{joined.view.name}_{name}"
+    if name.lower() in taken:
+        raise Error(
+            f"would give two columns named {name}. Set one apart: fe_use({joined.view.name}, prefix := 'other')."
+        )
+    taken.add(name.lower())
+    return name

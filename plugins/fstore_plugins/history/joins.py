@@ -1,0 +1,91 @@
+"""The SQL of a point-in-time join.
+
+The ASOF join carries only keys and times, and finds the rank of the row that counts. A hash join then fetches every
+row of that rank. So the features are never sorted, and a tie shows as two rows instead of being broken by chance.
+"""
+
+from fstore.api import ColumnRef, Table, Timeline, identifier, sql
+from fstore_plugins.history.use import Joined
+
+ROW = "__fe_asked_row"
+_CHECKED_ROWS = 2000
+
+
+def matches(
+    numbered: str, rows: Table, joined: Joined, timeline: Timeline | None, as_of: ColumnRef | None, strict: bool
+) -> str:
+    """A SELECT of `ROW` and the view's features, for those of the numbered rows that have a match."""
+    keys, features = _key_names(joined), list(map(identifier, joined.features))
+    facts = [*_own_keys(joined), *(f"{name} AS f{at}" for at, name in enumerate(features))]
+    asked = [ROW, *_asked_keys(rows, joined)]
+    if timeline and as_of is not None:
+        facts += [f"{timeline.known(strict)} AS known", f"{timeline.rank} AS rank"]
+        facts += [f"{timeline.expires} AS expires"] * bool(timeline.expires)
+        asked.append(f"{timeline.ticks(as_of.sql)} AS t")
+        # A correction can arrive after a newer row, so what counts is the highest rank known so far.
+        best = f"max(rank) OVER (PARTITION BY {keys} ORDER BY known)" if timeline.tags.created else "rank"
+        steps = f"SELECT {keys}, known, {best} AS rank FROM facts WHERE known IS NOT NULL"
+        found = (
+            f"SELECT asked.*, steps.rank FROM asked ASOF JOIN ({steps}) AS steps "
+            f"ON {_same_key(joined, 'asked', 'steps')} AND asked.t >= steps.known"
+        )
+        condition = f"{_same_key(joined, 'found', 'facts')} AND found.rank = facts.rank"
+    else:
+        found, condition = "FROM asked", _same_key(joined, "found", "facts")
+    digest = f"hash({', '.join(f'f{at}' for at in range(len(features))) or 0})"
+    items = [ROW, *(f"first(f{at}) AS {name}" for at, name in enumerate(features))]
+    return (
+        f"WITH facts AS (SELECT {', '.join(facts)} FROM {joined.table.sql}), "
+        f"asked AS (SELECT {', '.join(asked)} FROM {numbered}) "
+        f"SELECT {', '.join(items)} FROM facts JOIN ({found}) AS found ON {condition} "
+        f"{'WHERE t <= expires' if timeline and timeline.expires else ''} GROUP BY {ROW} "
+        f"HAVING CASE WHEN min({digest}) = max({digest}) THEN true ELSE {_tie(rows, joined, timeline)} END"
+    )
+
+
+def own_outcomes(rows: Table, joined: Joined, timeline: Timeline, as_of: ColumnRef) -> float | None:
+    """In a sample of the rows, the share of matches that are stamped at the row's own time, if that is most of them."""
+    asked = f"SELECT {', '.join(_asked_keys(rows, joined))}, {timeline.ticks(as_of.sql)} AS t FROM {rows.sql}"
+    facts = [*_own_keys(joined), f"{timeline.stamped} AS stamped", f"{timeline.known()} AS known"]
+    ctes = (
+        f"WITH asked AS (FROM ({asked}) USING SAMPLE reservoir({_CHECKED_ROWS} ROWS) REPEATABLE (0)), "
+        f"facts AS (SELECT {', '.join(facts)}, {timeline.expires or 'NULL'} AS expires FROM {joined.table.sql})"
+    )
+
+    def count(condition: str) -> int:
+        on = f"{_same_key(joined, 'asked', 'facts')} AND known <= t AND {condition}"
+        return int(rows.query(f"{ctes} SELECT count(*) FROM asked SEMI JOIN facts ON {on}")[0][0].as_py())
+
+    if not (ties := count("stamped = t")):
+        return None
+    share = ties / max(ties, count("t <= coalesce(expires, t)"))
+    return share if share > 0.5 else None
+
+
+def _tie(rows: Table, joined: Joined, timeline: Timeline | None) -> str:
+    key = [
+        piece
+        for at, name in enumerate(joined.keys)
+        for piece in (f"{', ' if at else ''}{name} = ", sql(f"first(facts.k{at})::VARCHAR"))
+    ]
+    if timeline is None:
+        cause = ". Keep one row for each key, or tag the view's time with @timestamp."
+    else:
+        cause = " at the same time. Keep one of them, or say which came later with @created."
+    return rows.render(rows.call.fail(f"{joined.view.name} has rows with different values for ", *key, cause))
+
+
+def _key_names(joined: Joined) -> str:
+    return ", ".join(f"k{at}" for at in range(len(joined.keys)))
+
+
+def _own_keys(joined: Joined) -> list[str]:
+    return [f"{identifier(name)} AS k{at}" for at, name in enumerate(joined.keys)]
+
+
+def _asked_keys(rows: Table, joined: Joined) -> list[str]:
+    return [f"{rows.render(key)} AS k{at}" for at, key in enumerate(joined.keys.values())]
+
+
+def _same_key(joined: Joined, left: str, right: str) -> str:
+    return " AND ".join(f"{left}.k{at} = {right}.k{at}" for at in range(len(joined.keys)))

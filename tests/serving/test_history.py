@@ -1,0 +1,75 @@
+import datetime as dt
+import random
+import warnings
+import zoneinfo
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+import fstore
+
+START = dt.datetime(2024, 3, 9, 20, tzinfo=dt.UTC)  # New York's clocks go forward eleven hours later
+ZONES = [None, "UTC", "America/New_York", "Asia/Kolkata"]
+
+
+def times(hours, zone):
+    moments = [None if hour is None else START + dt.timedelta(hours=hour) for hour in hours]
+    return pa.array([m and m.astimezone(zoneinfo.ZoneInfo(zone or "UTC")) for m in moments], pa.timestamp("us", zone))
+
+
+def brute_force(events, key, t, created, delay, ttl, strict):
+    """The values of the rows that tie for the win."""
+    if None in key or t is None:
+        return set()
+    usable = [
+        ((ts, known if created else 0), x)
+        for *own, ts, known, x in events
+        if tuple(own) == key
+        and ts is not None
+        and (ts < t if strict else ts <= t)
+        and ts + delay <= t
+        and (not created or (known is not None and known <= t))
+        and (ttl is None or t - ttl <= ts)
+    ]
+    return {x for rank, x in usable if rank == max(rank for rank, _ in usable)}
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_join_agrees_with_brute_force(store, seed):
+    rng = random.Random(seed)
+    created, delay, ttl, strict = seed % 2, rng.choice([0, 0, 2]), rng.choice([None, 3, 24]), rng.random() < 0.4
+
+    def key():
+        return rng.choice([1, 1, 2, 2, None]), rng.choice(["a", "a", "b", None])
+
+    def hour():
+        return None if rng.random() < 0.05 else rng.randrange(30)
+
+    events = [(*key(), hour(), hour(), x) for x in range(60)]
+    events += events[:10]
+    asked = [(key(), hour()) for _ in range(150)]
+    wanted = {row: brute_force(events, *row, created, delay, ttl, strict) for row in asked}
+    a, b, ts, known, x = zip(*events, strict=True)
+    zones = [rng.choice(ZONES) for _ in range(3)]
+    store.register(
+        "logs", pa.table({"a": a, "b": b, "ts": times(ts, zones[0]), "known": times(known, zones[1]), "x": x})
+    )
+    tags = ["entity a, b", "timestamp ts", "created known" if created else "keep known"]
+    tags += [f"delay {delay} hours"] * bool(delay) + [f"ttl {'1 day' if ttl == 24 else '3 hours'}"] * bool(ttl)
+    store.sql("".join(f"-- @{tag}\n" for tag in tags) + "CREATE VIEW facts AS FROM logs")
+    store.sql("SET TimeZone = 'America/New_York'")
+
+    def joined(rows):
+        keys, hours = zip(*rows, strict=True)
+        a, b = zip(*keys, strict=True)
+        store.register("asked", pa.table({"a": a, "b": b, "t": times(hours, zones[2])}))
+        with warnings.catch_warnings(action="ignore", category=fstore.Warning):
+            return store.sql(f"SELECT x FROM fe_history(asked, facts, as_of := t, strict := {strict})").fetchall()
+
+    clear = [row for row in asked if len(wanted[row]) < 2]
+    assert any(wanted[row] for row in clear)
+    assert joined(clear) == [(next(iter(wanted[row]), None),) for row in clear]
+    for tied in [row for row in asked if len(wanted[row]) > 1][:1]:
+        with pytest.raises(duckdb.Error, match=f"a = {tied[0][0]}, b = {tied[0][1]}"):
+            joined([tied])

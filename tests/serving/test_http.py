@@ -1,0 +1,180 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from fastapi.testclient import TestClient
+
+import fstore
+from fstore.serving.app import create_app
+
+ORDER = {"customer": 2, "placed": "2024-02-03", "amount": 15, "color": "blue"}
+
+
+@pytest.fixture
+def shop(project, shop_files):
+    limits = "[serve]\nmax_rows = 20\nmax_bytes = 10000\n"
+    with fstore.connect(project(shop_files | {"fstore.toml": shop_files["fstore.toml"] + limits})) as store:
+        store.materialize(online=True)
+        yield store
+
+
+@pytest.fixture
+def client(shop):
+    with TestClient(create_app(shop._session), "http://127.0.0.1") as opened:
+        yield opened
+
+
+def test_materialisation_apply_and_http_give_the_same_values(shop, server, tmp_path):
+    folder = tmp_path / "project"
+    stored = shop.sql("FROM fe_stored(risks)").to_arrow_table().to_pylist()
+    orders = shop.sql("SELECT * REPLACE (placed::VARCHAR AS placed) FROM orders").to_arrow_table().to_pylist()
+    assert shop.apply("risks", folder / "orders.csv").to_arrow_table().to_pylist() == stored
+    assert shop.apply("risks", orders, online=True).to_arrow_table().to_pylist() == stored
+    with server(folder) as client:
+        reply = client.post("/apply/risks", json={"rows": orders}).json()
+        alone = [client.post("/apply/risks@1", json={"rows": [order]}).json()["rows"][0] for order in orders]
+    assert reply["rows"] == alone == stored
+    assert (reply["version"], reply["status"]) == ("risks@1", ["found", "found", "expired", "not_found"])
+
+
+def test_each_row_has_its_status_when_others_are_filtered(client):
+    rows = [ORDER | {"customer": c, "amount": a} for c, a in [(3, 1), (1, -1), (2, 2.5), (9, 0), (9, 1)]]
+    reply = client.post("/apply/risks", json={"rows": rows}).json()
+    assert reply["status"] == ["expired", "filtered", "found", "filtered", "not_found"]
+    assert [row is None for row in reply["rows"]] == [False, True, False, True, False]
+    assert reply["lookups"][2] == [{"version": "customers@1", "key": {"customer": 2}, "status": "found"}]
+    assert 'fstore_rows_total{route="apply",status="filtered",version="risks@1"} 2.0' in client.get("/metrics").text
+
+
+def test_rows_stay_paired_through_a_join(shop, client):
+    shop.sql("CREATE VIEW v AS SELECT amount, n FROM orders LEFT JOIN (VALUES ('red', 1.5)) t(color, n) USING (color)")
+    rows = [{"amount": 1, "color": "teal"}, {"amount": 2, "color": "red"}]
+    reply = client.post("/apply/v", json={"rows": rows}).json()
+    assert reply["rows"] == [{"amount": 1, "n": None}, {"amount": 2, "n": 1.5}]
+
+
+def test_features_are_looked_up(client):
+    keys = [{"customer": c} for c in (2, 3, 9)]
+    assert client.post("/features/customers", json={"keys": keys, "as_of": "2024-03-01"}).json() == {
+        "version": "customers@1",
+        "rows": [
+            {"customer": 2, "at": "2024-02-01", "spent": pytest.approx(2 / 3)},
+            {"customer": 3, "at": None, "spent": None},
+            {"customer": 9, "at": None, "spent": None},
+        ],
+        "status": ["found", "expired", "not_found"],
+    }
+    assert client.post("/apply/risks", json={"rows": []}).json()["rows"] == []
+    assert client.get("/health").json() == {"status": "ok"}
+    assert "/apply/{view}" in client.get("/openapi.json").json()["paths"]
+
+
+def test_a_promotion_takes_effect_at_once_and_a_version_waits_for_its_load(client, cli, tmp_path):
+    def versions():
+        return [
+            client.post(f"/apply/{ref}", json={"rows": [ORDER]}).json()["version"] for ref in ("risks", "risks@prod")
+        ]
+
+    cli("promote", "risks@1", "prod")
+    (tmp_path / "project/spending.csv").write_text("customer,at,spent\n1,2024-02-01,1\n2,2024-02-01,2\n")
+    cli("materialize", "--refit", "customers", "risks")
+    assert versions() == ["risks@1", "risks@1"]
+    assert client.post("/apply/risks@2", json={"rows": [ORDER]}).status_code == 503
+    cli("materialize", "--online")
+    assert versions() == ["risks@2", "risks@1"]
+    cli("promote", "risks@2", "prod")
+    assert versions() == ["risks@2", "risks@2"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "code", "words"),
+    [
+        ("/apply/risks", {"row": []}, 422, "body.rows"),
+        ("/apply/risks", {"rows": "orders.csv"}, 422, "body.rows"),
+        (
+            "/apply/risks",
+            {"rows": [ORDER, {"customer": 1, "amount": 1, "color": None}]},
+            422,
+            "rows[1] has no field placed",
+        ),
+        ("/apply/risks", {"rows": [ORDER | {"amount": "1); DROP TABLE orders"}]}, 422, "amount"),
+        ("/apply/risks", {"rows": [ORDER | {"amount": {"a": 1}}]}, 422, "amount"),
+        ("/apply/risks", {"rows": [ORDER | {"amount": 10**400}]}, 422, "amount"),
+        ("/apply/risks", {"rows": [ORDER | {"placed": "soon"}]}, 422, "placed"),
+        ("/apply/risks", {"rows": [ORDER] * 21}, 413, "limit is 20"),
+        ("/apply/risks", {"rows": [ORDER | {"color": "x" * 10000}]}, 413, "10,000 bytes"),
+        ("/apply/orders.csv", {"rows": [ORDER]}, 404, "no view named"),
+        ("/apply/risks@9", {"rows": [ORDER]}, 404, "not a version"),
+        ("/features/customers", {"keys": [{"customer": [1]}]}, 422, "customer"),
+        ("/features/customers", {"keys": [{"customer": 1}], "as_of": "soon"}, 422, "as_of"),
+    ],
+)
+def test_a_bad_request_names_its_fault(client, path, body, code, words):
+    reply = client.post(path, json=body)
+    assert (reply.status_code, words in reply.json()["detail"]) == (code, True), reply.text
+
+
+def test_broken_json_and_endless_bodies_are_refused(client):
+    def code(content):
+        return client.post("/apply/risks", content=content, headers={"content-type": "application/json"}).status_code
+
+    assert code(b'{"rows": [') == 422
+    assert code(b'{"rows": [{"customer": 2, "placed": "2024-02-03", "amount": 1, "color": "\\ud800"}]}') == 422
+    assert code(b" " * 1000 for _ in range(11)) == 413
+
+
+def test_a_view_that_spans_the_rows_is_refused(shop, client):
+    shop.sql("CREATE VIEW shares AS SELECT amount / sum(amount) OVER () AS share FROM orders")
+    reply = client.post("/apply/shares", json={"rows": [ORDER]})
+    assert reply.status_code == 422
+    assert "a window at line 1 spans the supplied rows" in reply.json()["detail"]
+    with pytest.raises(fstore.Error, match="spans the supplied rows"):
+        shop.apply("shares", [ORDER], online=True)
+
+
+def test_only_loopback_goes_without_a_token(shop, client, cli, monkeypatch):
+    monkeypatch.delenv("FSTORE_TOKEN", raising=False)
+    assert "FSTORE_TOKEN" in cli("serve", "--host", "0.0.0.0", status=1).stderr
+    assert client.get("/metrics", headers={"host": "example.invalid"}).status_code == 403
+    with TestClient(create_app(shop._session, "secret"), "http://127.0.0.1") as guarded:
+        codes = [
+            guarded.get("/metrics", headers={"authorization": h}).status_code for h in ("", "Bearer x", "Bearer secret")
+        ]
+        assert (codes, guarded.get("/health").status_code) == ([401, 401, 200], 200)
+
+
+def test_sixteen_clients_see_no_error_and_no_mixture_during_loads(project, online_settings, cli, server):
+    def files(number):
+        return {
+            "fstore.toml": f'[sources]\nasked = "asked.csv"\n{online_settings}',
+            "asked.csv": "id\n1\n",
+            "sql/v.sql": f"-- @entity id\nCREATE VIEW v AS SELECT id, {number} AS x FROM range(20000) t(id);\n"
+            "CREATE VIEW w AS SELECT x FROM fe_history(asked, v);",
+        }
+
+    folder = project(files(1))
+    cli("materialize", "--online")
+    keys, seen, loading = [{"id": id} for id in range(0, 20000, 1000)], set(), True
+
+    def ask(client, path, body):
+        last = False
+        while not last:
+            last = not loading
+            reply = client.post(path, json=body).raise_for_status().json()
+            assert {row["x"] for row in reply["rows"]} == {int(reply["version"][2:])}
+            seen.add(reply["version"])
+
+    with server(folder) as client, ThreadPoolExecutor(16) as pool:
+        client.get("/health")
+        requests = [("/features/v", {"keys": keys}), ("/apply/w", {"rows": keys})] * 8
+        clients = [pool.submit(ask, client, *request) for request in requests]
+        try:
+            for number in (2, 3):
+                project(files(number))
+                subprocess.run([sys.executable, "-m", "fstore", "-p", folder, "materialize", "--online"], check=True)
+        finally:
+            loading = False
+        for done in clients:
+            done.result()
+    assert {"v@1", "w@1", "v@3", "w@3"} <= seen

@@ -51,6 +51,8 @@ class SelectWrapper(Selector):
     """For the sample, the folds and the model."""
 
     def judge(self, xs: Columns, target: ColumnRef | None) -> Selection:
+        from threadpoolctl import threadpool_limits
+
         check_k(self.k, xs)
         only: Task | None = "classification" if self.model == "naive_bayes" else None
         xs, y = labelled(xs, target, self.task, only)
@@ -69,7 +71,8 @@ class SelectWrapper(Selector):
         scores, support = np.full(len(xs), np.nan), np.zeros(len(xs), bool)
         reasons = ["it is constant, or has no values"] * len(xs)
         search = {"forward": _forward, "backward": _backward, "rfe": _eliminate}[self.method]
-        with relaying_warnings(xs.call, None if self.model == "mlp" else "Try another model."):
+        remedy = None if self.model == "mlp" else "Try another model."
+        with relaying_warnings(xs.call, remedy), threadpool_limits(1):  # each fit is too small to share out
             for at, is_kept, score, reason in search(trials, k):
                 support[tried[at]], scores[tried[at]], reasons[tried[at]] = is_kept, score, reason
         return Selection(xs.names, scores, support, reasons, task=y.task)

@@ -53,7 +53,7 @@ def write(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-        _sync_folder(target.parent)
+        sync_folder(target.parent)
     return rows
 
 
@@ -123,7 +123,7 @@ def _remove_abandoned(target: Path) -> None:
                 (target.parent / name).unlink()
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """Make the rename outlast a power cut, where the system can."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)

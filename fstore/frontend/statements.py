@@ -110,6 +110,11 @@ class Definition:
     def text(self) -> str:
         return self.statement.comments + self.statement.text
 
+    @property
+    def nodes(self) -> list[Node]:
+        """All the SQL that its values depend on."""
+        return [*self.body, *self.condition("fit_where"), *self.condition("drop_training")]
+
     def condition(self, tag: str) -> list[Node]:
         """The nodes of `@fit_where` or `@drop_training`; none if there is no such tag."""
         text = getattr(self.tags, tag)

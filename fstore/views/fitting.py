@@ -12,7 +12,7 @@ from fstore.catalog.records import parse_definition
 from fstore.engine.database import errors_at
 from fstore.engine.fits import Ledger
 from fstore.frontend.statements import Definition
-from fstore.frontend.tokens import Node, canonical, first, functions
+from fstore.frontend.tokens import canonical, first, functions
 from fstore.views.inputs import describe_input, fingerprint, input_refs, source_of
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
 from fstore.views.plans import Plan, Planner
@@ -74,7 +74,7 @@ class Fitter:
         known = (current.macros if current and not is_written else {}) | session.macros
         definition = parse_definition(definition.text, statement.file, statement.line)  # calls are keyed by offset
         session.report(f"Fitting {definition.name}")
-        macros = used_macros(_all_nodes(definition), known)
+        macros = used_macros(definition.nodes, known)
         refuse_hidden_tables(macros)
         planner, inputs = Planner(session), []
         for ref in input_refs(definition):
@@ -87,7 +87,7 @@ class Fitter:
                     options = dict(session.reader.settled(source).options)
                     record = dataclasses.replace(record, source={"path": source.path, "options": options})
                 inputs.append(dataclasses.replace(input, record=dataclasses.replace(record, columns=input.columns)))
-        called = sorted(name for name in set(functions(_all_nodes(definition))) if name.startswith("fe_"))
+        called = sorted(name for name in set(functions(definition.nodes)) if name.startswith("fe_"))
         releases = [
             (name, operator.state_version) for name in called if (operator := session.registry.operators.get(name))
         ]
@@ -148,7 +148,7 @@ def is_edited(definition: Definition, version: Version, session: Session) -> boo
     """Only a view in sql/ can be: one made by a statement was fitted there and then."""
     if definition is not session.project.views.get(definition.name.lower()):
         return False
-    return signature(definition, used_macros(_all_nodes(definition), session.macros), session) != version.signature
+    return signature(definition, used_macros(definition.nodes, session.macros), session) != version.signature
 
 
 def signature(definition: Definition, macros: dict[str, str], session: Session) -> str:
@@ -168,10 +168,6 @@ def default_views(session: Session) -> Iterable[str]:
         for name in session.view_names()
         if name in session.project.views or name in session.defined or not session.project.views
     ]
-
-
-def _all_nodes(definition: Definition) -> list[Node]:
-    return [*definition.body, *definition.condition("fit_where"), *definition.condition("drop_training")]
 
 
 def _check(definition: Definition, plan: Plan, reads_split: bool) -> None:

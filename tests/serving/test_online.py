@@ -54,9 +54,9 @@ def test_a_row_that_is_not_yet_known_waits_its_turn(project, online_settings):
     assert found == ["now", "now", "corrected", "planned"]
 
 
-TYPED = """true, 3::TINYINT, 18446744073709551615::UBIGINT, 0.1::FLOAT, 0.1::DOUBLE, 'inf'::DOUBLE, 1.10::DECIMAL(30, 2),
-    'it''s 中', '', NULL::INT, '\\x00\\xFF'::BLOB, DATE '1066-10-14', TIME '01:02:03.000004',
-    'b'::ENUM('a', 'b'),
+TYPED = """
+    true, 3::TINYINT, 18446744073709551615::UBIGINT, 0.1::FLOAT, 0.1::DOUBLE, 'inf'::DOUBLE, 1.10::DECIMAL(30, 2),
+    'it''s 中', '', NULL::INT, '\\x00\\xFF'::BLOB, DATE '1066-10-14', TIME '01:02:03.000004', 'b'::ENUM('a', 'b'),
     TIMESTAMP '2024-01-01 01:02:03.000004', TIMESTAMPTZ '2024-01-01 01:02:03+05', '{"a": 1}'::JSON,
     '12345678-1234-5678-1234-567812345678'::UUID, [1.5, NULL]::DOUBLE[], [1, 2]::FLOAT[2],
     {day: DATE '2024-01-01', tags: ['a']}, MAP {1: 'one'}"""

@@ -3,9 +3,12 @@
 from typing import Any
 
 from fstore.api import Operator, hookimpl
+from fstore_plugins.extraction.lda import Lda
+from fstore_plugins.extraction.manifolds import Isomap, Lle, Mds
 from fstore_plugins.extraction.pca import Pca
+from fstore_plugins.extraction.stochastic import LargeVis, Sne, Tsne
 
 
 @hookimpl
 def fstore_operators() -> list[type[Operator[Any]]]:
-    return [Pca]
+    return [Pca, Lda, Mds, Isomap, Lle, Sne, Tsne, LargeVis]

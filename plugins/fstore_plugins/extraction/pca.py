@@ -129,3 +129,21 @@ def gather(batches: Iterable[Floats], factored: bool = False) -> tuple[int, Floa
         rows += len(batch)
         mean = mean + (own - mean) * len(batch) / rows
     return rows, mean, scatter
+
+
+def oriented(components: Floats) -> Floats:
+    """Flip each row so that its largest loading is positive."""
+    largest = components[np.arange(len(components)), np.abs(components).argmax(axis=1)]
+    return components * np.sign(largest)[:, None]  # type: ignore[no-any-return]
+
+
+def principal_scores(rows: Floats, count: int) -> Floats:
+    """Rows in memory, on their first principal components."""
+    centred = rows - rows.mean(axis=0)
+    return centred @ oriented(np.linalg.svd(centred, full_matrices=False)[2][:count]).T
+
+
+def check_sums(scatter: Floats, names: Sequence[str]) -> None:
+    if not np.isfinite(scatter).all():
+        name = names[np.isfinite(scatter.diagonal()).argmin()]
+        raise Error(f"cannot learn from {name}: its values are so large that a sum overflows. Take a logarithm.")

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import re
+import typing
 import warnings
 from collections.abc import Iterable
 from importlib.metadata import entry_points
@@ -11,7 +12,7 @@ from typing import Any
 import pluggy
 
 from fstore.api import hooks
-from fstore.api.errors import Error, Warning, suggest
+from fstore.api.errors import Error, Warning, listed, suggest
 from fstore.api.operators import ColumnOperator, MultiColumnOperator, Operator, TableOperator
 
 OperatorClass = type[Operator[Any]]
@@ -28,8 +29,6 @@ class Registry:
         """The plugin of each operator."""
         self.problems: list[str] = []
         self._reserved = set(reserved)
-        self._manager = pluggy.PluginManager("fstore")
-        self._manager.add_hookspecs(hooks)
         installed = entry_points(group="fstore")
         for point in sorted(installed, key=lambda point: (not point.value.startswith(_BUILT_IN), point.value)):
             self._load(point.value, point.load)
@@ -46,44 +45,24 @@ class Registry:
 
     def _load(self, name: str, load: Any) -> None:
         try:
-            plugin = load()
-            offered = [plugin] if isinstance(plugin, type) and issubclass(plugin, Operator) else self._ask(name, plugin)
-        except Exception as error:
-            self._report(f"The plugin {name} did not load: {type(error).__name__}: {error}.")
+            offered = _offered(load())
+        except (Exception, SystemExit) as error:
+            cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+            self._report(f"The plugin {name} did not load: {str(cause).rstrip('.')}.")
             return
         for operator in offered:
-            if problem := self._fault(operator):
+            if any(operator is known for known in self.operators.values()):
+                continue  # it is both installed and passed to connect()
+            if problem := _fault(operator) or self._clash(operator.name):
                 self._report(f"The plugin {name} offers {getattr(operator, '__name__', operator)}, but {problem}.")
             else:
                 self.operators[operator.name], self.plugins[operator.name] = operator, name
 
-    def _ask(self, name: str, plugin: object) -> list[Any]:
-        plugin = plugin() if isinstance(plugin, type) else plugin
-        if self._manager.is_registered(plugin):
-            return []
-        self._manager.register(plugin, f"{name}#{id(plugin)}")
-        try:
-            self._manager.check_pending()
-        except pluggy.PluginValidationError as error:
-            self._manager.unregister(plugin)
-            raise Error(f"{error}. The hook is named fstore_operators") from None
-        others = [other for other in self._manager.get_plugins() if other is not plugin]
-        return [
-            operator for found in self._manager.subset_hook_caller("fstore_operators", others)() for operator in found
-        ]
-
-    def _fault(self, operator: Any) -> str | None:
-        if not (isinstance(operator, type) and issubclass(operator, tuple(KINDS))):
-            return "that is not a subclass of ColumnOperator, MultiColumnOperator or TableOperator"
-        name = getattr(operator, "name", "")
-        if not re.fullmatch(r"fe_[a-z0-9_]+", name):
-            return "its name must be in lower case and start with fe_"
+    def _clash(self, name: str) -> str | None:
         if name in self.operators or name in self._reserved:
-            return f"the name {name} is taken by {self.plugins.get(name, 'fstore')}, which keeps it"
-        if inspect.isabstract(operator):
-            return "it has no apply method"
-        if not dataclasses.is_dataclass(operator):
-            return "it is not a dataclass"
+            return (
+                f"the name {name} is taken by {self.plugins.get(name, 'fstore')}, which keeps it. Rename the operator"
+            )
         return None
 
     def _report(self, problem: str) -> None:
@@ -93,3 +72,47 @@ class Registry:
 
 def kind_of(operator: OperatorClass) -> str:
     return next(kind for base, kind in KINDS.items() if issubclass(operator, base))
+
+
+def _offered(plugin: Any) -> list[Any]:
+    """Each plugin gets a manager of its own, so that what is wrong with one cannot be blamed on the next."""
+    if isinstance(plugin, type) and issubclass(plugin, Operator):
+        return [plugin]
+    if isinstance(plugin, Operator | str):
+        raise Error(f"{plugin!r} is no plugin. Pass an operator's class, or the module that has the hook")
+    manager = pluggy.PluginManager("fstore")
+    manager.add_hookspecs(hooks)
+    manager.register(plugin() if isinstance(plugin, type) else plugin)
+    try:
+        manager.check_pending()
+    except pluggy.PluginValidationError:
+        unknown = (name for name, caller in vars(manager.hook).items() if not caller.has_spec())
+        raise Error(f"there is no hook named {listed(unknown)}. Name it fstore_operators") from None
+    if not manager.hook.fstore_operators.get_hookimpls() and not getattr(plugin, "__name__", "").startswith(_BUILT_IN):
+        raise Error("it has no hook. Give it a function fstore_operators(), marked with @fstore.api.hookimpl")
+    results = manager.hook.fstore_operators()
+    if not all(isinstance(result, Iterable) for result in results) or (
+        not results and manager.hook.fstore_operators.get_hookimpls()
+    ):
+        raise Error("fstore_operators() must return a list of operator classes")
+    return [operator for result in results for operator in result]
+
+
+def _fault(operator: Any) -> str | None:
+    if not (isinstance(operator, type) and issubclass(operator, tuple(KINDS))):
+        return "that is not a subclass of ColumnOperator, MultiColumnOperator or TableOperator"
+    if not re.fullmatch(r"fe_[a-z0-9_]+", str(getattr(operator, "name", ""))):
+        return "its name must be in lower case and start with fe_"
+    if inspect.isabstract(operator):
+        return "it has no apply method"
+    if not dataclasses.is_dataclass(operator):
+        return "it is not a dataclass. Put @dataclass(frozen=True) above it"
+    fields = dataclasses.fields(operator)
+    if settings := [field.name for field in fields if field.name in ("name", "example", "accepts", "state_version")]:
+        return f"a type annotation makes {settings[0]} an SQL parameter. Remove the annotation"
+    if any(isinstance(field.type, str) for field in fields):
+        try:
+            typing.get_type_hints(operator)
+        except Exception as error:
+            return f"its parameters' types cannot be read: {error}. Import them at the top of the module"
+    return None

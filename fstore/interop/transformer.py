@@ -1,0 +1,98 @@
+"""`store.transformer`: a view as a scikit-learn step."""
+
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fstore.api.errors import Error
+from fstore.interop.alignment import refuse_rearranging
+from fstore.interop.containers import as_kind, kind_of
+from fstore.interop.recipe import Recipe, recipe_of
+from fstore.interop.refit import Workbench, workbench
+from fstore.views.session import Session
+
+_OUTPUTS = ("default", "pandas", "polars", "arrow")
+
+
+def transformer(session: Session, view: str, table: str | None = None) -> "ViewTransformer":
+    recipe = recipe_of(session, view, table)
+    refuse_rearranging(recipe)
+    return ViewTransformer(recipe)
+
+
+class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[misc,call-arg]
+    """Fits a view, and those beneath it, on the rows that it is given. It stores nothing, and outlives its store.
+
+    Make one with `store.transformer(view)`.
+    """
+
+    def __init__(self, view: Recipe) -> None:
+        self.view = view
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from `X`. If it lacks the view's `@label`, `y` takes that name."""
+        with workbench(self.view, X) as bench:
+            self._learn(bench, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Learn from `X` and return its features, which are out-of-fold where an operator reads the label."""
+        with workbench(self.view, X) as bench:
+            self._learn(bench, y)
+            return self._output(bench.features(own_rows=True), X)
+
+    def transform(self, X: Any) -> Any:
+        """The features of new rows: one row for each, in order."""
+        check_is_fitted(self)
+        with workbench(self.view, X, self.versions_) as bench:
+            return self._output(bench.features(), X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        check_is_fitted(self)
+        if input_features is not None and list(input_features) != list(self.feature_names_in_):
+            raise ValueError("input_features is not equal to feature_names_in_")
+        return np.array(self._names_out, dtype=object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose `pandas`, `polars` or `arrow`. The `default` is the kind of frame that was given."""
+        if transform is not None:
+            if transform not in _OUTPUTS:
+                raise Error(f"transform cannot be {transform!r}. Give one of {', '.join(_OUTPUTS)}.")
+            self._sklearn_output_config = {"transform": transform}  # the name that clone() copies
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _learn(self, bench: Workbench, y: Any) -> None:
+        self.versions_ = bench.fit(_labels(y) if self.view.view.tags.label else None)
+        self.feature_names_in_ = np.array(bench.rows.column_names, dtype=object)
+        self.n_features_in_ = bench.rows.num_columns
+        self._names_out = bench.feature_names()
+
+    def _output(self, features: pa.Table, given: Any) -> Any:
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        result = as_kind(features, kind_of(given) if wanted == "default" else wanted)
+        if kind_of(result) == kind_of(given) == "pandas":
+            result.index = given.index
+        return result
+
+
+def _labels(y: Any) -> pa.Array | None:
+    if y is None or isinstance(y, pa.Array | pa.ChunkedArray):
+        return y
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if values.ndim != 1 and values.shape[1:] != (1,):
+        raise Error(f"y has the shape {values.shape}, and @label is one column. Give one value for each row.")
+    try:
+        return pa.array(values.reshape(-1), from_pandas=True)
+    except pa.ArrowException as error:
+        raise Error(f"the values of y are not of one type: {error}.") from None

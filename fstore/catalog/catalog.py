@@ -67,8 +67,8 @@ class Catalog:
             self._loaded[identity] = _read(rows[0])
         return self._loaded[identity]
 
-    def add(self, version: Version) -> int:
-        """Store a version, unless the same is there already, and give it its number."""
+    def add(self, version: Version, number: int | None = None) -> int:
+        """Store a version, unless the same is there already, and give it the next number, or that of its original."""
         view = version.view.lower()
         with self.storage.transaction() as connection:
             query = "SELECT number, created_at FROM versions WHERE identity = ?"
@@ -77,15 +77,17 @@ class Catalog:
                 specification = json.dumps({name: getattr(version, name) for name in _SPECIFIED} | {"inputs": inputs})
                 calls = plain.dumps([vars(call) for call in version.calls])
                 connection.execute(
-                    "INSERT INTO versions SELECT ?, coalesce(max(number), 0) + 1, ?, ?, ?, ?, ? "
+                    "INSERT INTO versions SELECT ?, coalesce(?, max(number) + 1, 1), ?, ?, ?, ?, ?, ? "
                     "FROM versions WHERE view = ?",
                     [
                         view,
+                        number,
                         version.identity,
                         now().isoformat(),
                         specification,
                         calls,
                         _checksum(specification, calls),
+                        version.profile,
                         view,
                     ],
                 )
@@ -137,6 +139,9 @@ class Catalog:
     def runs(self) -> list[Run]:
         return [_run(row) for row in self.storage.rows("SELECT * FROM runs ORDER BY id")]
 
+    def has_run_at(self, path: str) -> bool:
+        return bool(self.storage.rows("SELECT 1 FROM runs WHERE path = ?", [path]))
+
     def published(self, view: str) -> Run | None:
         """The run whose file is the view's stored data."""
         rows = self.storage.rows(
@@ -168,4 +173,5 @@ def _read(row: sqlite3.Row) -> Version:
         identity=row["identity"],
         number=row["number"],
         created_at=dt.datetime.fromisoformat(row["created_at"]),
+        profile=row["profile"],
     )

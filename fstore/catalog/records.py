@@ -56,7 +56,7 @@ class CallRecord:
 
 @dataclass(eq=False)
 class Version:
-    """A view's definition with all that it learned. Only `number` and `created_at` change, once, on being stored."""
+    """A view's definition with all that it learned. Its last three fields are set once, as it is stored."""
 
     view: str
     identity: str
@@ -74,6 +74,8 @@ class Version:
     calls: list[CallRecord] = field(repr=False)
     number: int | None = None
     created_at: dt.datetime | None = None
+    profile: bytes | None = field(default=None, repr=False)
+    """Of the rows that it learned from, for monitoring."""
 
     def __repr__(self) -> str:
         return f"<Version {self.ref}>"

@@ -6,6 +6,8 @@ from fstore.api.errors import Error
 from fstore.catalog import Run, Version
 from fstore.catalog.records import now
 from fstore.lifecycle.writing import writing
+from fstore.monitoring.gate import add_reference
+from fstore.monitoring.rules import rules_of
 from fstore.views.fitting import Fitter, default_views
 from fstore.views.session import Session
 
@@ -25,6 +27,10 @@ def fit(session: Session, names: Sequence[str], all_rows: bool = False) -> list[
     with writing(session):
         fitter = Fitter(session, names, all_rows)
         wanted = [fitter.version(name) for name in names]
+        for name, version in fitter.chosen.items():
+            rules = rules_of(session.definition(name) or version.definition, version, session.database)
+            if version.number is None:
+                add_reference(session, version, rules)
         with catalog.storage.transaction():
             for name, version in fitter.chosen.items():
                 if name in fitter.fitted:

@@ -1,0 +1,1 @@
+"""Reference profiles, snapshots, checks and the report."""

@@ -1,0 +1,107 @@
+"""Binding a version to rows that may have lost a column, or have another type in one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier
+from fstore.catalog import InputRecord, Version
+from fstore.files import Source
+from fstore.views.applying import NewRows, all_inputs, main_input, on_new_rows
+from fstore.views.conform import conform
+from fstore.views.inputs import current_rows, source_of
+from fstore.views.needs import needed
+from fstore.views.plans import Bound, Planner, Supply
+from fstore.views.session import Session
+
+
+@dataclass(frozen=True)
+class Fault:
+    table: str
+    column: str
+    status: str
+    """`vanished` or `retyped`."""
+    message: str
+
+    def is_of(self, feature: str) -> bool:
+        return feature.lower() in (self.column.lower(), f"{self.table}.{self.column.lower()}")
+
+
+@dataclass(frozen=True)
+class Feed:
+    bound: Bound
+    faults: list[Fault]
+    """In the columns that the view needs."""
+    unneeded: list[Fault]
+
+
+def from_sources(version: Version, session: Session, supply: Supply = lambda record, side: None) -> Feed:
+    """On the sources' current rows. What is absent or cannot be read is missing, so that the rest can be looked at."""
+    mender = _Mender(session)
+
+    def mended(record: InputRecord, side: bool) -> str | None:
+        if record.upstream:
+            return supply(record, side)
+        query, count = mender.read(record, source_of(record, session)), len(mender.faults)
+        return query if len(mender.faults) > count else None
+
+    return mender.feed(Planner(session, mended).bind(version, training=True))
+
+
+def from_new_rows(version: Version, session: Session, rows: NewRows | None, named: Mapping[str, NewRows]) -> Feed:
+    """The same on new rows, given as to `fe_apply`."""
+    mender, given = _Mender(session), {name.lower(): value for name, value in named.items()}
+    records = {record.base_name: record for record, _ in all_inputs(version, session)}
+
+    def mended(name: str, rows: NewRows) -> NewRows:
+        if (record := records.get(name)) is None:
+            return rows
+        if not isinstance(rows, Path):
+            return mender.mend(record, rows)
+        source = source_of(record, session)
+        return mender.read(record, source.replaced_by(str(rows)) if source else Source(str(rows)))
+
+    if rows is not None:
+        rows = mended(main_input(version, session, frozenset(given)), rows)
+    return mender.feed(on_new_rows(version, session, rows, {name: mended(name, own) for name, own in given.items()}))
+
+
+class _Mender:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.faults: list[Fault] = []
+
+    def read(self, record: InputRecord, source: Source | None) -> str:
+        if source is None:
+            return self.mend(record, current_rows(record, self._session))
+        try:
+            return self.mend(record, self._session.reader.select(source, record.columns))
+        except Error as error:  # the reader refuses words among what were numbers
+            try:
+                as_text = self._session.reader.select(source, dict.fromkeys(record.columns, "VARCHAR"))
+            except Error:
+                raise error from None
+            return self.mend(record, as_text)
+
+    def mend(self, record: InputRecord, query: str) -> str:
+        rows = conform(query, record.columns, self._session.database)
+        if not rows.faults:
+            return query
+        for name, message in rows.faults.items():
+            status = "vanished" if name in rows.absent else "retyped"
+            message = f"In {record.name}, {message}"
+            self.faults.append(Fault(record.base_name, name, status, message))
+        casts = (f"TRY_CAST({identifier(c)} AS {record.columns[c]}) AS {identifier(c)}" for c in rows.faults)
+        return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({rows.sql})"
+
+    def feed(self, bound: Bound) -> Feed:
+        if not self.faults:
+            return Feed(bound, [], [])
+        outputs = bound.plan.columns if bound.plan.context.training else None
+        leaves = zip(bound.leaves(), needed(bound, self._session, outputs), strict=True)
+        used = {(leaf.record.base_name, name) for leaf, names in leaves for name in names}
+        faults = list(dict.fromkeys(self.faults))
+        return Feed(
+            bound, *([f for f in faults if ((f.table, f.column) in used) is wanted] for wanted in (True, False))
+        )

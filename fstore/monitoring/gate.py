@@ -1,0 +1,96 @@
+"""What monitoring adds to fitting and publishing."""
+
+from dataclasses import dataclass, replace
+
+from fstore.catalog import Version, snapshots
+from fstore.catalog.records import now
+from fstore.catalog.snapshots import Reading, Snapshot
+from fstore.monitoring.checks import Verdict, failures, verdict
+from fstore.monitoring.feeds import Feed
+from fstore.monitoring.findings import in_brief, problems
+from fstore.monitoring.observer import observing
+from fstore.monitoring.readings import Judge
+from fstore.monitoring.reference import Reference, observed, stored_reference
+from fstore.monitoring.rules import Rules
+from fstore.views.applying import on_sources
+from fstore.views.session import Session
+
+_SIGNALS = ("imputed_rate", "unseen_rate", "out_of_range_rate", "signals")
+
+
+@dataclass(frozen=True)
+class Inspection:
+    verdict: Verdict
+    snapshot: Snapshot
+    is_own_reference: bool
+
+    def of(self, version: Version) -> Snapshot:
+        """The snapshot, once the version has its number."""
+        reference = version.ref if self.is_own_reference else self.snapshot.reference
+        return replace(self.snapshot, version=version.number or 0, reference=reference)
+
+
+def add_reference(session: Session, version: Version, rules: Rules) -> None:
+    """Give a version that is about to be stored the profile of the rows that it learned from."""
+    session.report(f"Profiling {version.view}")
+    with observing(session, on_sources(version, session), also=rules.named) as observer:
+        version.profile = observed(version.ref, observer.learned(), version).dumps()
+
+
+def inspect(session: Session, feed: Feed, written: str, rules: Rules) -> Inspection:
+    """Take the snapshot of a materialisation, whose rows are `written`, and decide whether it may be published."""
+    bound, version, moment = feed.bound, feed.bound.version, now()
+    session.report(f"Checking {version.view}")
+    with observing(session, bound, written, rules.named) as observer:
+        observation = observer.whole(exact_signals=rules.reads(*_SIGNALS))
+        if version.number is None:
+            own = observed(version.ref, observer.learned() if bound.plan.context.fit_where else observation, version)
+            version.profile = own.dumps()
+        else:
+            own = stored_reference(version)
+    published = session.catalog.published(version.view)
+    last = published and session.catalog.version(published.ref)
+    reference = _inherited(last, version, own) if last and last is not version else own
+    rows, previous = observation.outputs[0].rows, snapshots.last_rows(session.catalog, version.view, "materialize")
+    readings = Judge(session, bound, reference, feed.faults).readings(
+        observation, moment, rows / previous if previous else 1.0
+    )
+    if last and last.signature == version.signature:
+        readings += _vanished(reference, readings)
+    inputs = [reading for reading in readings if reading["stage"] == "input"]
+    failed = [(own, fault.message) for fault in feed.faults for own in inputs if fault.is_of(own["feature"])]
+    failed += failures(rules, readings, version.tags, reference.name, session.database, True)
+    decided = verdict(failed, rules, readings, bound, session.database)
+    kind = "held back" if decided.status == "failed" else "materialize"
+    snapshot = Snapshot(version.view, 0, moment, None, kind, reference.name, rows, previous, readings)
+    if decided.status == "ok":
+        decided = replace(decided, message=in_brief(problems([snapshot])))
+    return Inspection(decided, snapshot, reference is own)
+
+
+def _inherited(last: Version, version: Version, own: Reference) -> Reference:
+    """A refit would always match its own profile, so it is held to the last published version's.
+
+    An edit may have changed what the outputs mean, and then only the inputs are.
+    """
+    old = stored_reference(last)
+    if last.signature == version.signature:
+        return replace(old, profiles=own.profiles | old.profiles)
+    inputs = {key: found for key, found in old.profiles.items() if key[0] == "input"}
+    return replace(own, name=old.name, profiles=own.profiles | inputs)
+
+
+def _vanished(reference: Reference, readings: list[Reading]) -> list[Reading]:
+    """The inputs that a star took in before a refit, and no longer finds."""
+    seen = {(reading["stage"], reading["feature"].lower()) for reading in readings}
+    return [
+        {
+            "feature": old.name,
+            "stage": "input",
+            "status": "vanished",
+            "rows": None,
+            "message": f"{reference.name} read it.",
+        }
+        for key, old in reference.profiles.items()
+        if key[0] == "input" and key not in seen
+    ]

@@ -1,0 +1,223 @@
+"""Reading a view's parts, once each: whole, for the rows that it learned from, or by period."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from fstore.api.errors import Error, Notice, listed
+from fstore.api.expression import Expression
+from fstore.api.statistics import Collector, Sample, readable, taken
+from fstore.engine.database import errors_at
+from fstore.engine.render import inline
+from fstore.frontend.expressions import mentions
+from fstore.frontend.tokens import Nodes, text, tokens_of, written
+from fstore.monitoring.parquet import Files, files_of
+from fstore.monitoring.parts import Part, Signal, Swap, keeps_order, parts_of, row_by_row
+from fstore.monitoring.settings import settings_of
+from fstore.views.plans import Bound, BoundInput
+from fstore.views.session import Session
+
+_KEY = "__fe_key"
+_MOST_PERIODS = 1000
+NO_PERIOD = "NULL"
+
+
+@dataclass
+class Observation:
+    inputs: list[Sample] = field(default_factory=list)
+    outputs: list[Sample] = field(default_factory=list)
+    signals: list[tuple[Signal, float | None]] = field(default_factory=list)
+
+    def add(self, part: Part, samples: list[Sample]) -> None:
+        (self.outputs if part.stage == "output" else self.inputs).extend(samples[: len(part.columns)])
+        self.signals += zip(part.signals, (sample.mean for sample in samples[len(part.columns) :]), strict=True)
+
+    def staged(self) -> Iterator[tuple[str, Sample]]:
+        return ((stage, x) for stage, own in (("input", self.inputs), ("output", self.outputs)) for x in own)
+
+
+def _as_it_is(input: BoundInput) -> None:
+    return None
+
+
+@contextmanager
+def observing(
+    session: Session, bound: Bound, written: str | None = None, also: Collection[str] = ()
+) -> "Iterator[Observer]":
+    observer = Observer(session, bound, written, also)
+    try:
+        with errors_at(bound.version.definition.statement.place):
+            yield observer
+    finally:
+        for table in observer.samples.values():
+            with suppress(duckdb.Error):  # as in a transaction that an error has ended
+                session.database.rows(f"DROP TABLE {table}")
+
+
+class Observer:
+    def __init__(self, session: Session, bound: Bound, written: str | None, also: Collection[str]) -> None:
+        self._session, self._database, self._bound = session, session.database, bound
+        self._written, self._also, self._settings = written, also, settings_of(session.project)
+        self.samples: dict[str, str] = {}
+        """The table of each query's sampled rows."""
+
+    def whole(self, exact_signals: bool) -> Observation:
+        found = Observation()
+        for part in self._parts(signals=True):
+            if part.columns or part.signals:
+                swap = _as_it_is if part.columns or exact_signals else self._thinned()
+                found.add(part, self._read(part, swap))
+        return found
+
+    def learned(self) -> Observation:
+        """Where it can, the view is run on a sample, so that a fit does not pay for applying a model to every row."""
+        found, parts, condition = Observation(), self._parts(signals=False), self._bound.plan.context.fit_where
+        for part in parts:
+            if not part.columns:
+                continue
+            # A view that cannot run on its rows says so when it is run, and may still be applied to others.
+            with suppress(*() if part.table else (Error, duckdb.Error)):
+                swap = _as_it_is if part.table else self._thinned()
+                if condition and (keyed := self._keyed(part, parts, condition, swap)):
+                    found.add(part, self._collect(part, f"SELECT * FROM ({keyed}) WHERE {_KEY}"))
+                else:
+                    found.add(part, self._read(part, swap))
+        return found
+
+    def by(self, key: Nodes) -> tuple[dict[str, Observation], str]:
+        """An observation for each value of an expression, and the expression's type."""
+        parts = self._parts(signals=True)
+        keyed = {part: self._keyed(part, parts, key) for part in parts if part.columns or part.signals}
+        if not (output := keyed[parts[-1]]):
+            if not any(self._binds(part, key) for part in parts):
+                self._database.describe(parts[0].select({_KEY: _leaf(key)}, _as_it_is))  # DuckDB says why
+            raise Error(
+                f"cannot tell {written(key)} for the view's own rows, since it filters, joins or groups its input. "
+                "Select the columns that it uses, and name them in @keep."
+            )
+        if lost := [name for part, query in keyed.items() if not query for name in part.columns]:
+            warnings.warn(f"{listed(lost)} cannot be divided by {written(key)}, so are left out.", Notice, stacklevel=2)
+        found: dict[str, Observation] = {}
+        groups = {part: self._collect_by(part, query, key) for part, query in keyed.items() if query}
+        for period in {period for collectors in groups.values() for period in collectors}:
+            for part, collectors in groups.items():
+                found.setdefault(period, Observation()).add(
+                    part, (collectors.get(period) or self._collector(part)).samples()
+                )
+        return found, self._database.describe(output)[-1][1]
+
+    def _parts(self, signals: bool) -> list[Part]:
+        return parts_of(self._bound, self._session, self._written, self._also, signals)
+
+    def _values(self, part: Part) -> dict[str, Expression]:
+        values = [readable(value, type) for value, type in part.columns.values()]
+        values += [signal.condition.fill(False).cast("DOUBLE") for signal in part.signals]
+        return {f"c{at}": value for at, value in enumerate(values)}
+
+    def _collector(self, part: Part) -> Collector:
+        columns = [(name, type) for name, (_, type) in part.columns.items()]
+        columns += [(signal.name, "BOOLEAN") for signal in part.signals]
+        return Collector(columns, self._settings.sample_size(len(columns)))
+
+    def _read(self, part: Part, swap: Swap) -> list[Sample]:
+        files = files_of(part.table, self._database) if part.table else None
+        if not part.table or not files or not (sample := self._sample(part.table, len(part.columns), files)):
+            return self._collect(part, part.select(self._values(part), swap))
+        items = ", ".join(inline(value, self._database) for value in self._values(part).values())
+        samples = self._collect(part, f"SELECT {items} FROM {sample}")
+        return [
+            replace(sample, rows=files.rows, missing=missing, min=low, max=high)
+            for sample, (missing, low, high) in zip(samples, files.extents(part.columns, self._database), strict=True)
+        ]
+
+    def _collect(self, part: Part, query: str) -> list[Sample]:
+        collector = self._collector(part)
+        for batch in self._database.batches(query):
+            collector.add(batch)
+        return collector.samples()
+
+    def _collect_by(self, part: Part, query: str, key: Nodes) -> dict[str, Collector]:
+        found: dict[str, Collector] = {}
+        period = f"coalesce({_KEY}::VARCHAR, '{NO_PERIOD}') AS {_KEY}"
+        for batch in self._database.batches(f"SELECT * REPLACE ({period}) FROM ({query})"):
+            for period, rows in _grouped(batch):
+                if period not in found:
+                    if len(found) == _MOST_PERIODS:
+                        raise Error(
+                            f"{written(key)} has more than {_MOST_PERIODS:,} values. Use longer periods, as in "
+                            "date_trunc('month', ts)."
+                        )
+                    found[period] = self._collector(part)
+                found[period].add(rows)
+        return found
+
+    def _sample(self, query: str, columns: int, files: Files | None) -> str | None:
+        """A table of a seeded sample of the query's rows, unless they are few enough to read whole."""
+        if query not in self.samples:
+            rows = files.rows if files else self._count(query)
+            if rows <= (size := self._settings.sample_size(columns)):
+                return None
+            chosen = f"hash({{}}) < {2**64 * size // rows}::UBIGINT"
+            numbered = f"SELECT *, row_number() OVER () AS {_KEY} FROM ({query})"
+            streamed = f"SELECT * EXCLUDE ({_KEY}) FROM ({numbered}) WHERE {chosen.format(_KEY)}"
+            self.samples[query] = self._database.keep(files.sample(chosen) if files else streamed)
+        return self.samples[query]
+
+    def _thinned(self) -> Swap:
+        """Puts a sample in the place of the view's input, if that gives a sample of the view."""
+        if (main := row_by_row(self._bound, self._session)) is None:
+            return _as_it_is
+        rows = main.rows.sql
+        sample = self._sample(rows, len(main.columns), files_of(rows, self._database))
+        return lambda input: f"SELECT * FROM {sample}" if sample and input is main else None
+
+    def _keyed(self, part: Part, parts: list[Part], key: Nodes, swap: Swap = _as_it_is) -> str | None:
+        """The part's values and then the key. A part that lacks the key's columns borrows it, row for row."""
+        values = self._values(part)
+        if self._binds(part, key):
+            return part.select({**values, _KEY: _leaf(key)}, swap)
+        if not keeps_order(self._bound):
+            return None
+        own = part.select(values, _as_it_is)
+        for other in sorted(parts, key=lambda other: other.table is None):
+            keys = other.select({_KEY: _leaf(key)}, _as_it_is)
+            if self._binds(other, key) and self._count(keys) == self._count(own):
+                return f"SELECT * FROM ({own}) POSITIONAL JOIN ({keys})"
+        return None
+
+    def _binds(self, part: Part, key: Nodes) -> bool:
+        if part.stage == "output" and mentions(key) & self._redefined():
+            return False
+        try:
+            self._database.describe(part.select({_KEY: _leaf(key)}, _as_it_is))
+        except duckdb.BinderException:
+            return False
+        return True
+
+    def _redefined(self) -> set[str]:
+        """The names that mean one thing in the view's input and another in its output."""
+        plan, tokens = self._bound.plan, list(tokens_of(self._bound.version.definition.body))
+        aliases = {name.value.lower() for before, name in pairwise(tokens) if before.word == "AS"}
+        made = aliases | {name for name, origin in plan.origins.items() if origin.fit in plan.fits}
+        return made & {name.lower() for input in self._bound.inputs for name in input.columns}
+
+    def _count(self, query: str) -> int:
+        return int(self._database.rows(f"SELECT count(*) FROM ({query})")[0][0])
+
+
+def _leaf(nodes: Nodes) -> Expression:
+    return Expression((text(nodes),), "leaf")
+
+
+def _grouped(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.RecordBatch]]:
+    """A batch's rows by their last column."""
+    keys = batch.columns[-1].dictionary_encode()
+    codes = np.from_dlpack(keys.indices)
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return ((key, taken(batch, rows)) for key, rows in zip(keys.dictionary.to_pylist(), groups, strict=False))

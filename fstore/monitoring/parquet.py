@@ -1,0 +1,76 @@
+"""Exact counts and extremes from Parquet's metadata, which spares a scan."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fstore.api import types
+from fstore.api.expression import Expression
+from fstore.api.statistics import kind_of, readable
+from fstore.engine.database import Database
+from fstore.engine.render import inline
+
+_WHOLE_FILES = re.compile(r"SELECT \* FROM (read_parquet\((\[('([^']|'')*'(, )?)+\])(, \w+ = (true|false))*\))")
+_POSITION = ("file_index", "file_row_number")
+
+Extent = tuple[int, float | None, float | None]
+"""How many values are missing, and the least and the greatest."""
+
+
+@dataclass(frozen=True)
+class Files:
+    scan: str
+    paths: str
+    rows: int
+
+    def sample(self, condition: str) -> str:
+        """The rows whose position, in the braces of `condition`, meets it. Unlike `row_number`, this is parallel."""
+        position = "file_row_number + (file_index::BIGINT << 40)"
+        return f"SELECT * FROM {self.scan} WHERE {condition.format(position)}"
+
+    def extents(self, columns: Mapping[str, tuple[Expression, str]], database: Database) -> list[Extent]:
+        """Columns whose statistics are absent or in doubt are scanned."""
+        noted = self._noted(database)
+        found: dict[str, Extent] = {}
+        for name, (value, type) in columns.items():
+            if (entry := noted.get(repr(value))) is None:
+                continue
+            nulls, low, high, is_bounded, is_finite = entry
+            if kind_of(type) == "category":
+                found[name] = nulls, None, None
+            elif is_bounded and (types.is_integer(type) or (type == "DOUBLE" and is_finite)):
+                found[name] = nulls, low, high
+        if rest := [name for name in columns if name not in found]:
+            scanned = database.rows(
+                f"SELECT {', '.join(_aggregates(*columns[c], database) for c in rest)} FROM {self.scan}"
+            )
+            found |= {name: scanned[0][3 * at : 3 * at + 3] for at, name in enumerate(rest)}
+        return [found[name] for name in columns]
+
+    def _noted(self, database: Database) -> dict[str, tuple[int, float, float, bool, bool]]:
+        # NaN counts as missing, and most writers neither count it nor let it show. DuckDB leaves the bounds out.
+        query = f"""
+            SELECT '"' || replace(path_in_schema, '"', '""') || '"', sum(stats_null_count)::BIGINT, min(low), max(high),
+                   bool_and(low IS NOT NULL AND high IS NOT NULL OR stats_null_count = num_values),
+                   bool_and(coalesce(stats_nan_count = 0, prefix(created_by, 'DuckDB'), false)
+                            AND (isfinite(low) AND isfinite(high)) IS NOT FALSE)
+            FROM (
+                SELECT *, TRY_CAST(stats_min_value AS DOUBLE) AS low, TRY_CAST(stats_max_value AS DOUBLE) AS high
+                FROM parquet_metadata({self.paths})
+            ) JOIN (SELECT file_name, created_by FROM parquet_file_metadata({self.paths})) USING (file_name)
+            GROUP BY 1 HAVING sum(num_values) = {self.rows} AND count(stats_null_count) = count(*)"""
+        return {row[0]: row[1:] for row in database.rows(query)}
+
+
+def files_of(query: str, database: Database) -> Files | None:
+    """The Parquet files that a SELECT gives as they are, if it does."""
+    found = _WHOLE_FILES.fullmatch(query)
+    if not found or any(name.lower() in _POSITION for name, _ in database.describe(query)):
+        return None
+    return Files(found[1], found[2], database.rows(f"SELECT count(*) FROM {found[1]}")[0][0])
+
+
+def _aggregates(value: Expression, type: str, database: Database) -> str:
+    x, kind = inline(readable(value, type), database), kind_of(type)
+    x = x if kind == "category" else f"CASE WHEN isfinite({x}) THEN {x} END"
+    return f"count(*) - count({x}), " + (f"min({x}), max({x})" if kind in ("number", "moment") else "NULL, NULL")

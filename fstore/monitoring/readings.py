@@ -1,0 +1,152 @@
+"""From an observation and a reference to a snapshot's rows."""
+
+import datetime as dt
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fstore.api import types
+from fstore.api.errors import listed
+from fstore.api.quoting import literal
+from fstore.api.statistics import Effectiveness, Profile, Sample, drift
+from fstore.catalog.snapshots import Reading
+from fstore.monitoring.feeds import Fault
+from fstore.monitoring.findings import note, spoken
+from fstore.monitoring.observer import Observation
+from fstore.monitoring.parts import Signal
+from fstore.monitoring.reference import Reference, effectiveness, summarised
+from fstore.monitoring.settings import settings_of
+from fstore.views.plans import Bound
+from fstore.views.session import Session
+
+_RATES = ("imputed", "unseen", "out_of_range")
+
+
+class Judge:
+    """Compares observations of one version with one reference."""
+
+    def __init__(self, session: Session, bound: Bound, reference: Reference, faults: Sequence[Fault]) -> None:
+        self._version, self._reference, self._faults = bound.version, reference, faults
+        self._settings = settings_of(session.project)
+        tagged = {name for inner in bound.tree() for name in inner.plan.context.tagged}
+        self._quiet = tagged - set(map(str.lower, (*self._version.features, self._version.label or "")))
+        """Keys, times and kept columns, which are meant to change."""
+        ttl = self._version.tags.ttl
+        self._ttl = session.database.rows(f"SELECT epoch({literal(ttl)}::INTERVAL)")[0][0] if ttl else None
+
+    def readings(self, observation: Observation, moment: dt.datetime | None, ratio: float) -> list[Reading]:
+        """`moment` is when the rows are expected to be fresh, if they are. `ratio` is of their number to the last."""
+        scores, support = effectiveness(observation.outputs, self._version)
+        signals: dict[str, list[tuple[Signal, float]]] = {}
+        for signal, rate in observation.signals:
+            for name in signal.inputs if rate is not None else ():
+                signals.setdefault(name.lower(), []).append((signal, rate or 0.0))
+        found = []
+        for stage, sample in observation.staged():
+            reading: Reading = {"feature": sample.name, "stage": stage, "status": "ok", "rows_ratio": ratio}
+            if stage == "input":
+                reading |= _signalled(signals.get(sample.name.lower()) or signals.get(column_of(sample.name), []))
+            self._compare(reading, sample)
+            if moment and sample.kind == "moment" and sample.max is not None:
+                self._age(reading, moment.timestamp() - sample.max)
+            if stage == "output" and sample.name in scores:
+                self._score(reading, scores[sample.name], support)
+            found.append({name: value for name, value in reading.items() if value is not None})
+        for fault in self._faults:
+            own = next((r for r in found if r["stage"] == "input" and fault.is_of(r["feature"])), None)
+            if own is None:
+                found.insert(0, own := {"feature": fault.column, "stage": "input", "status": "ok", "rows": None})
+            note(own, fault.status, fault.message)
+        return found
+
+    def _compare(self, reading: Reading, sample: Sample) -> None:
+        old = self._reference.profiles.get((reading["stage"], sample.name.lower()))
+        sample = sample.as_kind_of(old) if old else sample
+        new = summarised(sample)
+        reading |= new.statistics() | {"type": sample.type, "sampled_rows": len(sample.values), "box": _box(new)}
+        if old is None or old.kind != new.kind:
+            reading["bins"] = _bins(new, None, new.counts)
+            if old and old.missing < old.rows:
+                note(reading, "retyped", f"It was {types.spoken(old.type)}, and is now {types.spoken(new.type)}.")
+            return
+        counts = old.bins.count(sample)
+        reading |= {"outlier_rate": old.outliers_in(sample), "bins": _bins(old, old.counts, counts)}
+        reading["was"] = {**old.statistics(), "box": _box(old)}
+        is_judged = sample.kind != "moment" and column_of(sample.name) not in self._quiet
+        if moved := drift(old, new, sample):
+            reading |= vars(moved)
+            if is_judged and moved.is_drifted(self._settings.psi, self._settings.p_value):
+                note(reading, "drifted", f"PSI is {spoken(moved.psi)}{_changes(reading, old)}.")
+        self._unseen(reading, sample, old, is_judged)
+
+    def _unseen(self, reading: Reading, sample: Sample, old: Profile, is_judged: bool) -> None:
+        unseen = old.unseen_in(sample)
+        # An encoder knows every category that it was fitted to, where a profile knows those of its sample.
+        is_known = "unseen_rate" in reading and self._reference.name == self._version.ref
+        if unseen is not None and len(sample.values) and not is_known:
+            reading["unseen_rate"] = sum(unseen.values()) / len(sample.values)
+        rate = reading.get("unseen_rate") or 0
+        if is_judged and rate >= 0.05 + 2 * old.lone_share and rate * sample.rows >= 10:
+            examples = f", such as {listed((literal(value[:40]) for value in unseen), 3)}" if unseen else ""
+            note(reading, "unseen", f"{rate:.1%} of the rows have a category that is new{examples}.")
+
+    def _age(self, reading: Reading, seconds: float) -> None:
+        reading["staleness"] = round(seconds)
+        tags = self._version.tags
+        is_timestamp = reading["stage"] == "output" and reading["feature"].lower() == (tags.timestamp or "").lower()
+        if is_timestamp and self._ttl is not None and seconds > self._ttl:
+            note(reading, "stale", f"The newest row is {duration(seconds)} old, and rows expire after {tags.ttl}.")
+
+    def _score(self, reading: Reading, score: Effectiveness, support: int) -> None:
+        reading |= vars(score)
+        before, now = self._reference.strengths.get(reading["feature"]), score.strength or 0.0
+        if before is None:
+            return
+        name, shown = ("correlation", before) if score.auc is None else ("auc", (before + 1) / 2)
+        reading.setdefault("was", {})[name] = shown
+        lost, noise = abs(before) - math.copysign(1, before) * now, math.sqrt(1 / support + 1 / self._reference.support)
+        if abs(before) >= 0.1 and lost > max(abs(before) / 2, 3 * noise):
+            note(reading, "weaker", f"Its {name} with the label is {spoken(reading[name])}, and was {spoken(shown)}.")
+
+
+def column_of(feature: str) -> str:
+    """A column that two inputs have is named `table.column`."""
+    return feature.rpartition(".")[2].lower()
+
+
+def duration(seconds: float) -> str:
+    size, unit = next(
+        pair
+        for pair in ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
+        if abs(seconds) >= 2 * pair[0] or pair[0] == 1
+    )
+    return f"{seconds / size:,.0f} {unit}"
+
+
+def _signalled(signals: Sequence[tuple[Signal, float]]) -> Mapping[str, Any]:
+    """Where several calls signal the same, the greatest share."""
+    found: dict[str, Any] = {"signals": {}}
+    for signal, rate in sorted(signals, key=lambda pair: pair[1]):
+        found["signals"][f"{signal.operator}.{signal.name}"] = rate
+        if signal.name in _RATES and len(signal.inputs) == 1:
+            found[f"{signal.name}_rate"] = rate
+    return found
+
+
+def _changes(reading: Reading, old: Profile) -> str:
+    """What is likeliest to explain a drift."""
+    was = reading["was"]
+    if abs(reading["missing_rate"] - was["missing_rate"]) >= 0.02:
+        return f"; {reading['missing_rate']:.1%} is missing, and {was['missing_rate']:.1%} was"
+    if reading["mean"] is not None and old.mean is not None:
+        return f"; the mean is {spoken(reading['mean'])}, and was {spoken(old.mean)}"
+    return ""
+
+
+def _box(found: Profile) -> list[float | None] | None:
+    return [found.min, *found.quartiles, found.max] if found.quartiles else None
+
+
+def _bins(owner: Profile, before: list[int] | None, now: list[int]) -> dict[str, Any]:
+    named = {"labels": owner.labels} if owner.kind == "category" else {"edges": owner.bins.edges}
+    return {**named, "before": before, "now": now}

@@ -4,8 +4,10 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmark reference
 
 demo: .venv/demo-installed data/flights.csv
-	$(BIN)/fstore materialize
-	$(BIN)/fstore sql "SELECT split, count(*) AS flights, avg(late::INT) AS late FROM fe_stored(flight_delays) GROUP BY split ORDER BY split"
+	$(BIN)/fstore materialize --online
+	$(BIN)/python examples/flights/predict.py
+	$(BIN)/fstore monitor flight_delays --by "strftime(departs_at, '%Y-%m')"
+	$(BIN)/fstore report flight_delays -o data/report.html
 
 test: .venv/dev-installed
 	$(BIN)/pytest -q -rs --numprocesses 2 --dist loadfile

@@ -8,8 +8,7 @@ TEXTS = [f"c{index}" for index in range(5)]
 DECILES = [step / 10 for step in range(1, 10)]
 
 
-def with_scikit_learn() -> None:
-    import pandas as pd
+def pipeline():
     from sklearn.compose import ColumnTransformer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
@@ -22,8 +21,15 @@ def with_scikit_learn() -> None:
         ("binned", make_pipeline(SimpleImputer(strategy="median"), bins), BINNED),
         ("encoded", OneHotEncoder(sparse_output=False, dtype="int8"), TEXTS),
     ]
-    pipeline = ColumnTransformer(steps, verbose_feature_names_out=False).set_output(transform="pandas")
-    pipeline.fit_transform(pd.read_parquet("events.parquet")).to_parquet("scikit-learn.parquet")
+    return ColumnTransformer(steps, verbose_feature_names_out=False)
+
+
+def with_scikit_learn() -> None:
+    import pandas as pd
+
+    pipeline().set_output(transform="pandas").fit_transform(pd.read_parquet("events.parquet")).to_parquet(
+        "scikit-learn.parquet"
+    )
 
 
 def with_polars() -> None:

@@ -9,7 +9,7 @@ import click
 
 import fstore
 from fstore.cli import main
-from fstore.engine.parameters import parameters_of
+from fstore.engine.parameters import meanings, parameters_of
 from fstore.engine.registry import kind_of
 
 SECTIONS = {
@@ -50,8 +50,9 @@ def operators() -> Iterator[str]:
             if operator.holds_rows:
                 yield "Its state holds training rows.\n"
             if parameters := parameters_of(operator).values():
-                yield "| Parameter | Takes |\n|---|---|"
-                yield from (f"| `{parameter}` | {parameter.allowed} |" for parameter in parameters)
+                yield "| Parameter | Takes | Meaning |\n|---|---|---|"
+                meant = {name: meaning.replace("|", "\\|") for name, meaning in meanings(operator).items()}
+                yield from (f"| `{one}` | {one.allowed} | {meant.get(one.name, '')} |" for one in parameters)
                 yield ""
             yield f"```sql\n{inspect.cleandoc(operator.example)}\n```"
 

@@ -144,6 +144,8 @@ class TableOperator(Operator[S]):
     """The least and the most tables that it takes."""
     drops_rows: ClassVar[bool] = False
     """Whether it may drop rows at apply, which then says how many."""
+    reads_rows: ClassVar[bool] = True
+    """False if it only asks `table.view` what was learned. The view's sources then need not exist."""
     is_report: ClassVar[bool] = False
     """Whether its rows describe the table. A report is computed on real rows, so it cannot be part of a view."""
 

@@ -9,7 +9,7 @@ import click
 from fstore.catalog import Version, plain
 from fstore.cli.opening import open_session, open_store
 from fstore.cli.terminal import format_option, out, print_columns, say
-from fstore.engine.parameters import parameters_of
+from fstore.engine.parameters import meanings, parameters_of
 from fstore.views import listings
 from fstore.views.changes import changes, spoken, summaries
 from fstore.views.fitting import is_edited, stored
@@ -132,5 +132,7 @@ def operators(name: str | None, format: str) -> None:
         print_columns([[row["name"], row["kind"], row["summary"]] for row in rows])
     else:
         out(f"{operator.name}: a {rows[0]['kind']} operator, from {rows[0]['plugin']}\n\n{inspect.getdoc(operator)}\n")
-        print_columns([[parameter, parameter.allowed] for parameter in parameters_of(operator).values()], "  ")
+        meant = meanings(operator)
+        for parameter in parameters_of(operator).values():
+            out(f"  {parameter}\n      " + f"{meant.get(parameter.name, '')} Takes {parameter.allowed}.".lstrip())
         out(f"\n{inspect.cleandoc(operator.example)}")

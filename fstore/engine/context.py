@@ -36,6 +36,8 @@ class Context:
     own_rows: bool = False
     """Whether the supplied rows are those that it learned from, so that column operators are told `training`."""
     root: Path = field(default_factory=Path.cwd)
+    without_rows: Callable[[TableRef], Relation | None] | None = None
+    """Gives a feature view with its state and no rows."""
     portable: bool = False
     """Whether to write plain SQL only, for another database."""
     remote: bool = False

@@ -1,7 +1,11 @@
 """An operator's named arguments, checked against its dataclass fields."""
 
+import ast
 import dataclasses
+import inspect
+import itertools
 import math
+import textwrap
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -64,6 +68,21 @@ def parameters_of(operator: OperatorClass) -> dict[str, Parameter]:
         )
         for field in dataclasses.fields(operator)  # type: ignore[arg-type]
     }
+
+
+def meanings(operator: OperatorClass) -> dict[str, str]:
+    """By parameter, the docstring under its field. Python keeps those in the source alone."""
+    found = {}
+    for ancestor in filter(dataclasses.is_dataclass, reversed(operator.__mro__)):
+        try:
+            [defined] = ast.parse(textwrap.dedent(inspect.getsource(ancestor))).body
+        except (OSError, TypeError):  # as in a notebook
+            continue
+        for pair in itertools.pairwise(getattr(defined, "body", ())):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(meaning))):
+                    found[name] = " ".join(meaning.split())
+    return found
 
 
 def constants(operator: OperatorClass, named: Sequence[Argument], database: Database) -> dict[str, Any]:

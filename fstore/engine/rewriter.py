@@ -97,7 +97,8 @@ class Rewriter:
                 nodes, parts = self._free_of_calls(ref.inner or ref.nodes, scope, "a table function's arguments")
                 return Relation(text(nodes), fed=any(part.fed for part in parts))
             operator = table_operator(ref, self.context)
-            given = [self.table(table, scope) for table in ref.tables]
+            dry = None if operator.reads_rows else self.context.without_rows
+            given = [(dry and dry(table)) or self.table(table, scope) for table in ref.tables]
             named = [
                 Argument(name=a.name, nodes=self._free_of_calls(a.nodes, scope, "a table operator's parameters")[0])
                 for a in ref.named

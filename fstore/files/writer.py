@@ -13,7 +13,7 @@ from typing import IO
 import duckdb
 
 from fstore.api.errors import Error, suggest
-from fstore.api.quoting import literal
+from fstore.api.quoting import identifier, literal
 from fstore.files.output import for_csv, for_json
 from fstore.files.paths import suffix_of
 
@@ -80,10 +80,31 @@ def _known(format: str, place: object) -> str:
 
 def _copy(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format: str, gzipped: bool) -> int:
     query = query.rstrip().rstrip(";") + "\n"  # it may end in a comment
-    options = _COPY_OPTIONS[format]
     if format != "parquet":
         query = for_csv(connection, query) if format in ("csv", "tsv") else for_json(connection, query)
-        options += f", COMPRESSION {'gzip' if gzipped else 'uncompressed'}"
+        options = f"{_COPY_OPTIONS[format]}, COMPRESSION {'gzip' if gzipped else 'uncompressed'}"
+        return _run_copy(connection, query, path, options)
+    # DuckDB would write a HUGEINT, which any sum of integers is, as a DOUBLE, and round it.
+    relation = connection.sql(query)
+    huge = [
+        identifier(name)
+        for name, type in zip(relation.columns, relation.types, strict=True)
+        if type.id.endswith("hugeint")
+    ]
+
+    def narrowed(type: str) -> str:
+        casts = ", ".join(f"CAST({name} AS {type}) AS {name}" for name in huge)
+        return f"SELECT * REPLACE ({casts}) FROM ({query})" if huge else query
+
+    try:
+        return _run_copy(connection, narrowed("BIGINT"), path, PARQUET_OPTIONS)
+    except duckdb.ConversionException:
+        if not huge:
+            raise
+        return _run_copy(connection, narrowed("VARCHAR"), path, PARQUET_OPTIONS)
+
+
+def _run_copy(connection: duckdb.DuckDBPyConnection, query: str, path: Path, options: str) -> int:
     try:
         copied = connection.execute(f"COPY ({query}) TO {literal(str(path))} ({options}, USE_TMP_FILE false)")
         return int(copied.fetchall()[0][0])

@@ -24,22 +24,22 @@ from fstore.views.queries import stored_rows
 from fstore.views.session import Session
 
 _BATCH = 10_000
-_ROUNDED_BY_PARQUET = ("HUGEINT", "INTERVAL", "WITH TIME ZONE[", "TIME WITH", "UNION", "BIT", "BIGNUM")
+_ROUNDED_BY_PARQUET = ("HUGEINT[", "HUGEINT,", "HUGEINT)", "INTERVAL", "TIME WITH", "UNION", "BIT", "BIGNUM")
 
 
 def load(session: Session, backend: Backend, runs: Sequence[Run]) -> None:
-    """Load what these runs published, and the older versions of the same views that an alias relies on."""
+    """Load what these runs published, and the older versions that they, or an alias, rely on."""
     loads, catalog = [], session.catalog
     published = {catalog.version(run.ref): run for run in runs if run.status != "failed"}
     keyed = {version: run for version, run in published.items() if version.tags.entity}
-    if published and not keyed:
-        warnings.warn("Nothing was loaded online: no view has a key. Tag it with @entity.", Warning, stacklevel=2)
     for version, run in keyed.items():
         current = catalog.current(version.view) is version
         loads.append(_load(session, backend, version, run, version.view.lower() if current else None))
-    sound = {version.view.lower() for version, run in keyed.items() if run.status != "degraded"}
-    for version in _with_upstreams(_aliased(session), session) - keyed.keys():
-        if version.tags.entity and version.view.lower() in sound:
+    views = {version.view.lower() for version in keyed}
+    older = {version for version in _with_upstreams(_aliased(session), session) if version.view.lower() in views}
+    held = {run.view.lower() for run in runs if run.status in ("failed", "degraded")}
+    for version in (older | _with_upstreams(published, session)) - keyed.keys():
+        if version.tags.entity and version.view.lower() not in held:
             try:
                 loads.append(_load(session, backend, version, None, None))
             except Error as error:
@@ -47,6 +47,8 @@ def load(session: Session, backend: Backend, runs: Sequence[Run]) -> None:
     if loads:
         session.report("Loading the online store")
         backend.write(loads)
+    elif not held:
+        warnings.warn("Nothing was loaded online: no view has a key. Tag it with @entity.", Warning, stacklevel=2)
 
 
 def prune(session: Session, backend: Backend) -> int:

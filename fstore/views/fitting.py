@@ -148,7 +148,9 @@ def is_edited(definition: Definition, version: Version, session: Session) -> boo
     """Only a view in sql/ can be: one made by a statement was fitted there and then."""
     if definition is not session.project.views.get(definition.name.lower()):
         return False
-    return signature(definition, used_macros(definition.nodes, session.macros), session) != version.signature
+    if (key := ("signature", definition.name, *session.macros.values())) not in session.cache:
+        session.cache[key] = signature(definition, used_macros(definition.nodes, session.macros), session)
+    return bool(session.cache[key] != version.signature)
 
 
 def signature(definition: Definition, macros: dict[str, str], session: Session) -> str:

@@ -100,11 +100,13 @@ class Bound:
 
     def relation(self, sql: str, session: Session, fed: bool = False, online: Lookup | None = None) -> Relation:
         """This version as a table of another query."""
-        tags = self.version.tags
         beneath = {name for bound in self.tree() for name in bound.plan.context.tagged}
         tagged = frozenset(name.lower() for name in self.plan.columns if name.lower() in beneath)
-        view = View(self.version.view, tags, _LazyCalls(self.version, session), online)
-        return Relation(sql, self.plan.origins, tagged, fed, view)
+        return Relation(sql, self.plan.origins, tagged, fed, as_view(self.version, session, online))
+
+
+def as_view(version: Version, session: Session, online: Lookup | None = None) -> View:
+    return View(version.view, version.tags, _LazyCalls(version, session), online)
 
 
 class _LazyCalls(Sequence[Fitted]):

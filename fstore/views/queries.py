@@ -13,10 +13,12 @@ from fstore.frontend.outline import PREFIX, Outliner, TableRef, arguments, table
 from fstore.frontend.tokens import Group, Nodes, functions, parse
 from fstore.views import listings
 from fstore.views.applying import NewRows, notice_dropped, on_new_rows, on_sources
+from fstore.views.conform import empty
 from fstore.views.fitting import Fitter, for_query, stored
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
+from fstore.views.plans import as_view
 from fstore.views.session import CATALOGUE_TABLES, VIEW_FUNCTIONS, Session
 
 
@@ -45,6 +47,7 @@ class _Query:
         self.fitter = Fitter(session, follow=False)
         ledger = Ledger(lambda: session.registry)
         context = Context(session.database, ledger, self._resolve, session.macros.__contains__, root=session.root)
+        context.without_rows = self._without_rows
         self.rewriter = Rewriter(context)
 
     def _resolve(self, ref: TableRef, scope: Scope) -> Relation | None:
@@ -55,12 +58,21 @@ class _Query:
             return Relation(session.database.stage(listings.TABLES[ref.name](session)))
         if ref.kind == "operator" and ref.name in VIEW_FUNCTIONS:
             return self._view_function(ref, scope)
-        if ref.kind in ("name", "string") and not ref.qualified and session.is_view(ref.name):
+        if self._is_view(ref):
             bound = on_sources(for_query(ref.name, self.fitter), session)
             return bound.relation(f"({bound.sql})", session)
         if path := file_of(ref, session):
             return Relation(f"({session.reader.select(Source(located(path, session)))})")
         return None
+
+    def _is_view(self, ref: TableRef) -> bool:
+        return ref.kind in ("name", "string") and not ref.qualified and self.session.is_view(ref.name)
+
+    def _without_rows(self, ref: TableRef) -> Relation | None:
+        if not self._is_view(ref):
+            return None
+        version = for_query(ref.name, self.fitter)
+        return Relation(f"({empty(version.columns)})", view=as_view(version, self.session))
 
     def _view_function(self, ref: TableRef, scope: Scope) -> Relation:
         session, (view, *rest) = self.session, ref.tables or [ref]

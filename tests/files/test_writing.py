@@ -92,3 +92,9 @@ def test_bad_destinations(database, tmp_path, name, message):
     (tmp_path / "d.csv").mkdir()
     with pytest.raises(Error, match=message):
         write(database, "SELECT 1", tmp_path / name)
+
+
+@pytest.mark.parametrize(("value", "written"), [(2**60 + 1, 2**60 + 1), (2**100 + 1, str(2**100 + 1))])
+def test_a_huge_integer_is_not_rounded_in_parquet(tmp_path, value, written):
+    write(duckdb.connect(), f"SELECT {value}::HUGEINT AS total", tmp_path / "out.parquet")
+    assert duckdb.read_parquet(str(tmp_path / "out.parquet")).fetchall() == [(written,)]

@@ -204,3 +204,11 @@ def test_a_prepared_view_reads_the_clock_each_time(store):
     store.sql("CREATE TABLE t AS SELECT 1 AS x; CREATE VIEW v AS SELECT x, now() AS asked FROM t")
     first, second = (store.apply("v", [{"x": 1}]).fetchall()[0][1] for _ in range(2))
     assert first < second
+
+
+def test_a_version_that_is_joined_by_its_number_is_loaded_too(store):
+    store.sql("CREATE TABLE t AS SELECT 1 AS id;\n-- @entity id\nCREATE VIEW v AS SELECT id, 5 AS x FROM t")
+    store.sql("-- @entity id\nCREATE OR REPLACE VIEW v AS SELECT id, 6 AS x FROM t")
+    store.sql('CREATE VIEW w AS SELECT x FROM fe_history(t, "v@1")')
+    store.materialize("w", online=True)
+    assert store.apply("w", [{"id": 1}], online=True).fetchall() == [(5,)]

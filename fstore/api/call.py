@@ -32,6 +32,8 @@ class Call:
     """True for the rows that pass `@fit_where` and `FILTER`. Use it only while `training`."""
     partition: tuple[Expression, ...] = ()
     """The expressions of `OVER (PARTITION BY ...)`."""
+    grouped: bool = False
+    """Whether its rows come out of GROUP BY or an aggregate, and so have no `position`."""
     remote: bool = False
     """Whether the rows come from an HTTP client. An operator must then refuse to open a path that they name."""
     root: Path = field(default_factory=Path.cwd)

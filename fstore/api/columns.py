@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fstore.api.call import Input
 from fstore.api.errors import Error, NoValuesError
 from fstore.api.expression import Expression, joined
-from fstore.api.functions import Floats, floats
+from fstore.api.functions import Floats, floats, stacked, unguarded
 
 T = TypeVar("T")
 
@@ -45,8 +45,8 @@ class Rows(ABC):
         """Compute SQL aggregates."""
 
     @abstractmethod
-    def counts(self, x: Expression) -> Counts:
-        """Count each distinct value."""
+    def counts(self, x: Expression, limit: int | None = None) -> Counts:
+        """Count each distinct value. If there are more than `limit`, the answer may stop at any that many."""
 
     @abstractmethod
     def reduce_sorted(self, x: Expression, function: Callable[..., T], *arguments: Hashable) -> T:
@@ -173,12 +173,27 @@ class Columns:
         """The same columns over the rows where none of them, nor of `also`, is missing. Says how many it left out."""
         whole = joined("", (x.is_not_null() for x in (*self.values, *also)), " AND ", "", "BOOLEAN")
         total, kept = self.rows.aggregates([("count(*)", ()), ("count_if({})", (whole,))])
+        self._account(total, kept)
+        return self if kept == total else Columns(self.values, self.rows.where(whole))
+
+    def complete_batches(self) -> Iterator[Floats]:
+        """The rows of `complete().batches()` in one scan, in pieces that suit the cache. They may be read-only."""
+        total = kept = 0
+        step = max(2048, (1 << 17) // len(self))
+        for batch in self.rows.stream({name: unguarded(value) for name, value in self._named().items()}):
+            for start in range(0, len(batch), step):
+                columns, whole = stacked(batch.slice(start, step).columns)
+                rows = (columns if whole is None else columns.compress(whole, axis=1)).T
+                total, kept = total + columns.shape[1], kept + len(rows)
+                if len(rows):
+                    yield rows
+        self._account(total, kept)
+
+    def _account(self, total: int, kept: int) -> None:
         if not kept:
             raise Error(f"has no rows to learn from: each of the {total:,} has a missing input. Impute them first.")
-        if kept == total:
-            return self
-        self.call.notice(f"left {total - kept:,} of {total:,} rows out of the fit, for a missing input.")
-        return Columns(self.values, self.rows.where(whole))
+        if kept < total:
+            self.call.notice(f"left {total - kept:,} of {total:,} rows out of the fit, for a missing input.")
 
     def batches(self) -> Iterator[Floats]:
         """Stream the rows as matrices, with NaN for what is missing."""

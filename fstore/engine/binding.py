@@ -57,8 +57,8 @@ class Result:
 class Binder:
     """Works through the calls of one SELECT."""
 
-    def __init__(self, context: Context, source: FromClause, skipped: frozenset[str]) -> None:
-        self.context, self.source, self.skipped = context, source, skipped
+    def __init__(self, context: Context, source: FromClause, skipped: frozenset[str], is_aggregated: bool) -> None:
+        self.context, self.source, self.skipped, self.is_aggregated = context, source, skipped, is_aggregated
         self.results: dict[ColumnCall, Result] = {}
 
     def settle(self, calls: Sequence[ColumnCall], site: Site) -> None:
@@ -210,7 +210,8 @@ class Binder:
         learned = (
             {} if condition.test is None else {"learned": sql("coalesce({}, false)", condition.test, type="BOOLEAN")}
         )
-        context = self.context.call(call.place, self.context.own_rows, partition=partition, **learned)
+        grouped = self.is_aggregated and call.stage in ("having", "group")
+        context = self.context.call(call.place, self.context.own_rows, partition=partition, grouped=grouped, **learned)
         if not values:
             if issubclass(operator, MultiColumnOperator):
                 raise Error("is given no columns: nothing matches, apart from tagged columns and the target.")
@@ -221,6 +222,11 @@ class Binder:
             operator, call.named, self.context.database
         )
         instance = parameters.build(operator, constants, call.named, ref)
+        if getattr(instance, "partition", None) == "window" and call.stage != "group":
+            raise Error(
+                "reads neighbouring rows, as a window function does, so it cannot be in WHERE, GROUP BY, HAVING or an "
+                "aggregate. Use QUALIFY, or call it in a subquery."
+            )
         if instance.spans_rows and self.source.driver and self.source.driver.relation.fed:
             self.context.spans.append(lambda: [Span(call.token.place, call.name, key_names(call.partition or []))])
         batches = [values] if isinstance(instance, MultiColumnOperator) else [[value] for value in values]

@@ -45,7 +45,8 @@ class Block:
         self.has_calls = self.finder.has_calls([*listed, *(node for nodes in self.clauses.values() for node in nodes)])
         if self.has_calls:
             self._find_calls()
-        self.binder = Binder(context, source, self._skipped() if self.has_calls else frozenset())
+        skipped = self._skipped() if self.has_calls else frozenset()
+        self.binder = Binder(context, source, skipped, self.has_calls and self.is_aggregated)
 
     def _find_calls(self) -> None:
         find, clauses = self.finder.find, self.clauses

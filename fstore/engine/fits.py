@@ -192,7 +192,13 @@ def revived(record: CallRecord, operator: OperatorClass, fields: dict[str, Any] 
                 f"{record.plugin} reads version {operator.state_version}. Install the release that fitted it, or refit."
             )
     state_class = operator.state_class()
-    return None if fields is None or state_class is None else state_class(**fields)
+    try:
+        return None if fields is None or state_class is None else state_class(**fields)
+    except TypeError as error:
+        raise Error(
+            f"the stored state of {record.operator} does not suit the plugin {record.plugin} as it is now ({error}). "
+            "Install the release that fitted it, or refit after raising its state_version."
+        ) from None
 
 
 @contextmanager

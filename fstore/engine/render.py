@@ -79,6 +79,12 @@ class Layers:
 def inline(root: Expression, database: Database, lambdas: bool = True) -> str:
     """One expression as self-contained text."""
     layers = Layers([root], database)
+    within = (part for node in layers.names if node.kind == "window" for part in node.parts)
+    if Layers((part for part in within if isinstance(part, Expression)), database).has_windows:
+        raise Error(
+            "this call reads neighbouring rows twice over, which cannot be done in this place. Make it a whole "
+            "select item of a subquery."
+        )
     if not lambdas or layers.has_windows or not layers.is_explosive():
         return f"({_spell(root, {})})"
     names = {

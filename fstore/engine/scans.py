@@ -4,6 +4,7 @@ A fit that asks for a statistic not yet known is stopped. Once every fit at that
 requests are answered together, and the stopped fits start again.
 """
 
+import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -165,15 +166,17 @@ class Scan:
             which = " ".join(f"WHEN {name} IS NOT NULL THEN {index}" for index, name in enumerate(counted))
             lists = ", ".join(f"{name}, {name}::VARCHAR" for name in counted)
             query = f"SELECT CASE {which} END, {id}, count(*), {lists} FROM rows GROUP BY GROUPING SETS ({sets})"
+            if (limit := max(request[2] for request in some)) < sys.maxsize:
+                query += f" QUALIFY row_number() OVER (PARTITION BY CASE {which} END, {id}) <= {limit}"
             query += f" ORDER BY {', '.join(counted)}"
-            answers: list[dict[str, Counts]] = [{} for _ in some]
+            answers: list[dict[str, Counts]] = [{} for _ in counted]
             for row in self.scans.site.scope.database.rows(self.statement(columns, query)):
                 if (index := row[0]) is not None:
                     counts = answers[index].get(row[1]) or answers[index].setdefault(row[1], Counts([], [], []))
                     counts.counts.append(row[2])
                     counts.values.append(row[3 + 2 * index])
                     counts.labels.append(row[4 + 2 * index])
-            self.answers.update(zip(some, answers, strict=True))
+            self.answers.update((request, answers[counted.index(names[request[1]])]) for request in some)
 
     def _sort(self, requests: list[tuple[Any, ...]]) -> None:
         self.answers.update((request, {}) for request in requests)
@@ -232,8 +235,8 @@ class LearningRows(Rows):
             raise Error(f"has no rows to learn from: {cause}.")
         return answers
 
-    def counts(self, x: Expression) -> Counts:
-        [counts] = self._scan.get([("counts", x)], self._group)
+    def counts(self, x: Expression, limit: int | None = None) -> Counts:
+        [counts] = self._scan.get([("counts", x, limit or sys.maxsize)], self._group)
         if counts is None:
             self.aggregates([])
         return counts or Counts([], [], [])

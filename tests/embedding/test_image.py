@@ -13,6 +13,8 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 import fstore
+from fstore.api import Call, Input, column
+from fstore_plugins.embedding.image import EmbedImage, ImageModel
 from fstore_plugins.embedding.pictures import picture
 
 NAME, FILES = "timm/resnet18.a1_in1k", ("config.json", "model.safetensors")
@@ -89,9 +91,19 @@ def test_an_unreadable_image_names_its_row(store, model, photos, query):
         store.sql(query).fetchall()
 
 
+def test_as_functions_of_another_connection(store, model, photos):
+    [vector] = embed(store, [value := blob(photos[0])])
+    store.attach(connection := duckdb.connect())
+    connection.execute("CREATE TABLE new AS SELECT ? AS photo", [value])
+    for query in ('FROM "v@1"(new)', 'SELECT "v@1:embed_image_photo"(photo) FROM new'):
+        assert connection.sql(query).fetchall()[0][0] == pytest.approx(vector, abs=1e-5)
+
+
 def test_after_group_by(store, model, photos):
     store.register("t", pa.table({"n": [1, 1, 2], "photo": [blob(photos[0])] * 3}))
-    rows = store.sql("SELECT n, fe_embed_image(p) FROM (SELECT n, min(photo) AS p FROM t GROUP BY n) ORDER BY n").fetchall()
+    rows = store.sql(
+        "SELECT n, fe_embed_image(p) FROM (SELECT n, min(photo) AS p FROM t GROUP BY n) ORDER BY n"
+    ).fetchall()
     assert [(n, len(vector)) for n, vector in rows] == [(1, 512), (2, 512)]
 
 
@@ -110,6 +122,12 @@ def test_only_timms_safetensors_are_loaded(project, model, files, message):
         pytest.raises(fstore.Error, match=message),
     ):
         embed(store, ["a.png"], ", model := 'm'")
+
+
+def test_a_request_cannot_name_a_path():
+    path = Input(column("photo", "VARCHAR"), "photo", Call("line 1", remote=True))
+    with pytest.raises(fstore.Error, match="does not open a path that a request names"):
+        EmbedImage().apply(path, ImageModel(NAME, "hub", "0" * 40, 512))
 
 
 def test_without_the_extra(store, monkeypatch):

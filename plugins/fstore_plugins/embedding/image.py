@@ -91,6 +91,9 @@ class EmbedImage(ColumnOperator[ImageModel]):
                 f"does not open a path that a request names. Fit the view with {x.name} as a blob, and send that."
             )
 
+        def place(row: int | None) -> str:
+            return x.name if row is None else f"row {row} of {x.name}"
+
         def embed(images: pa.Array, rows: pa.Array) -> pa.Array:
             missing = np.asarray(images.is_null())
             result, given = np.zeros((len(images), state.dimensions), np.float32), np.flatnonzero(~missing).tolist()
@@ -98,7 +101,7 @@ class EmbedImage(ColumnOperator[ImageModel]):
                 for start in range(0, len(given), self.batch_size):
                     batch = given[start : start + self.batch_size]
                     result[batch] = _LOADER.load(state, x.call.root).embed(
-                        picture(images[at].as_py(), x.call.root, f"row {rows[at]} of {x.name}") for at in batch
+                        picture(images[at].as_py(), x.call.root, place(rows[at].as_py())) for at in batch
                     )
             return array_column(unit(result) if self.normalize else result, missing)
 

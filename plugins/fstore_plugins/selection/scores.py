@@ -12,6 +12,7 @@ Scored = tuple[Floats, Floats | None]
 """The scores, NaN where there is none, and their p-values."""
 
 _FEWEST_FOR_NEIGHBOURS = 4
+_LARGEST = 1e140
 _PERFECT = np.finfo(float).max
 """Stands for an infinite F, which JSON cannot spell."""
 
@@ -22,6 +23,7 @@ def f_test(xs: Columns, y: Target) -> Scored:
     if y.task == "regression":
         return _f_of_correlation(*_correlations(xs, y))
     counts, means, variances, lows, highs = _by_class(xs, y, "count", "avg", "var_pop", "min", "max")
+    _refuse_overflow(xs, np.fmax.reduce(np.fmax(-lows, highs)))
     rows, classes = counts.sum(axis=0), (counts > 0).sum(axis=0)
     between = np.nansum(counts * (means - np.nansum(counts * means, axis=0) / rows) ** 2, axis=0)
     f = (between / (classes - 1)) / (np.nansum(counts * variances, axis=0) / (rows - classes))
@@ -104,9 +106,18 @@ def _varies(lows: Floats, highs: Floats) -> NDArray[np.bool_]:
 
 
 def _correlations(xs: Columns, y: Target) -> tuple[Floats, Floats]:
-    found = xs.rows.aggregates([(f"{f}({{}}, {{}})", (x, y.value)) for f in ("corr", "regr_count") for x in xs.values])
-    r, rows = np.array(found, dtype=float).reshape(2, -1)
+    templates = ("corr({}, {})", "count({})", "max(abs({}))")
+    found = xs.rows.aggregates([(template, (x, y.value)) for template in templates for x in xs.values])
+    r, rows, sizes = np.array(found, dtype=float).reshape(len(templates), -1)
+    _refuse_overflow(xs, sizes)
     return _bounded(r, rows), rows
+
+
+def _refuse_overflow(xs: Columns, sizes: Floats) -> None:
+    if len(huge := np.flatnonzero(sizes > _LARGEST)):
+        raise Error(
+            f"cannot score {xs.names[huge[0]]}: its values are so large that squares overflow. Take a logarithm."
+        )
 
 
 def _bounded(r: Floats, rows: Floats) -> Floats:

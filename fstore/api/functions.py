@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fstore.api.expression import Expression, expression, joined, sql
+from fstore.api.expression import Expression, expression, joined, present, sql
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -20,6 +20,8 @@ Floats = NDArray[np.float64]
 
 _MOST_SQL_TERMS = 120
 """A linear map with more products than this plans and runs faster as a matrix product."""
+_TILE = 64
+"""BLAS picks its order of summing by shape. Always given this many rows, it treats a row alone as in a batch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +65,35 @@ def matrix_function(
     NaN in the result becomes NULL.
     """
 
+    def over_columns(columns: Floats) -> NDArray[Any]:
+        return np.reshape(function(_transposed(columns)), (columns.shape[1], width)).T
+
+    return _column_function(over_columns, inputs, width, with_missing)
+
+
+def _column_function(
+    function: Callable[[Floats], NDArray[Any]], inputs: Sequence[Expression], width: int, with_missing: bool = False
+) -> list[Expression]:
+    """`matrix_function` in DuckDB's own layout: from inputs by rows to `width` by rows."""
+
     def over_arrow(packed: pa.Array) -> pa.Array:
-        matrix = floats(packed.flatten()).reshape(len(packed), len(inputs))
-        complete = None if with_missing or not packed.values.null_count else ~np.isnan(matrix).any(axis=1)
-        if complete is None:
-            result = function(matrix)
+        columns, complete = stacked(packed.flatten())
+        if complete is None or with_missing:
+            result = function(columns)
         else:
-            result = np.full((len(matrix), width), np.nan)
+            result = np.full((width, len(packed)), np.nan)
             if complete.any():
-                result[complete] = function(matrix[complete]).reshape(-1, width)
-        columns = np.ascontiguousarray(np.reshape(result, (len(matrix), width)).T, dtype=np.float64)
-        return pa.StructArray.from_arrays([arrow(values) for values in columns], names)
+                result[:, complete] = function(columns.compress(complete, axis=1))
+        whole = arrow(result.ravel())
+        return pa.StructArray.from_arrays([whole.slice(at * len(packed), len(packed)) for at in range(width)], names)
+
+    def struct(size: int) -> str:
+        return f"STRUCT({', '.join(f'c{index} DOUBLE' for index in range(size))})"
 
     names = [f"c{index}" for index in range(width)]
-    packed = joined("array_value(", (x.cast("DOUBLE") for x in inputs), ", ", ")", f"DOUBLE[{len(inputs)}]")
-    result = arrow_function(over_arrow, packed, returns=f"STRUCT({', '.join(f'{name} DOUBLE' for name in names)})")
+    # A struct only points at its columns. DuckDB takes ten times as long to interleave them in an array.
+    packed = joined("row(", map(unguarded, inputs), ", ", ")", struct(len(inputs)))
+    result = arrow_function(over_arrow, packed, returns=struct(width))
     return [sql("struct_extract({}, {})", result, name, type="DOUBLE") for name in names]
 
 
@@ -92,18 +108,35 @@ def linear(
         total = _sum([x * float(weight) for x, weight in zip(centred, matrix[:, index], strict=True)])
         return total if offset is None else total + float(offset[index])
 
-    def product(rows: Floats) -> Floats:
-        # einsum sums each row in a fixed order, so a row alone gives the same bits as in a batch; BLAS does not.
-        result: Floats = np.einsum("ij,kj->ik", rows if centre is None else rows - centre, transposed)
-        return result if offset is None else result + offset
+    def product(columns: Floats) -> Floats:
+        count = columns.shape[1]
+        padded = np.empty((len(inputs), count + -count % _TILE))
+        np.subtract(columns, 0.0 if centre is None else centre[:, None], out=padded[:, :count])
+        padded[:, count:] = 0
+        result = np.empty((width, padded.shape[1]))
+        np.matmul(transposed, _tiles(padded), out=_tiles(result))
+        return result[:, :count] if offset is None else result[:, :count] + offset[:, None]
 
     if matrix.size <= _MOST_SQL_TERMS:
         return [spelt(index) for index in range(width)]
     transposed = np.ascontiguousarray(matrix.T)
     return [
         Expression(output.parts, type="DOUBLE", as_sql=lambda index=index: spelt(index))  # type: ignore[misc]
-        for index, output in enumerate(matrix_function(product, inputs, width))
+        for index, output in enumerate(_column_function(product, inputs, width))
     ]
+
+
+def _tiles(columns: Floats) -> Floats:
+    return columns.reshape(len(columns), -1, _TILE).swapaxes(0, 1)
+
+
+def _transposed(columns: Floats) -> Floats:
+    """A C-ordered transpose. Taking a cache line's worth of columns at a time is twice as fast when there are many."""
+    rows = np.empty(columns.shape[::-1])
+    step = 8 if len(columns) > 32 else 32
+    for start in range(0, len(columns), step):
+        rows[:, start : start + step] = columns[start : start + step].T
+    return rows
 
 
 def _sum(terms: Sequence[Expression]) -> Expression:
@@ -111,6 +144,20 @@ def _sum(terms: Sequence[Expression]) -> Expression:
     if len(terms) <= 16:
         return joined("", terms, " + ", "", "DOUBLE") if terms else expression(0.0)
     return _sum(terms[: len(terms) // 2]) + _sum(terms[len(terms) // 2 :])
+
+
+def unguarded(x: Expression) -> Expression:
+    """A number as DOUBLE, less the SQL that turns NaN and infinity into NULL: `stacked` does that far faster."""
+    x = x.cast("DOUBLE")
+    inner = x.parts[1] if len(x.parts) > 1 else None
+    return inner.cast("DOUBLE") if isinstance(inner, Expression) and x == present(inner, "DOUBLE") else x
+
+
+def stacked(arrays: Sequence[pa.Array]) -> tuple[Floats, NDArray[np.bool_] | None]:
+    """Arrow doubles as a matrix of arrays by rows, NaN where missing; and if any is, which rows are whole."""
+    columns = floats(pa.concat_arrays(arrays)).reshape(len(arrays), len(arrays[0]))
+    finite = np.isfinite(columns)
+    return (columns, None) if finite.all() else (np.where(finite, columns, np.nan), finite.all(axis=0))
 
 
 def floats(array: pa.Array) -> Floats:

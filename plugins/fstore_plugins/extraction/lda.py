@@ -68,7 +68,7 @@ class Lda(MultiColumnOperator[Discriminants]):
             )
         code = Input(position(self.target, classes, self.target.type), self.target.name, xs.call)
         sizes, means, within = _gather(Columns([*xs.values, code], xs.rows).batches(), len(classes), len(xs))
-        check_sums(within, xs.names)
+        check_sums(within.diagonal(), xs.names)
         priors = sizes / sizes.sum()
         xbar = means[0] + priors @ (means - means[0])
         whitening = self._whitening(within / sizes.sum())

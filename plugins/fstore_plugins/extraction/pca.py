@@ -22,6 +22,10 @@ from fstore.api import (
     numbered,
 )
 
+_EPSILON = float(np.finfo(float).eps)
+_FAINT = 1e-10
+"""Below this share of the first component's variance, a covariance matrix leaves a component under six good digits."""
+
 
 @dataclass(frozen=True)
 class Components:
@@ -46,49 +50,68 @@ class Pca(MultiColumnOperator[Components]):
     example = "SELECT fe_pca(a, b, n_components := 1) FROM (VALUES (1, 2), (2, 4), (4, 7)) t(a, b)"
 
     n_components: Count | Share | None = None
+    """How many components to keep, or what share of the variance. By default, all."""
     whiten: bool = False
+    """Scale each component to a variance of 1."""
     svd_solver: Literal["auto", "full", "covariance_eigh", "arpack", "randomized"] = "auto"
+    """`auto` is `covariance_eigh`, and then `full` if a kept component is too faint for that."""
     tol: Annotated[float, Range(0)] = 0.0
+    """ARPACK's tolerance. 0 is the machine's precision."""
     seed: Seed = 0
+    """For `arpack` and `randomized`."""
+
+    def __post_init__(self) -> None:
+        if self.svd_solver in ("arpack", "randomized") and isinstance(self.n_components, float):
+            raise Error(f"svd_solver := '{self.svd_solver}' needs n_components as a count, not {self.n_components}.")
 
     def fit(self, xs: Columns) -> Components:
-        is_full = self.svd_solver == "full"
-        rows, mean, scatter = gather(xs.complete().batches(), factored=is_full)
-        most = min(rows, len(xs))
-        wanted = self.n_components if isinstance(self.n_components, int) else most
-        if rows < 2 or wanted > most:
-            raise Error(
-                f"cannot find {wanted} components in {rows:,} rows of {len(xs)} columns. Ask for fewer, "
-                "or give it more rows."
+        if self.svd_solver == "arpack" and (self.n_components or 1) >= len(xs):
+            raise Error(f"svd_solver := 'arpack' needs n_components below {len(xs)}, the number of columns.")
+        factored = self.svd_solver == "full"
+        state = self._components(xs, factored)
+        if self.svd_solver == "auto" and _count_below(state, _FAINT):
+            factored = True
+            state = self._components(xs, factored)
+        rounding = (_EPSILON * max(state.n_samples, len(xs))) ** 2 if factored else _EPSILON * len(xs)
+        if self.whiten and (empty := _count_below(state, rounding)):
+            xs.call.warn(
+                f"{empty} of its {len(state.components)} components have no variance, so whitening them magnifies "
+                "rounding errors. Lower n_components."
             )
-        squares, components = self._solve(scatter, wanted)
-        total = np.sum(scatter**2) if is_full else np.trace(scatter)
-        ratio = squares / total if total else np.zeros_like(squares)
+        return state
+
+    def _components(self, xs: Columns, factored: bool) -> Components:
+        rows, mean, scatter = _gather(xs.complete_batches(), len(xs), factored)
+        with np.errstate(over="ignore", invalid="ignore"):
+            check_sums(sums := np.square(scatter).sum(axis=0) if factored else scatter.diagonal(), xs.names)
+        if rows < 2:
+            raise Error("cannot find a variance in 1 row. Give it more rows.")
+        most = min(rows, len(xs))
+        wanted = self.n_components if isinstance(self.n_components, int) else most - (self.svd_solver == "arpack")
+        if wanted > most:
+            raise Error(f"cannot find {wanted} components in {rows:,} rows of {len(xs)} columns. Ask for fewer.")
+        squares, components = self._solve(scatter, wanted, factored)
+        ratio = squares / (sums.sum() or 1.0)
         if isinstance(self.n_components, float):
             wanted = min(most, int(np.searchsorted(np.cumsum(ratio), self.n_components, "right")) + 1)
-        components, squares = components[:wanted], squares[:wanted]
-        signs = np.sign(components[np.arange(wanted), np.abs(components).argmax(axis=1)])
+        squares = squares[:wanted]
         return Components(
-            mean, components * signs[:, None], squares / (rows - 1), ratio[:wanted], np.sqrt(squares), rows
+            mean, oriented(components[:wanted]), squares / (rows - 1), ratio[:wanted], np.sqrt(squares), rows
         )
 
-    def _solve(self, scatter: Floats, wanted: int) -> tuple[Floats, Floats]:
+    def _solve(self, scatter: Floats, wanted: int, factored: bool) -> tuple[Floats, Floats]:
         """The squared singular values in falling order, and a row for each component."""
-        if self.svd_solver == "full":
+        if factored:
             _, singular, components = np.linalg.svd(scatter, full_matrices=False)
             return singular**2, components
-        if self.svd_solver in ("arpack", "randomized") and isinstance(self.n_components, float):
-            raise Error(f"svd_solver := '{self.svd_solver}' needs n_components as a count.")
         if self.svd_solver == "randomized":
             from sklearn.utils.extmath import randomized_svd
 
             _, squares, components = randomized_svd(scatter, wanted, random_state=self.seed)
             return squares, components
-        if self.svd_solver == "arpack":
+        if self.svd_solver == "arpack" and scatter.any():
             from scipy.sparse.linalg import eigsh
 
-            if wanted >= len(scatter):
-                raise Error(f"svd_solver := 'arpack' needs n_components below {len(scatter)}, the number of columns.")
             start = np.random.default_rng(self.seed).uniform(-1, 1, len(scatter))
             squares, vectors = eigsh(scatter, wanted, which="LA", tol=self.tol, v0=start)
         else:
@@ -97,7 +120,7 @@ class Pca(MultiColumnOperator[Components]):
 
     def _spread(self, state: Components) -> Floats:
         spread = np.sqrt(state.explained_variance) if self.whiten else np.ones(len(state.components))
-        return np.maximum(spread, np.finfo(float).eps)[:, None]
+        return np.maximum(spread, _EPSILON)[:, None]
 
     def apply(self, xs: Sequence[Input], state: Components) -> Outputs:
         return numbered(linear(xs, (state.components / self._spread(state)).T, centre=state.mean))
@@ -110,24 +133,29 @@ class Pca(MultiColumnOperator[Components]):
         return {"components": len(state.components), "variance kept": float(state.explained_variance_ratio.sum())}
 
 
-def gather(batches: Iterable[Floats], factored: bool = False) -> tuple[int, Floats, Floats]:
+def _count_below(state: Components, share: float) -> int:
+    return int(np.sum(state.explained_variance <= share * state.explained_variance[0]))
+
+
+def _gather(batches: Iterable[Floats], width: int, factored: bool) -> tuple[int, Floats, Floats]:
     """The count, mean and centred scatter matrix of the rows; if `factored`, R such that the scatter is R'R.
 
-    Each batch is centred on its own mean and then merged, so a large mean costs no precision.
+    Each batch is measured from the mean so far, so a large mean costs no precision and a constant gives exactly 0.
     """
-    rows, mean, scatter = 0, np.zeros(0), np.zeros((0, 0))
-    for batch in filter(len, batches):
-        own = batch.mean(axis=0)
-        if not rows:
-            mean, scatter = own, np.zeros((0 if factored else len(own), len(own)))
-        batch -= own
-        step = (own - mean) * np.sqrt(rows * len(batch) / (rows + len(batch)))
-        if factored:
-            scatter = np.linalg.qr(np.vstack([scatter, batch, step]), mode="r")
-        else:
-            scatter += batch.T @ batch + np.outer(step, step)
-        rows += len(batch)
-        mean = mean + (own - mean) * len(batch) / rows
+    rows, mean, scatter = 0, np.zeros(width), np.zeros((0 if factored else width, width))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for batch in batches:
+            if not rows:
+                mean = batch[0] + (batch - batch[0]).mean(axis=0)
+            centred = batch - mean
+            sums, total = centred.sum(axis=0), rows + len(batch)
+            if factored:
+                own = sums / len(batch)
+                step = own * np.sqrt(rows * len(batch) / total)
+                scatter = np.linalg.qr(np.vstack([scatter, centred - own, step]), mode="r")
+            else:
+                scatter += centred.T @ centred - np.outer(sums, sums / total)
+            rows, mean = total, mean + sums / total
     return rows, mean, scatter
 
 
@@ -143,7 +171,8 @@ def principal_scores(rows: Floats, count: int) -> Floats:
     return centred @ oriented(np.linalg.svd(centred, full_matrices=False)[2][:count]).T
 
 
-def check_sums(scatter: Floats, names: Sequence[str]) -> None:
-    if not np.isfinite(scatter).all():
-        name = names[np.isfinite(scatter.diagonal()).argmin()]
+def check_sums(squares: Floats, names: Sequence[str]) -> None:
+    """Refuse a column whose sum of squares overflowed."""
+    if not np.isfinite(squares).all():
+        name = names[np.isfinite(squares).argmin()]
         raise Error(f"cannot learn from {name}: its values are so large that a sum overflows. Take a logarithm.")

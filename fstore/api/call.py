@@ -34,6 +34,8 @@ class Call:
     """The expressions of `OVER (PARTITION BY ...)`."""
     grouped: bool = False
     """Whether its rows come out of GROUP BY or an aggregate, and so have no `position`."""
+    numbered: bool = True
+    """False in a call's own function of `store.attach`, where `position` is NULL."""
     remote: bool = False
     """Whether the rows come from an HTTP client. An operator must then refuse to open a path that they name."""
     root: Path = field(default_factory=Path.cwd)
@@ -43,7 +45,7 @@ class Call:
     @property
     def position(self) -> Expression:
         """For a column operator, the row's number in the first table of FROM."""
-        return Expression((POSITION,), "leaf", type="BIGINT")
+        return Expression((POSITION,), "leaf", type="BIGINT") if self.numbered else expression(None).cast("BIGINT")
 
     def warn(self, message: str) -> None:
         """Tell the user, once, of a probable mistake."""

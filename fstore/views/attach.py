@@ -119,7 +119,7 @@ def _call_macro(fit: Fit, database: Database) -> str:
 
     count = len(fit.inputs)
     keys = tuple(parameter(count + at, key.type) for at, key in enumerate(fit.call.partition))
-    call = dataclasses.replace(fit.call, partition=keys)
+    call = dataclasses.replace(fit.call, partition=keys, numbered=False)
     own = dataclasses.replace(
         fit, call=call, inputs=[Input(parameter(at, x.type), x.name, call) for at, x in enumerate(fit.inputs)]
     )

@@ -58,7 +58,8 @@ class Fill(ColumnOperator[None]):
         value = x.cast("DOUBLE") if self.direction == "linear" else x
         placed = joined("", (key.is_not_null() for key in self.order_by), " AND ", "") if self.order_by else None
         groups = [*x.call.partition, *([] if placed is None else [placed])]
-        order = joined("ORDER BY ", (*self.order_by, x.call.position), ", ", "")
+        tie = value if x.call.grouped and self.order_by else x.call.position  # groups have no order of their own
+        order = joined("ORDER BY ", (*self.order_by, tie), ", ", "")
         over = (*joined("PARTITION BY ", groups, ", ", " ").parts, *order.parts) if groups else order.parts
 
         def windowed(template: str, *values: Expression, frame: str = "") -> Expression:

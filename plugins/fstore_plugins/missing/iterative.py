@@ -96,7 +96,8 @@ class ImputeIterative(Imputer[Chain]):
         )
         with warnings.catch_warnings(record=True, action="always", category=ConvergenceWarning) as caught:
             imputer.fit(rows[:, used])
-        if any(warning.category is ConvergenceWarning for warning in caught or ()):
+        is_unsettled = any(warning.category is ConvergenceWarning for warning in caught or ())
+        if is_unsettled and self.estimator != "extra_trees":  # trees jump about, however many rounds they get
             xs.call.notice(f"had not settled after {self.max_iter:,} rounds. Raise max_iter or tol.")
         statistics[used] = imputer.initial_imputer_.statistics_
         steps = [
@@ -143,10 +144,10 @@ class ImputeIterative(Imputer[Chain]):
             places = [np.flatnonzero(column) for column in gaps.T]
             np.copyto(rows, state.statistics, where=gaps)
             for number, step in enumerate(state.imputation_sequence):
-                column = step["feat_idx"]
+                column: int = step["feat_idx"]
                 if not len(at := places[column]):
                     continue
-                others = rows[at].take(step["neighbor_feat_idx"], axis=1)
+                others = rows[np.ix_(at, step["neighbor_feat_idx"])]
                 guess = _predicted(step, others)
                 if keys is not None:
                     guess = _drawn(guess, _spread(step, others), low[column], high[column], keys[at] + number)

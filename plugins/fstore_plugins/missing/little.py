@@ -50,7 +50,7 @@ def _estimated(rows: Floats) -> tuple[Floats, Floats]:
     gaps = list(_gaps(np.isnan(rows)))
     mean, covariance = np.zeros(width), np.eye(width)
     for _ in range(_MOST_ROUNDS):
-        precision = np.linalg.inv(covariance + _RIDGE * np.eye(width))
+        precision = np.asarray(np.linalg.inv(covariance + _RIDGE * np.eye(width)), np.float64)
         residuals, unexplained = _expected(rows - mean, precision, gaps)
         shift = residuals.mean(axis=0)
         updated = (residuals.T @ residuals + unexplained) / len(rows) - np.outer(shift, shift)

@@ -92,7 +92,7 @@ class Missingness(TableOperator[None]):
                 mechanism = "MAR" if predictors else "untested"
             else:
                 mechanism = "unclear" if test and test.p_value < self.alpha else "MCAR"
-            rate = (total - count) / total if total else None
+            rate = (total - count) / total
             rows.append((ref.name, total - count, rate, *figures, predictors, mechanism, _NOTES[mechanism]))
         items = (f"CAST(col{at} AS {type}) AS {identifier(name)}" for at, (name, type) in enumerate(_COLUMNS.items()))
         values = (f"({', '.join(map(literal, row))})" for row in rows)

@@ -9,7 +9,6 @@ import numpy as np
 
 from fstore.api import (
     Columns,
-    Error,
     Expression,
     Floats,
     Input,
@@ -42,8 +41,6 @@ class Imputer(MultiColumnOperator[S]):
     def training_rows(self, xs: Columns, most: int) -> Floats:
         known = [Input(without(x, self.missing_values), x.name, x.call) for x in xs.values]
         rows = sampled(Columns(known, xs.rows), most, self.seed)
-        if not len(rows):
-            raise Error("has no rows to learn from. Check the table.")
         among = " in the sample" * (len(rows) < xs.rows.count)
         for index in np.flatnonzero(np.isnan(rows).all(axis=0)):
             xs.call.warn(f"every value of {xs.names[index]}{among} is missing, so it stays unfilled.")

@@ -71,6 +71,7 @@ class Autoencoder(Detector[Network]):
             )
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPRegressor
+        from threadpoolctl import threadpool_limits
 
         mean, scale = rows.mean(axis=0), np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1.0)
         standard = (rows - mean) / scale
@@ -86,7 +87,8 @@ class Autoencoder(Detector[Network]):
         # Stopping short is no fault here: a network that trains on learns the outliers as well.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             warnings.filterwarnings("error", "Training interrupted")  # scikit-learn swallows Ctrl-C
-            network.fit(standard, standard)
+            with threadpool_limits(1):  # the matrices are too small for threads to pay
+                network.fit(standard, standard)
         return Network(mean, scale, network.coefs_, network.intercepts_, network.n_iter_, float(network.loss_)), rows
 
     def scorer(self, state: Network) -> Scorer:

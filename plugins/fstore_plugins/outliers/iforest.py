@@ -104,7 +104,8 @@ def _counted(part: float, total: int) -> int:
 def _mean_path(rows: ArrayLike) -> Floats:
     """The paper's c(n): the mean depth at which a tree on that many rows would isolate one."""
     n = np.asarray(rows, float)
-    return np.where(n > 2, 2 * (np.log(np.maximum(n - 1, 1)) + np.euler_gamma) - 2 * (n - 1) / n, n - 1)
+    harmonic = np.log(np.maximum(n - 1, 1)) + np.euler_gamma
+    return np.asarray(np.where(n > 2, 2 * harmonic - 2 * (n - 1) / n, n - 1))
 
 
 def _units(rows: Floats) -> tuple[Floats, Floats]:

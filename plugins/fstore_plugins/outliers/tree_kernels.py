@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from fstore.api import Floats
 
 Array = NDArray[Any]
-_BLOCK = 256
+_BLOCK = 512
+_TOP_LEVELS = 4
+"""These have so few nodes that testing each on every row, with vector instructions, beats looking up a row's own."""
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
@@ -29,16 +31,26 @@ def walk(rows: Array, roots: Array, feature: Array, threshold: Array, children: 
 def descend(rows: Array, feature: Array, threshold: Array, value: Floats, depth: int) -> Floats:
     """The same over complete trees. A block of rows goes down a level at a time, with no branch to mispredict."""
     totals = np.zeros(len(rows))
-    nodes = np.empty(_BLOCK, np.uint32)
+    top = min(depth, _TOP_LEVELS)
+    nodes, columns = np.empty(_BLOCK, np.uint32), np.empty((rows.shape[1], _BLOCK), np.float32)
+    cells = columns.ravel()
     for start in range(0, len(rows), _BLOCK):
-        block, sums = rows[start : start + _BLOCK], totals[start : start + _BLOCK]
+        sums = totals[start : start + _BLOCK]
+        size = len(sums)
+        for row in range(size):
+            for column in range(len(columns)):
+                columns[column, row] = rows[start + row, column]
         for tree in range(len(feature)):
             features, thresholds, values = feature[tree], threshold[tree], value[tree]
             nodes.fill(1)
-            for _ in range(depth):
-                for row in range(len(block)):
+            for number in range(1, 1 << top):
+                xs, cut, node = columns[features[number]], thresholds[number], np.uint32(number)
+                for row in range(size):
+                    nodes[row] += (nodes[row] == node) * (node + (xs[row] > cut))
+            for _ in range(depth - top):
+                for row in range(size):  # unsigned indices spare numba's test for negative ones
                     node = nodes[row]
-                    nodes[row] = 2 * node + (block[row, features[node]] > thresholds[node])
-            for row in range(len(block)):
-                sums[row] += values[np.uint32(nodes[row] - len(values))]
+                    nodes[row] = node + node + (cells[np.uint64(features[node] * _BLOCK + row)] > thresholds[node])
+            for row in range(size):
+                sums[row] += values[nodes[row] - np.uint64(len(values))]
     return totals

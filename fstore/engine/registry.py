@@ -23,14 +23,15 @@ _BUILT_IN = "fstore_plugins."
 class Registry:
     """Loads plugins one by one, so that a broken one is reported by name and the rest keep working."""
 
-    def __init__(self, extra: Iterable[object], reserved: Iterable[str]) -> None:
+    def __init__(self, extra: Iterable[object], reserved: Iterable[str], installed: bool = True) -> None:
+        """Without `installed`, entry points are not looked for, which takes longer than a small fit."""
         self.operators: dict[str, OperatorClass] = {}
         self.plugins: dict[str, str] = {}
         """The plugin of each operator."""
         self.problems: list[str] = []
-        self._reserved = set(reserved)
-        installed = entry_points(group="fstore")
-        for point in sorted(installed, key=lambda point: (not point.value.startswith(_BUILT_IN), point.value)):
+        self.reserved = set(reserved)
+        points = list(entry_points(group="fstore")) if installed else []
+        for point in sorted(points, key=lambda point: (not point.value.startswith(_BUILT_IN), point.value)):
             self._load(point.value, point.load)
         for plugin in extra:
             self._load(getattr(plugin, "__name__", type(plugin).__name__), lambda plugin=plugin: plugin)
@@ -38,7 +39,7 @@ class Registry:
     def find(self, name: str) -> OperatorClass:
         if name not in self.operators:
             broken = f" {' '.join(self.problems)}" if self.problems else ""
-            near = suggest(name, (*self.operators, *self._reserved))
+            near = suggest(name, (*self.operators, *self.reserved))
             remedy = near if "Did you mean" in near else " `fstore operators` lists them."
             raise Error(f"{name} is not an operator.{remedy}{broken}")
         return self.operators[name]
@@ -59,7 +60,7 @@ class Registry:
                 self.operators[operator.name], self.plugins[operator.name] = operator, name
 
     def _clash(self, name: str) -> str | None:
-        if name in self.operators or name in self._reserved:
+        if name in self.operators or name in self.reserved:
             return (
                 f"the name {name} is taken by {self.plugins.get(name, 'fstore')}, which keeps it. Rename the operator"
             )
@@ -88,12 +89,10 @@ def _offered(plugin: Any) -> list[Any]:
     except pluggy.PluginValidationError:
         unknown = (name for name, caller in vars(manager.hook).items() if not caller.has_spec())
         raise Error(f"there is no hook named {listed(unknown)}. Name it fstore_operators") from None
-    if not manager.hook.fstore_operators.get_hookimpls() and not getattr(plugin, "__name__", "").startswith(_BUILT_IN):
+    if not manager.hook.fstore_operators.get_hookimpls():
         raise Error("it has no hook. Give it a function fstore_operators(), marked with @fstore.api.hookimpl")
     results = manager.hook.fstore_operators()
-    if not all(isinstance(result, Iterable) for result in results) or (
-        not results and manager.hook.fstore_operators.get_hookimpls()
-    ):
+    if not results or not all(isinstance(result, Iterable) for result in results):
         raise Error("fstore_operators() must return a list of operator classes")
     return [operator for result in results for operator in result]
 

@@ -13,8 +13,8 @@ from fstore.catalog import InputRecord, Version
 from fstore.catalog.records import parse_definition
 from fstore.engine.database import errors_at
 from fstore.engine.registry import OperatorClass
-from fstore.frontend.statements import Definition
-from fstore.frontend.tokens import Node, functions
+from fstore.frontend.outline import PREFIX
+from fstore.frontend.tokens import functions
 from fstore.views.inputs import current_rows, describe_input, input_refs
 from fstore.views.macros import refuse_hidden_tables, used_macros
 from fstore.views.session import Session
@@ -68,7 +68,6 @@ def recipe_of(session: Session, ref: str, table: str | None = None) -> Recipe:
         own = (record for reader, record, side in reads if reader is version and not side)
         if any(record.upstream in fed if record.upstream else record.base_name == main for record in own):
             fed.add(version.identity)
-    called = {name for version in gathered.views.values() for name in functions(all_nodes(version.definition))}
     return Recipe(
         ref,
         gathered.views,
@@ -76,13 +75,15 @@ def recipe_of(session: Session, ref: str, table: str | None = None) -> Recipe:
         main,
         _columns(next(record for record, _ in leaves if record.base_name == main), session),
         others,
-        tuple(operator for name, operator in session.registry.operators.items() if name in called),
+        tuple({operator for version in gathered.views.values() for operator in _operators(version, session)}),
         dict(session.project.settings.get("duckdb", {})),
     )
 
 
-def all_nodes(definition: Definition) -> list[Node]:
-    return [*definition.body, *definition.condition("fit_where"), *definition.condition("drop_training")]
+def _operators(version: Version, session: Session) -> list[OperatorClass]:
+    called = set(functions(version.definition.nodes)) - version.macros.keys() - session.registry.reserved
+    with errors_at(version.definition.statement.place):
+        return [session.registry.find(name) for name in sorted(called) if name.startswith(PREFIX)]
 
 
 def _chosen(names: list[str], table: str | None) -> str:
@@ -119,7 +120,7 @@ class _Gatherer:
             statement, current = definition.statement, session.catalog.current(name)
             definition = parse_definition(definition.text, statement.file, statement.line)
             kept = current.macros if current and name not in session.project.views else {}
-            macros = used_macros(all_nodes(definition), kept | session.macros)
+            macros = used_macros(definition.nodes, kept | session.macros)
             refuse_hidden_tables(macros)
             inputs = [
                 replace(record, upstream=self.named(record.name, (*path, name)).identity)

@@ -15,12 +15,13 @@ from fstore.api.tags import SPLIT
 from fstore.catalog import InputRecord, Version
 from fstore.engine.database import errors_at
 from fstore.engine.fits import Ledger
+from fstore.engine.registry import Registry
 from fstore.frontend.expressions import conjuncts, mentions
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import tokens_of, written
 from fstore.interop.alignment import check_rows
 from fstore.interop.containers import for_model
-from fstore.interop.recipe import Recipe, all_nodes
+from fstore.interop.recipe import Recipe
 from fstore.project import Project
 from fstore.views.frames import scannable
 from fstore.views.needs import checked, needed
@@ -31,7 +32,8 @@ from fstore.views.session import Session
 @contextmanager
 def workbench(recipe: Recipe, rows: Any, fitted: Mapping[str, Version] | None = None) -> Iterator[Workbench]:
     project = Project(settings={"duckdb": recipe.settings})
-    with closing(Session(project, recipe.operators)) as session, errors_at(recipe.ref):
+    with closing(Session(project)) as session, errors_at(recipe.ref):
+        session.registry = Registry(recipe.operators, (), installed=False)
         session.drafts.update(fitted or {})
         yield Workbench(recipe, session, session.database.arrow(f"FROM {session.database.stage(scannable(rows))}"))
 
@@ -109,7 +111,7 @@ class Workbench:
                 raise Error(f"y has {len(labels):,} values for the {len(rows):,} rows of X. Give one for each.")
             rows = rows.append_column(label, labels)
         definitions = [version.definition for version in self.recipe.views.values()]
-        named = {token.value.lower() for definition in definitions for token in tokens_of(all_nodes(definition))}
+        named = {token.value.lower() for definition in definitions for token in tokens_of(definition.nodes)}
         named |= {name.lower() for definition in definitions for name in definition.tags.columns}
         lacking = named - {name.lower() for name in rows.column_names}
         absent = {name: type for name, type in self.recipe.columns.items() if name.lower() in lacking}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fstore.api.errors import Warning
 from fstore.engine.registry import OperatorClass, Registry
+from fstore.store import connect
 from fstore.testing import rules
 from fstore.testing.example import taken_apart
 from fstore.testing.trial import VIEW, FaultError, Trial, case, same, values_of
@@ -22,16 +23,17 @@ def check_operator(operator: OperatorClass, example: str | None = None, *, plugi
     __tracebackhide__ = True
     with warnings.catch_warnings(), tempfile.TemporaryDirectory(prefix="fstore-kit-") as folder:
         warnings.simplefilter("ignore", Warning)
-        faults = list(_declaration(operator, example)) or list(
-            _behaviour(operator, example or operator.example, Path(folder), [operator, *plugins])
+        with connect(plugins=[*plugins, operator]) as store:
+            registry = store._session.registry
+        faults = list(_declaration(operator, example, registry)) or list(
+            _behaviour(operator, example or operator.example, Path(folder), registry)
         )
     if faults:
         name = getattr(operator, "name", operator)
         raise AssertionError("\n".join((f"{name} breaks the operator contract:", *(f"- {f}" for f in faults))))
 
 
-def _declaration(operator: OperatorClass, example: str | None) -> Iterator[str]:
-    registry = Registry([operator], ())
+def _declaration(operator: OperatorClass, example: str | None, registry: Registry) -> Iterator[str]:
     if not any(operator is known for known in registry.operators.values()):
         yield f"declaration: {registry.problems[-1] if registry.problems else 'pass the class of an operator.'}"
         return
@@ -43,11 +45,11 @@ def _declaration(operator: OperatorClass, example: str | None) -> Iterator[str]:
         yield "declaration: it has no example. Give it a query that runs as it is."
 
 
-def _behaviour(operator: OperatorClass, script: str, folder: Path, plugins: list[object]) -> Iterator[str]:
+def _behaviour(operator: OperatorClass, script: str, folder: Path, registry: Registry) -> Iterator[str]:
     try:
         with case("as written"):
             example = taken_apart(operator, script)
-        with closing(Trial(example, folder, plugins)) as trial:
+        with closing(Trial(example, folder, registry)) as trial:
             if not _prepare(trial):
                 return
             for rule in (*rules.FOR_ALL, *(() if example.is_report else rules.FOR_VIEWS)):

@@ -168,7 +168,7 @@ def state_survives(trial: Trial) -> None:
         )
         with suppress(Error):
             trial.query(other)
-        with closing(Trial(trial.example, trial.folder, trial.plugins)) as later:
+        with closing(Trial(trial.example, trial.folder, trial.session.registry)) as later:
             later.sql(trial.example.setup)
             same(before, values_of(later.apply(trial.rows, "kit_stored")), remedy)
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.engine.database import errors_at
+from fstore.engine.registry import Registry
 from fstore.store import connect
 from fstore.testing.example import ROWS, Example
 
@@ -27,10 +28,11 @@ class FaultError(Exception):
 
 
 class Trial:
-    def __init__(self, example: Example, folder: Path, plugins: list[object]) -> None:
-        self.example, self.folder, self.plugins = example, folder, plugins
-        self.store = connect(folder, plugins=plugins)
+    def __init__(self, example: Example, folder: Path, registry: Registry) -> None:
+        self.example, self.folder = example, folder
+        self.store = connect(folder)
         self.session = self.store._session
+        self.session.registry = registry
         self.rows = pa.table({})
         """The example's, with decimals as doubles."""
 
@@ -53,7 +55,9 @@ class Trial:
         return self.sql(f"SELECT {', '.join(f'{change(x, t) or x} AS {x}' for x, t in columns)} FROM {staged} {rest}")
 
     def stacked(self, *tables: pa.Table) -> pa.Table:
-        return self.sql(" UNION ALL ".join(f"FROM {self.session.database.stage(table)}" for table in tables))
+        """In one chunk, so that a function is handed them as one batch."""
+        query = " UNION ALL ".join(f"FROM {self.session.database.stage(table)}" for table in tables)
+        return self.sql(query).combine_chunks()
 
     def query(self, rows: pa.Table, renamed: Mapping[str, str] | None = None) -> pa.Table:
         """Fit the call to the rows and transform them."""

@@ -30,8 +30,10 @@ def export(ref: str, dialect: str) -> None:
 @click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="A new or empty folder.")
 def bundle(ref: str, output: Path) -> None:
     """Write a project that holds one version and its upstreams, and no training data."""
-    from fstore.shipping.bundle import write_bundle
+    from fstore.shipping.bundle import notes_on, write_bundle
 
     session = open_session()
     versions = write_bundle(session, stored(ref, session), output)
     say(f"Wrote {', '.join(version.ref for version in versions)} to {output}.")
+    for note in notes_on(versions, session):
+        say(note)

@@ -1,0 +1,193 @@
+"""Whether running a plan on each share of its tables gives, all together, the rows that one run would.
+
+The check follows each column through the plan. Rows may be grouped, windowed or joined only on a column whose value
+decides which share a row is in.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from fstore.api import types
+from fstore.shipping.logical import Step, Term, UnsupportedError
+
+Layout = Mapping[int, str | None]
+"""The base tables that are divided: each by the hash of a column or, for None, into runs of rows. Others are whole."""
+Change = tuple[int, str | None]
+"""An entry for a layout."""
+
+_KEY = "key"
+_EQUALITIES = ("=", "IS NOT DISTINCT FROM")
+_POSITIONS = "the rows' positions in the whole table"
+
+
+class UnsafeError(UnsupportedError):
+    """A layout would change the rows. Any one of `changes` may mend that."""
+
+    def __init__(self, what: str, changes: Iterable[Change] = ()) -> None:
+        super().__init__(what)
+        self.changes = list(changes)
+
+
+@dataclass(frozen=True)
+class _Column:
+    origins: tuple[Change, ...] = ()
+    """The columns of base tables that it repeats."""
+    home: object = None
+    """Set if equal values are in one share: to `_KEY`, or to the window that numbered the share's rows."""
+    nulled: bool = False
+    """Whether it may have been made NULL on the way. NULLs are then in any share."""
+    numbered: bool = False
+    """Whether it is a position within the share, and so not the number that one machine would give."""
+
+
+@dataclass(frozen=True)
+class _Rows:
+    columns: Sequence[_Column]
+    divided: bool
+
+
+def check(plan: Step, layout: Layout) -> list[tuple[Change, Change]]:
+    """Raise `UnsafeError`, or return the columns on which a whole table is joined to a divided one, in that order."""
+    checker = _Checker(layout)
+    rows = checker.rows(plan)
+    if not rows.divided:
+        raise UnsafeError("no row of its largest table")
+    if any(column.numbered for column in rows.columns):
+        raise UnsafeError(_POSITIONS)
+    return checker.links
+
+
+class _Checker:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.links: list[tuple[Change, Change]] = []
+        self.rows = cache(self._rows)
+
+    def _rows(self, step: Step) -> _Rows:
+        if step.kind == "leaf":
+            key = self.layout.get(step.leaf)
+            fields = [_Column(((step.leaf, t.value),), _KEY if key and t.value == key else None) for t in step.outputs]
+            return _Rows(fields, step.leaf in self.layout)
+        if step.kind == "sample":
+            raise UnsafeError("USING SAMPLE")
+        children = [self.rows(child) for child in step.children]
+        given = [column for child in children for column in child.columns]
+        divided = any(child.divided for child in children)
+        if step.kind in ("union", "except", "intersect"):
+            return _combined(step, children)
+        if step.kind == "join":
+            given = self._joined(step, *children)
+        elif step.kind == "domain":  # a share asks about its own outer values only, so to it these are all there are
+            return _Rows([_Column(numbered=_value(term, given).numbered) for term in step.outputs], False)
+        elif divided:
+            _check_step(step, given)
+        return _Rows([_output(step, term, given, divided) for term in step.outputs], divided)
+
+    def _joined(self, step: Step, left: _Rows, right: _Rows) -> list[_Column]:
+        given, width = [*left.columns, *right.columns], len(left.columns)
+        pairs, meet = [], False
+        for condition in step.conditions:
+            sides = [{column < width for column in side.columns()} for side in condition.arguments]
+            if condition.name not in _EQUALITIES or sides != [{True}, {False}]:
+                _value(condition, given)
+                continue
+            a, b = (_value(side, given) for side in condition.arguments)
+            if (a.numbered or b.numbered) and not (a.home and a.home == b.home):
+                raise UnsafeError(_POSITIONS)
+            pairs.append((a, b))
+            # IN gives NULL if the other side holds one, and only one share would know.
+            nulls_matter = step.join == "MARK" if condition.name == "=" else a.nulled or b.nulled
+            meet |= a.home is not None and a.home == b.home and not nulls_matter
+        alone = ("INNER", "LEFT", "SINGLE", "SEMI", "ANTI", "MARK") if left.divided else ("INNER", "RIGHT")
+        if left.divided != right.divided and step.join in alone and (left.divided or not step.is_asof):
+            whole_first = [(b, a) if left.divided else (a, b) for a, b in pairs]
+            self.links += [(x, y) for a, b in whole_first for x in a.origins for y in b.origins]
+        elif (left.divided or right.divided) and not (meet and left.divided and right.divided):
+            changes = (origin for pair in pairs for column in pair for origin in column.origins)
+            raise UnsafeError("a join or a subquery that needs rows of other shares", changes)
+        padded = [step.join in ("RIGHT", "FULL"), step.join in ("LEFT", "SINGLE", "FULL")]
+        return [replace(column, nulled=column.nulled or padded[at >= width]) for at, column in enumerate(given)]
+
+
+def _check_step(step: Step, given: Sequence[_Column]) -> None:
+    if step.kind == "limit":
+        raise UnsafeError("LIMIT")
+    if step.kind == "distinct":
+        _together("DISTINCT", step.keys, given)
+    if step.kind == "aggregate":
+        for chosen in step.node.get("grouping_sets") or [range(len(step.keys))]:
+            _together("GROUP BY" if chosen else "an aggregate", [step.keys[at] for at in chosen], given)
+    for term in step.conditions:
+        _value(term, given)
+    for sort in step.order:
+        _value(sort.term, given)
+
+
+def _together(what: str, keys: Sequence[Term], given: Sequence[_Column]) -> None:
+    """Require that the rows which agree on `keys` are in one share."""
+    columns = [_value(key, given) for key in keys]
+    if not any(column.home and not column.nulled for column in columns):
+        changes = [origin for column in columns if not column.nulled for origin in column.origins]
+        varies = any(key.columns() for key in keys)
+        cause = (
+            "all rows" if not varies else "another key than the rest" if changes else "a key that is no source column"
+        )
+        raise UnsafeError(f"{what} over {cause}", changes)
+    if any(column.numbered and not column.home for column in columns):
+        raise UnsafeError(_POSITIONS)
+
+
+def _output(step: Step, term: Term, given: Sequence[_Column], divided: bool) -> _Column:
+    if divided and term.frame:
+        if term.is_position:
+            return _Column(home=term, numbered=True)
+        _together("a window", term.partition, given)
+    column = _value(term, given)
+    return replace(column, nulled=True) if len(step.node.get("grouping_sets", ())) > 1 else column
+
+
+def _value(term: Term, given: Sequence[_Column]) -> _Column:
+    if term.name == "column":
+        return given[term.value]  # type: ignore[no-any-return]
+    if term.name == "cast" and _keeps_value(term.arguments[0].type, term.type):
+        return _value(term.arguments[0], given)
+    if term.name == "case" and len(term.arguments) == 3 and _is_null(term.arguments[2]):
+        _value(term.arguments[0], given)
+        return replace(_value(term.arguments[1], given), nulled=True)
+    # Positions still put one share's rows in the right order. They must not be used in any other way.
+    if any(_value(part, given).numbered for part in term.arguments) or any(
+        (column := _value(sort.term, given)).numbered and not column.home for sort in term.order
+    ):
+        raise UnsafeError(_POSITIONS)
+    for part in filter(None, (term.filter, *(term.frame or ()))):
+        _value(part, given)
+    return _Column()
+
+
+def _keeps_value(before: str, after: str) -> bool:
+    return before == after or any(family(before) and family(after) for family in (types.is_integer, types.is_text))
+
+
+def _is_null(term: Term) -> bool:
+    return _is_null(term.arguments[0]) if term.name == "cast" else term.name == "constant" and term.value is None
+
+
+def _combined(step: Step, children: Sequence[_Rows]) -> _Rows:
+    columns = [
+        _Column(
+            tuple(origin for column in stack for origin in column.origins),
+            _KEY if all(column.home == _KEY for column in stack) else None,
+            any(column.nulled for column in stack),
+            any(column.numbered for column in stack),
+        )
+        for stack in zip(*(child.columns for child in children), strict=True)
+    ]
+    if not any(child.divided for child in children):
+        return _Rows(columns, False)
+    if whole := [step for step, child in zip(step.children, children, strict=True) if not child.divided]:
+        leaves = [(inner.leaf, None) for inner in whole[0].ordered() if inner.kind == "leaf"]
+        raise UnsafeError("a set operation that adds rows which every share would repeat", leaves)
+    if step.kind != "union" or not step.node["setop_all"]:
+        _together(step.kind.upper(), step.outputs, columns)
+    return _Rows(columns, True)

@@ -1,0 +1,118 @@
+"""A table as shares of Parquet files: first runs of its rows, and after a shuffle the rows of some keys."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fstore.api import types
+from fstore.api.quoting import identifier
+from fstore.cluster.layout import Table
+from fstore.engine.database import Database
+from fstore.files import write
+from fstore.files.paths import exact_path
+from fstore.frontend.tokens import Node, function_at, mapped, parse, spliced, text
+
+SHARE = "__fe_share"
+_ROW = "__fe_share_row"
+_PLACE = {"file_index", "file_row_number"}
+
+
+@dataclass(frozen=True)
+class _Piece:
+    file: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Files:
+    """A SELECT that reads Parquet files, as any worker can."""
+
+    sql: str
+    scan: str
+    """Its call of `read_parquet`."""
+
+    def runs(self, count: int, database: Database) -> list[str]:
+        """SELECTs of up to `count` consecutive runs of its rows, of about one size."""
+        sizes = database.rows(f"SELECT file_index, count(*) FROM {self.scan} GROUP BY 1 ORDER BY 1")
+        wanted = max(1, math.ceil(sum(rows for _, rows in sizes) / count))
+        runs: list[list[_Piece]] = [[]]
+        room = wanted
+        for file, rows in sizes:
+            start = 0
+            while start < rows:
+                if not room:
+                    runs, room = [*runs, []], wanted
+                end = min(rows, start + room)
+                runs[-1].append(_Piece(file, start, end))
+                room, start = room - (end - start), end
+        return [self._where(run) for run in runs if run]
+
+    def _where(self, run: Sequence[_Piece]) -> str:
+        tests = [f"file_index = {p.file} AND file_row_number >= {p.start} AND file_row_number < {p.end}" for p in run]
+        if len(run) > 2:
+            tests[1:-1] = [f"file_index BETWEEN {run[1].file} AND {run[-2].file}"]
+        # DuckDB skips files and row groups by each of these tests, which it would not if they were joined by OR.
+        rows = " UNION ALL ".join(f"SELECT * FROM {self.scan} WHERE {test}" for test in tests)
+        return _with_scan(self.sql, lambda _: f"({rows})")
+
+
+def as_files(table: Table, spare: Path, database: Database) -> Files:
+    """The table's own Parquet files or, if it is anything else, a copy that is written to `spare`."""
+    scans: list[str] = []
+
+    def note(scan: str) -> str:
+        scans.append(scan)
+        return scan
+
+    if table.input.record.kind != "function":
+        _with_scan(table.sql, note)
+    if len(scans) == 1 and not _PLACE & {name.lower() for name, _ in database.describe(f"FROM {scans[0]}")}:
+        return Files(table.sql, scans[0])
+    columns = dict(database.describe(table.sql))
+    write(database.connection, f"SELECT {_stored(columns)} FROM ({table.sql})", spare)
+    scan = _scan([spare])
+    return Files(f"SELECT {_restored(columns)} FROM {scan}", scan)
+
+
+def scattered(run: str, columns: Mapping[str, str], key: str, count: int) -> str:
+    """A run's rows, each with its share, and sorted by that so that a share's rows lie together and in order."""
+    kind = columns[key]
+    # Keys that are compared with each other must hash alike, whatever their widths.
+    common = "HUGEINT" if types.is_integer(kind) and kind != "UHUGEINT" else "VARCHAR" if types.is_text(kind) else kind
+    share = f"hash(CAST({identifier(key)} AS {common})) % {count}"
+    numbered = f"SELECT *, row_number() OVER () AS {_ROW} FROM ({run})"
+    return f"SELECT {_stored(columns)}, {share} AS {SHARE} FROM ({numbered}) ORDER BY {SHARE}, {_ROW}"
+
+
+def gathered(paths: Sequence[Path], columns: Mapping[str, str], share: int) -> str:
+    """One share's rows from all the scattered runs, in the table's order."""
+    return f"SELECT {_restored(columns)} FROM {_scan(paths)} WHERE {SHARE} = {share}"
+
+
+def _with_scan(sql: str, change: Callable[[str], str]) -> str:
+    def swap(level: list[Node]) -> list[Node]:
+        for at in range(len(level)):
+            if function_at(level, at) == "read_parquet":
+                call = level[at : at + 2]
+                return [*level[:at], spliced(call, change(text(call))), *level[at + 2 :]]
+        return level
+
+    return text(mapped(parse(sql), swap))
+
+
+def _scan(paths: Sequence[Path]) -> str:
+    return f"read_parquet([{', '.join(map(exact_path, paths))}], hive_partitioning = false)"
+
+
+def _stored(columns: Mapping[str, str]) -> str:
+    """The columns under plain names. Parquet would round a HUGEINT, so that goes as text."""
+    return ", ".join(
+        f"{identifier(name)}{'::VARCHAR' * ('HUGEINT' in kind)} AS c{at}"
+        for at, (name, kind) in enumerate(columns.items())
+    )
+
+
+def _restored(columns: Mapping[str, str]) -> str:
+    return ", ".join(f"CAST(c{at} AS {kind}) AS {identifier(name)}" for at, (name, kind) in enumerate(columns.items()))

@@ -1,0 +1,76 @@
+"""What a worker does: run one SELECT with DuckDB, and write its rows to a file of a new name."""
+
+import functools
+import io
+import pickle
+import tempfile
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from fstore.api.errors import Error
+from fstore.api.functions import ArrowFunction
+from fstore.engine.database import Database, errors_at
+from fstore.files import write
+
+_MEMORY_SHARE = 0.5
+"""How much of a worker's memory DuckDB may take before it spills. Dask pauses a worker at 0.8."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the tasks of one run share."""
+
+    folder: Path
+    settings: Mapping[str, Any]
+    macros: Sequence[str]
+    functions: bytes
+    """The operators' Python functions, from `packed`."""
+    duckdb_version: str = duckdb.__version__
+
+
+def packed(functions: Sequence[ArrowFunction]) -> bytes:
+    """Functions as Dask itself would send them, except that those made with `functools.cache` can go too."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, functools._lru_cache_wrapper) and "<locals>" in value.__wrapped__.__qualname__:
+                return functools.cache, (value.__wrapped__,)
+            return super().reducer_override(value)
+
+    Pickler(buffer := io.BytesIO()).dump(list(functions))
+    return buffer.getvalue()
+
+
+def run(job: Job, query: str) -> tuple[Path, int]:
+    """Return the file and how many rows it has. A task may be run twice, even at once: only one file is used."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    if job.duckdb_version != duckdb.__version__:  # keys would hash differently
+        raise Error(
+            f"the worker {worker.address} has DuckDB {duckdb.__version__}, not {job.duckdb_version}. "
+            "Install the same release everywhere."
+        )
+    if not job.folder.is_dir():
+        raise Error(
+            f"the worker {worker.address} cannot see {job.folder}. Mount the project, its sources and the output "
+            "at the same paths on every machine."
+        )
+    limits: dict[str, Any] = {"threads": 1}
+    if memory := worker.memory_manager.memory_limit:
+        limits["memory_limit"] = f"{int(memory * _MEMORY_SHARE / worker.state.nthreads)}B"
+    path = job.folder / f"{uuid.uuid4().hex}.parquet"
+    with tempfile.TemporaryDirectory(dir=worker.local_directory) as spill, errors_at(None):
+        database = Database({**job.settings, **limits, "temp_directory": spill})
+        with database.connection:
+            for function in pickle.loads(job.functions):
+                database.use(function)
+            for macro in job.macros:
+                database.rows(macro)
+            return path, write(database.connection, query, path)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import json
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fstore.api import types
 from fstore.api.expression import Expression, expression, sql, when
-from fstore.api.functions import ArrowFunction, arrow_function
+from fstore.api.functions import ArrowFunction, arrow
+from fstore.api.quoting import literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+Hashes = NDArray[np.uint64]
 
 _MOST_CASES = 40
 _MOST_LISTED = 2000
@@ -28,7 +35,7 @@ def position(x: Expression, keys: Sequence[Any], type: str) -> Expression:
     def cases() -> Expression:
         return when(*((x.eq(key), index) for index, key in enumerate(keys))).cast("INTEGER")
 
-    if len(keys) <= _MOST_CASES:
+    if len(keys) <= _MOST_CASES or type == "INTERVAL":  # Arrow cannot compare intervals
         return cases()
     if not types.is_text(type):
         converted = sql(f"TRY_CAST({{}} AS {type})", x)
@@ -49,8 +56,7 @@ def take(index: Expression, values: Sequence[Any], type: str) -> Expression:
     if len(values) <= _MOST_LISTED:
         found = sql("list_extract({}, {} + 1)", expression(list(values)).cast(f"{type}[]"), inside)
     else:
-        array = pa.array(values)
-        found = arrow_function(array.take, inside, returns=type)
+        found = ArrowFunction(lambda connection: _taker(connection, values, type), ("BIGINT",), type)(inside)
     return Expression(found.parts, found.kind, type=type, payload=found.payload, as_sql=cases)
 
 
@@ -68,29 +74,81 @@ def bucket(x: Expression, edges: Sequence[float]) -> Expression:
     return when((x.is_not_null(), search(0, len(edges)))).cast("INTEGER")
 
 
+def _typed(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> pa.Table:
+    """The values as DuckDB would hand them to a function, and its hashes of them, which are never stored."""
+    # Not through pyarrow, which imports pandas to read a list, and lacks some of DuckDB's types.
+    if all(isinstance(value, str | int | float | dt.date | Decimal | None) for value in values):
+        texts = json.dumps([value if value is None else str(value) for value in values])
+        listed = f"from_json({literal(texts)}, '[\"VARCHAR\"]')"  # far quicker to parse than a list
+    else:
+        listed = literal(list(values))
+    query = f"SELECT value, hash(value) AS hash FROM (SELECT CAST(unnest({listed}) AS {type}) AS value)"
+    return connection.sql(query).to_arrow_table().combine_chunks()
+
+
+def _taker(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> Callable[..., pa.Array]:
+    array = arrow(np.array(values, float)) if type == "DOUBLE" else _typed(connection, values, type)["value"].chunk(0)
+    return array.take  # type: ignore[no-any-return]
+
+
 def _finder(connection: DuckDBPyConnection, keys: Sequence[Any], type: str) -> Callable[..., pa.Array]:
-    """Build a chained hash table over DuckDB's hashes of the keys. The hashes are never stored."""
+    """A value's hash names the one key that it can be, and comparing the two settles it."""
     import pyarrow.compute as pc
 
-    hashed = connection.from_arrow(pa.table({"key": keys})).project(f"hash(key::{type}) AS hash, key::{type} AS key")
-    table = hashed.to_arrow_table().combine_chunks()
-    shift = np.uint64(64 - (4 * len(keys)).bit_length())
-    hashes = table["hash"].to_numpy()
-    order = np.argsort(hashes, kind="stable").astype(np.int32)
-    ascending = np.append(hashes[order], np.uint64(2**64 - 1))
-    first = np.searchsorted(ascending >> shift, np.arange(2 ** (64 - int(shift)), dtype=np.uint64)).astype(np.int32)
-    order, typed = np.append(order, np.int32(0)), table["key"].chunk(0)
+    typed, hashed = (column.chunk(0) for column in _typed(connection, keys, type).columns)
+    hashes, firsts = np.unique(_unsigned(hashed), return_index=True)
+    slot, size = _perfect(hashes)
+    candidates = np.zeros(size, np.int32)
+    candidates[slot(hashes)] = firsts
+    shadowed = _integers(np.setdiff1d(np.arange(len(keys)), firsts, assume_unique=True).astype(np.int32))
+    shadowed_keys = typed.take(shadowed)  # each has the hash of an earlier key
 
     def find(hash: pa.Array, x: pa.Array) -> pa.Array:
-        wanted = hash.to_numpy()
-        at = first[wanted >> shift]
-        behind = np.flatnonzero(ascending[at] < wanted)
-        while len(behind):
-            at[behind] += 1
-            behind = behind[ascending[at[behind]] < wanted[behind]]
-        index = pa.array(order[at])
-        return pc.if_else(pc.equal(typed.take(index), x), index, pa.scalar(None, pa.int32()))
+        index = candidates.take(slot(_unsigned(hash)))
+        is_key = pc.equal(pc.take(typed, _integers(index), boundscheck=False), x)
+        found = _integers(index, (pc.and_kleene(is_key, x.is_valid()) if x.null_count else is_key).buffers()[1])
+        if found.null_count > x.null_count and len(shadowed):
+            return pc.coalesce(found, shadowed.take(pc.index_in(x, shadowed_keys)))
+        return found
 
-    if len(np.unique(hashes)) < len(hashes):  # two keys share a hash: slower, but exact
-        return lambda _, x: pc.index_in(x, typed)
     return find
+
+
+def _perfect(hashes: Hashes) -> tuple[Callable[[Hashes], NDArray[np.int64]], int]:
+    """A function that gives each of some distinct hashes its own slot, and the number of slots.
+
+    The hashes are dealt into small groups, and each group tries salts until all its members land in free slots.
+    The tables are kept small, since a lookup's time goes on cache misses.
+    """
+    bits = len(hashes).bit_length()
+    random = np.random.default_rng()  # unseeded, so that no choice of keys can crowd a group; results do not vary
+    dealer, mixer = random.integers(2**64, size=2, dtype=np.uint64) | np.uint64(1)
+    salts, is_taken = np.zeros(2**bits, np.uint16), np.zeros(2 ** (bits + 1), bool)
+
+    def group(values: Hashes) -> NDArray[np.int64]:
+        return _top(values * dealer, bits)
+
+    def slot(values: Hashes) -> NDArray[np.int64]:
+        return _top((values ^ (salts.take(group(values)) * dealer)) * mixer, bits + 1)
+
+    while len(hashes):
+        groups = group(hashes)
+        salts[groups] = random.integers(2**16, size=len(hashes))
+        slots = slot(hashes)
+        _, which, claims = np.unique(slots, return_inverse=True, return_counts=True)
+        must_retry = np.isin(groups, groups[is_taken[slots] | (claims[which] > 1)])
+        is_taken[slots[~must_retry]] = True
+        hashes = hashes[must_retry]
+    return slot, len(is_taken)
+
+
+def _top(values: Hashes, bits: int) -> NDArray[np.int64]:
+    return (values >> np.uint64(64 - bits)).view(np.int64)
+
+
+def _unsigned(array: pa.Array) -> Hashes:
+    return np.frombuffer(array.buffers()[1], np.uint64, len(array), 8 * array.offset)
+
+
+def _integers(values: NDArray[np.int32], valid: pa.Buffer | None = None) -> pa.Array:
+    return pa.Array.from_buffers(pa.int32(), len(values), [valid, pa.py_buffer(values)])

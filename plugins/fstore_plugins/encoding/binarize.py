@@ -4,7 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from fstore.api import Column, ColumnOperator, Error, Expression, Input, Output, Outputs, Range, joined, sql, when
+from fstore.api import (
+    MOST_COLUMNS,
+    Column,
+    ColumnOperator,
+    Error,
+    Expression,
+    Input,
+    Output,
+    Outputs,
+    Range,
+    joined,
+    sql,
+    when,
+)
 from fstore_plugins.encoding.categories import Categories, counted, refuse_width
 
 Mark = Annotated[int, Range(-(2**31), 2**31 - 1)]
@@ -44,7 +57,7 @@ class Binarize(ColumnOperator[Classes]):
             raise Error("output := 'sparse' lists positions, so neg_label and pos_label have no effect. Remove them.")
 
     def fit(self, x: Column) -> Classes:
-        found = counted(x)
+        found = counted(x, None if self.output == "sparse" else MOST_COLUMNS + 1)
         refuse_width(len(found.values), self.output, "Pool classes with fe_rare")
         return Classes(found.values, x.type, found.labels)
 

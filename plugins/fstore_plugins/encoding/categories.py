@@ -10,6 +10,7 @@ from fstore.api import MOST_COLUMNS, Column, Counts, Error, Expression, Input, l
 INFREQUENT = "infrequent"
 
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_NANOSECONDS = re.compile(r"\.\d{7}")
 _MOST_WORDS = 0.1
 
 
@@ -37,11 +38,15 @@ class Categories:
         return x.is_not_null() & self.index(x).is_null()
 
 
-def counted(x: Column) -> Counts:
-    """A column's categories in order."""
-    found = x.counts
+def counted(x: Column, limit: int | None = None) -> Counts:
+    """A column's categories in order. Past `limit` it may give only that many."""
+    found = x.rows.counts(x.value, limit)
     if not found.values:
         raise x.no_values()
+    if x.type.endswith("_NS") and (fine := next(filter(_NANOSECONDS.search, found.labels), None)):
+        raise Error(
+            f"{x.name} has {literal(fine)}, and a category cannot be finer than a microsecond. Cast it to text."
+        )
     if types.is_text(x.type):
         warn_of_numbers(x, found.values, found.counts)
     return found
@@ -85,9 +90,7 @@ def labels_of(categories: Sequence[Any]) -> list[str]:
 
 def refuse_width(columns: int, output: str, remedy: str) -> None:
     if columns > MOST_COLUMNS and output == "columns":
-        raise Error(
-            f"would give {columns:,} columns, and the limit is {MOST_COLUMNS:,}. {remedy}, or set output := 'sparse'."
-        )
+        raise Error(f"would give more than the limit of {MOST_COLUMNS:,} columns. {remedy}, or set output := 'sparse'.")
 
 
 def refusing_unseen(x: Input, index: Expression) -> Expression:

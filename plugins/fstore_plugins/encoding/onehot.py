@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from fstore.api import (
+    MOST_COLUMNS,
     Column,
     ColumnOperator,
     Count,
@@ -58,7 +59,8 @@ class OneHot(ColumnOperator[Pooled]):
 
     def fit(self, x: Column) -> Pooled:
         if self.categories is None:
-            found = counted(x)
+            is_bounded = self.output == "sparse" or self.min_frequency or self.max_categories
+            found = counted(x, None if is_bounded else MOST_COLUMNS + 2)  # too many, even if one is dropped
             known, labels, counts = Categories(found.values, x.type), found.labels, found.counts
         else:
             known, labels, counts = given(x, self.categories), labels_of(self.categories), []

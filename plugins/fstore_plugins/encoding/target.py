@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import duckdb
 import numpy as np
 
 from fstore.api import (
@@ -21,6 +22,7 @@ from fstore.api import (
     Seed,
     column,
     joined,
+    listed,
     sql,
     take,
     types,
@@ -56,6 +58,7 @@ class Target(ColumnOperator[Means]):
     name = "fe_target"
     example = "SELECT i % 2 AS shop, fe_target(i % 2, target := i % 2 * 10 + i, key := i) AS mean FROM range(9) t(i)"
     accepts = "values"
+    trains_otherwise = True
 
     target: ColumnRef
     """The label. Rows that lack it are not learned from."""
@@ -75,6 +78,8 @@ class Target(ColumnOperator[Means]):
         fold = self._fold(x.call)
         known = Categories(counted(x).values, x.type)
         classes, labels = self._labels(x.derive(self.target))
+        if not self.key:
+            _require_fold(x, fold)
         counts, means, squares = self._cells(x, known, fold, labels)
         if np.count_nonzero(counts.sum(axis=1)) < 2:
             raise Error(
@@ -143,9 +148,9 @@ class Target(ColumnOperator[Means]):
         )
         cells, *figures = (np.from_dlpack(values.combine_chunks()) for values in found.columns)
         dense = np.zeros((len(figures), self.cv * size))
-        dense[:, cells] = figures
-        dense = dense.reshape(-1, self.cv, size)
-        return dense[0], dense[1::2], dense[2::2] * dense[0]
+        dense[:, cells.astype(np.intp)] = figures
+        by_fold = dense.reshape(-1, self.cv, size)
+        return by_fold[0], by_fold[1::2], by_fold[2::2] * by_fold[0]
 
     def _encoded(self, counts: Floats, means: Floats, squares: Floats) -> Floats:
         """By output and category, what some folds teach. The last category has the overall mean."""
@@ -176,6 +181,19 @@ class Target(ColumnOperator[Means]):
     def summary(cls, state: Means) -> Mapping[str, Any]:
         means = state.target_mean.tolist()
         return {"categories": state.categories, "target_mean": means[0] if len(means) == 1 else means}
+
+
+def _require_fold(x: Column, fold: Expression) -> None:
+    """The user did not write the default key, so DuckDB's complaint about it would make no sense to them."""
+    try:
+        x.rows.query({"fold": fold}, "FROM rows LIMIT 0")
+    except duckdb.BinderException as error:
+        cause = (
+            f"@entity {listed(x.call.tags.entity)} is absent or ambiguous here"
+            if x.call.view
+            else "groups have no position"
+        )
+        raise Error(f"cannot deal its rows into folds: {cause}. Give key := a column that tells them apart.") from error
 
 
 def _merged(counts: Floats, means: Floats, squares: Floats) -> tuple[Floats, Floats, Floats]:

@@ -42,6 +42,7 @@ class Resample(TableOperator[None]):
 
     name = "fe_resample"
     example = "FROM fe_resample((SELECT i, i < 2 AS fraud FROM range(6) t(i)), target := fraud, method := 'over')"
+    trains_otherwise = True
 
     target: ColumnRef
     """The label."""

@@ -15,6 +15,7 @@ class Sample(TableOperator[None]):
 
     name = "fe_sample"
     example = "FROM fe_sample((FROM range(100) t(id)), n := 3)"
+    trains_otherwise = True
 
     n: Count | None = None
     """How many rows to take."""

@@ -1,6 +1,7 @@
 """Power transforms, which make a skewed column more like a normal one."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -109,20 +110,33 @@ def _lowered(value: Expression, power: float) -> Expression:
     return _log1p(value * power) / power if power else value
 
 
+def _overflow(ascending: Floats) -> Error:
+    return Error(f"overflows on values from {ascending[0]:g} to {ascending[-1]:g}. Divide them by a constant first.")
+
+
+def _likeliest(ascending: Floats, is_box_cox: bool) -> float:
+    from scipy import stats
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # SciPy says when it holds the power back from overflowing
+            return float(
+                stats.boxcox_normmax(ascending, method="mle") if is_box_cox else stats.yeojohnson_normmax(ascending)
+            )
+    except ValueError as error:
+        raise _overflow(ascending) from error
+
+
 def _learn(ascending: Floats, method: str, standardize: bool) -> Curve:
-    from scipy import special, stats
+    from scipy import special
 
     extent = [float(ascending[0]), float(ascending[-1])]
-    is_box_cox, is_constant = method == "box-cox", extent[0] == extent[1]
+    is_box_cox = method == "box-cox"
+    power = 1.0 if extent[0] == extent[1] else _likeliest(ascending, is_box_cox)
+    if not standardize:
+        return Curve(extent, power, 1.0, 0.0, 0.0, 1.0)
     with np.errstate(all="ignore"):
-        if is_constant:
-            power = 1.0
-        else:
-            power = stats.boxcox_normmax(ascending, method="mle") if is_box_cox else stats.yeojohnson_normmax(ascending)
-        if not standardize:
-            return Curve(extent, float(power), 1.0, 0.0, 0.0, 1.0)
         logs, middle = np.log(ascending) if is_box_cox else np.log1p(np.abs(ascending)), len(ascending) // 2
-        curve = Curve(extent, float(power), -1.0 if ascending[middle] < 0 else 1.0, float(logs[middle]), 0.0, 1.0)
+        curve = Curve(extent, power, -1.0 if ascending[middle] < 0 else 1.0, float(logs[middle]), 0.0, 1.0)
         shifted = logs - curve.log_pivot
         values = shifted * special.exprel(curve.near * shifted)
         if (far := ascending * curve.side < 0).any():
@@ -130,5 +144,5 @@ def _learn(ascending: Floats, method: str, standardize: bool) -> Curve:
             values[far] = at_zero - slope * logs[far] * special.exprel((2 - curve.near) * logs[far])
         mean, scale = float(curve.side * values.mean()), float(values.std())
     if not math.isfinite(scale):
-        raise Error(f"overflows on values from {extent[0]:g} to {extent[1]:g}. Scale them first, as with fe_minmax.")
+        raise _overflow(ascending)
     return Curve(extent, curve.lambdas, curve.side, curve.log_pivot, mean, scale or 1.0)

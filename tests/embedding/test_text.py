@@ -109,7 +109,7 @@ def test_a_folder_moves_with_its_project_and_is_pinned(project, model, copy_mode
         ("s, model := 'half'", "has no onnx/model.onnx"),
         ("s, model := 'broken'", "cannot load the model broken"),
         ("s, model := 'broken', revision := 'main'", "broken is a folder"),
-        ("s, model := 'not a name'", "is no folder, and its tokenizer.json did not come from the hub"),
+        ("s, model := 'not a name'", "is no folder, and its tokenizer.json did not download from the hub"),
     ],
 )
 def test_errors(project, call, message):

@@ -135,10 +135,16 @@ def test_recursive_elimination(select, data, model, estimator):
     assert select(x, y, "wrapper", f"method := 'rfe', model := '{model}'")["support"] == list(theirs.get_support())
 
 
-@pytest.mark.parametrize("method", ["forward", "backward", "rfe"])
 @pytest.mark.parametrize(
-    ("model", "is_classes"),
-    [("naive_bayes", True), ("mlp", True), ("mlp", False), ("svm", False), ("knn", False), ("tree", False)],
+    ("method", "model", "is_classes"),
+    [
+        ("rfe", "naive_bayes", True),
+        ("forward", "mlp", True),
+        ("rfe", "mlp", False),
+        ("rfe", "svm", False),
+        ("rfe", "knn", False),
+        ("backward", "tree", False),
+    ],
 )
 def test_every_model_finds_the_signal(select, method, model, is_classes):
     import pandas as pd

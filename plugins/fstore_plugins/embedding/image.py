@@ -88,7 +88,8 @@ class EmbedImage(ColumnOperator[ImageModel]):
     def apply(self, x: Input, state: ImageModel) -> Expression:
         if x.call.remote and x.type != "BLOB":
             raise Error(
-                f"does not open a path that a request names. Fit the view with {x.name} as a blob, and send that."
+                f"does not open a path that a request names, as {x.name} would. Send the image as base64 text, to a "
+                "view that calls fe_embed_image(from_base64(...))."
             )
 
         def place(row: int | None) -> str:

@@ -77,7 +77,7 @@ class Loader(Generic[T]):
             return Path(hub.hf_hub_download(model, file, revision=revision))
         except Exception as error:  # the hub's errors, and those of its HTTP library, share no base
             raise Error(
-                f"{literal(model)} is no folder, and its {file} did not come from the hub "
+                f"{literal(model)} is no folder, and its {file} did not download from the hub "
                 f"({str(error).strip().partition(os.linesep)[0]}). Check the name and the connection, or give a "
                 f"folder that holds {' and '.join(self.files)}."
             ) from error

@@ -92,7 +92,7 @@ def _query(block: Block, lifted: dict[int, str], leaves: list[str]) -> str:
     if needed:
         raise Error(
             "an operator here needs the rows' positions, which GROUP BY and column patterns do not keep. "
-            "Give it order_by or key, or move the rest into a subquery."
+            "Move the rest into a subquery, or give it order_by or key if it takes one."
         ).at(block.place)
     block.context.call(block.place).warn(
         "the rows' order may change here. Name the columns instead of a pattern to keep it."

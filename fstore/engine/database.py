@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -19,6 +19,16 @@ INTERNAL = "fstore_internal"
 """The schema for what fstore makes for its own use."""
 BATCH_ROWS = 1 << 16
 Schema = list[tuple[str, str]]
+_WIDE = 500
+_FOR_WIDE_SCANS = (
+    "filter_pushdown",
+    "join_order",
+    "deliminator",
+    "unused_columns",
+    "cte_inlining",
+    "build_side_probe_side",
+)
+"""Beyond `_WIDE` aggregates, DuckDB's other optimisers take longer than the scan."""
 
 _NOISE = re.compile(
     r"^(Invalid Input Error: )?(Python exception occurred while executing the UDF: (Error: )?)?|\s+(LINE \d+:|At:\n).*",
@@ -63,9 +73,9 @@ class Database:
     def arrow(self, sql: str) -> pa.Table:
         return self.connection.sql(sql).to_arrow_table()
 
-    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+    def batches(self, sql: str, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         try:
-            yield from self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
+            yield from self.connection.sql(sql).to_arrow_reader(rows)
         except (OSError, pa.ArrowException) as error:  # how a DuckDB error comes out of an Arrow stream
             raise duckdb.Error(str(error)) from error
 
@@ -83,6 +93,10 @@ class Database:
             yield
         finally:
             self.rows(f"SET disabled_optimizers = {literal(before)}")
+
+    def planning(self, width: int) -> AbstractContextManager[None]:
+        """Plan a query of this many columns or aggregates in reasonable time."""
+        return self.only_optimizers(*_FOR_WIDE_SCANS) if width > _WIDE else nullcontext()
 
     def use(self, function: ArrowFunction) -> None:
         """Register a Python function, once."""

@@ -6,7 +6,6 @@ requests are answered together, and the stopped fits start again.
 
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -22,16 +21,6 @@ from fstore.engine.scope import Site
 
 T = TypeVar("T")
 _COUNT = ("count(*)", ())
-_WIDE = 500
-_FOR_WIDE_SCANS = (
-    "filter_pushdown",
-    "join_order",
-    "deliminator",
-    "unused_columns",
-    "cte_inlining",
-    "build_side_probe_side",
-)
-"""Beyond `_WIDE` aggregates, DuckDB's other optimisers take longer than the scan."""
 _COUNTED_TOGETHER = 16
 """GROUPING SETS gives a column for each set, so its cost grows with the square of their number."""
 _SORTED_TOGETHER = 1 << 25
@@ -152,7 +141,7 @@ class Scan:
         items = ", ".join(template.format(*map(names.get, values)) for _, template, values in requests)
         query = f"SELECT {id}, {items} FROM rows" + (" GROUP BY id" if self.partition else "")
         database = self.scans.site.scope.database
-        with database.only_optimizers(*_FOR_WIDE_SCANS) if len(requests) > _WIDE else nullcontext():
+        with database.planning(len(requests)):
             found = database.rows(self.statement(columns, query))
         for index, request in enumerate(requests, 1):
             self.answers[request] = {row[0]: row[index] for row in found}

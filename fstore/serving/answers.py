@@ -1,5 +1,6 @@
 """What the server says to a request, apart from HTTP."""
 
+import base64
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,14 +27,15 @@ class Answers:
     def __init__(self, session: Session) -> None:
         self.session, self.applier = session, Applier(session, remote=True)
 
-    def features(self, ref: str, keys: Sequence[Mapping[str, Any]], as_of: Any) -> dict[str, Any]:
-        self._version(ref)
+    def features(self, ref: str, keys: Sequence[Row], as_of: Any) -> dict[str, Any]:
+        keys = _with_bytes(keys, self._version(ref).columns)
         version, rows, statuses = self.applier.online.read(ref, keys, as_of)
         return {"version": version.ref, "rows": rows, "status": statuses}
 
     def apply(self, ref: str, rows: Sequence[Row]) -> dict[str, Any]:
         version = self._version(ref) if "@" in ref else self._ready(self._version(ref))
         prepared = self.applier.prepared(version, online=True)
+        rows = _with_bytes(rows, prepared.columns)
         for number, row in enumerate(rows):
             given = set(map(str.lower, row))
             for name in prepared.required:
@@ -99,3 +101,18 @@ class Answers:
         except OnlineError as error:
             return error
         return None
+
+
+def _with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]:
+    """JSON has no bytes, so a BLOB comes as base64, in either alphabet."""
+    blobs = {name.lower() for name, type in columns.items() if type == "BLOB"}
+
+    def decoded(name: str, value: Any) -> Any:
+        try:
+            return (
+                base64.b64decode(value, "-_", validate=True) if name.lower() in blobs and value is not None else value
+            )
+        except (ValueError, TypeError):
+            raise Error(f"{name} holds bytes, so it must be base64 text, not {value!r:.80}.") from None
+
+    return [{name: decoded(name, value) for name, value in row.items()} for row in rows] if blobs else rows

@@ -27,6 +27,7 @@ class Prepared:
         main = main_input(version, session)
         records = [r for r, side in all_inputs(version, session) if not side and not r.upstream and r.base_name == main]
         columns = records[0].columns
+        self.columns = columns
         # Numbered fields, since a struct's names cannot be all that a column's can.
         self._fields = {name.lower(): (f"c{at}", reader(type)) for at, (name, type) in enumerate(columns.items())}
         self._blank = dict.fromkeys(field for field, _ in self._fields.values())

@@ -93,6 +93,7 @@ _READERS: dict[str, Reader] = {
     "DOUBLE": _double,
     "VARCHAR": _of(str),
     "BOOLEAN": _of(bool),
+    "BLOB": _of(bytes),
     "DATE": _date,
     "TIMESTAMP": _naive,
     "TIMESTAMP WITH TIME ZONE": moment,

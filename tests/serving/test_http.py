@@ -54,6 +54,13 @@ def test_rows_stay_paired_through_a_join(shop, client):
     assert reply["rows"] == [{"amount": 1, "n": None}, {"amount": 2, "n": 1.5}]
 
 
+def test_bytes_travel_as_base64(shop, client):
+    shop.sql("CREATE TABLE t AS SELECT 'a'::BLOB AS b; CREATE VIEW v AS SELECT b, octet_length(b) AS size FROM t")
+    reply = client.post("/apply/v", json={"rows": [{"b": "+/8="}, {"b": "-_8="}]}).json()
+    assert reply["rows"] == [{"b": "-_8=", "size": 2}] * 2
+    assert "base64" in client.post("/apply/v", json={"rows": [{"b": "?"}]}).json()["detail"]
+
+
 def test_features_are_looked_up(client):
     keys = [{"customer": c} for c in (2, 3, 9)]
     assert client.post("/features/customers", json={"keys": keys, "as_of": "2024-03-01"}).json() == {

@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 import json
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,15 +73,19 @@ def bucket(x: Expression, edges: Sequence[float]) -> Expression:
     return when((x.is_not_null(), search(0, len(edges)))).cast("INTEGER")
 
 
+def _text(value: object) -> str | None:
+    if isinstance(value, dt.timedelta):
+        return f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
+    return None if value is None else value.hex() if isinstance(value, bytes) else str(value)
+
+
 def _typed(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> pa.Table:
     """The values as DuckDB would hand them to a function, and its hashes of them, which are never stored."""
     # Not through pyarrow, which imports pandas to read a list, and lacks some of DuckDB's types.
-    if all(isinstance(value, str | int | float | dt.date | Decimal | None) for value in values):
-        texts = json.dumps([value if value is None else str(value) for value in values])
-        listed = f"from_json({literal(texts)}, '[\"VARCHAR\"]')"  # far quicker to parse than a list
-    else:
-        listed = literal(list(values))
-    query = f"SELECT value, hash(value) AS hash FROM (SELECT CAST(unnest({listed}) AS {type}) AS value)"
+    texts = json.dumps([_text(value) for value in values])
+    item = f"unnest(from_json({literal(texts)}, '[\"VARCHAR\"]'))"  # far quicker to parse than a list
+    typed = f"unhex({item})" if type == "BLOB" else f"CAST({item} AS {type})"
+    query = f"SELECT value, hash(value) AS hash FROM (SELECT {typed} AS value)"
     return connection.sql(query).to_arrow_table().combine_chunks()
 
 

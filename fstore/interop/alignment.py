@@ -43,6 +43,20 @@ def check_rows(given: pa.Table, result: pa.Table, version: Version) -> None:
                 )
 
 
+def selects(nodes: Nodes) -> Iterator[Select]:
+    """Every SELECT of an outline, apart from the subqueries in expressions."""
+    for node in nodes:
+        if isinstance(node, Query):
+            yield from selects([*node.body, *(cte.query for cte in node.ctes)])
+        elif isinstance(node, Select):
+            yield node
+            yield from selects(node.clauses.get("FROM", []))
+        elif isinstance(node, TableRef):
+            yield from selects([*node.tables, *node.inner])
+        elif isinstance(node, Group):
+            yield from selects(node.nodes)
+
+
 class _Path:
     """Follows the supplied rows through one view, by the first table of each FROM that holds them."""
 

@@ -16,10 +16,11 @@ from fstore.catalog import InputRecord, Version
 from fstore.engine.database import errors_at
 from fstore.engine.fits import Ledger
 from fstore.engine.registry import Registry
-from fstore.frontend.expressions import conjuncts, mentions
+from fstore.frontend.expressions import conjuncts, item, mentions
+from fstore.frontend.outline import Outliner
 from fstore.frontend.statements import Definition
-from fstore.frontend.tokens import tokens_of, written
-from fstore.interop.alignment import check_rows
+from fstore.frontend.tokens import parse, split, tokens_of, written
+from fstore.interop.alignment import check_rows, selects
 from fstore.interop.containers import for_model
 from fstore.interop.recipe import Recipe
 from fstore.project import Project
@@ -72,12 +73,8 @@ class Workbench:
                 raise Error(f"{error} X lacks {listed(absent.values())}, which may be the cause.").at(
                     self.recipe.ref
                 ) from error
-            if absent and unfitted is self.recipe.view:
-                self._refuse_absent(bound.version, bound.version.features, absent)
-            elif absent and identity not in self.recipe.fed:  # history: it learns from X, and is then read whole
-                origins = bound.plan.origins
-                learned = [c for c in bound.plan.columns if c.lower() in origins and origins[c.lower()].fit.state]
-                self._refuse_absent(bound.version, learned, absent)
+            if absent:
+                self._refuse_absent(bound, absent)
         return dict(self.session.drafts)
 
     def features(self, own_rows: bool = False) -> pa.Table:
@@ -106,18 +103,27 @@ class Workbench:
     def _complete(self, labels: pa.Array | None) -> dict[str, str]:
         """Add the label, and NULLs for the table's other columns that the SQL names. Returns those, by lower case."""
         rows, label = self.rows, self.recipe.view.tags.label
-        if label and labels is not None and label.lower() not in map(str.lower, rows.column_names):
-            if len(labels) != len(rows):
-                raise Error(f"y has {len(labels):,} values for the {len(rows):,} rows of X. Give one for each.")
-            rows = rows.append_column(label, labels)
         definitions = [version.definition for version in self.recipe.views.values()]
         named = {token.value.lower() for definition in definitions for token in tokens_of(definition.nodes)}
         named |= {name.lower() for definition in definitions for name in definition.tags.columns}
         lacking = named - {name.lower() for name in rows.column_names}
-        absent = {name: type for name, type in self.recipe.columns.items() if name.lower() in lacking}
-        nulls = "".join(f", CAST(NULL AS {type}) AS {identifier(name)}" for name, type in absent.items())
-        self._supplied = f"SELECT *{nulls} FROM {self.session.database.stage(rows)}"
-        return {name.lower(): name for name in absent}
+        absent = {name.lower(): name for name in self.recipe.columns if name.lower() in lacking}
+        if label and labels is not None and label.lower() in lacking and not self._computes(label.lower(), absent):
+            if len(labels) != len(rows):
+                raise Error(f"y has {len(labels):,} values for the {len(rows):,} rows of X. Give one for each.")
+            rows = rows.append_column(label, labels)
+            absent.pop(label.lower(), None)
+        nulls = (f", CAST(NULL AS {self.recipe.columns[name]}) AS {identifier(name)}" for name in absent.values())
+        self._supplied = f"SELECT *{''.join(nulls)} FROM {self.session.database.stage(rows)}"
+        return absent
+
+    def _computes(self, label: str, absent: Mapping[str, str]) -> bool:
+        """Whether the SQL makes the label from X. Given `y` as well, a star would pass one of the two as a feature."""
+        views = (self.recipe.views[identity].definition for identity in self.recipe.fed)
+        found = (select for view in views for select in selects([Outliner().query(view.body)]))
+        items = (item(nodes) for select in found for nodes in split(select.clauses.get("SELECT", [])))
+        made = [mentions(entry.nodes, qualified=True) for entry in items if (entry.alias or "").lower() == label]
+        return label not in absent and any(not words & {label, *absent} for words in made)
 
     def _fit(self, unfitted: Version, definition: Definition) -> Bound:
         planner, ledger = self._planner(), Ledger(lambda: self.session.registry)
@@ -136,15 +142,18 @@ class Workbench:
         planner.remember(version, inputs, plan)
         return Bound(version, plan, inputs)
 
-    def _refuse_absent(self, version: Version, outputs: list[str], absent: Mapping[str, str]) -> None:
-        """A stand-in of NULLs must reach none of these outputs, not even as an operator's target or key."""
-        bound = self._planner(own_rows=True).bind(version, training=False)
-        used = {
-            name.lower()
-            for leaf, names in zip(bound.leaves(), needed(bound, self.session, outputs), strict=True)
-            for name in names
-            if leaf.fed
-        }
+    def _refuse_absent(self, fitted: Bound, absent: Mapping[str, str]) -> None:
+        """A stand-in of NULLs must not choose the rows to learn from, nor reach a feature, even as a target or key."""
+        version, origins = fitted.version, fitted.plan.origins
+        filters = [node for fit in fitted.plan.fits for node in parse(repr(fit.call.learned))]
+        used = mentions([*filters, *version.definition.condition("drop_training")], qualified=True)
+        outputs = version.features if version.identity == self.recipe.view.identity else []
+        if version.identity not in self.recipe.fed:  # history: it learns from X, and is then read whole
+            outputs = [name for name in version.columns if (o := origins.get(name.lower())) and o.fit.state]
+        if outputs:
+            bound = self._planner(own_rows=True).bind(version, training=False)
+            read = zip(bound.leaves(), needed(bound, self.session, outputs), strict=True)
+            used |= {name.lower() for leaf, names in read if leaf.fed for name in names}
         if lacking := [name for key, name in absent.items() if key in used]:
             is_label = (self.recipe.view.tags.label or "").lower() in map(str.lower, lacking)
             raise Error(f"X lacks {listed(lacking)}, which {version.view} needs.{' Pass y.' * is_label}")

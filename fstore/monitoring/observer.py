@@ -127,14 +127,25 @@ class Observer:
 
     def _read(self, part: Part, swap: Swap) -> list[Sample]:
         files = files_of(part.table, self._database) if part.table else None
-        if not part.table or not files or not (sample := self._sample(part.table, len(part.columns), files)):
+        if not files or not (sample := self._sample_of(part, files)):
             return self._collect(part, part.select(self._values(part), swap))
         items = ", ".join(inline(value, self._database) for value in self._values(part).values())
-        samples = self._collect(part, f"SELECT {items} FROM {sample}")
+        samples = self._collect(part, f"SELECT {items} FROM ({sample})")
         return [
             replace(sample, rows=files.rows, missing=missing, min=low, max=high)
             for sample, (missing, low, high) in zip(samples, files.extents(part.columns, self._database), strict=True)
         ]
+
+    def _sample_of(self, part: Part, files: Files) -> str | None:
+        """A SELECT of a sample of a large file's rows. Plain SQL on the input's sample beats decoding the output."""
+        if files.rows <= self._settings.sample_size(len(part.columns)):
+            return None
+        body = self._bound.plan.body
+        if part.stage == "output" and not any(name in body for name in self._database.functions):
+            swap = self._thinned()
+            if any(map(swap, self._bound.inputs)) and not any(input.record.side for input in self._bound.inputs):
+                return self._bound.over(body, swap)
+        return f"FROM {self._sample(part.table or '', len(part.columns), files)}"
 
     def _collect(self, part: Part, query: str) -> list[Sample]:
         collector = self._collector(part)

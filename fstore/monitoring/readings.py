@@ -74,7 +74,7 @@ class Judge:
         reading["was"] = {**old.statistics(), "box": _box(old)}
         is_judged = sample.kind != "moment" and column_of(sample.name) not in self._quiet
         if moved := drift(old, new, sample):
-            reading |= vars(moved)
+            reading |= vars(moved) | {"judged": is_judged}
             if is_judged and moved.is_drifted(self._settings.psi, self._settings.p_value):
                 note(reading, "drifted", f"PSI is {spoken(moved.psi)}{_changes(reading, old)}.")
         self._unseen(reading, sample, old, is_judged)

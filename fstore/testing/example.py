@@ -11,7 +11,7 @@ from fstore.api.quoting import identifier, literal
 from fstore.engine.parameters import parameters_of
 from fstore.engine.registry import OperatorClass
 from fstore.frontend.calls import CallFinder, ColumnCall, calls_in
-from fstore.frontend.outline import Outliner, Query, Select, TableRef, table_refs
+from fstore.frontend.outline import Outliner, Query, table_refs
 from fstore.frontend.statements import definition, statements
 from fstore.frontend.tokens import (
     Group,
@@ -27,6 +27,7 @@ from fstore.frontend.tokens import (
     text,
     word_at,
 )
+from fstore.interop.alignment import selects
 
 ROWS = "kit_rows"
 """The table that the call reads once it is taken out of the example."""
@@ -102,7 +103,7 @@ def _table_call(example: Example, query: Query) -> Example | None:
 
 def _column_call(example: Example, query: Query) -> Example | None:
     finder = CallFinder(lambda name: False, lambda name: False)
-    for select in _selects([query]):
+    for select in selects([query]):
         clauses = [node for keyword, nodes in select.clauses.items() if keyword != "FROM" for node in nodes]
         for call in _calls(finder.find(clauses, "row")):
             if call.name == example.operator.name and "FROM" in select.clauses:
@@ -110,19 +111,6 @@ def _column_call(example: Example, query: Query) -> Example | None:
                 source = text(select.clauses["FROM"])
                 return replace(example, source=source, call=parse(text(call.nodes)), has_plain_inputs=plain)
     return None
-
-
-def _selects(nodes: Nodes) -> Iterator[Select]:
-    for node in nodes:
-        if isinstance(node, Query):
-            yield from _selects([*node.body, *(cte.query for cte in node.ctes)])
-        elif isinstance(node, Select):
-            yield node
-            yield from _selects(node.clauses.get("FROM", []))
-        elif isinstance(node, TableRef):
-            yield from _selects([*node.tables, *node.inner])
-        elif isinstance(node, Group):
-            yield from _selects(node.nodes)
 
 
 def _calls(nodes: Nodes) -> Iterator[ColumnCall]:

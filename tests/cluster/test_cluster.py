@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 from dataclasses import dataclass
 
 import duckdb
@@ -182,3 +183,14 @@ def test_the_default_cluster_listens_on_loopback_only(folder, cli, monkeypatch):
     define(folder, "SELECT fe_scale(x) FROM events")
     assert "600 rows" in cli("materialize", "v", "--engine", "dask").stderr
     assert hosts == {"127.0.0.1"}
+
+
+def test_a_scheduler_that_does_not_answer_is_one_message(folder, cli):
+    config = pytest.importorskip("dask.config")
+    define(folder, "SELECT id FROM events")
+    with socket.socket() as silent, config.set({"distributed.comm.timeouts.connect": "0.1s"}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        said = cli("materialize", "v", "--engine", "dask", "--scheduler", address, status=1).stderr
+    assert f"cannot reach the scheduler {address}" in said
+    assert not list((folder / ".fstore/data").iterdir())

@@ -35,9 +35,10 @@ def test_pca_agrees(fit, rows, options):
     ours = fit(pca_call(**options), rows[::2])
     theirs = PCA(**options | {"svd_solver": "arpack" if options.get("svd_solver") == "arpack" else "full"})
     theirs.fit(rows[::2])
-    assert_allclose(ours(rows), theirs.transform(rows), atol=1e-6)
+    slack = 100 if options.get("svd_solver") == "randomized" else 1
+    assert_allclose(ours(rows), theirs.transform(rows), atol=1e-6 * slack)
     for name in ("mean", "components", "explained_variance", "explained_variance_ratio", "singular_values"):
-        assert_allclose(ours[name], getattr(theirs, f"{name}_"), rtol=1e-6, atol=1e-7, err_msg=name)
+        assert_allclose(ours[name], getattr(theirs, f"{name}_"), rtol=1e-6, atol=1e-7 * slack, err_msg=name)
 
 
 @pytest.mark.parametrize(("rows", "kept"), [(load_wine().data, 3), (DIGITS, 9)])

@@ -125,6 +125,25 @@ def test_fit_transform_is_out_of_fold_and_takes_the_label_from_y(store):
         step.fit(X, [1, 2, 3])
 
 
+@pytest.mark.parametrize("given", [["g", "x"], ["id", "g", "x"]])
+def test_y_never_becomes_a_feature_where_the_view_computes_its_label(view, given):
+    step = view("SELECT * EXCLUDE (x), x > 4 AS high FROM t", "label high", "keep id")
+    assert list(step.fit_transform(ROWS[given], ROWS["x"] > 4).columns) == ["g"]
+
+
+def test_y_stands_for_a_computed_label_whose_column_x_lacks(view):
+    step = view("SELECT x > 4 AS high, fe_woe(id > 2, target := high) AS woe FROM t", "label high")
+    assert step.fit_transform(ROWS[["id"]], ROWS["x"] > 4).equals(step.fit_transform(ROWS))
+
+
+@pytest.mark.parametrize("tag", ["drop_training id > 3", "fit_where id IS DISTINCT FROM 4"])
+def test_x_must_have_what_chooses_the_rows_to_learn_from(view, tag):
+    step = view("SELECT fe_minmax(x) FROM t", tag)
+    assert step.fit_transform(ROWS)["x"][3] == pytest.approx(8 / 6)
+    with pytest.raises(fstore.Error, match="X lacks id, which v needs"):
+        step.fit(ROWS[["x"]])
+
+
 def test_only_conditions_on_a_split_that_x_lacks_are_ignored(view):
     step = view("SELECT split, fe_minmax(x) FROM fe_split(t, test_size := 1)", "fit_where split = 'train' AND x > 0")
     assert list(step.fit_transform(ROWS)["x"]) == pytest.approx([4 / 6, -2 / 6, 0, 1])

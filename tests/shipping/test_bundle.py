@@ -1,3 +1,4 @@
+import json
 import shutil
 import zlib
 
@@ -52,6 +53,17 @@ def test_it_applies_elsewhere_under_the_same_names(shipped, cli):
         assert cli("apply", ref, new, "--format", "json").stdout == expected
     with fstore.connect(folder) as store:
         assert store.sql("SELECT view, version FROM fe_versions() ORDER BY 1").fetchall() == [("base", 2), ("v", 2)]
+
+
+def test_it_serves(shipped):
+    from fastapi.testclient import TestClient
+
+    from fstore.serving.app import create_app
+
+    folder, _, expected = shipped
+    with fstore.connect(folder) as store, TestClient(create_app(store._session), "http://127.0.0.1") as client:
+        reply = client.post("/apply/v@prod", json={"rows": [{"id": "new", "price": 7.25, "color": "red"}]}).json()
+    assert (reply["version"], reply["rows"]) == ("v@2", json.loads(expected))
 
 
 def test_it_monitors_with_the_reference_and_the_checks(shipped, cli):

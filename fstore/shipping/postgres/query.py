@@ -58,7 +58,7 @@ def _listed(items: Sequence[str]) -> str:
 
 
 class _Writer:
-    def __init__(self, wanted: Mapping[Step, list[int]], sources: Sequence[Source], scalars: Scalars) -> None:
+    def __init__(self, wanted: dict[Step, list[int]], sources: Sequence[Source], scalars: Scalars) -> None:
         self.wanted, self.sources, self.scalars = wanted, sources, scalars
         self.ctes: list[str] = []
         self.names: dict[Step, str] = {}

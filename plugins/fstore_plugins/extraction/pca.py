@@ -148,7 +148,7 @@ def _gather(batches: Iterable[Floats], width: int, factored: bool) -> tuple[int,
             if not rows:
                 mean = batch[0] + (batch - batch[0]).mean(axis=0)
             centred = batch - mean
-            sums, total = centred.sum(axis=0), rows + len(batch)
+            sums, total = np.ones(len(batch)) @ centred, rows + len(batch)
             if factored:
                 own = sums / len(batch)
                 step = own * np.sqrt(rows * len(batch) / total)

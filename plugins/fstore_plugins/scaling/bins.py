@@ -134,11 +134,12 @@ def _edges(ascending: Floats, strategy: str, bins: int, method: str) -> list[flo
         if strategy == "kmeans"
         else quantiles(ascending, [k / bins for k in range(1, bins)], method)
     )
-    kept = set()
-    for edge, after in pairwise([low, *inner, high]):
-        # A value that fills a bin by itself is both its edges; the upper one moves to just above that value.
-        following = np.searchsorted(ascending, after, "right")
-        kept.add((after + float(ascending[following])) / 2 if edge == after and following < len(ascending) else after)
+    kept = set(inner)
+    for tied in (edge for edge, after in pairwise([low, *inner]) if edge == after < high):
+        # A value that fills a bin is both its edges. The upper one moves above it, unless another edge is there.
+        following = float(ascending[np.searchsorted(ascending, tied, "right")])
+        if not any(tied < edge <= following for edge in inner):
+            kept.add((tied + following) / 2)
     return [low, *sorted(edge for edge in kept if low < edge < high), *[high] * (high in inner), high]
 
 

@@ -58,7 +58,7 @@ def operators() -> Iterator[str]:
 
 
 def commands() -> Iterator[str]:
-    root = click.Context(main, info_name="fstore", terminal_width=116, max_content_width=116)
+    root = click.Context(main, None, "fstore", terminal_width=116, max_content_width=116, **main.context_settings)
     yield f"# Command line\n\n{NOTE}\n\nData goes to standard output; progress and notices go to standard error.\n"
     yield f"```text\n{main.get_help(root)}\n```"
     for name in main.list_commands(root):

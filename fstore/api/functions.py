@@ -157,7 +157,9 @@ def stacked(arrays: Sequence[pa.Array]) -> tuple[Floats, NDArray[np.bool_] | Non
     """Arrow doubles as a matrix of arrays by rows, NaN where missing; and if any is, which rows are whole."""
     columns = floats(pa.concat_arrays(arrays)).reshape(len(arrays), len(arrays[0]))
     finite = np.isfinite(columns)
-    return (columns, None) if finite.all() else (np.where(finite, columns, np.nan), finite.all(axis=0))
+    if finite.all():
+        return columns, None
+    return np.where(finite, columns, np.nan), np.asarray(finite.all(axis=0))
 
 
 def floats(array: pa.Array) -> Floats:

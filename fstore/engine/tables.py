@@ -86,7 +86,8 @@ def apply_table_operator(
     ref: TableRef, operator: Any, given: Sequence[Relation], named: Sequence[Argument], scope: Scope, context: Context
 ) -> Relation:
     learned = sql("coalesce({}, false)", Expression((text(context.fit_where),), "leaf"), type="BOOLEAN")
-    call = context.call(call_place(ref.nodes), **({"learned": learned} if context.fit_where else {}))
+    more: dict[str, Any] = {"learned": learned} if context.fit_where else {}
+    call = context.call(call_place(ref.nodes), **more)
     table, *others = (TableArgument(relation, scope, context, call) for relation in given)
     table.others = others
     key, ledger = context.key(first(ref.nodes)), context.ledger

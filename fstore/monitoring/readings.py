@@ -115,12 +115,10 @@ def column_of(feature: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    size, unit = next(
-        pair
-        for pair in ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
-        if abs(seconds) >= 2 * pair[0] or pair[0] == 1
-    )
-    return f"{seconds / size:,.0f} {unit}"
+    for size, unit in ((86400, "days"), (3600, "hours"), (60, "minutes")):
+        if abs(seconds) >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"
 
 
 def _signalled(signals: Sequence[tuple[Signal, float]]) -> Mapping[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -74,4 +74,4 @@ def _flat(found: Profile) -> dict[str, Any]:
 
 def _revived(fields: dict[str, Any]) -> Profile:
     steps = np.frombuffer(base64.b64decode(fields["steps"]), "<f8").reshape(2, -1)
-    return Profile(**fields | {"bins": Bins(**fields["bins"]), "steps": steps})
+    return replace(Profile(**fields), bins=Bins(**fields["bins"]), steps=steps)

@@ -90,8 +90,8 @@ def rules_of(definition: Definition, version: Version, database: Database) -> Ru
                 if target.name in fallbacks:
                     raise Error(f"@fallback is given twice for {target.name}. Keep one.")
                 fallbacks[target.name] = rule
-                for name in [column for column in version.columns if column.lower() == target.name] or [None]:
-                    fallback_value(rule, name, version, database)
+                output = next((name for name in version.columns if name.lower() == target.name), None)
+                fallback_value(rule, output, version, database)
     return Rules(checks, fallbacks)
 
 

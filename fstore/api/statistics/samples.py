@@ -141,8 +141,8 @@ class _Column:
 
     def sample(self, rows: int) -> Sample:
         measured = self.count and self.kind in ("number", "moment")
-        extent = (self.low, self.high, finite(self.total / self.count)) if measured else (None, None, None)
-        return Sample(self.name, self.type, rows, rows - self.count, *extent, np.concatenate(self.pieces))
+        low, high, mean = (self.low, self.high, finite(self.total / self.count)) if measured else (None, None, None)
+        return Sample(self.name, self.type, rows, rows - self.count, low, high, mean, np.concatenate(self.pieces))
 
 
 def taken(rows: Any, positions: NDArray[np.intp]) -> Any:

@@ -72,7 +72,7 @@ class Mds(LandmarkMethod[Stressed]):
         from fstore_plugins.extraction.placing_kernels import MDS, settle
 
         weights = np.full(near.squares.shape, 1 / near.squares.shape[1])
-        return settle(MDS, near.rows, near.indices, weights, map.landmarks, map.embedding, np.empty(0))  # type: ignore[no-any-return]
+        return settle(MDS, near.rows, near.indices, weights, map.landmarks, map.embedding, np.empty(0))
 
 
 @dataclass(frozen=True)

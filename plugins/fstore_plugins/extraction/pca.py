@@ -152,7 +152,7 @@ def _gather(batches: Iterable[Floats], width: int, factored: bool) -> tuple[int,
             if factored:
                 own = sums / len(batch)
                 step = own * np.sqrt(rows * len(batch) / total)
-                scatter = np.linalg.qr(np.vstack([scatter, centred - own, step]), mode="r")
+                scatter = np.asarray(np.linalg.qr(np.vstack([scatter, centred - own, step]), mode="r"))
             else:
                 scatter += centred.T @ centred - np.outer(sums, sums / total)
             rows, mean = total, mean + sums / total
@@ -168,11 +168,11 @@ def oriented(components: Floats) -> Floats:
 def principal_scores(rows: Floats, count: int) -> Floats:
     """Rows in memory, on their first principal components."""
     centred = rows - rows.mean(axis=0)
-    return centred @ oriented(np.linalg.svd(centred, full_matrices=False)[2][:count]).T
+    return np.asarray(centred @ oriented(np.linalg.svd(centred, full_matrices=False)[2][:count]).T)
 
 
 def check_sums(squares: Floats, names: Sequence[str]) -> None:
     """Refuse a column whose sum of squares overflowed."""
     if not np.isfinite(squares).all():
-        name = names[np.isfinite(squares).argmin()]
+        name = names[int(np.isfinite(squares).argmin())]
         raise Error(f"cannot learn from {name}: its values are so large that a sum overflows. Take a logarithm.")

@@ -68,7 +68,7 @@ class NeighbourEmbedding(LandmarkMethod[L]):
 
         chances = calibrate(near.squares, min(self.perplexity, _PLACING_PERPLEXITY))
         pushes = np.empty(0) if repulsion is None else repulsion
-        return settle(method, near.rows, near.indices, chances, map.landmarks, map.embedding, pushes)  # type: ignore[no-any-return]
+        return settle(method, near.rows, near.indices, chances, map.landmarks, map.embedding, pushes)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import fstore
+from browser import drawn, opened
 
 ROOT = Path(__file__).parents[1]
 
@@ -57,12 +58,17 @@ def test_a_model_is_trained_and_served(showcase, folder):
 
 
 @pytest.mark.filterwarnings("ignore::fstore.Warning")
-def test_each_month_is_monitored(showcase):
+def test_each_month_is_monitored_and_reported(showcase, folder):
     snapshots = showcase.monitor("flight_delays", by="strftime(departs_at, '%Y-%m')").df()
     temperature = snapshots.query("feature == 'temp' and stage == 'output'").set_index("period")
     assert temperature.rows.sum() == 336_776
     assert temperature["mean"]["2013-07"] > 1 > -1 > temperature["mean"]["2013-02"]
     assert temperature.psi["2013-07"] > 0.2
+    run(folder, "-m", "fstore", "report", "flight_delays", "-o", "report.html")
+    with opened(folder / "report.html") as page:
+        assert "input.temp" in page.locator("#wrong").inner_text()
+        assert len(drawn(page.locator(".overview"))) == 3
+        assert len(drawn(page.locator(".feature[open]"))) == 4
 
 
 def test_a_new_process_applies_the_version_with_the_training_data_gone(showcase, folder, tmp_path):

@@ -137,7 +137,9 @@ def _changes(reading: Reading, old: Profile) -> str:
     if abs(reading["missing_rate"] - was["missing_rate"]) >= 0.02:
         return f"; {reading['missing_rate']:.1%} is missing, and {was['missing_rate']:.1%} was"
     if reading["mean"] is not None and old.mean is not None:
-        return f"; the mean is {spoken(reading['mean'])}, and was {spoken(old.mean)}"
+        # A scaled column's mean is 0 but for rounding.
+        now, before = (mean if abs(mean) > 1e-9 * (old.std or 0) else 0 for mean in (reading["mean"], old.mean))
+        return f"; the mean is {spoken(now)}, and was {spoken(before)}"
     return ""
 
 

@@ -1,0 +1,30 @@
+"""Opening a file in the system's Chromium."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@contextmanager
+def opened(path):
+    """The page, which must raise no error and ask for nothing but its own file."""
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium: apt-get install chromium")
+    with sync_playwright() as playwright:
+        browser, faults = playwright.chromium.launch(executable_path=program), []
+        page = browser.new_page(viewport={"width": 1280, "height": 1000}, offline=True)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+        page.goto(path.as_uri())
+        yield page
+        browser.close()
+    assert faults == []
+
+
+def drawn(holder):
+    """The titles of the charts that have marks in them."""
+    holder.locator(".gtitle").first.wait_for()
+    return holder.locator(".js-plotly-plot:has(.trace path, .hm image) .gtitle").all_text_contents()

@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/demo-installed data/flights.csv
 	$(BIN)/fstore materialize --online
 	$(BIN)/python examples/flights/predict.py
-	$(BIN)/fstore monitor flight_delays --by "strftime(departs_at, '%Y-%m')"
+	$(BIN)/fstore monitor flight_delays --by "strftime(timezone('America/New_York', departs_at), '%Y-%m')"
 	$(BIN)/fstore report flight_delays -o data/report.html
 
 test: .venv/dev-installed

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.harness import Result
 
 WORKLOADS = [
-    "tabular", "isolation_forest", "knn_imputation", "pca", "point_in_time", "online", "one_row", "wide",
+    "tabular", "snapshot", "isolation_forest", "knn_imputation", "pca", "point_in_time", "online", "one_row", "wide",
     "many_categories", "startup", "growth",
 ]  # fmt: skip
 
@@ -21,12 +21,8 @@ def amount(value: float | None, unit: str) -> str:
 
 
 def row(result: Result) -> str:
-    ratio = (
-        ""
-        if not result.theirs
-        else f"{result.ours / result.theirs:.2f}x its {'time' if result.unit != 'GB' else 'memory'}"
-    )
-    if result.theirs and result.unit != "GB" and result.theirs > result.ours:
+    ratio = f"{result.ours / result.theirs:.2f}x as much" if result.theirs else ""
+    if result.theirs and result.theirs > result.ours and not result.is_share:
         ratio = f"{result.theirs / result.ours:.1f}x faster"
     target = result.target and f"{result.target}: {'met' if result.met else 'MISSED'}"
     cells = (

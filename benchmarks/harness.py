@@ -22,6 +22,8 @@ class Result:
     """The first target, in words."""
     met: bool
     unit: str = "s"
+    is_share: bool = False
+    """Whether the ratio reads better as a share of the peer's figure than as a speed-up."""
 
 
 def medians(contenders: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:

@@ -81,5 +81,6 @@ def run(repeats: int) -> list[Result]:
             "a third",
             3 * memory["fstore"] <= memory["scikit-learn"],
             "GB",
+            is_share=True,
         ),
     ]

@@ -59,9 +59,9 @@ def test_a_model_is_trained_and_served(showcase, folder):
 
 @pytest.mark.filterwarnings("ignore::fstore.Warning")
 def test_each_month_is_monitored_and_reported(showcase, folder):
-    snapshots = showcase.monitor("flight_delays", by="strftime(departs_at, '%Y-%m')").df()
+    snapshots = showcase.monitor("flight_delays", by="strftime(timezone('America/New_York', departs_at), '%Y-%m')").df()
     temperature = snapshots.query("feature == 'temp' and stage == 'output'").set_index("period")
-    assert temperature.rows.sum() == 336_776
+    assert (len(temperature), temperature.rows.sum()) == (12, 336_776)
     assert temperature["mean"]["2013-07"] > 1 > -1 > temperature["mean"]["2013-02"]
     assert temperature.psi["2013-07"] > 0.2
     run(folder, "-m", "fstore", "report", "flight_delays", "-o", "report.html")

@@ -106,7 +106,8 @@ class Judge:
         reading.setdefault("was", {})[name] = shown
         lost, noise = abs(before) - math.copysign(1, before) * now, math.sqrt(1 / support + 1 / self._reference.support)
         if abs(before) >= 0.1 and lost > max(abs(before) / 2, 3 * noise):
-            note(reading, "weaker", f"Its {name} with the label is {spoken(reading[name])}, and was {spoken(shown)}.")
+            word = name.replace("auc", "AUC")
+            note(reading, "weaker", f"Its {word} with the label is {spoken(reading[name])}, and was {spoken(shown)}.")
 
 
 def column_of(feature: str) -> str:
@@ -133,14 +134,19 @@ def _signalled(signals: Sequence[tuple[Signal, float]]) -> Mapping[str, Any]:
 
 def _changes(reading: Reading, old: Profile) -> str:
     """What is likeliest to explain a drift."""
-    was = reading["was"]
-    if abs(reading["missing_rate"] - was["missing_rate"]) >= 0.02:
-        return f"; {reading['missing_rate']:.1%} is missing, and {was['missing_rate']:.1%} was"
-    if reading["mean"] is not None and old.mean is not None:
-        # A scaled column's mean is 0 but for rounding.
-        now, before = (mean if abs(mean) > 1e-9 * (old.std or 0) else 0 for mean in (reading["mean"], old.mean))
-        return f"; the mean is {spoken(now)}, and was {spoken(before)}"
-    return ""
+    said, now, before = "", reading["missing_rate"], old.missing / old.rows
+    if abs(now - before) >= 0.02 and max(now, before) >= 1.5 * min(now, before):
+        said = f"; {now:.1%} is missing, and {before:.1%} was"
+    if reading["mean"] is None or reading["std"] is None or old.mean is None or old.std is None:
+        return said
+    shift = abs(reading["mean"] - old.mean)
+    if said and shift < old.std / 4:
+        return said
+    if abs(reading["std"] - old.std) > 4 * shift:
+        return f"; the standard deviation is {spoken(reading['std'])}, and was {spoken(old.std)}{said}"
+    # A scaled column's mean is 0 but for rounding.
+    now, before = (mean if abs(mean) > 1e-9 * old.std else 0 for mean in (reading["mean"], old.mean))
+    return f"; the mean is {spoken(now)}, and was {spoken(before)}{said}"
 
 
 def _box(found: Profile) -> list[float | None] | None:

@@ -2,11 +2,12 @@
 
 import argparse
 import compileall
-import importlib
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.harness import Result
+from benchmarks.harness import Result, measure
 
 WORKLOADS = [
     "tabular", "snapshot", "isolation_forest", "knn_imputation", "pca", "point_in_time", "online", "one_row", "wide",
@@ -39,7 +40,7 @@ def row(result: Result) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(WORKLOADS))
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(unknown)}")
@@ -48,7 +49,9 @@ def main() -> int:
     print("| Workload | fstore | Peer | Peer's figure | Ratio | Target |\n|---|---|---|---|---|---|")
     missed = False
     for name in arguments.names or WORKLOADS:
-        for result in importlib.import_module(f"benchmarks.{name}").run(arguments.repeats):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as alone:
+            results = alone.submit(measure, name, arguments.repeats).result()
+        for result in results:
             print(row(result), flush=True)
             missed |= not result.met
     return int(missed)

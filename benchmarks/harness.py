@@ -1,5 +1,6 @@
 """Timing contenders side by side. A workload is a module here whose `run(repeats)` returns results."""
 
+import importlib
 import os
 import statistics
 import subprocess
@@ -26,11 +27,18 @@ class Result:
     """Whether the ratio reads better as a share of the peer's figure than as a speed-up."""
 
 
-def medians(contenders: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
-    """Each contender's median seconds. They take turns, so that a noisy moment hits them alike."""
+def measure(workload: str, repeats: int) -> list[Result]:
+    return list(importlib.import_module(f"benchmarks.{workload}").run(repeats))
+
+
+def medians(
+    contenders: Mapping[str, Callable[[], object]], repeats: int, reset: Callable[[str], object] = lambda name: None
+) -> dict[str, float]:
+    """Each contender's median seconds. They take turns, so that a noisy moment hits them alike. `reset` is untimed."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(repeats):
         for name, contender in contenders.items():
+            reset(name)
             start = time.perf_counter()
             contender()
             times[name].append(time.perf_counter() - start)

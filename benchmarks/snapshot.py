@@ -1,27 +1,33 @@
 """What the reference profile and the snapshot add to Tabular. They cannot be turned off, so they are timed in place."""
 
-import shutil
 import statistics
-from unittest import mock
+import sys
+from functools import partial
 
-import fstore
-from benchmarks.harness import Result, medians
-from benchmarks.tabular import project
+from benchmarks.harness import Result, medians, process
+from benchmarks.tabular import clear, project
+
+TIMED = """
+import time
 from fstore.lifecycle import publish
+from fstore.__main__ import run
+
+def timed(*arguments, inspect=publish.inspect):
+    start, inspection = time.perf_counter(), inspect(*arguments)
+    with open("snapshot.txt", "a") as log:
+        print(time.perf_counter() - start, file=log)
+    return inspection
+
+publish.inspect = timed
+run()
+"""
 
 
 def run(repeats: int) -> list[Result]:
-    folder, inspect, spent, rest = project(5_000_000), publish.inspect, [], []
-
-    def timed(*arguments: object) -> object:
-        found = []
-        spent.append(medians({"": lambda: found.append(inspect(*arguments))}, 1)[""])
-        return found[0]
-
-    for _ in range(repeats):
-        shutil.rmtree(folder / ".fstore", ignore_errors=True)
-        with fstore.connect(folder) as store, mock.patch.object(publish, "inspect", timed):
-            rest.append(medians({"": store.materialize}, 1)[""] - spent[-1])
-    ours, theirs = statistics.median(spent), statistics.median(rest)
-    met = ours <= 0.15 * theirs
-    return [Result("Tabular, its snapshot", "the rest of that run", ours, theirs, "0.15x", met, is_share=True)]
+    folder = project(5_000_000)
+    (log := folder / "snapshot.txt").unlink(missing_ok=True)
+    command = partial(process, [sys.executable, "-c", TIMED, "materialize"], folder)
+    [whole] = medians({"fstore": command}, repeats, partial(clear, folder)).values()
+    ours = statistics.median(map(float, log.read_text().split()))
+    met = ours <= 0.15 * (whole - ours)
+    return [Result("Tabular, its snapshot", "the rest of that run", ours, whole - ours, "0.15x", met, is_share=True)]

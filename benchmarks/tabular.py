@@ -1,5 +1,6 @@
 """Parquet to Parquet, whole process, fit and snapshot included: impute, scale, bin and one-hot."""
 
+import os
 import shutil
 import sys
 from functools import partial
@@ -41,8 +42,15 @@ def project(rows: int, settings: str = "") -> Path:
     return folder
 
 
+def clear(folder: Path, name: str) -> None:
+    """Remove a contender's last output, and let the disk finish, so that none pays for another's writing."""
+    if name == "fstore":
+        shutil.rmtree(folder / ".fstore", ignore_errors=True)
+    (folder / f"{name}.parquet").unlink(missing_ok=True)
+    os.sync()
+
+
 def materialize(folder: Path) -> float:
-    shutil.rmtree(folder / ".fstore", ignore_errors=True)
     return process([sys.executable, "-m", "fstore", "materialize"], folder)
 
 
@@ -65,10 +73,10 @@ def run(repeats: int) -> list[Result]:
 
     names = {"scikit-learn": "pandas + scikit-learn", "polars": "Polars by hand", "duckdb": "DuckDB by hand"}
     contenders = {name: partial(contend, name) for name in ("fstore", *names)}
-    medians(contenders, 1)
+    medians(contenders, 1, partial(clear, folder))
     for peer in names:
         _check(folder, peer)
-    seconds = medians(contenders, repeats)
+    seconds = medians(contenders, repeats, partial(clear, folder))
     ours, theirs = seconds["fstore"], seconds["scikit-learn"]
     return [
         Result("Tabular", names["scikit-learn"], ours, theirs, "3x faster", theirs >= 3 * ours),

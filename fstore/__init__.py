@@ -1,7 +1,22 @@
 """A feature store with an SQL frontend."""
 
-from fstore.api.errors import CheckFailedError, Error, Notice, Warning
-from fstore.catalog import Run, Version
-from fstore.store import Store, connect
+import importlib
+from typing import TYPE_CHECKING
 
 __all__ = ["CheckFailedError", "Error", "Notice", "Run", "Store", "Version", "Warning", "connect"]
+
+if TYPE_CHECKING:
+    from fstore.api.errors import CheckFailedError, Error, Notice, Warning
+    from fstore.catalog import Run, Version
+    from fstore.store import Store, connect
+else:
+    # On first use, so that the command line decides how the libraries are imported.
+    _HOMES = {"Run": "catalog", "Version": "catalog", "Store": "store", "connect": "store"}
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'fstore' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"fstore.{_HOMES.get(name, 'api.errors')}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

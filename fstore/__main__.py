@@ -1,3 +1,17 @@
-from fstore.cli import main
+"""The `fstore` program."""
 
-main(prog_name="fstore")
+import gc
+
+
+def run() -> None:
+    # Importing makes many objects and no garbage. Searching them, then and at exit, would be a fifth of the start-up.
+    gc.disable()
+    from fstore.cli import main
+
+    gc.freeze()
+    gc.enable()
+    main(prog_name="fstore")
+
+
+if __name__ == "__main__":
+    run()

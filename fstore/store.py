@@ -15,8 +15,6 @@ from fstore import project
 from fstore.api.errors import CheckFailedError
 from fstore.catalog import Run, Version
 from fstore.frontend.statements import Parameters
-from fstore.lifecycle.fit import fit
-from fstore.lifecycle.materialize import materialize
 from fstore.lifecycle.statements import run_script
 from fstore.views.attach import attach
 from fstore.views.fitting import stored
@@ -62,6 +60,8 @@ class Store:
 
     def fit(self, view: str, *, all_rows: bool = False) -> Version:
         """Fit a view on the current data, and store a version if anything changed. `all_rows` ignores `@fit_where`."""
+        from fstore.lifecycle.fit import fit
+
         return fit(self._session, [view], all_rows)[0]
 
     def version(self, ref: str) -> Version:
@@ -74,6 +74,8 @@ class Store:
 
     def materialize(self, *views: str, refit: bool = False, online: bool = False) -> list[Run]:
         """Write the views, by default all, and those beneath them. Raises `CheckFailedError` if one is held back."""
+        from fstore.lifecycle.materialize import materialize
+
         runs = materialize(self._session, views, refit, then=self._loader(online))
         if failed := [run for run in runs if run.status == "failed"]:
             raise CheckFailedError("\n".join(f"{run.view}: {run.message}" for run in failed))

@@ -4,8 +4,10 @@ A fit that asks for a statistic not yet known is stopped. Once every fit at that
 requests are answered together, and the stopped fits start again.
 """
 
+import os
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -171,7 +173,6 @@ class Scan:
         self.answers.update((request, {}) for request in requests)
         try:
             for value, group, numbers in self._columns(list(dict.fromkeys(request[1] for request in requests))):
-                numbers.sort()
                 if len(ascending := numbers[: np.searchsorted(numbers, np.nan)]):
                     for request in (request for request in requests if request[1] == value):
                         self.answers[request][group] = request[2](ascending, *request[3])
@@ -181,7 +182,7 @@ class Scan:
             raise
 
     def _columns(self, values: list[Expression]) -> Iterator[tuple[Expression, str, Floats]]:
-        """Each expression's values in each group, with NaN for what is missing."""
+        """Each expression's sorted values in each group, ending in NaN for what is missing."""
         database, count = self.scans.site.scope.database, ("aggregate", *_COUNT)
         if count not in self.answers:
             self._aggregate([count])
@@ -194,7 +195,8 @@ class Scan:
                 ids, *lists = database.arrow(self.statement(columns, query)).columns
                 for value, column in zip(some, lists, strict=True):
                     yield from (
-                        (value, id.as_py(), floats(found.values).copy()) for id, found in zip(ids, column, strict=True)
+                        (value, id.as_py(), np.sort(floats(found.values)))
+                        for id, found in zip(ids, column, strict=True)
                     )
                 continue
             held, filled = np.empty((len(some), size)), 0
@@ -204,6 +206,8 @@ class Scan:
                 for row, column in zip(held, batch.columns, strict=True):
                     row[filled : filled + len(batch)] = floats(column)
                 filled += len(batch)
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(np.ndarray.sort, held[:, :filled]))
             yield from ((value, "", row[:filled]) for value, row in zip(some, held, strict=True))
             del held
 

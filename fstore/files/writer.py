@@ -4,8 +4,10 @@ import glob
 import os
 import shutil
 import tempfile
+import threading
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -45,9 +47,8 @@ def write(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format:
         draft = target.with_name(f"{_draft_prefix(target)}{os.getpid()}-{uuid.uuid4().hex[:8]}.tmp")
         draft.touch(exist_ok=False)
         try:
-            rows = _copy(connection, query, draft, format, gzipped)
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
+            with _synced(draft):
+                rows = _copy(connection, query, draft, format, gzipped)
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
@@ -112,6 +113,25 @@ def _run_copy(connection: duckdb.DuckDBPyConnection, query: str, path: Path, opt
         if str(path) not in str(error):  # the query's own failure to read
             raise
         raise OSError(str(error).partition("\n")[0].rpartition(": ")[2]) from error
+
+
+@contextmanager
+def _synced(path: Path) -> Iterator[None]:
+    """Sync a file as it grows, so that little is left to wait for at the end."""
+    written = threading.Event()
+
+    def follow() -> None:
+        while not written.wait(0.2):
+            os.fsync(file.fileno())
+        os.fsync(file.fileno())
+
+    with path.open("rb+") as file, ThreadPoolExecutor(1) as pool:
+        syncing = pool.submit(follow)
+        try:
+            yield
+        finally:
+            written.set()
+        syncing.result()
 
 
 @contextmanager

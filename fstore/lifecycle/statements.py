@@ -8,7 +8,6 @@ from fstore.engine.database import errors_at
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.statements import Definition, Parameters, Statement, definition, macro_name, statements
 from fstore.frontend.tokens import functions, name_at, parse, word_at
-from fstore.lifecycle.fit import fit
 from fstore.views.attach import attach
 from fstore.views.helpers import create_helpers
 from fstore.views.queries import needs_rewriting, rewritten
@@ -49,6 +48,8 @@ def run(session: Session, statement: Statement, parameters: Parameters | None = 
 
 
 def _create(session: Session, view: Definition) -> None:
+    from fstore.lifecycle.fit import fit  # it brings monitoring, which a plain query does not need
+
     name = view.name.lower()
     if view.if_not_exists and session.is_view(name):
         return

@@ -50,7 +50,7 @@ def _distances(first: Floats, second: Floats) -> tuple[float | None, float | Non
     """The greatest gap between two distribution functions, and the area between them."""
     if not first.size or not second.size:
         return None, None
-    values = np.union1d(first[0], second[0])
+    values = np.sort(np.concatenate([first[0], second[0]]))
     one, other = (np.append(0, steps[1])[steps[0].searchsorted(values, "right")] for steps in (first, second))
     gaps = np.abs(one - other)
     with np.errstate(all="ignore"):

@@ -53,6 +53,11 @@ def errors_at(place: str | None) -> Iterator[None]:
         raise Error(message).at(None if placed else place) from error
 
 
+def batch_rows(columns: int) -> int:
+    """Fewer rows of a wide table, in whole chunks of DuckDB's, so that a batch stays a few megabytes."""
+    return min(BATCH_ROWS, 2048 * max(1, 320 // max(1, columns)))
+
+
 class Database:
     def __init__(self, settings: Mapping[str, Any], connection: duckdb.DuckDBPyConnection | None = None) -> None:
         self.functions: dict[str, ArrowFunction] = {}

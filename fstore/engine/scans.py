@@ -19,6 +19,7 @@ from fstore.api.columns import Aggregate, Counts, Rows
 from fstore.api.errors import Error
 from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, floats
+from fstore.engine.database import batch_rows
 from fstore.engine.scope import Site
 
 T = TypeVar("T")
@@ -249,7 +250,7 @@ class LearningRows(Rows):
         return int(self.aggregates([_COUNT])[0] or 0)
 
     def stream(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> Iterator[pa.RecordBatch]:
-        return self._database.batches(self._statement(columns, query))
+        return self._database.batches(self._statement(columns, query), batch_rows(len(columns)))
 
     def query(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> pa.Table:
         return self._database.arrow(self._statement(columns, query))

@@ -84,7 +84,7 @@ def show(ref: str, format: str) -> None:
     for call, summary in summaries(version, session):
         if summary:
             out(f"\n{call.operator}({', '.join(call.inputs)})")
-            print_columns([[name, spoken(value, 40)] for name, value in summary.items()], "  ")
+            print_columns([[name, spoken(value, 40)] for name, value in summary.items() if value is not None], "  ")
 
 
 def _inputs(version: Version, session: Session) -> list[str]:

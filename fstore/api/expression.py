@@ -200,7 +200,8 @@ def present(value: Expression, type: str) -> Expression:
     if type.startswith("ENUM") and types.is_text(type):
         return value.cast("VARCHAR")
     if (types.is_float(type) or types.is_moment(type)) and not value.finite:
-        return Expression((_IF_FINITE, value, ") THEN ", value, " END"), type=type, finite=True)
+        tested = sql("CAST({} AS TIMESTAMPTZ)", value) if type == "TIMESTAMPTZ_NS" else value  # isfinite lacks it
+        return Expression((_IF_FINITE, tested, ") THEN ", value, " END"), type=type, finite=True)
     return Expression(value.parts, value.kind, type=type, finite=True, payload=value.payload, as_sql=value.as_sql)
 
 

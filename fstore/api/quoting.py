@@ -34,7 +34,7 @@ def literal(value: object) -> str:
             return f"from_hex('{value.hex()}')"
         case dt.datetime():
             nanoseconds = getattr(value, "nanosecond", 0)
-            kind = "TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP_NS" if nanoseconds else "TIMESTAMP"
+            kind = ("TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP") + "_NS" * bool(nanoseconds)
             return f"CAST('{value.isoformat(' ')}' AS {kind})"
         case dt.date():
             return f"CAST('{value.isoformat()}' AS DATE)"

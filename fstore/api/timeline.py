@@ -28,7 +28,8 @@ class Timeline:
 
     def ticks(self, moment: str, plus: str | None = None) -> str:
         """A date or timestamp, and an interval after it, whatever the connection's time zone."""
-        micros = f"epoch_us({moment})"
+        # epoch_us does not take TIMESTAMPTZ_NS.
+        micros = f"epoch_us({moment})" if self.ticks_per_microsecond == 1 else f"(epoch_ns({moment}) // 1000)"
         moved = f"epoch_us(make_timestamp({micros}) + INTERVAL {literal(plus)})" if plus else micros
         if self.ticks_per_microsecond == 1:
             return moved

@@ -35,6 +35,11 @@ def is_moment(type: str) -> bool:
     return _MOMENT.fullmatch(type) is not None
 
 
+def is_zoned(type: str) -> bool:
+    """Whether it is a timestamp with a time zone."""
+    return type in ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ", "TIMESTAMPTZ_NS")
+
+
 def is_list(type: str) -> bool:
     """Whether it is a list or a fixed-size array."""
     return type.endswith("]")

@@ -122,6 +122,8 @@ class _Chooser:
 
 
 def _date_type(kinds: set[Kind], has_clock: bool, expected: str) -> str:
+    if expected == "TIMESTAMPTZ_NS":
+        return expected
     if Kind.ZONED in kinds or expected in ("TIMESTAMPTZ", "TIMESTAMP WITH TIME ZONE"):
         return "TIMESTAMP WITH TIME ZONE"
     if Kind.NANOSECONDS in kinds:

@@ -82,7 +82,9 @@ def _casts(x: str, given: str, wanted: str) -> list[tuple[str, str, str]]:
     cast = f"TRY_CAST({x} AS {wanted})"
     if types.is_text(given) and (types.is_numeric(wanted) or types.is_moment(wanted)):
         wide = "DOUBLE" if types.is_numeric(wanted) else "TIMESTAMP"
-        value = f"TRY_CAST({x} AS DOUBLE)" if wide == "DOUBLE" else f"TRY_CAST({x} AS TIMESTAMPTZ)::TIMESTAMP"
+        unit = "_NS" * wanted.endswith("_NS")
+        wide += unit
+        value = f"TRY_CAST({x} AS DOUBLE)" if wide == "DOUBLE" else f"TRY_CAST({x} AS TIMESTAMPTZ{unit})::{wide}"
         cast = cast if wide == "DOUBLE" else f"TRY_CAST({value} AS {wanted})"
         return [unless(cast, wanted, f"{cast} = {value}"), unless(value, wide, f"{value} IS NOT NULL")]
     if types.is_text(given):

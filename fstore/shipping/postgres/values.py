@@ -35,7 +35,7 @@ def name(text: str) -> str:
 
 
 def type_of(type: str) -> str:
-    if types.is_list(type) and not types.is_list(item := type.rpartition("[")[0]) and item != ZONED:
+    if types.is_list(type) and not types.is_list(item := type.rpartition("[")[0]) and not types.is_zoned(item):
         return f"{type_of(item)}[]"
     if type.startswith("DECIMAL") and types.is_numeric(type):
         return type.replace("DECIMAL", "numeric")
@@ -76,7 +76,7 @@ def failure(message: str) -> str:
 def read(column: str, type: str) -> str:
     """A source's column, as the type that it had at fit."""
     x, target = name(column), type_of(type)
-    if type == ZONED:
+    if types.is_zoned(type):
         return f"({x} AT TIME ZONE 'UTC')"
     if types.is_integer(type):
         refusal = failure(string(f"{column} held whole numbers at fit, and now holds a fraction"))
@@ -86,7 +86,7 @@ def read(column: str, type: str) -> str:
 
 def written(x: str, type: str) -> str:
     """An output column."""
-    return f"({x} AT TIME ZONE 'UTC')" if type == ZONED else x
+    return f"({x} AT TIME ZONE 'UTC')" if types.is_zoned(type) else x
 
 
 def cast(x: str, term: Term) -> str:

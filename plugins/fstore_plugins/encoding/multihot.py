@@ -80,7 +80,8 @@ class MultiHot(ColumnOperator[Labels]):
             parts = sql("list_transform(string_split({}, {}), lambda __fe_v: trim(__fe_v))", x, self.separator)
             return sql("list_filter({}, lambda __fe_v: __fe_v <> '')", parts)
         dtype = _label_type(x)
-        test = "isfinite(__fe_v)" if types.is_float(dtype) or types.is_moment(dtype) else "__fe_v IS NOT NULL"
+        item = "__fe_v::DATE" if types.is_moment(dtype) else "__fe_v"
+        test = f"isfinite({item})" if types.is_float(dtype) or types.is_moment(dtype) else f"{item} IS NOT NULL"
         return sql(f"list_filter({{}}, lambda __fe_v: {test})", x.cast(f"{dtype}[]"))
 
     def apply(self, x: Input, state: Labels) -> Outputs:

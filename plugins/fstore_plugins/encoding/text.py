@@ -72,7 +72,9 @@ def spelt(x: Expression) -> Expression:
     if types.is_numeric(type) and not types.is_integer(type):
         unsigned = x + 0.0 if type == "DOUBLE" else x  # -0.0 becomes 0.0
         return sql("regexp_replace({}, {}, {})", unsigned.cast("VARCHAR"), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
-    return (sql("make_timestamp(epoch_us({}))", x) if type == "TIMESTAMP WITH TIME ZONE" else x).cast("VARCHAR")
+    if types.is_zoned(type):
+        x = sql("make_timestamp_ns(epoch_ns({}))" if type.endswith("_NS") else "make_timestamp(epoch_us({}))", x)
+    return x.cast("VARCHAR")
 
 
 def digest(text: Expression) -> Expression:

@@ -46,6 +46,8 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
             found, timeline = f"__fe_found_{index}", self._timeline(joined)
             if lookup := joined.view.online:
                 at = self.as_of.sql if timeline and self.as_of is not None else None
+                if at and self.as_of is not None and self.as_of.type == "TIMESTAMPTZ_NS":
+                    at = f"make_timestamp_ns(epoch_ns({at}))"  # a type that a view in microseconds can read
                 lookups.append(
                     f"{lookup([table.render(key) for key in joined.keys.values()], at, self.strict)} AS {found}"
                 )

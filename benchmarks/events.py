@@ -40,6 +40,6 @@ def feast(task: str, repeats: int) -> dict[str, float]:
         subprocess.run([home / "bin/pip", "install", "--quiet", _FEAST], check=True)
         (home / "installed").touch()
     command = [home / "bin/python", Path(__file__).with_name("feast_peer.py"), task, str(repeats)]
-    quiet = {"FEAST_USAGE": "False", "DO_NOT_TRACK": "1", "PYTHONSAFEPATH": "1", "PYTHONWARNINGS": "ignore"}
+    quiet = {"FEAST_USAGE": "False", "DO_NOT_TRACK": "1", "PYTHONSAFEPATH": "1"}
     done = subprocess.run(command, cwd=FOLDER, env=os.environ | quiet, stdout=subprocess.PIPE, check=True)
     return dict(json.loads(done.stdout.splitlines()[-1]))

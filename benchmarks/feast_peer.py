@@ -6,6 +6,7 @@ import shutil
 import statistics
 import sys
 import timeit
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,7 @@ from feast import Entity, FeatureStore, FeatureView, Field, FileSource, RepoConf
 from feast.data_format import ParquetFormat
 from feast.types import Float64
 
+warnings.simplefilter("ignore")  # after the imports, since Feast turns them back on
 NAMES = [f"f{index}" for index in range(10)]
 REFS = [f"facts:{name}" for name in NAMES]
 

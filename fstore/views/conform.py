@@ -92,6 +92,11 @@ def _casts(x: str, given: str, wanted: str) -> list[tuple[str, str, str]]:
             unless(cast, wanted, f"{cast} IS NOT NULL"),
             *[(f"{x}::VARCHAR", "VARCHAR", "")] * types.is_text(wanted),
         ]
+    if is_number and wanted == "FLOAT":
+        # 0.1 in a file or a request is how that FLOAT prints. As a DOUBLE it would be below its own bin's edge.
+        is_float = f"TRY_CAST({x} AS DOUBLE) IN ({cast}::DOUBLE, {cast}::VARCHAR::DOUBLE)"
+        mixed = f"CASE WHEN {is_float} THEN {cast}::DOUBLE ELSE {x}::DOUBLE END"
+        return [unless(cast, wanted, is_float), (mixed, "DOUBLE", "")]
     if is_number and types.is_numeric(wanted):
         wider = (x, given, "") if types.is_integer(given) else (f"CAST({x} AS DOUBLE)", "DOUBLE", "")
         return [unless(cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}"), wider]

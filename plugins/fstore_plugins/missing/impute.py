@@ -13,6 +13,7 @@ from fstore.api import (
     NoValuesError,
     Output,
     Outputs,
+    expression,
     joined,
     literal,
     types,
@@ -98,7 +99,8 @@ class Impute(ColumnOperator[Filling]):
 
     def apply(self, x: Input, state: Filling) -> Outputs:
         known = without(x, self.missing_values)
-        filled = (known.cast("DOUBLE") if state.strategy in ("mean", "median") else known).fill(state.statistics)
+        value = expression(state.statistics).cast(x.type) if x.type == "TIME_NS" else state.statistics
+        filled = (known.cast("DOUBLE") if state.strategy in ("mean", "median") else known).fill(value)
         return [Output(filled), Output(known.is_null(), "missing")] if self.add_indicator else filled
 
     def invert(self, outputs: Sequence[Expression], state: Filling) -> Expression:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import duckdb
+
 WORK = Path(__file__).with_name(".work")
 """Generated data and peers' environments. Git ignores it."""
 
@@ -28,6 +30,7 @@ class Result:
 
 
 def measure(workload: str, repeats: int) -> list[Result]:
+    duckdb.execute("SET enable_progress_bar = false")  # it would print among the results
     return list(importlib.import_module(f"benchmarks.{workload}").run(repeats))
 
 

@@ -89,7 +89,7 @@ class SqliteBackend:
     def _open(self, create: bool) -> sqlite3.Connection | None:
         if not create and not self._path.exists():
             return None
-        connection = sqlite3.connect(self._path, 60, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
         [(format,)] = connection.execute("PRAGMA user_version")
         if format > _FORMAT:
             connection.close()

@@ -94,11 +94,11 @@ class ImputeIterative(Imputer[Chain]):
             max_value=high[used],
             random_state=self.seed,
         )
-        with warnings.catch_warnings(record=True, action="always", category=ConvergenceWarning) as caught:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             imputer.fit(rows[:, used])
-        is_unsettled = any(warning.category is ConvergenceWarning for warning in caught or ())
-        if is_unsettled and self.estimator != "extra_trees":  # trees jump about, however many rounds they get
-            xs.call.notice(f"had not settled after {self.max_iter:,} rounds. Raise max_iter or tol.")
+        jumps_about = self.estimator == "extra_trees" or self.sample_posterior  # however many rounds it gets
+        if 0 < self.max_iter == imputer.n_iter_ and not jumps_about:
+            xs.call.notice(f"used all {self.max_iter:,} rounds, so it may not have settled. Raise max_iter or tol.")
         statistics[used] = imputer.initial_imputer_.statistics_
         steps = [
             {"feat_idx": int(used[column]), "neighbor_feat_idx": used[others], **self._arrays(model)}

@@ -92,6 +92,7 @@ def relaying_warnings(call: Call, remedy: str | None = None) -> Iterator[None]:
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
+        warnings.simplefilter("ignore", FutureWarning)  # about our call, which the user cannot change
         yield
     for said in caught:
         if not issubclass(said.category, ConvergenceWarning):

@@ -18,9 +18,7 @@ def test_every_plugin_loads():
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_conforms(name, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+def test_conforms(name):
     try:
         check_operator(REGISTRY.operators[name])
     except AssertionError as error:

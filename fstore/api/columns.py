@@ -177,12 +177,12 @@ class Columns:
         return self if kept == total else Columns(self.values, self.rows.where(whole))
 
     def complete_batches(self) -> Iterator[Floats]:
-        """The rows of `complete().batches()` in one scan, in pieces that suit the cache. They may be read-only."""
+        """The rows of `complete().batches()` in one scan, in pieces that suit the cache. Each may be overwritten."""
         total = kept = 0
         step = max(2048, (1 << 17) // len(self))
         for batch in self.rows.stream({name: unguarded(value) for name, value in self._named().items()}):
             for start in range(0, len(batch), step):
-                columns, whole = stacked(batch.slice(start, step).columns)
+                columns, whole = stacked(batch.slice(start, step))
                 rows = (columns if whole is None else columns.compress(whole, axis=1)).T
                 total, kept = total + columns.shape[1], kept + len(rows)
                 if len(rows):

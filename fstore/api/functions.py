@@ -77,7 +77,7 @@ def _column_function(
     """`matrix_function` in DuckDB's own layout: from inputs by rows to `width` by rows."""
 
     def over_arrow(packed: pa.Array) -> pa.Array:
-        columns, complete = stacked(packed.flatten())
+        columns, complete = stacked(pa.RecordBatch.from_struct_array(packed))
         if complete is None or with_missing:
             result = function(columns)
         else:
@@ -153,9 +153,9 @@ def unguarded(x: Expression) -> Expression:
     return inner.cast("DOUBLE") if isinstance(inner, Expression) and x == present(inner, "DOUBLE") else x
 
 
-def stacked(arrays: Sequence[pa.Array]) -> tuple[Floats, NDArray[np.bool_] | None]:
-    """Arrow doubles as a matrix of arrays by rows, NaN where missing; and if any is, which rows are whole."""
-    columns = floats(pa.concat_arrays(arrays)).reshape(len(arrays), len(arrays[0]))
+def stacked(batch: pa.RecordBatch) -> tuple[Floats, NDArray[np.bool_] | None]:
+    """Arrow doubles as a matrix of columns by rows, NaN where missing; and if any is, which rows are whole."""
+    columns = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
     finite = np.isfinite(columns)
     if finite.all():
         return columns, None

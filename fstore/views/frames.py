@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from fstore.api.errors import Error
-from fstore.engine.database import errors_at
+from fstore.engine.database import BATCH_ROWS, errors_at
 from fstore.views.applying import NewRows
 from fstore.views.session import Session
 
@@ -37,6 +37,8 @@ def scannable(frame: Any) -> Any:
         return frame.to_arrow_table()
     if isinstance(frame, pa.RecordBatchReader):
         return frame.read_all()
+    if isinstance(frame, pa.Table) and len(frame) > BATCH_ROWS:  # DuckDB gives each chunk to one thread
+        return pa.Table.from_batches(frame.to_batches(BATCH_ROWS), frame.schema)
     if type(frame).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow") and not hasattr(
         frame, "__arrow_c_stream__"
     ):

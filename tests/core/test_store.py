@@ -66,6 +66,29 @@ def test_frames_of_each_library(store, make):
     assert store.apply("v", make({"x": [1.0, None]})).fetchall() == [(0.25,), (0.5,)]
 
 
+def test_a_long_arrow_table_keeps_its_rows_and_their_order(store):
+    numbers = range(70_001)
+    table = pa.table(
+        {
+            "x": [None if n % 7 == 0 else float(n) for n in numbers],
+            "flag": [None if n % 5 == 0 else n % 3 == 0 for n in numbers],
+            "items": [None if n % 11 == 0 else [n] * (n % 3) for n in numbers],
+            "pair": [None if n % 13 == 0 else {"n": n, "text": str(n)} for n in numbers],
+            "kind": pa.array([None if n % 17 == 0 else "abc"[n % 3] for n in numbers]).dictionary_encode(),
+        }
+    ).slice(3)
+    store.register("t", table)
+    assert store.sql("FROM t").to_arrow_table().to_pylist() == table.to_pylist()
+
+
+def test_a_wide_fit_leaves_the_frame_as_it_was(store):
+    values = np.random.default_rng(0).normal(size=(20, 100))
+    table = pa.table({f"x{at}": column.copy() for at, column in enumerate(values)})
+    store.register("t", table)
+    store.sql("SELECT fe_pca(*), fe_pca(x0) AS alone FROM t").fetchall()
+    np.testing.assert_array_equal(np.array(table.columns), values)
+
+
 def test_a_pandas_category_is_its_text(store):
     store.register("t", pd.DataFrame({"c": pd.Categorical(["b", "a"], ["b", "a"])}))
     store.sql("CREATE VIEW v AS SELECT fe_label(c) FROM t")

@@ -147,7 +147,7 @@ def _gather(batches: Iterable[Floats], width: int, factored: bool) -> tuple[int,
         for batch in batches:
             if not rows:
                 mean = batch[0] + (batch - batch[0]).mean(axis=0)
-            centred = batch - mean
+            centred = np.subtract(batch, mean, out=batch)
             sums, total = np.ones(len(batch)) @ centred, rows + len(batch)
             if factored:
                 own = sums / len(batch)

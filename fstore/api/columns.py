@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fstore.api.call import Input
 from fstore.api.errors import Error, NoValuesError
 from fstore.api.expression import Expression, joined
-from fstore.api.functions import Floats, floats, stacked, unguarded
+from fstore.api.functions import Floats, as_matrix, stacked, unguarded
 
 T = TypeVar("T")
 
@@ -197,21 +197,18 @@ class Columns:
 
     def batches(self) -> Iterator[Floats]:
         """Stream the rows as matrices, with NaN for what is missing."""
-        return (_matrix(batch.columns) for batch in self.rows.stream(self._named()))
+        return (as_matrix(batch) for batch in self.rows.stream(self._named()))
 
     def sample(self, size: int | None, seed: int = 0, *beside: Expression) -> tuple[Floats, list[NDArray[Any]]]:
         """A seeded sample of the rows as a matrix, and the values of `beside` (a target, say) on the same rows."""
         extra = {f"b{index}": value for index, value in enumerate(beside)}
         table = self.rows.sample(self._named() | extra, size, seed)
         columns = [column.combine_chunks() for column in table.columns]
-        return _matrix(columns[: len(self)]), [c.to_numpy(zero_copy_only=False) for c in columns[len(self) :]]
+        inputs = pa.record_batch(columns[: len(self)], table.column_names[: len(self)])
+        return as_matrix(inputs), [c.to_numpy(zero_copy_only=False) for c in columns[len(self) :]]
 
     def _named(self) -> dict[str, Expression]:
         return {f"x{index}": value.cast("DOUBLE") for index, value in enumerate(self.values)}
-
-
-def _matrix(columns: Sequence[pa.Array]) -> Floats:
-    return np.stack([floats(column) for column in columns]).T
 
 
 def quantiles(ascending: Floats, shares: Sequence[float], method: str = "linear") -> list[float]:

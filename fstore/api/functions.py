@@ -153,9 +153,14 @@ def unguarded(x: Expression) -> Expression:
     return inner.cast("DOUBLE") if isinstance(inner, Expression) and x == present(inner, "DOUBLE") else x
 
 
+def as_matrix(batch: pa.RecordBatch) -> Floats:
+    """Arrow doubles copied to a matrix of rows by columns, each column contiguous, with NaN for NULL."""
+    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
+
+
 def stacked(batch: pa.RecordBatch) -> tuple[Floats, NDArray[np.bool_] | None]:
     """Arrow doubles as a matrix of columns by rows, NaN where missing; and if any is, which rows are whole."""
-    columns = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+    columns = as_matrix(batch).T
     finite = np.isfinite(columns)
     if finite.all():
         return columns, None

@@ -32,11 +32,11 @@ def new_rows(rows: Any, session: Session) -> NewRows:
 def scannable(frame: Any) -> Any:
     """Something that DuckDB can read more than once, as fitting does."""
     if isinstance(frame, list | tuple):
-        return from_records(frame)
-    if isinstance(frame, duckdb.DuckDBPyRelation):  # it may belong to another connection
-        return frame.to_arrow_table()
-    if isinstance(frame, pa.RecordBatchReader):
-        return frame.read_all()
+        frame = from_records(frame)
+    elif isinstance(frame, duckdb.DuckDBPyRelation):  # it may belong to another connection
+        frame = frame.to_arrow_table()
+    elif isinstance(frame, pa.RecordBatchReader):
+        frame = frame.read_all()
     if isinstance(frame, pa.Table) and len(frame) > BATCH_ROWS:  # DuckDB gives each chunk to one thread
         return pa.Table.from_batches(frame.to_batches(BATCH_ROWS), frame.schema)
     if type(frame).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow") and not hasattr(

@@ -66,7 +66,8 @@ def test_frames_of_each_library(store, make):
     assert store.apply("v", make({"x": [1.0, None]})).fetchall() == [(0.25,), (0.5,)]
 
 
-def test_a_long_arrow_table_keeps_its_rows_and_their_order(store):
+@pytest.mark.parametrize("make", [lambda table: table, pa.Table.to_reader, duckdb.from_arrow, pa.Table.to_pylist])
+def test_a_long_arrow_table_keeps_its_rows_and_their_order(store, make):
     numbers = range(70_001)
     table = pa.table(
         {
@@ -77,7 +78,7 @@ def test_a_long_arrow_table_keeps_its_rows_and_their_order(store):
             "kind": pa.array([None if n % 17 == 0 else "abc"[n % 3] for n in numbers]).dictionary_encode(),
         }
     ).slice(3)
-    store.register("t", table)
+    store.register("t", make(table))
     assert store.sql("FROM t").to_arrow_table().to_pylist() == table.to_pylist()
 
 

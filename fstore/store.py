@@ -108,20 +108,25 @@ class Store:
 
         return partial(load, self._session, self._applier.online.backend)
 
-    def xy(self, ref: str, split: str | None = None) -> tuple[Any, Any]:
-        """A version's features and label, on the sources' current rows or on one side of the split."""
+    def xy(
+        self, ref: str, split: str | None = None, *, sparse: bool = False, categories: bool = False
+    ) -> tuple[Any, Any]:
+        """A version's features and label, on the sources' current rows or on one side of the split.
+
+        `sparse` gives the features as a SciPy matrix. `categories` gives text as categories, for LightGBM and its like.
+        """
         from fstore.interop.arrays import xy
 
-        return xy(self._session, ref, split)
+        return xy(self._session, ref, split, sparse=sparse, categories=categories)
 
-    def transformer(self, view: str, *, table: str | None = None) -> Any:
+    def transformer(self, view: str, *, table: str | None = None, categories: bool = False) -> Any:
         """A scikit-learn transformer that fits the view in memory on the rows that it is given.
 
-        If the view joins several tables, `table` names the one that those rows replace.
+        If the view joins several tables, `table` names the one that those rows replace. `categories` is as in `xy`.
         """
         from fstore.interop.transformer import transformer
 
-        return transformer(self._session, view, table)
+        return transformer(self._session, view, table, categories)
 
     def monitor(
         self, ref: str, rows: Any = None, *, by: str | None = None, reference: Any = None

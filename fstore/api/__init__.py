@@ -3,6 +3,7 @@
 from fstore.api import types
 from fstore.api.call import Call, ColumnName, ColumnRef, Input
 from fstore.api.columns import Column, Columns, Counts, Rows, quantiles
+from fstore.api.copies import Copies
 from fstore.api.errors import Error, NoValuesError, listed, require, suggest
 from fstore.api.expression import Expression, column, expression, joined, present, sql, when, window
 from fstore.api.functions import Floats, arrow_function, linear, matrix_function
@@ -23,7 +24,7 @@ from fstore.api.operators import (
     TableOperator,
     numbered,
 )
-from fstore.api.quoting import identifier, literal
+from fstore.api.quoting import identifier, literal, names_in
 from fstore.api.tables import Fitted, Table, View
 from fstore.api.tags import SPLIT, Tags
 from fstore.api.timeline import Timeline
@@ -37,6 +38,7 @@ __all__ = [
     "ColumnOperator",
     "ColumnRef",
     "Columns",
+    "Copies",
     "Count",
     "Counts",
     "Error",
@@ -70,6 +72,7 @@ __all__ = [
     "listed",
     "literal",
     "matrix_function",
+    "names_in",
     "numbered",
     "position",
     "present",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NewType
 
+from fstore.api.copies import Copies
 from fstore.api.errors import Notice, Warning
 from fstore.api.expression import Expression, expression, joined, sql
 from fstore.api.tags import Tags
@@ -41,6 +42,8 @@ class Call:
     root: Path = field(default_factory=Path.cwd)
     """Where relative paths start: the project's folder, or else the working directory."""
     said: set[str] = field(default_factory=set, repr=False)
+    copies: Copies | None = None
+    """Set if an operator has repeated some of the rows that reach this call."""
 
     @property
     def position(self) -> Expression:

@@ -16,6 +16,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from fstore.api.call import Input
 from fstore.api.columns import Column, Columns
+from fstore.api.copies import Copies
 from fstore.api.expression import Expression
 from fstore.api.tables import Table
 
@@ -48,6 +49,8 @@ class Output:
     suffix: str | None = None
     input: int | None = None
     """Take the prefix from this input of a many-column operator."""
+    sparse_width: int | None = None
+    """For a list of set positions, or a struct of `indices` and `weights`: how many columns it stands for."""
 
 
 Outputs = Expression | Mapping[str, Expression] | Sequence[Output]
@@ -156,6 +159,10 @@ class TableOperator(Operator[S]):
     @abstractmethod
     def apply(self, table: Table, state: S) -> str:
         """Return a SELECT from `table.sql` that keeps the rows' order."""
+
+    def copies(self, table: Table) -> Copies | None:
+        """Say so if it repeats training rows or makes new ones from them, so that later calls keep those together."""
+        return None
 
 
 def numbered(values: Sequence[Expression]) -> dict[str, Expression]:

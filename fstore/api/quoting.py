@@ -2,11 +2,15 @@
 
 import datetime as dt
 import math
+import re
 import uuid
 from collections.abc import Mapping
 from decimal import Decimal
 
 from fstore.api.errors import Error
+
+_NAME = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|(\w+)\b(?!\s*\()""")
+"""A string, or else a quoted or bare name that is not a function's."""
 
 
 def identifier(name: str) -> str:
@@ -59,3 +63,8 @@ def _double(value: float) -> str:
         return f"CAST('{value}' AS DOUBLE)"
     text = repr(value) if "e" in repr(value) else f"{value!r}e0"  # without an exponent DuckDB reads a DECIMAL
     return f"({text})" if value < 0 else text
+
+
+def names_in(sql: str) -> set[str]:
+    """In lower case, each word of an SQL expression that may be a column."""
+    return {(quoted.replace('""', '"') or bare).lower() for quoted, bare in _NAME.findall(sql)} - {""}

@@ -10,6 +10,7 @@ import duckdb
 
 from fstore.api import types
 from fstore.api.call import Call, ColumnRef, Input
+from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression, joined, present, sql
 from fstore.api.operators import MultiColumnOperator, TableOperator
@@ -57,8 +58,11 @@ class Result:
 class Binder:
     """Works through the calls of one SELECT."""
 
-    def __init__(self, context: Context, source: FromClause, skipped: frozenset[str], is_aggregated: bool) -> None:
+    def __init__(
+        self, context: Context, source: FromClause, skipped: frozenset[str], is_aggregated: bool, copies: Copies | None
+    ) -> None:
         self.context, self.source, self.skipped, self.is_aggregated = context, source, skipped, is_aggregated
+        self.copies = copies
         self.results: dict[ColumnCall, Result] = {}
 
     def settle(self, calls: Sequence[ColumnCall], site: Site) -> None:
@@ -211,7 +215,9 @@ class Binder:
             {} if condition.test is None else {"learned": sql("coalesce({}, false)", condition.test, type="BOOLEAN")}
         )
         grouped = self.is_aggregated and call.stage in ("having", "group")
-        context = self.context.call(call.place, self.context.own_rows, partition=partition, grouped=grouped, **learned)
+        context = self.context.call(
+            call.place, self.context.own_rows, partition=partition, grouped=grouped, copies=self.copies, **learned
+        )
         if not values:
             if issubclass(operator, MultiColumnOperator):
                 raise Error("is given no columns: nothing matches, apart from tagged columns and the target.")

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 from fstore.api.call import POSITION
+from fstore.api.copies import Copies
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.engine.binding import Binder
@@ -46,7 +48,17 @@ class Block:
         if self.has_calls:
             self._find_calls()
         skipped = self._skipped() if self.has_calls else frozenset()
-        self.binder = Binder(context, source, skipped, self.has_calls and self.is_aggregated)
+        self.copies = self._copies(entries)
+        self.binder = Binder(context, source, skipped, self.has_calls and self.is_aggregated, self.copies)
+
+    def _copies(self, entries: Sequence[list[Node]]) -> Copies | None:
+        """The repeated rows of FROM, with the new names of whatever may differ between a row and its copies."""
+        copies = self.source.copies
+        for nodes in entries:
+            if copies and copies.may_differ(written(nodes)):
+                in_star = (name.value for word, name in pairwise(tokens_of(nodes)) if word.word == "AS")
+                copies = copies.differing_in([alias] if (alias := item(nodes).alias) else in_star)
+        return copies
 
     def _find_calls(self) -> None:
         find, clauses = self.finder.find, self.clauses

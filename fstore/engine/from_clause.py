@@ -8,6 +8,7 @@ from functools import cached_property
 import duckdb
 
 from fstore.api.call import POSITION
+from fstore.api.copies import Copies, merged
 from fstore.engine.database import Schema
 from fstore.engine.fits import Origin
 from fstore.engine.scope import Relation, Scope
@@ -63,6 +64,10 @@ class FromClause:
     @property
     def tagged(self) -> frozenset[str]:
         return frozenset().union(*(table.relation.tagged for table in self.tables))
+
+    @property
+    def copies(self) -> Copies | None:
+        return merged(table.relation.copies for table in self.tables)
 
     def origins(self, qualifier: str | None = None) -> Mapping[str, Origin]:
         tables = [table for table in self.tables if qualifier is None or table.alias == qualifier.lower()]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fstore.api.copies import merged
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.engine.assemble import assemble, origins
@@ -35,8 +36,9 @@ class Rewriter:
     def __init__(self, context: Context) -> None:
         self.context = context
 
-    def statement(self, nodes: Nodes, scope: Scope) -> str:
-        return text(self._free_of_calls(nodes, scope, "this part of a statement")[0])
+    def statement(self, nodes: Nodes, scope: Scope) -> Relation:
+        nodes, parts = self._free_of_calls(nodes, scope, "this part of a statement")
+        return Relation(text(nodes), copies=merged(part.copies for part in parts))
 
     def condition(self, nodes: Nodes, scope: Scope) -> list[Node]:
         """`@fit_where`, with its subqueries rewritten."""
@@ -75,6 +77,8 @@ class Rewriter:
                 raise Error("a PIVOT in a view needs ON x IN (...), so that new rows give the same columns.")
             nodes, parts = self._free_of_calls(query.body, inner, "VALUES, PIVOT, or the ORDER BY of a set operation")
             body = Relation(text(nodes), {}, frozenset().union(*(p.tagged for p in parts)), any(p.fed for p in parts))
+            if copies := merged(part.copies for part in parts):
+                body = replace(body, copies=copies.renamed())
             self.context.joins_rows |= body.fed
             if body.fed and not _only_appends(nodes):
                 self.context.spans.append(lambda: [Span(first(query.nodes).place, "a set operation or PIVOT")])
@@ -163,7 +167,9 @@ class Rewriter:
             found = {**block.clauses, "SELECT": [*block.distinct, *(n for entry in block.items for n in entry.nodes)]}
             context.spans.append(lambda: again + spans_of(place, found, block.finder))
         with errors_at(place):
-            return Relation(assemble(block), origins(block), source.tagged, any(part.fed for part in met))
+            return Relation(
+                assemble(block), origins(block), source.tagged, any(part.fed for part in met), copies=block.copies
+            )
 
     def _without_dropped(self, where: list[Node] | None) -> list[Node]:
         """WHERE, less the training rows that meet `@drop_training`."""
@@ -192,7 +198,7 @@ def _placed(ref: TableRef, relation: Relation, nodes: Nodes, at: int) -> FromTab
         alias = ref.name.rpartition("/")[2].partition(".")[0] or ref.name  # as DuckDB names a file
     added = f"AS {identifier(alias)}" if ref.needs_alias and alias else ""
     if not ref.needs_alias and parens_at(nodes, after + 1):  # its columns are renamed
-        relation = replace(relation, origins={})
+        relation = replace(relation, origins={}, copies=relation.copies and relation.copies.renamed())
     is_same = relation.sql == text(ref.nodes) or word_at(nodes, at + 1) == "WITH"
     return FromTable(
         spliced([ref], relation.sql if is_same else f"{relation.sql} {added}"), relation, alias and alias.lower(), added

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from fstore.api.copies import Copies
 from fstore.api.expression import Expression
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database, Schema
@@ -30,6 +31,7 @@ class Relation:
     """Whether the rows given at apply flow into it."""
     view: View | None = None
     made_by: tuple[TableOperator[object], Table] | None = None
+    copies: Copies | None = None
 
 
 def under(clause: str, query: str) -> str:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fstore.api.call import Call, ColumnRef
 from fstore.api.columns import Rows
+from fstore.api.copies import merged
 from fstore.api.errors import Error
 from fstore.api.expression import Expression, present, sql
 from fstore.api.operators import TableOperator
@@ -87,7 +88,7 @@ def apply_table_operator(
 ) -> Relation:
     learned = sql("coalesce({}, false)", Expression((text(context.fit_where),), "leaf"), type="BOOLEAN")
     more: dict[str, Any] = {"learned": learned} if context.fit_where else {}
-    call = context.call(call_place(ref.nodes), **more)
+    call = context.call(call_place(ref.nodes), copies=merged(relation.copies for relation in given), **more)
     table, *others = (TableArgument(relation, scope, context, call) for relation in given)
     table.others = others
     key, ledger = context.key(first(ref.nodes)), context.ledger
@@ -103,6 +104,7 @@ def apply_table_operator(
         query = fit.operator.apply(table, fit.state)
         context.reads_rows |= any(argument.was_read for argument in (table, *others))
         scope.describe(query)
+        copies = merged([fit.operator.copies(table), call.copies]) if context.training else None
     context.fits.append(fit)
     if given[0].fed:
         context.drops_rows |= fit.operator.drops_rows
@@ -114,5 +116,10 @@ def apply_table_operator(
         if name not in map(str.lower, table.columns)
     }
     return Relation(
-        f"({query})", origins | dict(given[0].origins), given[0].tagged, given[0].fed, made_by=(fit.operator, table)
+        f"({query})",
+        origins | dict(given[0].origins),
+        given[0].tagged,
+        given[0].fed,
+        made_by=(fit.operator, table),
+        copies=copies,
     )

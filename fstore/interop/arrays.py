@@ -3,20 +3,26 @@
 from importlib.util import find_spec
 from typing import Any
 
+from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.api.tags import SPLIT
 from fstore.engine.database import errors_at
-from fstore.interop.containers import as_kind, for_model, with_nan
+from fstore.interop.containers import as_kind, as_sparse, categories_of, for_model, with_categories, with_nan
 from fstore.views.applying import on_sources
 from fstore.views.fitting import stored
+from fstore.views.plans import Bound
 from fstore.views.session import Session
 
 
-def xy(session: Session, ref: str, split: str | None = None) -> tuple[Any, Any]:
+def xy(
+    session: Session, ref: str, split: str | None = None, *, sparse: bool = False, categories: bool = False
+) -> tuple[Any, Any]:
     """A DataFrame and a Series where pandas is installed, and otherwise an Arrow table and a NumPy array."""
     version = stored(ref, session)
     with errors_at(version.ref):
+        if sparse and categories:
+            raise Error("a sparse matrix cannot hold categories. Give sparse=True or categories=True.")
         if (label := version.label) is None:
             raise Error("has no label. Put `-- @label <column>` above the view, and fit it again.")
         if not version.features:
@@ -25,7 +31,8 @@ def xy(session: Session, ref: str, split: str | None = None) -> tuple[Any, Any]:
             raise Error(
                 f"has no column named {SPLIT}. Read from fe_split(...) and select {SPLIT}, or leave out split=."
             )
-        source = f"({on_sources(version, session).sql})"
+        bound = on_sources(version, session)
+        source = f"({bound.sql})"
         side = "" if split is None else f" WHERE {SPLIT}::VARCHAR = {literal(str(split))}"
         rows = session.database.arrow(
             f"SELECT {', '.join(map(identifier, (*version.features, label)))} FROM {source}{side}"
@@ -34,7 +41,22 @@ def xy(session: Session, ref: str, split: str | None = None) -> tuple[Any, Any]:
             sides = session.database.rows(f"SELECT DISTINCT {SPLIT}::VARCHAR FROM {source} ORDER BY 1")
             known = suggest(str(split), (side for (side,) in sides if side is not None))
             raise Error(f"has no rows whose split is {literal(str(split))}.{known}")
-    features, labels = for_model(rows, version.features), for_model(rows, [label])
+        features, labels = for_model(rows, version.features), for_model(rows, [label])
+        if sparse:
+            features = as_sparse(features, _sparse_widths(bound))
+        elif categories and (texts := [name for name in version.features if types.is_text(version.columns[name])]):
+            every_side = session.database.arrow(f"SELECT {', '.join(map(identifier, texts))} FROM {source}")
+            features = with_categories(features, categories_of(every_side))
     if find_spec("pandas"):
-        return as_kind(features, "pandas"), as_kind(labels, "pandas").squeeze(axis="columns")
+        return features if sparse else as_kind(features, "pandas"), as_kind(labels, "pandas").squeeze(axis="columns")
     return features, with_nan(rows[label] if labels.num_columns > 1 else labels[label]).to_numpy()
+
+
+def _sparse_widths(bound: Bound) -> dict[str, int]:
+    """How many columns each feature stands for that is an operator's sparse output."""
+    widths = {}
+    for name in bound.version.features:
+        origin = bound.plan.origins.get(name.lower())
+        if origin and (width := origin.fit.outputs[origin.output].sparse_width) is not None:
+            widths[name] = width
+    return widths

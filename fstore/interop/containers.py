@@ -1,9 +1,12 @@
 """Features in the types, and the kinds of frame, that models take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
+
+from fstore.api.errors import Error
 
 Kind = Literal["pandas", "polars", "arrow"]
 
@@ -29,11 +32,65 @@ def _spread(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.Chunke
         yield name, column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
 
 
+def categories_of(rows: pa.Table) -> dict[str, list[str]]:
+    """The sorted values of each column of text."""
+    texts = (field.name for field in rows.schema if _is_text(field.type))
+    return {name: sorted(rows[name].cast(pa.large_string()).unique().drop_null().to_pylist()) for name in texts}
+
+
+def with_categories(rows: pa.Table, categories: Mapping[str, Sequence[str]]) -> pa.Table:
+    """Those columns as categories, numbered alike whichever rows are given. Any other value becomes missing."""
+    import pyarrow.compute as pc
+
+    for name, values in categories.items():
+        known = pa.array(values, pa.large_string())
+        codes = pc.index_in(rows[name].cast(pa.large_string()), known).combine_chunks()
+        rows = rows.set_column(rows.column_names.index(name), name, pa.DictionaryArray.from_arrays(codes, known))
+    return rows
+
+
+def _is_text(type: pa.DataType) -> bool:
+    type = type.value_type if pa.types.is_dictionary(type) else type
+    return bool(pa.types.is_string(type) or pa.types.is_large_string(type) or pa.types.is_string_view(type))
+
+
+def as_sparse(rows: pa.Table, widths: Mapping[str, int]) -> Any:
+    """The rows as a SciPy CSR matrix. A column in `widths` is an operator's sparse output, and spreads that wide."""
+    from scipy import sparse
+
+    blocks = []
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if name in widths:
+            positions, weights, starts = _sparse_parts(column.combine_chunks())
+            blocks.append(sparse.csr_matrix((weights, positions, starts), (len(rows), widths[name])).tocsc())
+        elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type):
+            blocks.append(sparse.csc_matrix(column.cast(pa.float64(), safe=False).to_numpy()[:, None]))
+        else:
+            raise Error(
+                f"a sparse matrix holds numbers and operators' sparse outputs, but {name} is {column.type}. "
+                "Encode it, or tag it with @keep."
+            )
+    return sparse.hstack(blocks, format="csc").tocsr()
+
+
+def _sparse_parts(column: pa.Array) -> tuple[Any, Any, Any]:
+    """All the rows' positions, their weights, and where each row starts. A missing row has none."""
+    lists, *weights = column.flatten() if pa.types.is_struct(column.type) else [column]
+    positions = lists.flatten().to_numpy(zero_copy_only=False)
+    starts = np.append(0, np.cumsum(lists.value_lengths().fill_null(0).to_numpy()))
+    return positions, weights[0].flatten().to_numpy() if weights else np.ones(len(positions)), starts
+
+
 def as_kind(rows: pa.Table, kind: Kind) -> Any:
     if kind == "polars":
         import polars
 
-        return polars.from_arrow(rows)
+        enums = {
+            name: polars.Enum(column.chunk(0).dictionary.to_pylist())  # a Categorical would number them its own way
+            for name, column in zip(rows.column_names, rows.columns, strict=True)
+            if _is_text(column.type) and pa.types.is_dictionary(column.type) and column.num_chunks
+        }
+        return polars.DataFrame(rows).with_columns(polars.col(name).cast(enum) for name, enum in enums.items())
     if kind == "pandas":
         return pa.Table.from_arrays(list(map(with_nan, rows.columns)), rows.column_names).to_pandas(
             date_as_object=False

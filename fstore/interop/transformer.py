@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fstore.api.errors import Error
 from fstore.interop.alignment import refuse_rearranging
-from fstore.interop.containers import as_kind, kind_of
+from fstore.interop.containers import as_kind, categories_of, kind_of, with_categories
 from fstore.interop.recipe import Recipe, recipe_of
 from fstore.interop.refit import Workbench, workbench
 from fstore.views.session import Session
@@ -19,10 +19,10 @@ from fstore.views.session import Session
 _OUTPUTS = ("default", "pandas", "polars", "arrow")
 
 
-def transformer(session: Session, view: str, table: str | None = None) -> "ViewTransformer":
+def transformer(session: Session, view: str, table: str | None = None, categories: bool = False) -> "ViewTransformer":
     recipe = recipe_of(session, view, table)
     refuse_rearranging(recipe)
-    return ViewTransformer(recipe)
+    return ViewTransformer(recipe, categories)
 
 
 class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[misc,call-arg]
@@ -31,8 +31,9 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     Make one with `store.transformer(view)`.
     """
 
-    def __init__(self, view: Recipe) -> None:
+    def __init__(self, view: Recipe, categories: bool = False) -> None:
         self.view = view
+        self.categories = categories
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from `X`. If it lacks the view's `@label`, `y` takes that name."""
@@ -77,9 +78,11 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         self.feature_names_in_ = np.array(bench.rows.column_names, dtype=object)
         self.n_features_in_ = bench.rows.num_columns
         self._names_out = bench.feature_names()
+        self.categories_ = categories_of(bench.features(own_rows=True)) if self.categories else {}
 
     def _output(self, features: pa.Table, given: Any) -> Any:
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        features = with_categories(features, self.categories_)
         result = as_kind(features, kind_of(given) if wanted == "default" else wanted)
         if kind_of(result) == kind_of(given) == "pandas":
             result.index = given.index

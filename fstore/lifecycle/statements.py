@@ -37,9 +37,14 @@ def run(session: Session, statement: Statement, parameters: Parameters | None = 
         if any("@" in name or name == "duckdb_functions" for name in functions(statement.nodes)):
             attach(session, connection)
         if needs_rewriting(statement.nodes, session):
-            result = connection.sql(rewritten(statement.with_parameters(parameters or ()).nodes, session))
+            relation = rewritten(statement.with_parameters(parameters or ()).nodes, session)
+            result, copies = connection.sql(relation.sql), relation.copies
         else:
-            result = connection.sql(statement.text, params=parameters)
+            result, copies = connection.sql(statement.text, params=parameters), None
+    if table := _created_table(statement):
+        session.copies.pop(table.lower(), None)
+        if copies:
+            session.copies[table.lower()] = copies
     if (name := macro_name(statement)) and not (name in session.macros and word_at(statement.nodes, 3) == "NOT"):
         session.macros[name] = statement.text
         session.created.add(name)
@@ -79,6 +84,11 @@ def _drop(session: Session, statement: Statement) -> bool:
     return True
 
 
+def _created_table(statement: Statement) -> str | None:
+    found = statement.creates("TABLE", "VIEW")
+    return name_at(statement.nodes, found[1]) if found and word_at(statement.nodes, found[1] + 1) != "." else None
+
+
 def _check_created(session: Session, statement: Statement) -> None:
     if name := macro_name(statement):
         called = set(functions(statement.nodes)) - session.macros.keys() - {name}
@@ -86,7 +96,6 @@ def _check_created(session: Session, statement: Statement) -> None:
             raise Error(f"a macro cannot call {operator}, which learns from rows. Put the call in a view.")
         if name.startswith(PREFIX) and name in session.registry.operators:
             raise Error(f"{name} is an operator. Give the macro another name.")
-    found = statement.creates("TABLE", "VIEW")
-    name = name_at(statement.nodes, found[1]) if found and word_at(statement.nodes, found[1] + 1) != "." else None
+    name = _created_table(statement)
     if name and (session.is_view(name) or name.lower() in session.project.sources):
         raise Error(f"{name} is already a feature view or a source. Choose another name.")

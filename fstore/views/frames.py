@@ -20,6 +20,7 @@ def register(name: str, frame: Any, session: Session) -> None:
     with errors_at(name):
         session.database.connection.register(name, scannable(frame))
     session.frames.add(name.lower())
+    session.copies.pop(name.lower(), None)
 
 
 def new_rows(rows: Any, session: Session) -> NewRows:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from fstore.api.copies import Copies
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Fitted, Lookup, View
@@ -35,6 +36,7 @@ class Plan:
     columns: dict[str, str]
     origins: dict[str, Origin]
     context: Context
+    copies: Copies | None = None
 
     @property
     def fits(self) -> list[Fit]:
@@ -102,7 +104,9 @@ class Bound:
         """This version as a table of another query."""
         beneath = {name for bound in self.tree() for name in bound.plan.context.tagged}
         tagged = frozenset(name.lower() for name in self.plan.columns if name.lower() in beneath)
-        return Relation(sql, self.plan.origins, tagged, fed, as_view(self.version, session, online))
+        return Relation(
+            sql, self.plan.origins, tagged, fed, as_view(self.version, session, online), copies=self.plan.copies
+        )
 
 
 def as_view(version: Version, session: Session, online: Lookup | None = None) -> View:
@@ -242,18 +246,19 @@ class Planner:
             if training:
                 context.drop_training = outliner.expression(pinned(definition.condition("drop_training")))
             relation = rewriter.query(outliner.query(pinned(definition.body)), scope, outermost=True)
-            body, origins = relation.sql, dict(relation.origins)
+            body, origins, copies = relation.sql, dict(relation.origins), relation.copies
             if names := definition.columns:
+                copies = copies and copies.renamed()
                 before = [name.lower() for name, _ in scope.describe(body)]
                 after = [*map(str.lower, names), *before[len(names) :]]
                 origins = {new: origins[old] for old, new in zip(before, after, strict=False) if old in origins}
                 body = f"SELECT * FROM ({body}) AS renamed({', '.join(map(identifier, names))})"
             columns = dict(session.database.describe(under(scope.inputs or "WITH __fe_none AS (SELECT 1)", body)))
-        return Plan(body, columns, origins, context)
+        return Plan(body, columns, origins, context, copies)
 
     def _leaf(self, name: str, input: BoundInput) -> Relation:
         if not input.record.upstream:
-            return Relation(name, fed=input.fed)
+            return Relation(name, fed=input.fed, copies=self.session.copies.get(input.record.name.lower()))
         replaced = replace(self, supply=lambda record, side: None, dry=True, online=None).bind(
             self.session.pinned(input.record.upstream), False
         )

@@ -10,7 +10,7 @@ from fstore.engine.rewriter import Rewriter
 from fstore.engine.scope import Relation, Scope
 from fstore.files import Source
 from fstore.frontend.outline import PREFIX, Outliner, TableRef, arguments, table_refs
-from fstore.frontend.tokens import Group, Nodes, functions, parse
+from fstore.frontend.tokens import Group, Nodes, functions, parse, text
 from fstore.views import listings
 from fstore.views.applying import NewRows, notice_dropped, on_new_rows, on_sources
 from fstore.views.conform import empty
@@ -26,10 +26,13 @@ def needs_rewriting(nodes: Nodes, session: Session) -> bool:
     if any(name.startswith(PREFIX) and name not in session.macros for name in functions(nodes)):
         return True
     refs = (ref for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string"))
-    return any((not ref.qualified and session.is_view(ref.name)) or file_of(ref, session) for ref in refs)
+    return any(
+        (not ref.qualified and session.is_view(ref.name)) or file_of(ref, session) or ref.name.lower() in session.copies
+        for ref in refs
+    )
 
 
-def rewritten(nodes: Nodes, session: Session) -> str:
+def rewritten(nodes: Nodes, session: Session) -> Relation:
     return _Query(session).rewriter.statement(Outliner().statement(nodes), Scope(session.database))
 
 
@@ -63,6 +66,8 @@ class _Query:
             return bound.relation(f"({bound.sql})", session)
         if path := file_of(ref, session):
             return Relation(f"({session.reader.select(Source(located(path, session)))})")
+        if ref.kind == "name" and (copies := session.copies.get(ref.name.lower())):
+            return Relation(text(ref.nodes), copies=copies)
         return None
 
     def _is_view(self, ref: TableRef) -> bool:

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fstore.api.copies import Copies
 from fstore.api.errors import Error
 from fstore.catalog import Catalog, Version
 from fstore.catalog.records import parse_definition
@@ -37,6 +38,8 @@ class Session:
         """The CREATE MACRO text of each macro, by name in lower case."""
         self.created: set[str] = set()
         """Which of the project's helpers, and which pinned macros, DuckDB has been given."""
+        self.copies: dict[str, Copies] = {}
+        """By name in lower case, the tables and temporary views that were created from repeated rows."""
         self.frames: set[str] = set()
         self.defined: dict[str, Definition | None] = {}
         """The views created or dropped through SQL, which override those of sql/ while the store is open."""

@@ -2,12 +2,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import fstore
-from real_data import iris
+from real_data import iris, penguins
 
 
 @pytest.fixture
@@ -74,3 +76,51 @@ def test_without_pandas_it_gives_arrow_and_numpy():
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "{'x': [0, 1]} array([False,  True])\n", done.stderr
+
+
+@pytest.fixture
+def birds(store):
+    store.register("t", penguins().rename_axis("id").reset_index())
+    return store
+
+
+def test_sparse_outputs_spread_as_their_columns_would(birds):
+    for name, output in (("dense", "columns"), ("thin", "sparse")):
+        birds.sql(f"""
+            CREATE VIEW {name}_parts AS
+            SELECT year, fe_onehot(sex, drop := 'first', output := '{output}'), bill_length_mm,
+                   fe_tfidf(species || ' ' || island, output := '{output}') AS words,
+                   fe_binarize(island, output := '{output}'), fe_multihot(species, output := '{output}')
+            FROM t;
+            -- @label year
+            CREATE VIEW {name} AS FROM {name}_parts""")
+    (dense, y), (thin, y_thin) = birds.xy("dense"), birds.xy("thin", sparse=True)
+    assert (thin.format, list(y_thin)) == ("csr", list(y))
+    np.testing.assert_allclose(thin.toarray(), dense.to_numpy(float))
+    np.testing.assert_allclose(birds.xy("dense", sparse=True)[0].toarray(), dense.to_numpy(float))
+
+
+def test_a_sparse_matrix_holds_no_text(birds):
+    birds.sql("-- @label year\nCREATE VIEW v AS FROM t")
+    with pytest.raises(fstore.Error, match=r"species is .*Encode it"):
+        birds.xy("v", sparse=True)
+
+
+def test_categories_are_numbered_alike_on_each_side(birds):
+    birds.sql("""
+        -- @label year
+        -- @fit_where split = 'train'
+        CREATE VIEW v AS SELECT year, split, species, sex, id FROM fe_split(t, order_by := id, test_size := 9)""")
+    for side in ("train", "test"):
+        X, _ = birds.xy("v", side, categories=True)
+        assert list(X.species.cat.categories) == ["Adelie", "Chinstrap", "Gentoo"]
+        assert X.astype(object).equals(birds.xy("v", side)[0].astype(object))
+    assert set(X.species.cat.codes) == {1}
+
+
+def test_the_transformer_keeps_the_categories_of_its_fit(birds):
+    birds.sql("CREATE VIEW v AS SELECT island, year FROM t")
+    step = clone(birds.transformer("v", categories=True)).fit(penguins())
+    new = pd.DataFrame({"island": ["Torgersen", "Anvers", None], "year": 2010})
+    assert list(step.transform(new).island.cat.codes) == [2, -1, -1]
+    assert step.set_output(transform="polars").transform(new)["island"].to_physical().to_list() == [2, None, None]

@@ -16,6 +16,7 @@ from fstore.api import (
     Expression,
     Floats,
     Input,
+    Output,
     Outputs,
     Share,
     arrow_function,
@@ -129,7 +130,7 @@ class TfIdf(ColumnOperator[Terms]):
         }[self.output]
         result = arrow_function(weigh, when((x.is_not_null(), self._terms(x))).cast(TOKENS), returns=returns)
         if self.output != "columns":
-            return result
+            return [Output(result, sparse_width=size if self.output == "sparse" else None)]
         return {
             term: sql("struct_extract({}, {})", result, name, type="DOUBLE")
             for term, name in zip(state.vocabulary, names, strict=True)

@@ -66,7 +66,8 @@ class Binarize(ColumnOperator[Classes]):
         if self.output == "sparse":
             index = slot - int(state.is_binary)
             is_set = (index >= 0) & (slot < count)
-            return when((is_set, sql("[{}]", index)), (~is_set, sql("[]"))).cast("INTEGER[]")
+            positions = when((is_set, sql("[{}]", index)), (~is_set, sql("[]")))
+            return [Output(positions.cast("INTEGER[]"), sparse_width=1 if state.is_binary else count)]
         if state.is_binary:
             return self._marked(slot.eq(1) & (slot < count))
         return [Output(self._marked(slot.eq(at)), label) for at, label in enumerate(state.labels)]

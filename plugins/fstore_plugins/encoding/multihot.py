@@ -87,7 +87,8 @@ class MultiHot(ColumnOperator[Labels]):
     def apply(self, x: Input, state: Labels) -> Outputs:
         items = self._items(x)
         if self.output == "sparse":
-            return sql("list_sort(list_distinct({}))", _positions(items, state)).cast("INTEGER[]")
+            positions = sql("list_sort(list_distinct({}))", _positions(items, state))
+            return [Output(positions.cast("INTEGER[]"), sparse_width=len(state.categories))]
         return [
             Output(sql("list_contains({}, {})", items, expression(value).cast(state.dtype)).cast("TINYINT"), label)
             for value, label in zip(state.categories, state.labels, strict=True)

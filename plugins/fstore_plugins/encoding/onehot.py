@@ -92,7 +92,8 @@ class OneHot(ColumnOperator[Pooled]):
         if self.missing == "column":
             index = when((x.is_null(), len(suffixes) - 1), otherwise=index)
         if self.output == "sparse":
-            return when((index >= dropped, sql("[{}]", index - dropped)), otherwise=sql("[]")).cast("INTEGER[]")
+            positions = when((index >= dropped, sql("[{}]", index - dropped)), otherwise=sql("[]"))
+            return [Output(positions.cast("INTEGER[]"), sparse_width=len(suffixes) - dropped)]
         is_plain = len(suffixes) == count <= _MOST_COMPARED and self.handle_unknown != "error"
         tests = [x.same(state.categories[at]) if is_plain else index.same(at) for at in range(dropped, len(suffixes))]
         return [Output(test.cast("TINYINT"), suffix) for test, suffix in zip(tests, suffixes[dropped:], strict=True)]

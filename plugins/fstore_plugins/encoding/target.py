@@ -21,6 +21,7 @@ from fstore.api import (
     Range,
     Seed,
     column,
+    identifier,
     joined,
     listed,
     sql,
@@ -75,6 +76,7 @@ class Target(ColumnOperator[Means]):
     """Decides the folds."""
 
     def fit(self, x: Column) -> Means:
+        self._keep_copies_together(x.call)
         fold = self._fold(x.call)
         known = Categories(counted(x).values, x.type)
         classes, labels = self._labels(x.derive(self.target))
@@ -96,6 +98,20 @@ class Target(ColumnOperator[Means]):
         others = [np.arange(self.cv) != fold for fold in range(self.cv)]
         apart = [self._encoded(counts[rest], means[:, rest], squares[:, rest]) for rest in others]
         return Means(known.categories, known.dtype, classes, whole[:, -1], whole[:, :-1], np.stack(apart, axis=1))
+
+    def _keep_copies_together(self, call: Call) -> None:
+        """A copy in another fold would show a row its own label, so the key must be one that copies share."""
+        if call.copies is None:
+            return
+        key = {ref.name: ref.sql for ref in self.key} or {name: identifier(name) for name in call.tags.entity}
+        danger = f"{call.copies.operator} repeats rows, and a copy in another fold would show a row its own label."
+        if not key:
+            raise Error(f"{danger} Give key := a column that told the rows apart before that, such as an id.")
+        if differing := [name for name, text in key.items() if call.copies.may_differ(text)]:
+            raise Error(
+                f"{danger} The key {listed(differing)} may differ between a row and its copies. Give key := an id "
+                "from before that, and for SMOTE list it in keep."
+            )
 
     def _fold(self, call: Call) -> Expression:
         if key := self.key or [column(name) for name in call.tags.entity]:

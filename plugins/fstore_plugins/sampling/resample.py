@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fstore.api import (
     SPLIT,
     ColumnRef,
+    Copies,
     Count,
     Counts,
     Error,
@@ -71,6 +72,11 @@ class Resample(TableOperator[None]):
                     "resamples the test rows too. Resample only the training rows, in a view with: "
                     "-- @fit_where split = 'train'"
                 )
+
+    def copies(self, table: Table) -> Copies | None:
+        if self.method == "under":
+            return None
+        return Copies(self.name).differing_in(self._blended(table) if self.method == "smote" else [])
 
     def apply(self, table: Table, state: None) -> str:
         blended = self._blended(table) if self.method == "smote" else []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
 
-from fstore.api import ColumnRef, Count, Error, Range, Seed, Table, TableOperator, identifier
+from fstore.api import ColumnRef, Copies, Count, Error, Range, Seed, Table, TableOperator, identifier
 from fstore_plugins.sampling.shuffling import RANK, ROW, ranked, uniform
 from fstore_plugins.sampling.strata import classes_of, interleaved, refuse_lone_classes, with_replacement
 
@@ -35,6 +35,9 @@ class Sample(TableOperator[None]):
     def fit(self, table: Table) -> None:
         if self.stratify:
             refuse_lone_classes(table, self.stratify)
+
+    def copies(self, table: Table) -> Copies | None:
+        return Copies(self.name) if self.replace else None
 
     def apply(self, table: Table, state: None) -> str:
         if not table.call.training:

@@ -6,13 +6,28 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from fstore.api import SPLIT, ColumnRef, Count, Error, Seed, Share, Table, TableOperator, identifier, literal, types
-from fstore_plugins.sampling.resample import Resample
-from fstore_plugins.sampling.sample import Sample
+from fstore.api import (
+    SPLIT,
+    ColumnRef,
+    Count,
+    Error,
+    Seed,
+    Share,
+    Table,
+    TableOperator,
+    identifier,
+    listed,
+    literal,
+    types,
+)
 from fstore_plugins.sampling.shuffling import RANK, ROW, key_text, numbered, uniform
 from fstore_plugins.sampling.strata import interleaved, refuse_lone_classes
 
 Size = Count | Share | None
+
+_FIRST_ROWS = 10_000
+_ISO_MOMENT = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*Z?)?$"
+_YEAR_FIRST_OR_ONE_NUMBER = r"^\D*((1[89]|2\d)\d\d(\D|$)|\d+$)"
 
 
 @dataclass(frozen=True)
@@ -80,17 +95,13 @@ class Split(TableOperator[Sides]):
             self._sizes(sides.n_samples)
         if self.stratify:
             refuse_lone_classes(table, self.stratify)
-        if self.order_by is not None:
-            side = self._by_order(table, self.order_by, sides.n_samples)
-            found = table.query(f"SELECT DISTINCT {side} FROM {table.sql}")[0].to_pylist()
-            for empty in sorted({"train", "test"} - set(found)):
-                table.call.warn(
-                    f"no row is in {empty}. Check the values of {self.order_by.name}, and where test begins."
-                )
-        if table.made_by and _repeats_rows(table.made_by[0]):
+        if self.order_by is not None and types.is_text(self.order_by.type):
+            _warn_of_spelling(table, self.order_by)
+        self._warn_of_empty_sides(table, sides)
+        copies = table.call.copies
+        if copies and (not self.key or any(copies.may_differ(ref.sql) for ref in self.key)):
             table.call.warn(
-                f"{table.made_by[0].name} repeats rows before the split, so test rows will have been trained on. "
-                "Split first."
+                f"{copies.operator} repeats rows before the split, so test rows will have been trained on. Split first."
             )
         if table.call.view and not table.call.tags.fit_where:
             table.call.warn(
@@ -98,6 +109,25 @@ class Split(TableOperator[Sides]):
                 "@fit_where split = 'train'"
             )
         return sides
+
+    def _warn_of_empty_sides(self, table: Table, sides: Sides) -> None:
+        """A split by key or by order has no exact sizes, so a side can get no row."""
+        if self.key:
+            side = self._by_key(sides)
+            remedy = f"The key {listed(ref.name for ref in self.key)} has too few values for these sizes and this seed."
+        elif self.order_by is not None:
+            side = self._by_order(table, self.order_by, sides.n_samples)
+            remedy = f"Check the values of {self.order_by.name}, and where test begins."
+        else:
+            return
+        wanted = {"train", "test", "validation"} if self.validation_size else {"train", "test"}
+        # Hashing every key would cost as much as the split, and the first rows nearly always show each side.
+        for rows in (f"(FROM {table.sql} LIMIT {_FIRST_ROWS})", table.sql):
+            wanted -= set(table.query(f"SELECT DISTINCT {side} FROM {rows}")[0].to_pylist())
+            if not wanted:
+                return
+        for empty in sorted(wanted):
+            table.call.warn(f"no row is in {empty}, so that side is empty. {remedy}")
 
     def _measure(self, table: Table) -> Sides:
         is_stable = bool(self.key) or self.test_from is not None or table.call.view is None
@@ -197,12 +227,21 @@ class Split(TableOperator[Sides]):
         return f"CASE {cases} WHEN {x} < {end}{first} THEN 'train' END"
 
 
-def _repeats_rows(operator: object) -> bool:
-    return (
-        operator.replace
-        if isinstance(operator, Sample)
-        else isinstance(operator, Resample) and operator.method != "under"
-    )
+def _warn_of_spelling(table: Table, order: ColumnRef) -> None:
+    """Text sorts letter by letter. That is the order of time only for values of one layout with the year first."""
+    text = f"{order.sql}::VARCHAR"
+    query = f"""
+        SELECT min({text}) AS example,
+               count(DISTINCT regexp_replace({text}, '[0-9]', '0', 'g')) AS layouts,
+               bool_and(regexp_matches({text}, '{_ISO_MOMENT}')) AS is_iso,
+               bool_and(regexp_matches({text}, '{_YEAR_FIRST_OR_ONE_NUMBER}')) AS starts_large
+        FROM {table.sql}"""
+    [found] = table.query(query).to_pylist()
+    if found["layouts"] and not (found["is_iso"] or (found["layouts"] == 1 and found["starts_large"])):
+        table.call.warn(
+            f"{order.name} is text, such as {literal(found['example'])}, so rows are split by its spelling, where 10 "
+            "comes before 9. Make a date or a number of it, as with strptime or date_format for its source."
+        )
 
 
 def _sides(test: str, *ends: float) -> str:

@@ -1,6 +1,5 @@
 """What the selectors share: which columns are judged, the verdict on each, and passing the others on."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,10 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fstore.api import ColumnRef, Columns, Error, Floats, Table, TableOperator, listed
+from fstore.api import ColumnRef, Columns, Error, Floats, Table, TableOperator, listed, names_in
 
-_NAME = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|(\w+)\b(?!\s*\()""")
-"""A string, or else a quoted or bare name that is not a function's."""
 _MOST_EXPLAINED = 20
 
 
@@ -43,7 +40,7 @@ class Selector(TableOperator[Selection]):
         if strays := [ref.name for ref in self.keep if ref.name not in table.columns]:
             raise Error(f"keep takes the names of columns, not {strays[0]}. Compute it in a subquery.")
         target = _label(table) if self.target is None else self.target
-        passed = {ref.name.lower() for ref in self.keep} | (set() if target is None else _names_in(target))
+        passed = {ref.name.lower() for ref in self.keep} | (set() if target is None else names_in(target.sql))
         candidates = [name for name in table.numeric_features() if name.lower() not in passed]
         if not candidates:
             raise Error(
@@ -79,11 +76,6 @@ class Selector(TableOperator[Selection]):
 def _label(table: Table) -> ColumnRef | None:
     label = table.call.tags.label or (table.view and table.view.tags.label)
     return table.ref(label) if label and label.lower() in map(str.lower, table.columns) else None
-
-
-def _names_in(target: ColumnRef) -> set[str]:
-    """The columns that a target is made of, which would predict it all too well."""
-    return {(quoted.replace('""', '"') or bare).lower() for quoted, bare in _NAME.findall(target.sql)}
 
 
 def per_column(xs: Columns, *templates: str) -> Floats:

@@ -3,15 +3,16 @@
 import shutil
 from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import sync_playwright
+
+from servers import lacking
 
 
 @contextmanager
 def opened(path):
     """The page, which must raise no error and ask for nothing but its own file."""
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium: apt-get install chromium")
+        lacking("Chromium")
     with sync_playwright() as playwright:
         browser, faults = playwright.chromium.launch(executable_path=program), []
         page = browser.new_page(viewport={"width": 1280, "height": 1000}, offline=True)

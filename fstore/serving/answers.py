@@ -44,7 +44,7 @@ class Answers:
                         version.ref
                     )
         with errors_at(version.ref):
-            answered = self.applier.from_one_load(prepared.bound, lambda: self._each(prepared, rows) if rows else [])
+            answered = self.applier.from_one_load(prepared.bound, lambda: self._all(prepared, rows) if rows else [])
         return {
             "version": version.ref,
             "rows": [row for row, _ in answered],
@@ -57,9 +57,15 @@ class Answers:
             "lookups": [[one._asdict() for one in looked] for _, looked in answered],
         }
 
+    def _all(self, prepared: Prepared, rows: Sequence[Row]) -> list[tuple[Row | None, list[Looked]]]:
+        is_remote = self.applier.online.backend.is_remote and self.applier.looked_up(prepared.bound)
+        if is_remote and len(rows) > 1 and _joins_rows(prepared):
+            self._run(prepared, rows)  # each row will be run alone, so first fetch all their keys together
+        return self._each(prepared, rows)
+
     def _each(self, prepared: Prepared, rows: Sequence[Row]) -> list[tuple[Row | None, list[Looked]]]:
         """Each row's result and lookups. A batch is halved until its results can be paired with its rows."""
-        if len(rows) == 1 or not any(inner.plan.context.joins_rows for inner in prepared.bound.tree()):
+        if len(rows) == 1 or not _joins_rows(prepared):
             results, logs = self._run(prepared, rows)
             if len(results) == len(rows) and all(len(log) == len(rows) for log in logs):
                 return [(row, [log[at] for log in logs]) for at, row in enumerate(results)]
@@ -97,10 +103,14 @@ class Answers:
 
     def _lacking(self, version: Version) -> OnlineError | None:
         try:
-            self.applier.stamps(self.applier.prepared(version, online=True).bound)
+            self.applier.online.stamps(self.applier.looked_up(self.applier.prepared(version, online=True).bound))
         except OnlineError as error:
             return error
         return None
+
+
+def _joins_rows(prepared: Prepared) -> bool:
+    return any(inner.plan.context.joins_rows for inner in prepared.bound.tree())
 
 
 def _with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]:

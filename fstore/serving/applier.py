@@ -77,17 +77,13 @@ class Applier:
 
     def from_one_load(self, bound: Bound, run: Callable[[], T]) -> T:
         """Run a query, and again if the online store switched over meanwhile."""
-        while before := self.stamps(bound):
-            self.online.log.clear()
-            result = run()
-            if before == self.stamps(bound):
-                return result
-        return run()
+        versions = self.looked_up(bound)
+        return self.online.from_one_load(versions, run) if versions else run()
 
-    def stamps(self, bound: Bound) -> list[str]:
-        """Those of the loads that a version looks up."""
+    def looked_up(self, bound: Bound) -> list[Version]:
+        """The versions that it reads from the online store."""
         upstreams = (leaf.record.upstream for leaf in bound.leaves() if leaf.online)
-        return [self.online.stamp(self.session.pinned(identity)) for identity in upstreams if identity]
+        return [self.session.pinned(identity) for identity in upstreams if identity]
 
     def _warn_of_past(self, version: Version) -> None:
         early = [one.version for log in self.online.log.values() for one in log if one.status == "not_yet_known"]

@@ -34,8 +34,14 @@ class Load:
 
 
 class Backend(Protocol):
+    is_remote: bool
+    """Whether each read is a round trip, so that keys are worth gathering."""
+
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
         """Read from one load of the version with this identity, or that this view's name means."""
+
+    def stamps(self, identities: Sequence[str]) -> list[str | None]:
+        """The stamp of each version's load, or None if it has none."""
 
     def write(self, loads: Sequence[Load]) -> None:
         """Switch to all the loads at once, or to none."""

@@ -3,10 +3,11 @@
 import dataclasses
 import hmac
 import ipaddress
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fstore.api.errors import Error, suggest
@@ -44,6 +45,8 @@ class Guard:
     app: ASGIApp
     token: str | None
     limits: Limits
+    refuse: Callable[[Request, int, str], Response]
+    """Makes the reply with a code and a message."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] == "/health":
@@ -54,7 +57,7 @@ class Guard:
         body = await self._body(request)
         if body is None:
             message = f"the body is over the limit of {self.limits.max_bytes:,} bytes. Send fewer rows at a time."
-            return await JSONResponse({"detail": message}, 413)(scope, receive, send)
+            return await self.refuse(request, 413, message)(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
@@ -62,15 +65,17 @@ class Guard:
 
         return await self.app(scope, replay, send)
 
-    def _unauthorised(self, request: Request) -> JSONResponse | None:
+    def _unauthorised(self, request: Request) -> Response | None:
         if self.token is None:  # a web page can reach loopback under a name of its own, so the name counts too
             if is_loopback(request.url.hostname or ""):
                 return None
-            return JSONResponse({"detail": "without a token, the server answers at localhost only."}, 403)
+            return self.refuse(request, 403, "without a token, the server answers at localhost only.")
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), self.token.encode()):
             return None
-        return JSONResponse({"detail": "send Authorization: Bearer <token>."}, 401, {"WWW-Authenticate": "Bearer"})
+        refusal = self.refuse(request, 401, "send Authorization: Bearer <token>.")
+        refusal.headers["WWW-Authenticate"] = "Bearer"
+        return refusal
 
     async def _body(self, request: Request) -> bytes | None:
         if int(request.headers.get("content-length", 0)) > self.limits.max_bytes:

@@ -26,6 +26,7 @@ class Layout:
             raise Error("has no key to be looked up by. Write -- @entity and its key columns above it.").at(version.ref)
         by_lower = {name.lower(): name for name in version.columns}
         self.entity = [by_lower[name.lower()] for name in tags.entity]
+        self.text_keys = [name for name in self.entity if version.columns[name] == "VARCHAR"]
         self.columns = [c for c in version.columns if c not in (*self.entity, version.label) and c.lower() != SPLIT]
         self.timeline = Timeline(tags, version.columns) if tags.timestamp else None
         self.ticks_per_microsecond = self.timeline.ticks_per_microsecond if self.timeline else 1

@@ -13,9 +13,10 @@ from fstore.engine.database import errors_at
 from fstore.engine.fits import stored_operator
 from fstore.lifecycle.writing import writing
 from fstore.serving.backend import Backend, Load
+from fstore.serving.collation import refuse_collated
 from fstore.serving.layout import Layout
 from fstore.serving.packing import packer
-from fstore.views.applying import all_inputs
+from fstore.views.applying import all_inputs, without_rows
 from fstore.views.inputs import fingerprint
 from fstore.views.macros import digest
 from fstore.views.needs import checked
@@ -76,11 +77,15 @@ def _load(session: Session, backend: Backend, version: Version, run: Run | None,
         stamp = (run and run.fingerprint) or digest([fingerprint(record, session) for record in version.inputs])
         if (reading := backend.read(version.identity, [])) and reading[1] == stamp:
             return Load(version.identity, stamp, None, view)
-        if run and (run.status == "degraded" or _serves_as_published(version, session)):
+        layout, is_degraded = Layout(version), run is not None and run.status == "degraded"
+        if layout.text_keys:  # asked of the view itself, since Parquet keeps no collation
+            bound = without_rows(version, session) if is_degraded else Planner(session).bind(version, training=False)
+            refuse_collated(version, layout.text_keys, bound.sql, session.database)
+        if run and (is_degraded or _serves_as_published(version, session)):
             rows = stored_rows(run, session)
         else:
             rows = checked(Planner(session).bind(version, training=False), session).sql
-        return Load(version.identity, stamp, _entries(session, Layout(version), rows), view)
+        return Load(version.identity, stamp, _entries(session, layout, rows), view)
 
 
 def _serves_as_published(version: Version, session: Session) -> bool:

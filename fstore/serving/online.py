@@ -3,20 +3,25 @@
 import datetime as dt
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Lookup
 from fstore.catalog import Version
-from fstore.serving.backend import OnlineError, Reading, open_backend
+from fstore.serving.backend import OnlineError, open_backend
+from fstore.serving.collation import collated_key, is_collated
 from fstore.serving.layout import Layout
 from fstore.serving.packing import unpack
 from fstore.serving.values import MISFITS, moment
 from fstore.views.fitting import stored
 from fstore.views.session import Session
 
+T = TypeVar("T")
 Status = Literal["found", "expired", "not_found", "not_yet_known"]
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
@@ -29,6 +34,17 @@ class Looked(NamedTuple):
     status: Status
 
 
+@dataclass
+class _Request:
+    """What one request has read. Its SQL may run several times, and no key is fetched twice."""
+
+    values: dict[str, dict[bytes, bytes | None]] = field(default_factory=dict)
+    reads: list[tuple[str, str]] = field(default_factory=list)
+    """The identity and the stamp of each read."""
+    failure: OnlineError | None = None
+    """Kept here, since only its text survives the way out through DuckDB."""
+
+
 class Online:
     def __init__(self, session: Session) -> None:
         self.session, self.backend = session, open_backend(session)
@@ -37,6 +53,7 @@ class Online:
         self._layouts: dict[str, Layout] = {}
         self._latest: dict[str, Layout] = {}
         self._lookups: dict[str, Lookup] = {}
+        self._request: _Request | None = None
 
     def read(
         self, ref: str, keys: Sequence[Mapping[str, Any]], as_of: Any = None
@@ -65,9 +82,28 @@ class Online:
             statuses.append(status)
         return layout.version, rows, statuses
 
-    def stamp(self, version: Version) -> str:
-        """What tells one load of a version from the next."""
-        return self._reading(version, [])[1]
+    def stamps(self, versions: Sequence[Version]) -> dict[str, str]:
+        """By identity, what tells one load of each version from the next."""
+        found = {}
+        for version, stamp in zip(versions, self.backend.stamps([v.identity for v in versions]), strict=True):
+            if stamp is None:
+                raise _not_loaded(version)
+            found[version.identity] = stamp
+        return found
+
+    def from_one_load(self, versions: Sequence[Version], run: Callable[[], T]) -> T:
+        """Run what looks up these versions, and again if the store switched over meanwhile."""
+        while True:
+            self.log.clear()
+            self._request = request = _Request()
+            try:
+                result = run()
+            except Exception as error:
+                raise request.failure or error from error.__cause__
+            finally:
+                self._request = None
+            if len(request.reads) == 1 or self.stamps(versions).items() >= set(request.reads):
+                return result
 
     def layout(self, version: Version) -> Layout:
         if version.identity not in self._layouts:
@@ -84,9 +120,8 @@ class Online:
         version, name = layout.version, f"fstore_online_{uuid.uuid4().hex[:12]}"
         features = version.features
 
-        def find(place: str, key: dict[str, Any], at: int | None, strict: bool) -> dict[str, Any] | None:
+        def find(place: str, key: dict[str, Any], value: bytes | None, at: int | None, strict: bool) -> Any:
             entity = list(key.values())
-            [value] = self._reading(version, [layout.key(entity)])[2]
             status, values = ("not_found", None) if at is None else _counting(value, at, strict)
             self.log.setdefault(place, []).append(
                 Looked(version.ref, dict(zip(layout.entity, entity, strict=True)), status)
@@ -101,18 +136,59 @@ class Online:
         fields = ", ".join(f"{identifier(name)} {version.columns[name]}" for name in features) or "nothing BOOLEAN"
         options: dict[str, Any] = {"null_handling": "special", "side_effects": True}
         connection.create_function(name, find, None, connection.sqltype(f"STRUCT({fields})"), **options)
+        fetched = self._register_fetch(layout, name)
 
         def call(keys: Sequence[str], at: str | None, strict: bool) -> str:
-            key = ", ".join(f"k{index} := {sql}" for index, sql in enumerate(keys))
+            key = f"struct_pack({', '.join(f'k{index} := {sql}' for index, sql in enumerate(keys))})"
+            collated = " ".join(
+                f"WHEN {is_collated(sql)} THEN {literal(column)}"
+                for column, sql in zip(layout.entity, keys, strict=True)
+                if column in layout.text_keys
+            )
+            value = fetched(f"{key}, {f'CASE {collated} END' if collated else 'NULL::VARCHAR'}")
             ticks = layout.timeline.ticks(at) if layout.timeline and at else "0::BIGINT"
-            return f"{name}('{uuid.uuid4().hex[:12]}', struct_pack({key}), {ticks}, {literal(strict and bool(at))})"
+            return f"{name}('{uuid.uuid4().hex[:12]}', {key}, {value}, {ticks}, {literal(strict and bool(at))})"
 
         return call
 
-    def _reading(self, version: Version, keys: list[bytes]) -> Reading:
-        if (reading := self.backend.read(version.identity, keys)) is None:
-            raise _not_loaded(version)
-        return reading
+    def _register_fetch(self, layout: Layout, name: str) -> Callable[[str], str]:
+        """Given SQL for the arguments of `pack`, SQL for what the store holds under that key."""
+
+        def pack(key: dict[str, Any], collated: str | None) -> bytes:
+            if collated:
+                raise collated_key(collated).at(layout.version.ref)
+            return layout.key(list(key.values()))
+
+        def fetch_one(key: dict[str, Any], collated: str | None) -> bytes | None:
+            return self._fetch(layout.version, [pack(key, collated)])[0]
+
+        def fetch_many(keys: pa.ChunkedArray) -> pa.Array:
+            return pa.array(self._fetch(layout.version, keys.to_pylist()), pa.binary())
+
+        connection = self.session.database.connection
+        blob = connection.sqltype("BLOB")
+        options: dict[str, Any] = {"null_handling": "special", "side_effects": True}
+        if not self.backend.is_remote:
+            connection.create_function(f"{name}_fetch", fetch_one, None, blob, **options)
+            return lambda arguments: f"{name}_fetch({arguments})"
+        # Only an Arrow function gets many rows at once. It gets the keys packed, since Arrow changes some types.
+        connection.create_function(f"{name}_pack", pack, None, blob, **options)
+        connection.create_function(f"{name}_fetch", fetch_many, [blob], blob, **options | {"type": "arrow"})
+        return lambda arguments: f"{name}_fetch({name}_pack({arguments}))"
+
+    def _fetch(self, version: Version, keys: Sequence[bytes]) -> list[bytes | None]:
+        request = self._request or _Request()
+        values = request.values.setdefault(version.identity, {})
+        if wanted := list({key for key in keys if key not in values}):
+            try:
+                if (reading := self.backend.read(version.identity, wanted)) is None:
+                    raise _not_loaded(version)
+            except OnlineError as error:
+                request.failure = error
+                raise
+            request.reads.append(reading[:2])
+            values.update(zip(wanted, reading[2], strict=True))
+        return [values[key] for key in keys]
 
     def _loaded_as(self, view: str) -> Layout:
         if (reading := self.backend.read(view, [])) is None:

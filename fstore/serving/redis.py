@@ -2,56 +2,73 @@
 
 import itertools
 import uuid
+import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
-from fstore.api.errors import Error, require
+from fstore.api.errors import Warning, require
 from fstore.serving.backend import Load, OnlineError, Reading
+from fstore.serving.redis_url import client_for
 
 _STAMP = b""
 """The field that no key can be."""
 _DRAFT_SECONDS = 3600
 """How long Redis keeps the unfinished load of a writer that died."""
+_FIELD_BYTES = 200
+"""A generous guess at what a field costs Redis beyond its key and value."""
+_NO_CLUSTER = "the online store's URL names a Redis Cluster, which fstore does not support. Use a standalone Redis."
+_DROPPED = "Redis dropped part of the load. Give it more memory, or set its maxmemory-policy to noeviction."
 
 
 class RedisBackend:
+    is_remote = True
+
     def __init__(self, url: str, prefix: str) -> None:
-        self._redis = require("redis", "redis")
-        try:
-            self._client = self._redis.Redis.from_url(url, socket_connect_timeout=5, socket_timeout=60)
-        except ValueError as error:
-            raise Error(f"the online store's URL is not Redis's: {error}.") from None
+        self._exceptions = require("redis.exceptions", "redis")
+        self._client = client_for(url)
         self._prefix = f"{prefix}:1"  # the format
         self._views = f"{self._prefix}:views"
+        self._identities: dict[str, str] = {}
+        """What each view's name meant last time, so that one round trip can both read it and confirm it."""
 
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
-        with self._errors():
-            meant = self._client.hget(self._views, name)
+        while True:
+            expected = self._identities.get(name, name)
+            with self._errors():
+                pipeline = self._client.pipeline(transaction=False)
+                pipeline.hget(self._views, name).hmget(self._hash(expected), [_STAMP, *keys])
+                meant, (stamp, *values) = pipeline.execute()
             identity = meant.decode() if meant else name
-            stamp, *values = self._client.hmget(self._hash(identity), [_STAMP, *keys])
-        return (identity, stamp.decode(), values) if stamp else None
+            if identity == expected:
+                return (identity, stamp.decode(), values) if stamp else None
+            self._identities[name] = identity
+
+    def stamps(self, identities: Sequence[str]) -> list[str | None]:
+        with self._errors():
+            pipeline = self._client.pipeline(transaction=False)
+            for identity in identities:
+                pipeline.hget(self._hash(identity), _STAMP)
+            return [stamp.decode() if stamp else None for stamp in pipeline.execute()]
 
     def write(self, loads: Sequence[Load]) -> None:
         drafts = {
             load.identity: f"{self._prefix}:draft:{uuid.uuid4().hex}" for load in loads if load.entries is not None
         }
         with self._errors():
+            if self._info("cluster").get("cluster_enabled"):
+                raise OnlineError(_NO_CLUSTER)
+            limit = self._eviction_limit()
             try:
-                counts = {load.identity: self._fill(load, drafts) for load in loads if load.identity in drafts}
-                if any(self._client.hlen(drafts[identity]) != count for identity, count in counts.items()):
-                    raise OnlineError("Redis dropped part of the load. Give it more memory, or turn eviction off.")
-                switch = self._client.pipeline(transaction=True)
-                for identity, draft in drafts.items():
-                    switch.unlink(self._hash(identity)).rename(draft, self._hash(identity)).persist(
-                        self._hash(identity)
-                    )
-                for load in loads:
-                    if load.view:
-                        switch.hset(self._views, load.view, load.identity)
-                switch.execute()
-            finally:
-                if drafts:
-                    self._client.unlink(*drafts.values())
+                counts = {load.identity: self._fill(load, drafts, limit) for load in loads if load.identity in drafts}
+                self._switch(loads, drafts, counts)
+            except BaseException:
+                with suppress(self._exceptions.RedisError):  # they expire anyway
+                    for draft in drafts.values():
+                        self._client.unlink(draft)
+                raise
+        if None in self.stamps([load.identity for load in loads]):
+            raise OnlineError(_DROPPED)
 
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:
         unused = [self._hash(identity) for identity in known if identity not in kept]
@@ -61,10 +78,31 @@ class RedisBackend:
     def close(self) -> None:
         self._client.close()
 
-    def _fill(self, load: Load, drafts: dict[str, str]) -> int:
+    def _eviction_limit(self) -> int | None:
+        """The memory at which Redis starts to evict keys that have no expiry, as the loaded ones have none."""
+        memory = self._info("memory")
+        policy = memory.get("maxmemory_policy", "")
+        if not (memory.get("maxmemory") and policy.startswith("allkeys")):
+            return None
+        warnings.warn(
+            f"Redis has maxmemory-policy {policy}, so it may evict a whole view when it is full. Set it to noeviction.",
+            Warning,
+            stacklevel=2,
+        )
+        return int(memory["maxmemory"])
+
+    def _fill(self, load: Load, drafts: dict[str, str], limit: int | None) -> int:
         """Write one draft, keep the others from expiring meanwhile, and return its number of fields."""
         count = 1
         for batch in itertools.chain([[]], load.entries or ()):
+            if limit:
+                # Twice, since Redis holds the command as well as the data.
+                needed = sum(2 * (len(key) + len(value)) + _FIELD_BYTES for key, value in batch)
+                if self._info("memory")["used_memory"] + needed > limit:
+                    raise OnlineError(
+                        "Redis has no room for the load, and its maxmemory-policy would evict what is being served. "
+                        "Give it more memory."
+                    )
             pipeline = self._client.pipeline(transaction=True)
             pipeline.hset(drafts[load.identity], mapping={_STAMP: load.stamp, **dict(batch)})
             for draft in drafts.values():
@@ -73,12 +111,48 @@ class RedisBackend:
             count += len(batch)
         return count
 
+    def _switch(self, loads: Sequence[Load], drafts: dict[str, str], counts: dict[str, int]) -> None:
+        """Put the drafts in place, all or none.
+
+        MULTI undoes nothing when one of its commands fails, so each cause of failure is ruled out first. WATCH then
+        cancels the whole transaction if a draft is evicted, expires or is deleted after that.
+        """
+        with self._client.pipeline(transaction=True) as switch:
+            switch.watch(*(drafts.get(load.identity) or self._hash(load.identity) for load in loads))
+            switch.hlen(self._views)  # an error if the key is no hash
+            if any(switch.hlen(drafts[identity]) != count for identity, count in counts.items()):
+                raise OnlineError(_DROPPED)
+            if not all(switch.exists(self._hash(load.identity)) for load in loads if load.entries is None):
+                raise OnlineError(_DROPPED)
+            switch.multi()
+            for identity, draft in drafts.items():
+                live = self._hash(identity)
+                switch.unlink(live).rename(draft, live).persist(live)  # RENAME alone would block to free the old one
+            for load in loads:
+                if load.view:
+                    switch.hset(self._views, load.view, load.identity)
+            try:
+                switch.execute()
+            except self._exceptions.WatchError:
+                raise OnlineError(f"the load was interrupted, or {_DROPPED}") from None
+
+    def _info(self, section: str) -> dict[str, Any]:
+        try:
+            return dict(self._client.info(section))
+        except self._exceptions.ResponseError:  # a server's access rules may forbid INFO
+            return {}
+
     def _hash(self, identity: str) -> str:
         return f"{self._prefix}:version:{identity}"
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
+        exceptions = self._exceptions
         try:
             yield
-        except self._redis.RedisError as error:
+        except (exceptions.AskError, exceptions.ClusterDownError, exceptions.ClusterCrossSlotError) as error:
+            raise OnlineError(_NO_CLUSTER) from error
+        except exceptions.RedisError as error:
+            if "cluster mode" in str(error):  # its answer to a URL with a database's number
+                raise OnlineError(_NO_CLUSTER) from error
             raise OnlineError(f"the online store in Redis cannot be used: {error}") from error

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fstore.api.errors import Error
+from fstore.catalog.sqlite_file import SqliteFile, remedy_for
 from fstore.serving.backend import Load, OnlineError, Reading
 
 _FORMAT = 1
@@ -23,13 +24,16 @@ _READ = (
 
 
 class SqliteBackend:
+    is_remote = False
+
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._file = SqliteFile(path)
         self._connection: sqlite3.Connection | None = None
 
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
         try:
-            if (connection := self._connection or self._open(create=False)) is None:
+            if (connection := self._open(create=False)) is None:
                 return None
             if len(keys) <= 1:  # one statement is a transaction by itself
                 rows = connection.execute(_READ, (keys[0] if keys else None, name)).fetchall()
@@ -40,6 +44,10 @@ class SqliteBackend:
             return (rows[0][0], rows[0][1], [row[2] for row in rows]) if rows else None
         except sqlite3.Error as error:
             raise self._unusable(error) from error
+
+    def stamps(self, identities: Sequence[str]) -> list[str | None]:
+        readings = (self.read(identity, []) for identity in identities)
+        return [reading[1] if reading else None for reading in readings]
 
     def write(self, loads: Sequence[Load]) -> None:
         with self._transaction() as connection:
@@ -71,6 +79,7 @@ class SqliteBackend:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
+            self._connection = None
 
     def _remove(self, connection: sqlite3.Connection, identity: str) -> None:
         connection.execute("DELETE FROM entries WHERE load = (SELECT load FROM names WHERE name = ?)", [identity])
@@ -78,7 +87,7 @@ class SqliteBackend:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            connection = self._connection or self._open(create=True)
+            connection = self._open(create=True)
             assert connection is not None
             connection.execute("BEGIN IMMEDIATE")
             with connection:
@@ -87,9 +96,15 @@ class SqliteBackend:
             raise self._unusable(error) from error
 
     def _open(self, create: bool) -> sqlite3.Connection | None:
-        if not create and not self._path.exists():
-            return None
-        connection = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
+        if self._connection and self._file.is_unchanged():
+            return self._connection
+        self.close()
+        if not self._path.exists():
+            if not create:
+                return None
+            for suffix in ("-wal", "-shm"):  # those of a deleted file, which a reader may still hold
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        connection = self._file.connect()
         [(format,)] = connection.execute("PRAGMA user_version")
         if format > _FORMAT:
             connection.close()
@@ -106,5 +121,5 @@ class SqliteBackend:
 
     def _unusable(self, error: sqlite3.Error) -> Error:
         damaged = not isinstance(error, sqlite3.OperationalError)
-        remedy = "Delete it, and run fstore materialize --online." if damaged else "Check that the disk has room."
+        remedy = "Delete it, and run fstore materialize --online." if damaged else remedy_for(error)
         return OnlineError(f"the online store cannot be used: {error}. {remedy}").at(str(self._path))

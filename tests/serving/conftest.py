@@ -1,14 +1,12 @@
-import shutil
-import socket
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import contextmanager
 
 import httpx
 import pytest
-import redis
+
+from servers import redis_server
 
 SHOP = {
     "fstore.toml": '[sources]\nspending = "spending.csv"\norders = "orders.csv"\n',
@@ -32,22 +30,8 @@ WHERE amount > 0;
 
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):
-    if not (program := shutil.which("redis-server")):
-        pytest.skip("redis-server is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=tmp_path_factory.mktemp("redis"), stdout=subprocess.DEVNULL) as server:
-        try:
-            for _ in range(200):
-                try:
-                    redis.Redis.from_url(url := f"redis://127.0.0.1:{port}").ping()
-                    break
-                except redis.ConnectionError:
-                    time.sleep(0.05)
-            yield url
-        finally:
-            server.terminate()
+    with redis_server(tmp_path_factory.mktemp("redis")) as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "redis"])

@@ -185,3 +185,35 @@ def test_sixteen_clients_see_no_error_and_no_mixture_during_loads(project, onlin
         for done in clients:
             done.result()
     assert {"v@1", "w@1", "v@3", "w@3"} <= seen
+
+
+def test_openapi_describes_the_refusals_that_are_sent_and_the_metrics_count_them(shop):
+    shop.sql("-- @entity customer\nCREATE VIEW unloaded AS SELECT customer FROM orders")
+    with TestClient(create_app(shop._session, "secret"), "http://127.0.0.1") as client:
+        replies = [client.post("/features/customers")]
+        client.headers.update({"authorization": "Bearer secret", "content-type": "application/json"})
+        replies += [client.post("/features/customers", content=body) for body in (b'"\xff"', b"{}", b" " * 10001)]
+        replies += [client.post(f"/features/{view}", json={"keys": []}) for view in ("nothing", "unloaded")]
+        assert client.get("/anything").status_code == 404
+        schema, metrics = client.get("/openapi.json").json(), client.get("/metrics").text
+    route = schema["paths"]["/features/{view}"]["post"]
+    assert {str(reply.status_code) for reply in replies} == set(route["responses"]) - {"200"}
+    assert route["security"] == [{"HTTPBearer": []}]
+    assert schema["components"]["schemas"]["Refusal"]["properties"]["detail"]["type"] == "string"
+    for reply in replies:
+        described = route["responses"][str(reply.status_code)]["content"]["application/json"]["schema"]
+        assert described == {"$ref": "#/components/schemas/Refusal"}
+        assert [type(value) for value in reply.json().values()] == [str]
+        assert f'fstore_requests_total{{code="{reply.status_code}",route="features"}} 1.0' in metrics
+    assert 'code="404",route="other"' in metrics
+    assert list(schema["paths"]["/metrics"]["get"]["responses"]["200"]["content"]) == ["text/plain"]
+
+
+def test_health_answers_head(client):
+    assert client.head("/health").status_code == 200
+
+
+@pytest.mark.parametrize("path", ["a/b", "a%2Fb", "a/b@1"])
+def test_a_views_name_may_hold_a_slash(shop, client, path):
+    shop.sql('CREATE VIEW "a/b" AS SELECT amount FROM orders')
+    assert client.post(f"/apply/{path}", json={"rows": [ORDER]}).json()["rows"] == [{"amount": 15}]

@@ -212,3 +212,47 @@ def test_a_version_that_is_joined_by_its_number_is_loaded_too(store):
     store.sql('CREATE VIEW w AS SELECT x FROM fe_history(t, "v@1")')
     store.materialize("w", online=True)
     assert store.apply("w", [{"id": 1}], online=True).fetchall() == [(5,)]
+
+
+@pytest.mark.parametrize("deleted", ["online.sqlite*", "online.sqlite"])
+def test_a_reader_follows_a_file_that_was_deleted_and_loaded_again(project, shop_files, deleted):
+    folder = project(shop_files)
+    with fstore.connect(folder) as store:
+        store.materialize(online=True)
+        assert spent(store, "customers", 1) == [pytest.approx(1 / 3)]
+        for path in (folder / ".fstore").glob(deleted):
+            path.unlink()
+        project({"spending.csv": "customer,at,spent\n1,2024-02-01,70\n"})
+        subprocess.run([sys.executable, "-m", "fstore", "-p", folder, "materialize", "--online"], check=True)
+        assert spent(store, "customers", 1, 2) == [1, None]
+
+
+@pytest.mark.parametrize("collation", ["NOCASE", "NOACCENT", "NFC", "de"])
+def test_a_key_with_a_collation_is_refused_on_either_side(store, collation):
+    store.sql("CREATE TABLE t AS SELECT 'Ab' AS k")
+    store.sql(f"-- @entity k\nCREATE VIEW loose AS SELECT k COLLATE {collation} AS k, 1 AS x FROM t")
+    with pytest.raises(fstore.Error, match="the key k is compared under a COLLATE"):
+        store.materialize("loose", online=True)
+    store.sql("-- @entity k\nCREATE VIEW exact AS SELECT k, 1 AS x FROM t")
+    store.sql(f"CREATE VIEW asks AS FROM fe_history((SELECT k COLLATE {collation} AS k FROM t), exact)")
+    store.materialize("asks", online=True)
+    with pytest.raises(fstore.Error, match="the key k is compared under a COLLATE"):
+        store.apply("asks", [{"k": "aB"}], online=True)
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "CREATE TABLE t (k VARCHAR COLLATE NOCASE); INSERT INTO t VALUES ('Ab')",
+        "CREATE TABLE t AS SELECT 'Ab' AS k; SET default_collation = 'nocase'",
+    ],
+)
+def test_a_collation_from_elsewhere_matches_as_offline_or_is_refused(store, setup):
+    store.sql(f"{setup};\n-- @entity k\nCREATE VIEW v AS SELECT k, 1 AS x FROM t")
+    offline = store.sql("SELECT x FROM fe_history((SELECT 'aB' AS k), v)").fetchall()
+    if offline == [(None,)]:
+        store.materialize(online=True)
+        assert store.online("v", [{"k": "aB"}])[0]["x"] is None
+    else:
+        with pytest.raises(fstore.Error, match="COLLATE"):
+            store.materialize(online=True)

@@ -1,28 +1,26 @@
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import duckdb
+import psycopg
 import pytest
 
 from fstore.shipping.export import exported
 from fstore.shipping.postgres.values import ZONED, type_of
+from servers import free_port, lacking
 
 
 @pytest.fixture(scope="session")
 def postgres_server():
     """A PostgreSQL of our own on loopback, whose collation and time zone are not DuckDB's."""
-    psycopg = pytest.importorskip("psycopg")
     found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
     if not (initdb := next(filter(None, found), None)):
-        pytest.skip("PostgreSQL's initdb is not installed")
+        lacking("PostgreSQL")
     programs, user = Path(initdb).resolve().parent, "nobody" if os.geteuid() == 0 else None
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     with tempfile.TemporaryDirectory(prefix="fstore-postgres-") as folder:
         if user:  # PostgreSQL refuses to run as root
             shutil.chown(folder, user)
@@ -83,8 +81,8 @@ class Postgres:
         )
         self.connection.execute(f'CREATE TABLE "{name}" ({", ".join(columns)})')
         with self.connection.cursor().copy(f'COPY "{name}" FROM STDIN') as copy:
-            for row in relation.to_arrow_table().to_pylist():
-                copy.write_row(tuple(row.values()))
+            for row in relation.fetchall():
+                copy.write_row(row)
 
     def run(self, sql):
         cursor = self.connection.execute(sql)

@@ -1,10 +1,10 @@
 """The types that the user declares, or that were seen at fit, and casts to them that lose nothing."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from fstore.api.errors import Error, suggest
-from fstore.api.quoting import literal
+from fstore.api.quoting import identifier, literal
 from fstore.files.options import type_named
 from fstore.files.source import Source
 
@@ -33,6 +33,19 @@ def declared_types(source: Source, names: Collection[str]) -> dict[str, str]:
         if name.lower() not in present and not source.is_replacement:
             raise Error(f"types names {name}, but {source.path} has no such column.{suggest(name, names)}")
     return {name.lower(): type_named(type, name) for name, type in declared.items()}
+
+
+def retyped(table: str, types: Mapping[str, str], source: Source, fitted: Mapping[str, str]) -> str:
+    """Select from rows that have types already. Only those declared change, and those that were text at fit."""
+    declared = declared_types(source, types)
+    changes = []
+    for name, type in types.items():
+        column = identifier(name)
+        if (target := declared.get(name.lower())) and target != type:
+            changes.append(f"{exact_cast(column, type, target, name, source)} AS {column}")
+        elif not target and is_text(fitted.get(name.lower(), "")) and not is_text(type):
+            changes.append(f"CAST({column} AS VARCHAR) AS {column}")
+    return f"SELECT * REPLACE ({', '.join(changes)}) FROM {table}" if changes else f"SELECT * FROM {table}"
 
 
 def exact_cast(value: str, type: str, target: str, name: str, source: Source) -> str:

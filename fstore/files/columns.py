@@ -1,7 +1,7 @@
 """Each column's type, from all of its cells."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fstore.api.errors import Error
@@ -10,6 +10,7 @@ from fstore.files.casts import declared_types, exact_cast, is_float, is_moment, 
 from fstore.files.cells import Cells
 from fstore.files.conventions import Conventions
 from fstore.files.kinds import Kind, formatted, is_blank, number_text, timestamp
+from fstore.files.nested import NestedColumn
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.survey import Survey, survey
@@ -20,7 +21,7 @@ _FRACTIONS = {Kind.FLOAT, Kind.POINT, Kind.COMMA, Kind.POINT_OR_THOUSANDS, Kind.
 _ISO_DATES = {Kind.ISO, Kind.ZONED, Kind.NANOSECONDS}
 _DATES = _ISO_DATES | {Kind.WRITTEN, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.EITHER_ORDER}
 # Types that no cell's look suggests, and that DuckDB reads from text without rounding.
-_RESTORED = ("UUID", "INTERVAL", "TIME", "DOUBLE[]", "FLOAT[]", "VARCHAR[]")
+_RESTORED = ("UUID", "TIME", "DOUBLE[]", "FLOAT[]", "VARCHAR[]")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def typed_query(
         if found and not reading and target and (is_number(target) or is_moment(target)):
             raise Error(misfit(name, _odd_cell(found, target), target, source))
         if name in cells.nested:
-            value = exact_cast(column, "", target, name, source) if target else column
+            value = chooser.read_nested(column, name, expected[column])
+            value = exact_cast(value, "", target, name, source) if target else value
         else:
             reading = reading or _Reading(unguarded(column) if cells.delimiter else column, "VARCHAR")
             value = f"CAST({reading.value} AS {reading.type})"
@@ -80,24 +82,41 @@ class _Chooser:
             return self._formatted(cell, found, expected)
         if kinds <= _DATES and not is_number(expected):
             return self._date(cell, name, found, expected)
-        if name in self.cells.strings and not expected:
+        stored_as = self.cells.stored_as.get(name)
+        if (expected or stored_as) == "INTERVAL":
+            return self._if_all_cast(f"replace({cell}, ',', '')", "INTERVAL")  # 1 day, 3:30:00
+        if stored_as == "VARCHAR" and not expected and kinds != {Kind.TIME}:
             return None
         if kinds <= _WHOLE | _FRACTIONS and not is_moment(expected):
             return self._number(cell, name, found, expected)
         if kinds in ({Kind.BOOLEAN}, {Kind.TIME}):
             return _Reading(cell, "BOOLEAN" if Kind.BOOLEAN in kinds else "TIME")
-        if expected in _RESTORED:
-            failing = f"FROM {self.cells.table} WHERE {cell} IS NOT NULL AND try(CAST({cell} AS {expected})) IS NULL"
-            return None if self.scratch.rows(failing + " LIMIT 1") else _Reading(cell, expected)
-        return None
+        return self._if_all_cast(cell, expected) if expected in _RESTORED else None
+
+    def read_nested(self, column: str, name: str, expected: str) -> str:
+        """Return SQL for a column of JSON arrays or objects, whose values follow the rules for columns."""
+        nested = NestedColumn(self.scratch, self.cells.table, column, name, self.cells.nested[name], expected)
+        undecided = [leaf for leaf in nested.leaves if not is_text(leaf.expected)]
+        values = nested.values(undecided)
+        surveys = survey(self.scratch, values, [leaf.column for leaf in undecided], self.source.options)
+        chooser = replace(self, cells=Cells(values, [], stored_as={leaf.name: leaf.stored_as for leaf in undecided}))
+        casts = {}
+        for leaf in undecided:
+            if reading := chooser.read(leaf.column, leaf.name, surveys[leaf.column], leaf.expected):
+                casts[leaf.column] = f"CAST({reading.value} AS {reading.type})"
+        return nested.typed(casts)
+
+    def _if_all_cast(self, cell: str, type: str) -> _Reading | None:
+        failing = f"FROM {self.cells.table} WHERE {cell} IS NOT NULL AND try(CAST({cell} AS {type})) IS NULL LIMIT 1"
+        return None if self.scratch.rows(failing) else _Reading(cell, type)
 
     def _number(self, cell: str, name: str, found: Survey, expected: str) -> _Reading | None:
-        kinds = found.kinds
-        if not is_number(expected):
+        kinds, is_stored = found.kinds, self.cells.stored_as.get(name) == "DOUBLE"
+        if not is_number(expected) and not is_stored:
             spaced = Kind.SPACED in kinds and not kinds & _FRACTIONS and self.source.options.get("thousands") != " "
             if spaced or kinds & {Kind.CODE, Kind.HUGE} or (Kind.LONG in kinds and kinds & _FRACTIONS):
                 return None
-        decimal = self.conventions.decimal(name, found)
+        decimal = self.conventions.decimal(name, found, known=is_stored or self.cells.delimiter is None)
         if decimal is None:
             return None
         grouped = Kind.COMMA_OR_THOUSANDS if decimal == "." else Kind.POINT_OR_THOUSANDS

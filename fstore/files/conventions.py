@@ -14,7 +14,7 @@ _ORDERS = {Kind.DAY_FIRST: Kind.DAY_FIRST.value, Kind.MONTH_FIRST: Kind.MONTH_FI
 
 
 class Conventions:
-    """Evidence counts in this order: an option, the column, then the other columns and the file seen at fit."""
+    """An option decides, else the column's own cells, else the same column at fit."""
 
     def __init__(self, source: Source, delimiter: str | None, surveys: Iterable[Survey]) -> None:
         self.source, self.delimiter = source, delimiter
@@ -23,28 +23,37 @@ class Conventions:
         self.seen: dict[str, Any] = {"delimiter": delimiter, "decimal": {}, "order": {}}
         """What was settled, as plain JSON, for reading later files."""
 
-    def decimal(self, name: str, survey: Survey) -> str | None:
-        """Return the column's decimal mark, or None if its cells agree with no mark that is allowed."""
+    def decimal(self, name: str, survey: Survey, known: bool) -> str | None:
+        """Return the column's decimal mark, or None if its cells agree with no mark that is allowed.
+
+        `known` says that the format stores numbers as numbers, so that their text is ours.
+        """
         marks = {_MARKS[kind] for kind in survey.kinds & _MARKS.keys()}
-        if given := "." if self.delimiter is None else decimal_mark(self.source.options):
+        if given := decimal_mark(self.source.options) or (known and "."):
             return given if marks <= {given} else None
         if len(marks) > 1:
             return None
-        if open_kinds := sorted(survey.kinds & {Kind.POINT_OR_THOUSANDS, Kind.COMMA_OR_THOUSANDS}):
-            marks = marks or self._elsewhere("decimal", name, _MARKS)
-            if not marks and open_kinds == [Kind.POINT_OR_THOUSANDS] and self.delimiter != ";":
-                marks = {"."}
-            elif marks and self.delimiter == "," and not survey.kinds & _MARKS.keys() and not self.at_fit:
-                marks |= {"."}  # between commas, "1,2" in another column may well be a list
-            if len(marks) != 1:
+        if not marks and (unclear := sorted(survey.kinds & {Kind.POINT_OR_THOUSANDS, Kind.COMMA_OR_THOUSANDS})):
+            if not (mark := self._usual_mark(name, unclear)):
                 remedy = self.source.how_to_set('decimal = "." or decimal = ","')
                 raise Error(
-                    f'in the column {name}, "{survey.examples[open_kinds[0]]}" could have a decimal mark'
+                    f'in the column {name}, "{survey.examples[unclear[0]]}" could have a decimal mark'
                     f" or a thousands separator. To settle it, {remedy}."
                 ).at(self.source.path)
+            marks = {mark}
         if marks:
             self.seen["decimal"][name.lower()] = min(marks)
         return min(marks, default=".")
+
+    def _usual_mark(self, name: str, unclear: list[Kind]) -> str | None:
+        """Other columns cannot decide alone, since their "1,2" may be a list and their "1.2" a version."""
+        others = self._elsewhere("decimal", name, _MARKS)
+        if name.lower() in self.at_fit.get("decimal", {}) and self.at_fit["delimiter"] == self.delimiter:
+            return min(others) if len(others) == 1 else None
+        if Kind.POINT_OR_THOUSANDS in unclear:
+            return "." if len(unclear) == 1 and self.delimiter != ";" and "," not in others else None
+        habit = {";": ",", ",": "."}.get(self.delimiter or "")
+        return habit if others == {habit} else None
 
     def order(self, name: str, survey: Survey) -> Kind:
         """Return whether the column's dates put the day or the month first."""

@@ -2,9 +2,7 @@
 
 import io
 import re
-import shutil
 import warnings
-from dataclasses import replace
 from typing import NoReturn
 
 import duckdb
@@ -16,10 +14,11 @@ from fstore.files.layout import Layout, Row, distinct_names, find_layout, usual_
 from fstore.files.paths import File, exact_path, suffix_of
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
-from fstore.files.text import markers, trimmed, without_markers
+from fstore.files.text import markers, plain_copy, trimmed, without_markers
 
 _HEAD_ROWS = 60
 _DIALECT = "header = false, quote = '\"', escape = '\"', comment = '', hive_partitioning = false"
+_QUOTED = re.compile(r'(?<![^\W_])"(?:[^"]|"")*"(?![^\W_])')
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -35,22 +34,11 @@ def read_delimited(scratch: Scratch, file: File, source: Source) -> Cells:
                 return _Parser(scratch, file, source).cells()
             except _UnparsedError:
                 pass
-        return _Parser(scratch, _plain_copy(scratch, file, source), source).cells()
+        return _Parser(scratch, plain_copy(scratch, file, source.options.get("encoding", "utf-8")), source).cells()
     except UnicodeError:
         remedy = source.how_to_set('encoding (Excel on Windows writes "cp1252" or "utf-16")')
         encoding = source.options.get("encoding", "UTF-8")
         raise Error(f"{file.label} is not {encoding} text. Save it as UTF-8, or {remedy}.") from None
-
-
-def _plain_copy(scratch: Scratch, file: File, source: Source) -> File:
-    """Copy to UTF-8 with one kind of line end. DuckDB alone lacks most encodings, cp1252 among them."""
-    copy = scratch.file()
-    with (
-        io.TextIOWrapper(file.open(), source.options.get("encoding", "utf-8")) as text,
-        copy.open("w", encoding="utf-8", newline="") as out,
-    ):
-        shutil.copyfileobj(text, out)
-    return replace(file, path=copy)
 
 
 class _Parser:
@@ -58,8 +46,12 @@ class _Parser:
         self.scratch, self.file, self.source = scratch, file, source
         self.path = f"{exact_path(file.path)}, compression = '{'gzip' if file.is_gzipped else 'none'}'"
         self.skip: int = source.options.get("skip", 0)
-        with io.TextIOWrapper(file.open(), "utf-8-sig") as text:
-            self.lines = [text.readline() for _ in range(self.skip + _HEAD_ROWS)][self.skip :]
+        with io.TextIOWrapper(file.open(), "utf-8-sig", newline="") as text:
+            lines = [text.readline() for _ in range(self.skip + _HEAD_ROWS)]
+        self.lines = lines[self.skip :]
+        # DuckDB takes the first line break for the file's, though a spreadsheet puts another kind inside a cell.
+        line_end = re.search(r"\r\n|\r|\n", _QUOTED.sub("", "".join(lines)))
+        self.new_line = line_end[0].encode("unicode_escape").decode() if line_end else "\\n"
         self.declared = re.fullmatch(r'"?sep=(.)"?\s*', self.lines[0])  # Excel's way to name the separator
         self.skip += bool(self.declared)
 
@@ -67,8 +59,9 @@ class _Parser:
         delimiter, head = self._split_head()
         filled = [at for at, row in enumerate(head) if "".join(row).strip()]
         layout = find_layout([head[at] for at in filled], self.source, self.file.label)
-        skip = self._lines_above(head, filled[layout.start] + layout.has_header, delimiter) if filled else self.skip
-        table = self._load(delimiter, skip, layout)
+        start = filled[layout.start] + layout.has_header if filled else 0
+        table = self._load(delimiter, self._lines_above(head, start, delimiter) if filled else self.skip, layout)
+        self._check_no_line_is_lost(head[:start], table, delimiter)
         self._warn_of_total(table, len(layout.names))
         return Cells(table, distinct_names(self._drop_unused(table, layout.names)), delimiter)
 
@@ -95,7 +88,7 @@ class _Parser:
 
     def _scan(self, delimiter: str, skip: int, width: int, options: str) -> str:
         columns = literal({f"c{at}": "VARCHAR" for at in range(width)})
-        layout = f"delim = {literal(delimiter)}, skip = {skip}, columns = {columns}"
+        layout = f"delim = {literal(delimiter)}, new_line = '{self.new_line}', skip = {skip}, columns = {columns}"
         return f"read_csv({self.path}, auto_detect = false, {_DIALECT}, {layout}, {options})"
 
     def _head(self, delimiter: str, skip: int, limit: int = _HEAD_ROWS) -> list[Row]:
@@ -107,7 +100,7 @@ class _Parser:
 
     def _lines_above(self, head: list[Row], position: int, delimiter: str) -> int:
         """Return the `skip` that starts exactly at a row. It counts blank lines, which the head lacks."""
-        blank = sum(not line.strip("\n") for line in self.lines)
+        blank = sum(not line.strip("\r\n") for line in self.lines)
         least, expected = self.skip + position, head[position : position + 3]
         skips = range(least, least + blank + 1) if blank else ()
         return next((skip for skip in skips if self._head(delimiter, skip, len(expected) or 1) == expected), least)
@@ -137,6 +130,19 @@ class _Parser:
         ):
             self._refuse(line, kind, text, len(columns))
         return table
+
+    def _check_no_line_is_lost(self, above: list[Row], table: str, delimiter: str) -> None:
+        """DuckDB reports no fault in the rows that it skips, and one there can swallow those below."""
+        rows = [*above, *self.scratch.rows(f"FROM {table} LIMIT {_HEAD_ROWS}")]
+        read = sum(1 + len(re.findall(r"\r\n|\r|\n", "".join(filter(None, row)))) for row in rows)
+        written = sum(bool(re.sub(r'[\s"]', "", line.replace(delimiter, ""))) for line in self.lines)
+        broken = (cell.replace('"', '""') for row in above for cell in row if {"\r", "\n"} & set(cell))
+        ends = rf"\s*(?:{re.escape(delimiter)}|[\r\n]|$)"
+        are_closed = all(re.search(re.escape(f'"{cell}"') + ends, "".join(self.lines)) for cell in broken)
+        if read < written - bool(self.declared) or not are_closed:
+            raise _UnparsedError(
+                f"some of the first lines of {self.file.label} give no row. Close any open quote there, or remove it."
+            )
 
     def _refuse(self, line: int, kind: str, text: str, width: int) -> NoReturn:
         place, shown = f"{self.file.label}:{line}", repr(text.strip()[:80])

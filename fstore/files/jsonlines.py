@@ -1,36 +1,66 @@
 """JSON Lines, or a JSON array of objects, as cells."""
 
+import codecs
 import glob
+import json
 
 from fstore.api.errors import Error
-from fstore.api.quoting import identifier, literal
+from fstore.api.quoting import literal
 from fstore.files.cells import Cells
+from fstore.files.layout import distinct_names
 from fstore.files.paths import File
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
-from fstore.files.text import markers, without_markers
-
-_WHOLE_FILES = (
-    "sample_size = -1, maximum_sample_files = -1, union_by_name = true, field_appearance_threshold = 0,"
-    " map_inference_threshold = -1, dateformat = '%Y-%m-%d', timestampformat = '%Y-%m-%dT%H:%M:%S'"
-)
+from fstore.files.text import markers, plain_copy, without_markers
 
 
 def read_json(scratch: Scratch, files: list[File], source: Source) -> Cells:
-    """Load single values as text: DuckDB would round long ids and guess the order of day and month."""
-    if not any(file.path.stat().st_size for file in files):
-        raise Error(f"{source.path} is empty: it has no objects to take columns from. Export it again.")
-    paths = literal([glob.escape(str(file.path)) for file in files])
-    common = f"{paths}, records = true, hive_partitioning = {literal(any(file.partitions for file in files))}"
-    if any(file.partitions for file in files):
-        common += ", hive_types_autocast = false"
-    types = scratch.columns(f"FROM read_json({common}, {_WHOLE_FILES})")
-    nested = frozenset(name for name, type in types.items() if type.endswith(("]", ")")))
-    folders = files[0].partitions
-    strings = frozenset(name for name, type in types.items() if type == "VARCHAR" and name not in folders)
-    columns = literal({name: type if name in nested else "VARCHAR" for name, type in types.items()})
+    """Load values as text: DuckDB would round long ids, guess at dates, and mix keys that differ in case."""
+    paths = literal([glob.escape(str(_without_mark(scratch, file).path)) for file in files])
+    objects = scratch.table(
+        f"SELECT file_index::BIGINT + 1 AS file, json FROM read_json_objects({paths}, hive_partitioning = false)"
+    )
+    shapes = _shapes(scratch, objects, source)
+    names = distinct_names(shapes)
     missing = markers(source.options, usual=())  # JSON has null, so "NA" is meant as text
-    values = (identifier(name) if name in nested else without_markers(identifier(name), missing) for name in types)
-    cells = ", ".join(f"{value} AS c{at}" for at, value in enumerate(values))
-    table = scratch.table(f"SELECT {cells} FROM read_json({common}, columns = {columns})")
-    return Cells(table, list(types), strings=strings, nested=nested)
+    values = {name: without_markers(f"cells[{at}]", missing) for at, name in enumerate(names, 1)}
+    for key in dict.fromkeys(key for file in files for key in file.partitions):
+        if key.lower() not in map(str.lower, values):
+            values[key] = f"CAST({literal([file.folder_values.get(key) for file in files])}[file] AS VARCHAR)"
+    pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in shapes]
+    table = scratch.table(
+        f"SELECT {', '.join(f'{value} AS c{at}' for at, value in enumerate(values.values()))}"
+        f" FROM (SELECT file, json_extract_string(json, {literal(pointers)}) AS cells FROM {objects})"
+    )
+    counts = dict(scratch.rows(f"SELECT file, count(*) FROM {objects} GROUP BY file"))
+    by_name = dict(zip(names, shapes.values(), strict=True))
+    return Cells(
+        table,
+        list(values),
+        stored_as={name: "VARCHAR" for name, shape in by_name.items() if shape == "VARCHAR"},
+        nested={name: shape for name, shape in by_name.items() if not isinstance(shape, str)},
+        counts=[counts.get(at + 1, 0) for at in range(len(files))],
+    )
+
+
+def _without_mark(scratch: Scratch, file: File) -> File:
+    """DuckDB refuses the byte order mark that Windows programs write."""
+    with file.open() as content:
+        is_marked = content.read(3) == codecs.BOM_UTF8
+    return plain_copy(scratch, file, "utf-8-sig") if is_marked else file
+
+
+def _shapes(scratch: Scratch, objects: str, source: Source) -> dict[str, object]:
+    """Return what each key holds over all the rows, in the order in which the keys first appear."""
+    [(structure,)] = scratch.rows(f"""
+        SELECT json_structure(to_json(list(example ORDER BY first_row))) -> 0
+        FROM (
+            SELECT arg_min(json, rowid) AS example, min(rowid) AS first_row
+            FROM {objects} GROUP BY json_structure(json)
+        )""")
+    shapes = json.loads(structure or '"NULL"')
+    if shapes == "NULL":
+        raise Error(f"{source.path} is empty: it has no objects to take columns from. Export it again.")
+    if not isinstance(shapes, dict):
+        raise Error(f'the rows of {source.path} must be JSON objects, such as {{"age": 30}}. Export it again.')
+    return shapes

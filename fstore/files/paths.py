@@ -5,7 +5,8 @@ import gzip
 import io
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
@@ -20,6 +21,7 @@ FORMATS = {
 }
 # Read as CSV when named, but passed over in a folder, where they are more often notes.
 _LOOSE_SUFFIXES = (".txt", ".data")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,16 @@ class File:
     """Its name in messages."""
     partitions: dict[str, str]
     """From `key=value` folders below the source's own."""
+
+    @property
+    def address(self) -> str:
+        """Where DuckDB finds it."""
+        return str(self.path)
+
+    @property
+    def folder_values(self) -> dict[str, str | None]:
+        """The partitions, with Hive's name for a missing value as None."""
+        return {key: None if value == _HIVE_NULL else value for key, value in self.partitions.items()}
 
     @property
     def is_gzipped(self) -> bool:
@@ -85,7 +97,7 @@ def find(root: Path, name: str) -> list[File]:
         near = suggest(path.name, glob.glob("*.*", root_dir=path.parent))
         raise Error(f"{name} does not exist (looked in {path.parent}).{near}")
     files = [
-        File(base / below, str(shown / below), _partitions(below))
+        File(base / below, str(shown / below), partitions_in(below))
         for below in sorted(set(found), key=_natural_order)
         if (base / below).is_file() and not _is_bookkeeping(below, name)
     ]
@@ -96,13 +108,22 @@ def find(root: Path, name: str) -> list[File]:
     return files
 
 
+def with_outer_folders(files: list[File], fitted: Collection[str]) -> list[File]:
+    """Keep the columns that a version fitted by release 0.1 took from `key=value` folders above its source."""
+    outer = {key: value for key, value in partitions_in(str(files[0].path)).items() if key.lower() in fitted}
+    if not files[0].partitions or outer.keys() <= files[0].partitions.keys():
+        return files
+    return [replace(file, partitions=outer | file.partitions) for file in files]
+
+
 def _is_bookkeeping(below: str, name: str) -> bool:
     """Spark's `_SUCCESS` and `_temporary` and Excel's lock files hold no rows, unless the pattern asks for them."""
     asked = any(part.startswith("_") for part in PurePath(name).parts[-len(PurePath(below).parts) :])
     return not asked and any(part.startswith(("_", "~$")) and "=" not in part for part in PurePath(below).parts)
 
 
-def _partitions(below: str) -> dict[str, str]:
+def partitions_in(below: str) -> dict[str, str]:
+    """Return the keys and values of a path's `key=value` folders."""
     folders = (part.partition("=") for part in PurePath(below).parts[:-1])
     return {unquote(key): unquote(value) for key, equals, value in folders if key and equals}
 

@@ -1,6 +1,5 @@
 """The one reader behind sources, files named in SQL, `apply` and `monitor`."""
 
-import glob
 import json
 import zlib
 from collections.abc import Iterator, Mapping
@@ -14,13 +13,14 @@ import xxhash
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
-from fstore.files.casts import declared_types, exact_cast, is_text
+from fstore.files.casts import retyped
 from fstore.files.cells import Cells, combine
 from fstore.files.columns import typed_query
 from fstore.files.database import attached_table
 from fstore.files.delimited import read_delimited
 from fstore.files.jsonlines import read_json
-from fstore.files.paths import File, find
+from fstore.files.parquet import ParquetFiles
+from fstore.files.paths import File, find, with_outer_folders
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.workbook import read_workbook
@@ -37,7 +37,7 @@ class Reader:
         self.root = root
         self._catalog: str = connection.execute("SELECT current_database()").fetchall()[0][0]
         self._schema = f"{identifier(self._catalog)}.{SCHEMA}"
-        self._parquet_types: dict[str, tuple[str, dict[str, str]]] = {}
+        self._parquet_types: dict[str, tuple[str, ParquetFiles]] = {}
 
     def select(self, source: Source, fitted_types: Mapping[str, str] | None = None) -> str:
         """Return a SELECT of the source's current rows, in order. `fitted_types` are the columns' types at fit."""
@@ -91,20 +91,20 @@ class Reader:
             raise Error(f"cannot read {source.path} as {format}: {cause}. Repair it or export it again.") from error
 
     def _parquet(self, scratch: Scratch, files: list[File], source: Source, fitted: Mapping[str, str]) -> str:
-        paths = [glob.escape(str(file.path)) for file in files]
-        options = f"hive_partitioning = {literal(any(file.partitions for file in files))}"
-        scan = f"read_parquet({literal(paths)}, union_by_name = {literal(len(files) > 1)}, {options})"
-        stamp, types = self._parquet_types.get(source.path, ("", {}))
-        if stamp != (current := _stamp(files)):
-            types = scratch.columns(f"FROM {scan}")
-            self._parquet_types[source.path] = current, types
-        return _retyped(scan, types, source, fitted)
+        files = with_outer_folders(files, fitted)
+        stamp = _stamp(files) + str(files[0].partitions)
+        if self._parquet_types.get(source.path, ("",))[0] != stamp:
+            self._parquet_types[source.path] = stamp, ParquetFiles(scratch, files)
+        parquet = self._parquet_types[source.path][1]
+        return retyped(parquet.scan(scratch), parquet.types, source, fitted)
 
     def _load(
         self, scratch: Scratch, files: list[File], source: Source, fitted: Mapping[str, str]
     ) -> tuple[str, dict[str, Any]]:
         """Return the table of the source's current rows and its record, loading it if need be."""
-        loaded, stamp = self._loaded(source), _stamp(files)
+        if files[0].format == "json":
+            files = with_outer_folders(files, fitted)
+        loaded, stamp = self._loaded(source), _stamp(files) + str(files[0].partitions)
         name = self._name(source, fitted)
         if name in loaded and loaded[name]["stamp"] == stamp:
             return name, loaded[name]
@@ -113,7 +113,7 @@ class Reader:
         seen = options.pop("seen", None)
         as_fitted = self._name(replace(source, options=options), {})
         record = loaded.get(as_fitted)
-        if record and record["stamp"] == stamp and seen in (None, record["seen"]):
+        if record and record["stamp"] == stamp and (seen or {}) == record["seen"]:
             types = scratch.columns(f"FROM {self._schema}.{as_fitted}")
             if all(fitted.get(column.lower(), type) == type for column, type in types.items()):
                 return as_fitted, record
@@ -123,10 +123,12 @@ class Reader:
         record = {"stamp": stamp, "seen": {}}
         if "table" in source.options:
             with attached_table(scratch, files[0], source.options["table"]) as table:
-                scratch.rows(create + _retyped(table, scratch.columns(f"FROM {table}"), source, fitted))
+                scratch.rows(create + retyped(table, scratch.columns(f"FROM {table}"), source, fitted))
         else:
-            query, seen = typed_query(scratch, _cells(scratch, files, source), source, fitted)
-            record["seen"] = seen if seen["decimal"] or seen["order"] else {}
+            query, seen = typed_query(scratch, _cells(scratch, files, source, fitted), source, fitted)
+            if files[0].format == "xlsx":
+                seen["sheets"] = "visible"
+            record["seen"] = seen if seen["decimal"] or seen["order"] or "sheets" in seen else {}
             scratch.rows(create + query)
         # Kept on the table itself, the record cannot outlive a rollback.
         scratch.rows(f"COMMENT ON TABLE {self._schema}.{name} IS {literal(json.dumps(record))}")
@@ -150,24 +152,14 @@ def _is_parquet(source: Source, files: list[File]) -> bool:
     return files[0].format == "parquet" and "table" not in source.options
 
 
-def _cells(scratch: Scratch, files: list[File], source: Source) -> Cells:
+def _cells(scratch: Scratch, files: list[File], source: Source, fitted: Mapping[str, str]) -> Cells:
     if files[0].format == "json":
         return read_json(scratch, files, source)
-    read = read_workbook if files[0].format == "xlsx" else read_delimited
-    return combine(scratch, [(file, read(scratch, file, source)) for file in files])
-
-
-def _retyped(table: str, types: Mapping[str, str], source: Source, fitted: Mapping[str, str]) -> str:
-    """Select from rows that have types already. Only those declared change, and those that were text at fit."""
-    declared = declared_types(source, types)
-    changes = []
-    for name, type in types.items():
-        column = identifier(name)
-        if (target := declared.get(name.lower())) and target != type:
-            changes.append(f"{exact_cast(column, type, target, name, source)} AS {column}")
-        elif not target and is_text(fitted.get(name.lower(), "")) and not is_text(type):
-            changes.append(f"CAST({column} AS VARCHAR) AS {column}")
-    return f"SELECT * REPLACE ({', '.join(changes)}) FROM {table}" if changes else f"SELECT * FROM {table}"
+    if files[0].format == "xlsx":
+        # A version fitted by release 0.1 may have learned from a hidden sheet.
+        hidden_too = bool(fitted) and not source.is_replacement and "sheets" not in source.options.get("seen", {})
+        return combine(scratch, [(file, read_workbook(scratch, file, source, hidden_too)) for file in files])
+    return combine(scratch, [(file, read_delimited(scratch, file, source)) for file in files])
 
 
 def _stamp(files: list[File]) -> str:

@@ -23,6 +23,9 @@ class Scratch(ExitStack):
         """Return a query's column names and types."""
         return {name: type for name, type, *_ in self.rows(f"DESCRIBE {query}")}
 
+    def count(self, table: str) -> int:
+        return int(self.rows(f"SELECT count(*) FROM {table}")[0][0])
+
     def name(self) -> str:
         """Reserve the name of a TEMP table."""
         name = f"fstore_scratch_{uuid.uuid4().hex}"

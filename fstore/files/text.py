@@ -1,10 +1,15 @@
 """A text cell on its way into and out of CSV: padding, missing markers, and the apostrophe that keeps it text."""
 
+import io
 import re
+import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from fstore.api.quoting import literal
+from fstore.files.paths import File
+from fstore.files.scratch import Scratch
 
 MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
 
@@ -13,6 +18,14 @@ _SPACE = " \u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"  # what DuckDB's trim re
 # Text that a spreadsheet would run, or that the reader would trim or take for missing.
 # Leading apostrophes are looked past, so that adding one can always be undone.
 _FRAGILE = f"(?s)'*(?:[{_FORMULA_START}{_SPACE}].*|.*[{_SPACE}]|{'|'.join(MARKERS)})"
+
+
+def plain_copy(scratch: Scratch, file: File, encoding: str) -> File:
+    """Copy to UTF-8 with one kind of line end. DuckDB alone lacks most encodings, cp1252 among them."""
+    copy = scratch.file()
+    with io.TextIOWrapper(file.open(), encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
+        shutil.copyfileobj(text, out)
+    return replace(file, path=copy)
 
 
 def markers(options: Mapping[str, Any], usual: tuple[str, ...] = MARKERS) -> list[str]:

@@ -2,6 +2,7 @@
 
 import csv
 import datetime as dt
+import re
 import warnings
 from dataclasses import replace
 
@@ -14,9 +15,9 @@ from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 
 
-def read_workbook(scratch: Scratch, file: File, source: Source) -> Cells:
-    """Load the named sheet, or the first that holds a table."""
-    rows = _sheet(file, source)[source.options.get("skip", 0) :]
+def read_workbook(scratch: Scratch, file: File, source: Source, hidden_too: bool) -> Cells:
+    """Load the named sheet, or the first visible one that holds a table."""
+    rows = _sheet(file, source, hidden_too)[source.options.get("skip", 0) :]
     margin = min((next(at for at, cell in enumerate(row) if cell != "") for row in rows if set(row) - {""}), default=0)
     decimal = decimal_mark(source.options) or "."
     copy = scratch.file()
@@ -28,10 +29,25 @@ def read_workbook(scratch: Scratch, file: File, source: Source) -> Cells:
     options.pop("encoding", None)
     if "skip" in options:
         options["skip"] = 0
-    return read_delimited(scratch, replace(file, path=copy), replace(source, options=options))
+    cells = read_delimited(scratch, replace(file, path=copy), replace(source, options=options))
+    columns = zip(cells.names, list(zip(*rows, strict=True))[margin:], strict=False)
+    return replace(cells, stored_as={name: type for name, column in columns if (type := _stored_as(column))})
 
 
-def _sheet(file: File, source: Source) -> list[list[object]]:
+def _stored_as(column: tuple[object, ...]) -> str | None:
+    """The type of a column whose cells, as text, would not tell it."""
+    if any(isinstance(cell, dt.timedelta) for cell in column):
+        return "INTERVAL"
+    has_fractions = any(isinstance(cell, float) and not _is_whole(cell) for cell in column)
+    has_typed_numbers = any(isinstance(cell, str) and re.fullmatch(r"[-+\d\s.,]*\d\s*", cell) for cell in column[1:])
+    return "DOUBLE" if has_fractions and not has_typed_numbers else None
+
+
+def _is_whole(number: float) -> bool:
+    return number.is_integer() and abs(number) < 2**53  # a workbook stores every number as a float
+
+
+def _sheet(file: File, source: Source, hidden_too: bool) -> list[list[object]]:
     try:
         calamine = require("python_calamine", "xlsx")
     except Error as error:
@@ -42,6 +58,9 @@ def _sheet(file: File, source: Source) -> list[list[object]]:
             names = [name for name in book.sheet_names if not wanted or name.lower() == wanted.lower()]
             if wanted and not names:
                 raise Error(f"{file.label} has no sheet {wanted}.{suggest(wanted, book.sheet_names)}")
+            if not wanted and not hidden_too:
+                shown = calamine.SheetVisibleEnum.Visible
+                names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown] or names
             sheets = [book.get_sheet_by_name(name) for name in names]
             tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]  # not a cover or notes
             if len(tables) > 1:
@@ -55,12 +74,8 @@ def _sheet(file: File, source: Source) -> list[list[object]]:
 
 def _text(cell: object, decimal: str) -> str:
     match cell:
-        case float() if cell.is_integer() and abs(cell) < 2**53:  # a workbook stores every number as a float
-            return str(int(cell))
         case float():
-            whole, _, fraction = repr(cell).partition(".")
-            # A fourth digit keeps 1.234 from looking like thousands.
-            return whole + (decimal + fraction.ljust(4 * (len(fraction) == 3), "0") if fraction else "")
+            return str(int(cell)) if _is_whole(cell) else repr(cell).replace(".", decimal)
         case dt.datetime() if cell.time() == dt.time():
             return cell.date().isoformat()
     return str(cell)

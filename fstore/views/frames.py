@@ -38,6 +38,8 @@ def scannable(frame: Any) -> Any:
         frame = frame.to_arrow_table()
     elif isinstance(frame, pa.RecordBatchReader):
         frame = frame.read_all()
+    elif type(frame).__module__.partition(".")[0] == "pandas" and hasattr(frame, "columns"):
+        frame = _with_plain_columns(frame)
     if isinstance(frame, pa.Table) and len(frame) > BATCH_ROWS:  # DuckDB gives each chunk to one thread
         return pa.Table.from_batches(frame.to_batches(BATCH_ROWS), frame.schema)
     if type(frame).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow") and not hasattr(
@@ -45,6 +47,36 @@ def scannable(frame: Any) -> Any:
     ):
         raise Error(f"rows must be a pandas, Polars or Arrow frame, or a list of dicts, not {type(frame).__name__}.")
     return frame
+
+
+def _with_plain_columns(frame: Any) -> Any:
+    """Replace the columns whose types only pandas has. The caller's frame is left as it is."""
+    odd = [at for at, dtype in enumerate(frame.dtypes) if _only_in_pandas(dtype)]
+    if odd:
+        frame = frame.copy(deep=False)
+    for at in odd:
+        frame.isetitem(at, _plain(frame.iloc[:, at]))
+    return frame
+
+
+def _only_in_pandas(dtype: Any) -> bool:
+    if type(dtype).__name__ == "CategoricalDtype":
+        return _only_in_pandas(dtype.categories.dtype)
+    return type(dtype).__name__ in ("PeriodDtype", "IntervalDtype", "SparseDtype", "Float16DType")
+
+
+def _plain(column: Any) -> Any:
+    """A period becomes its start, and an interval its text, in the intervals' order."""
+    match type(column.dtype).__name__:
+        case "SparseDtype":
+            return column.sparse.to_dense()
+        case "PeriodDtype":
+            return column.dt.to_timestamp()
+        case "Float16DType":
+            return column.astype("float32")
+        case "CategoricalDtype" if type(column.dtype.categories.dtype).__name__ != "IntervalDtype":
+            return _plain(column.astype(column.dtype.categories.dtype))
+    return column.astype("category").cat.rename_categories(str)
 
 
 def from_records(records: list[Any] | tuple[Any, ...]) -> pa.Table:

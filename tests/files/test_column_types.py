@@ -79,8 +79,21 @@ def test_an_option_settles_what_is_ambiguous(read, text, message, options, value
     assert read(text, **options)[1][0][0] == value
 
 
-def test_other_columns_settle_what_is_ambiguous(read):
-    assert read("a;b;c;d\n1.250;2,5;01/02/2024;13/02/2024\n")[1] == [(1250, 2.5, date(2024, 2, 1), date(2024, 2, 13))]
+def test_other_columns_settle_dates_and_confirm_a_separators_habit(read):
+    assert read("a;b;c;d\n1,250;2,5;01/02/2024;13/02/2024\n")[1] == [(1.25, 2.5, date(2024, 2, 1), date(2024, 2, 13))]
+    assert read('a,b\n"1,250",2.5\n')[1] == [(1250, 2.5)]
+
+
+@pytest.mark.parametrize("text", ["1,2\t1.250", "1,2;1.250", '"1,2",1.250', "1,2\t1,250", "1.2;1,250", "1.2\t1,250"])
+def test_a_list_or_a_version_settles_no_other_column(read, text):
+    with pytest.raises(Error, match=r"column b.*decimal"):
+        read(text + "\n", header=False, columns=["a", "b"])
+
+
+def test_a_stored_version_keeps_the_mark_that_it_was_fitted_with(save, load):
+    save("rows.csv", "a;b\n2,5;1.250\n")
+    seen = {"delimiter": ";", "decimal": {"a": ",", "b": ","}, "order": {}}
+    assert load(Source("rows.csv", {"seen": seen}), {"a": "DOUBLE", "b": "BIGINT"})[1] == [(2.5, 1250)]
 
 
 def test_a_date_format_of_digits_leaves_other_numbers_alone(read):

@@ -1,11 +1,12 @@
 """The commands that take a version elsewhere."""
 
+import sys
 from pathlib import Path
 
 import click
 
 from fstore.cli.opening import open_session
-from fstore.cli.terminal import say
+from fstore.cli.terminal import out, say
 from fstore.views.fitting import stored
 
 
@@ -20,9 +21,16 @@ from fstore.views.fitting import stored
 def export(ref: str, dialect: str) -> None:
     """Print a version as one standalone SELECT, with its state inlined."""
     from fstore.shipping.export import exported
+    from fstore.shipping.formatting import formatted
 
     session = open_session()
-    click.echo(exported(session, stored(ref, session), dialect) + ";")
+    query = exported(session, stored(ref, session), dialect)
+    if dialect.lower() in ("duckdb", "postgres", "postgresql"):  # sqlglot has laid out the others
+        query = formatted(query)
+    if sys.stdout.isatty():
+        out(f"{query};")
+    else:
+        click.echo(f"{query};".encode())  # as bytes, since click strips what looks like a colour code from text
 
 
 @click.command()

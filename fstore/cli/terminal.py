@@ -18,6 +18,8 @@ from fstore.views.session import Session
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SHOWN_ROWS = 40
+_CUT_SHORT = re.compile(r"\d shown\)")
+"""What DuckDB writes under a table from which it left out rows or columns."""
 
 format_option = click.option("--format", type=click.Choice(["table", "json"]), default="table", show_default=True)
 rows_format_option = click.option(
@@ -59,6 +61,8 @@ def emit(session: Session, relation: duckdb.DuckDBPyRelation, format: str | None
             with progress(session, "Running"):
                 shown = _as_table(relation)
             click.echo(harmless(shown))
+            if _CUT_SHORT.search(shown):
+                say("Only part of the result is shown. For all of it, add --format csv, or -o FILE.")
             return
         relation.create_view("__fe_result")
         if output is None:

@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from fstore.shipping.export import exported
+from fstore.shipping.formatting import formatted
 from fstore.shipping.postgres.values import ZONED, type_of
 from servers import free_port, lacking
 
@@ -102,7 +103,7 @@ def target(request):
 
 @pytest.fixture
 def export():
-    return lambda store, view, dialect: exported(store._session, store.version(view), dialect)
+    return lambda store, view, dialect: formatted(exported(store._session, store.version(view), dialect))
 
 
 @pytest.fixture

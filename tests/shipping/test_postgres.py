@@ -84,6 +84,8 @@ REFUSED = {
     "SELECT lag(x) OVER (PARTITION BY g) AS c FROM t": "no ORDER BY",
     "SELECT g, first(x) AS c FROM t GROUP BY g": "the order in which",
     "SELECT id FROM t QUALIFY row_number() OVER (PARTITION BY g) = 1": "the order in which",
+    "SELECT l.id FROM t l FULL JOIN t r ON l.i < r.i": "FULL JOIN",
+    "SELECT l.id FROM t l FULL JOIN t r ON l.i IS NOT DISTINCT FROM r.i": "FULL JOIN",
     "SELECT id FROM t LIMIT 2": "the order in which",
     "SELECT DISTINCT ON (g) id FROM t": "the order in which",
     "SELECT id FROM fe_dedup(t, subset := [g])": "order_by.*fe_dedup",

@@ -29,6 +29,8 @@ def aggregate(term: Term, scalars: Scalars) -> str:
         distinct = "DISTINCT " * (node.get("aggregate_type") == "DISTINCT" or bool(node.get("distinct")))
         if distinct and over:
             raise UnsupportedError("DISTINCT in a window")
+        if distinct and ordered and term.order:
+            raise UnsupportedError(f"{name} with both DISTINCT and ORDER BY")
         order = scalars.order_by(term.order) if ordered and not over else ""
         kept = " AND ".join([*conditions, *filter(None, [where])])
         return f"{function}({distinct}{', '.join(arguments)}{order}){f' FILTER (WHERE {kept})' if kept else ''}{over}"
@@ -48,8 +50,10 @@ def aggregate(term: Term, scalars: Scalars) -> str:
         return call(name.replace("rank_dense", "dense_rank"), *parts)
     if name in ("lag", "lead", "nth_value", "ntile"):
         at = int(name != "ntile")
+        if name == "nth_value":  # DuckDB gives NULL for a place before the first, where PostgreSQL stops
+            parts[1] = f"CASE WHEN {parts[1]} > 0 THEN {parts[1]} END"
         sql = call(name, *(f"CAST({part} AS integer)" if index == at else part for index, part in enumerate(parts)))
-    elif name in ("min", "max") and len(parts) == 1:
+    elif name in ("min", "max") and len(parts) == 1 and first not in ("UUID", "BLOB"):
         function = {"min": "bool_and", "max": "bool_or"}[name] if first == "BOOLEAN" else name
         return call(function, scalars.ordered(term.arguments[0]))
     elif name in _ON_NUMBERS and all(types.is_numeric(argument.type) for argument in term.arguments):
@@ -100,7 +104,10 @@ def _over(term: Term, scalars: Scalars) -> str:
             offset = offset.arguments[1]
         if offset.columns():
             raise UnsupportedError("a frame whose size varies by row")
-        bounds.append(f"{scalars.sql(offset)} {kind.removeprefix('EXPR_')}")
+        size = scalars.sql(offset)
+        if units == "RANGE" and term.order[0].term.type == "DATE" and types.is_integer(offset.type):
+            size = f"({size} * INTERVAL '1 day')"
+        bounds.append(f"{size} {kind.removeprefix('EXPR_')}")
     keys = ", ".join(map(scalars.sql, term.partition))
     frame = f" {units} BETWEEN {bounds[0]} AND {bounds[1]}"
     if node["exclude_clause"] != "NO_OTHER":

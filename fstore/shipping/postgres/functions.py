@@ -11,6 +11,8 @@ _INF, _NAN = f"'Infinity'::{DOUBLE}", f"'NaN'::{DOUBLE}"
 _SPACES = "' \u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000'"
 _HALF_AWAY = "(trunc({0}) + CASE WHEN abs({0} - trunc({0})) >= 0.5 THEN sign({0}) ELSE 0 END)"
 _MICROS = "CAST(EXTRACT(epoch FROM {0}) * 1000000 AS bigint)"
+_LENGTH = "CAST(CASE WHEN abs({1}) > 1e9 THEN sign({1}) * 1e9 ELSE {1} END AS integer)"
+"""PostgreSQL takes a length as 32 bits, and no text of its own is longer than this."""
 _PARTS = {
     **{part: part for part in ("year", "quarter", "month", "week", "day", "hour", "minute", "isodow", "isoyear")},
     "dayofweek": "dow",
@@ -35,7 +37,11 @@ BY_SIGNATURE = {
     **{("-", one): "(- {0})" for one in "infv"},
     **{(name, "s"): f"CAST(EXTRACT({part} FROM {{0}}) AS bigint)" for name, part in _PARTS.items()},
     **{(name, "d"): f"CAST(EXTRACT({part} FROM {{0}}::timestamp) AS bigint)" for name, part in _PARTS.items()},
-    **{(name, "f"): f"{name}({{0}})" for name in ("sin", "cos", "tan", "atan", "tanh", "degrees", "radians", "cbrt")},
+    **{(name, "f"): f"{name}({{0}})" for name in ("atan", "tanh", "degrees", "radians", "cbrt")},
+    **{
+        (name, "f"): f"CASE WHEN abs({{0}}) = {_INF} THEN {_NAN} ELSE {name}({{0}}) END"
+        for name in ("sin", "cos", "tan")
+    },
     **{
         (name, "f"): f"CASE WHEN {{0}} = 0 THEN -{_INF} WHEN {{0}} < 0 THEN {_NAN} ELSE {call} END"
         for name, call in {"ln": "ln({0})", "log": "log({0})", "log10": "log({0})", "log2": "ln({0}) / ln(2)"}.items()
@@ -57,7 +63,7 @@ BY_SIGNATURE = {
     **{(name, "tt"): "(right({0}, length({1})) = {1})" for name in ("ends_with", "suffix")},
     **{(name, "tt"): "CAST(strpos({0}, {1}) AS bigint)" for name in ("strpos", "instr", "position")},
     **{(name, "t"): "CAST(length({0}) AS bigint)" for name in ("length", "len")},
-    **{(name, "ti"): f"{name}({{0}}, CAST({{1}} AS integer))" for name in ("left", "right")},
+    **{(name, "ti"): f"{name}({{0}}, {_LENGTH})" for name in ("left", "right")},
     **{(name, "t"): f"{own}({{0}}, {_SPACES})" for name, own in (("trim", "btrim"), ("ltrim",) * 2, ("rtrim",) * 2)},
     # PostgreSQL stops at a zero, where DuckDB gives an infinity of the zero's sign, or NaN.
     (

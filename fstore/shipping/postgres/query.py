@@ -126,6 +126,8 @@ class _Writer:
 
     def _join(self, step: Step, outputs: Mapping[int, Term], left: str, right: str) -> str:
         spell = self.scalars.sql
+        if step.join in ("FULL", "OUTER") and not any(_equates_sides(term, step) for term in step.conditions):
+            raise UnsupportedError("a FULL JOIN with no = between its two sides")
         if step.is_asof:
             right, limit = self._with_successors(step, right)
         width = len(step.children[0].outputs)
@@ -167,6 +169,11 @@ class _Writer:
         order = f"ORDER BY {value} {'ASC' if limits[0].name.startswith('>') else 'DESC'} NULLS LAST"
         window = f"PARTITION BY {keys} {order}" if keys else order
         return f"(SELECT *, lead({value}) OVER ({window}) AS successor FROM {right})", limits[0]
+
+
+def _equates_sides(condition: Term, join: Step) -> bool:
+    sides = [{join.child_of(column)[0] for column in term.columns()} for term in condition.arguments]
+    return condition.name == "=" and sides in ([{0}, {1}], [{1}, {0}])
 
 
 def _items(columns: Mapping[int, str]) -> str:

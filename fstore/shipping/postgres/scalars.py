@@ -125,7 +125,9 @@ class Scalars:
                 start, end = (f"date_trunc({parts[0]}, {part}::timestamp)" for part in parts[1:])
                 return f"CAST(EXTRACT(epoch FROM {end} - {start}) / {_UNITS[str(given[0])]} AS bigint)"
             case "substring" | "substr", "ti" | "tii" if all(isinstance(n, int) and n > 0 for n in given[1:]):
-                return f"substr({parts[0]}, {', '.join(map(str, given[1:]))})"
+                return f"substr({parts[0]}, {', '.join(str(min(int(str(n)), 10**9)) for n in given[1:])})"
+            case "list_contains", "l?" if term.arguments[1].type == "NULL" or parts[1].startswith("NULL::"):
+                raise UnsupportedError("list_contains of a constant NULL")
             case "string_split", "tt" if given[1]:
                 return filled("CASE WHEN {0} = '' THEN ARRAY[''] ELSE string_to_array({0}, {1}) END", parts)
             case "lower" | "upper", "t":

@@ -109,14 +109,28 @@ def cast(x: str, term: Term) -> str:
         return f"coalesce(to_char(CAST({x} AS timestamp), 'YYYY-MM-DD'), {plain})"
     if before == "TIMESTAMP" and target == "text":
         return f"coalesce(rtrim(rtrim(to_char({x}, 'YYYY-MM-DD HH24:MI:SS.US'), '0'), '.'), {plain})"
+    if source == "text" and types.is_numeric(after):
+        return _number_from_text(x, after)
     agree = (
         # PostgreSQL keeps only 15 digits of a float in a numeric.
         types.is_numeric(before) and types.is_numeric(after) and (is_exact or not target.startswith("numeric")),
         {source, target} == {"date", "timestamp"},
         target == "text" and (is_exact or before in ("BOOLEAN", "UUID")),
         all(types.is_list(kind) and types.is_integer(kind[:-2]) for kind in (before, after)),
-        source == "text" and (types.is_numeric(after) or after == "UUID"),
+        source == "text" and after == "UUID",
     )
     if not any(agree):
         raise UnsupportedError(f"a cast from {before} to {after}")
     return plain
+
+
+def _number_from_text(x: str, type: str) -> str:
+    """DuckDB allows `1_000`, and for an integer also `1.5`, `1e3`, `0x1F` and `0b11`."""
+    digits = f"replace({x}, '_', '')"
+    if not types.is_integer(type):
+        return f"CAST({digits} AS {type_of(type)})"
+    number = """CASE
+        WHEN digits ~* '^0x[0-9a-f]{1,15}$' THEN ('x' || lpad(substr(digits, 3), 16, '0'))::bit(64)::bigint
+        WHEN digits ~* '^0b[01]{1,63}$' THEN lpad(substr(digits, 3), 64, '0')::bit(64)::bigint
+        ELSE digits::numeric END"""
+    return f"(SELECT CAST({number} AS {type_of(type)}) FROM (SELECT {digits} AS digits OFFSET 0) AS once)"

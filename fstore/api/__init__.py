@@ -8,6 +8,7 @@ from fstore.api.errors import Error, NoValuesError, listed, require, suggest
 from fstore.api.expression import Expression, column, expression, joined, present, sql, when, window
 from fstore.api.functions import Floats, arrow_function, linear, matrix_function
 from fstore.api.hooks import hookimpl
+from fstore.api.kernels import kernel
 from fstore.api.lookups import bucket, position, take
 from fstore.api.operators import (
     MOST_COLUMNS,
@@ -68,6 +69,7 @@ __all__ = [
     "hookimpl",
     "identifier",
     "joined",
+    "kernel",
     "linear",
     "listed",
     "literal",

@@ -3,14 +3,14 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from fstore.api.errors import Error
+from fstore.catalog.sqlite_file import SqliteFile, remedy_for
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-_WAIT_SECONDS = 60
 
 
 class Storage:
@@ -18,6 +18,7 @@ class Storage:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
+        self._file = SqliteFile(path) if path else None
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
 
@@ -53,35 +54,45 @@ class Storage:
             except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
                 raise
             except sqlite3.OperationalError as error:
-                remedy = (
-                    "Another process is writing: try again."
-                    if "locked" in str(error)
-                    else "Check that the disk has room."
-                )
-                raise Error(f"the catalogue cannot be used: {error}. {remedy}").at(str(self.path)) from error
+                raise Error(f"the catalogue cannot be used: {error}. {remedy_for(error)}").at(str(self.path)) from error
             except sqlite3.DatabaseError as error:
                 raise Error(f"the catalogue is damaged ({error}). Restore it from a backup.").at(
                     str(self.path)
                 ) from error
 
     def _open(self) -> sqlite3.Connection:
+        if self._file and self._file.is_read_only and not self._file.is_unchanged():
+            self.close()
         if self._connection is None:
-            if self.path:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(
-                self.path or ":memory:", timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            connection = self._connect()
             connection.row_factory = sqlite3.Row
             connection.execute("PRAGMA foreign_keys = ON")
             self._migrate(connection)
+            if self._file and self._file.is_read_only:
+                connection.execute("PRAGMA query_only = ON")
             self._connection = connection
         return self._connection
+
+    def _connect(self) -> sqlite3.Connection:
+        if self.path is None or self._file is None:
+            return _in_memory()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Error(f"it cannot be written to: {error.strerror}.").at(str(self.path.parent)) from None
+        connection = self._file.connect()
+        if not self._file.is_read_only or _format(connection) >= len(list(MIGRATIONS.glob("*.sql"))):
+            return connection
+        # An older format on a read-only disk is migrated in a copy.
+        with closing(connection):
+            connection.backup(copy := _in_memory())
+        return copy
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
         steps = sorted(MIGRATIONS.glob("*.sql"))
 
         def format_number() -> int:
-            number: int = connection.execute("PRAGMA user_version").fetchone()[0]
+            number = _format(connection)
             if number > len(steps):
                 raise Error(
                     f"the catalogue has format {number}, from a newer release; this one reads up to {len(steps)}. "
@@ -98,3 +109,11 @@ class Storage:
                 for statement in step.read_text(encoding="utf-8").split(";\n"):
                     connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {len(steps)}")
+
+
+def _in_memory() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+
+
+def _format(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])

@@ -4,6 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from math import ceil
@@ -66,11 +67,11 @@ class _Cluster:
 
     @cached_property
     def client(self) -> Any:
-        from distributed import Client, LocalCluster
+        from distributed import Client
 
-        where = self.scheduler or self.stack.enter_context(
-            LocalCluster(host="127.0.0.1", processes=True, dashboard_address=None)
-        )
+        from fstore.cluster.local import local_cluster
+
+        where = self.scheduler or self.stack.enter_context(local_cluster())
         try:
             client = self.stack.enter_context(Client(where, set_as_default=False))
         except (OSError, ValueError) as error:
@@ -93,7 +94,8 @@ class _Cluster:
         folder = path.with_name(f".{path.name[:50]}.fstore-{uuid.uuid4().hex[:8]}")
         job = _job(session, bound, folder)
         rows = sum(tables[leaf].rows for leaf in layout)
-        count = max(sum(self.client.nthreads().values()), ceil(rows / _SHARE_ROWS), 1)
+        with self._connected() as client:
+            count = max(sum(client.nthreads().values()), ceil(rows / _SHARE_ROWS), 1)
         folder.mkdir()
         try:
             files = {
@@ -132,16 +134,33 @@ class _Cluster:
         from distributed import KilledWorker
 
         shared = delayed(job, name=f"fstore-job-{uuid.uuid4().hex}", traverse=False)
-        futures = self.client.compute([delayed(run)(shared, query) for query in queries])
+        with self._connected() as client:
+            futures = client.compute([delayed(run)(shared, query) for query in queries])
+            try:
+                return list(client.gather(futures))
+            except KilledWorker:
+                raise Error(
+                    "one share of the rows ended every worker that took it, most likely for lack of memory. Give the "
+                    "workers more, or look for a key with very many rows."
+                ) from None
+            finally:
+                if client.status == "running":
+                    client.cancel(futures)
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
+        from distributed.comm import CommClosedError
+
+        client = self.client
         try:
-            return list(self.client.gather(futures))
-        except KilledWorker:
+            yield client
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+                raise
             raise Error(
-                "one share of the rows ended every worker that took it, most likely for lack of memory. Give the "
-                "workers more, or look for a key with very many rows."
-            ) from None
-        finally:
-            self.client.cancel(futures)
+                f"lost the scheduler {self.scheduler or 'on this machine'}, so nothing was published. "
+                "Start it again, and run the command once more."
+            ) from error
 
 
 def _job(session: Session, bound: Bound, folder: Path) -> Job:

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ def from_hub():
     """Fetch a model's files, or skip. Returns the folder of their commit."""
 
     def fetch(model, *files):
+        os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_XET_TELEMETRY_ENABLED="0")
         hub = pytest.importorskip("huggingface_hub")
         pytest.importorskip("huggingface_hub.constants").HF_HUB_DISABLE_TELEMETRY = True
         try:

@@ -77,9 +77,12 @@ def test_a_version_asks_for_the_commit_of_its_fit(store, model, monkeypatch):
 
     def download(name, file, revision):
         asked.append(revision)
+        assert (os.environ["HF_HUB_DISABLE_TELEMETRY"], os.environ["HF_XET_TELEMETRY_ENABLED"]) == ("1", "0")
         return model / file
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.delenv("HF_HUB_DISABLE_TELEMETRY")
+    monkeypatch.delenv("HF_XET_TELEMETRY_ENABLED")
     pretrained._loaded.cache_clear()
     assert store.apply("v", [{"s": PAIRS[0]}]).fetchall() == [(before[0],)]
     assert asked == [model.name] * 2

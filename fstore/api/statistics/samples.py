@@ -36,6 +36,8 @@ def readable(x: Expression, type: str) -> Expression:
     """A column as a `Collector` takes it: text for a category, and otherwise DOUBLE."""
     if type in ("DOUBLE", "VARCHAR"):
         return x
+    if type in ("TIMESTAMP_S", "TIMESTAMP_MS"):  # epoch would take them as nanoseconds, which span only 584 years
+        x = sql("CAST({} AS TIMESTAMP)", x)
     template = {
         "number": "CAST({} AS DOUBLE)",
         "moment": "epoch({})",

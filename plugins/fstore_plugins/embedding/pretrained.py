@@ -71,6 +71,8 @@ class Loader(Generic[T]):
 
     def _download(self, model: str, file: str, revision: str | None) -> Path:
         """A file of a commit comes from the local cache, once it is there, with no request."""
+        # hf_xet, which fetches large files, reads the environment. The hub's own library reads it only at import.
+        os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_XET_TELEMETRY_ENABLED="0")
         hub = require("huggingface_hub", self.extra)
         vars(require("huggingface_hub.constants", self.extra)).update(HF_HUB_DISABLE_TELEMETRY=True)
         try:

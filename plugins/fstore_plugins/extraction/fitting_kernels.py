@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from fstore.api import Floats
 from fstore_plugins.extraction.landmarks import Indices
-from fstore_plugins.extraction.neighbour_kernels import kernel, measure
+from fstore_plugins.extraction.neighbour_kernels import fast_kernel, measure
 
 _NEGLIGIBLE = 30.0
 """exp(-30) is lost in a sum that holds a 1."""
 _LONGEST_STEP = 5.0
 
 
-@kernel
+@fast_kernel
 def gaussian_chances(squares: Floats) -> float:
     """Turn squared distances into SNE's chances, in place, and return the logarithm of their normaliser."""
     least, total = np.inf, 0.0
@@ -28,7 +28,7 @@ def gaussian_chances(squares: Floats) -> float:
     return math.log(total) - least
 
 
-@kernel
+@fast_kernel
 def sne_cost(embedding: Floats, indices: Indices, chances: Floats) -> tuple[float, Floats]:
     """SNE's cross-entropy and its gradient. `embedding` has a column for each landmark."""
     width, count = embedding.shape
@@ -54,13 +54,13 @@ def sne_cost(embedding: Floats, indices: Indices, chances: Floats) -> tuple[floa
     return cost, gradient
 
 
-@kernel
+@fast_kernel
 def largevis_push(square: float) -> float:
     """A non-edge's force for each unit of distance. The 0.1 keeps it finite where two points meet."""
     return 1 / ((1 + square) * (0.1 + square))
 
 
-@kernel
+@fast_kernel
 def largevis_steps(
     embedding: Floats,
     heads: NDArray[np.int32],

@@ -1,24 +1,17 @@
 """Compiled loops that find a row's neighbours and weigh them. Importing this module imports numba."""
 
 import math
-from collections.abc import Callable
-from typing import TypeVar, cast
 
 import numpy as np
-from numba import njit
 
-from fstore.api import Floats
+from fstore.api import Floats, kernel
 from fstore_plugins.extraction.landmarks import Indices
 
-F = TypeVar("F", bound=Callable[..., object])
+fast_kernel = kernel(error_model="numpy", fastmath={"reassoc", "nsz"})
+"""Its sums may be reordered for SIMD, but in the same way for every row."""
 
 
-def kernel(function: F) -> F:
-    """Compile a function. Its sums may be reordered for SIMD, but in the same way for every row."""
-    return cast(F, njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "nsz"})(function))
-
-
-@kernel
+@fast_kernel
 def measure(point: Floats, others: Floats, squares: Floats) -> None:
     """Fill `squares` with the squared distance from a point to each column of `others`."""
     for j in range(len(squares)):
@@ -30,7 +23,7 @@ def measure(point: Floats, others: Floats, squares: Floats) -> None:
             squares[j] += gap * gap
 
 
-@kernel
+@fast_kernel
 def nearest(rows: Floats, landmarks: Floats, reach: int, are_landmarks: bool) -> tuple[Indices, Floats]:
     """Each row's nearest columns of `landmarks`, and the squared distances. The earlier one wins a tie."""
     indices, best = np.empty((len(rows), reach), np.int64), np.empty((len(rows), reach))
@@ -51,7 +44,7 @@ def nearest(rows: Floats, landmarks: Floats, reach: int, are_landmarks: bool) ->
     return indices, best
 
 
-@kernel
+@fast_kernel
 def calibrate(squares: Floats, perplexity: float) -> Floats:
     """Gaussian chances for each row's ascending squared distances, at the width that gives them this perplexity."""
     count, reach = squares.shape

@@ -7,7 +7,7 @@ import numpy as np
 from fstore.api import Floats
 from fstore_plugins.extraction.fitting_kernels import gaussian_chances, largevis_push
 from fstore_plugins.extraction.landmarks import Indices
-from fstore_plugins.extraction.neighbour_kernels import kernel, measure
+from fstore_plugins.extraction.neighbour_kernels import fast_kernel, measure
 
 MDS, SNE, TSNE, LARGEVIS = range(4)
 
@@ -16,7 +16,7 @@ _FIRST_STEP, _LAST_STEP = 1e-2, 1e-4
 """As shares of the layout's standard deviation."""
 
 
-@kernel
+@fast_kernel
 def settle(
     method: int, rows: Floats, indices: Indices, weights: Floats, landmarks: Floats, embedding: Floats, pushes: Floats
 ) -> Floats:
@@ -54,7 +54,7 @@ def settle(
     return placed
 
 
-@kernel
+@fast_kernel
 def _pull(
     method: int, point: Floats, embedding: Floats, near: Indices, chances: Floats, given: Floats, forces: Floats
 ) -> None:
@@ -88,7 +88,7 @@ def _pull(
         forces[near[at]] += chances[at] if method == SNE else chances[at] / (1 + square)
 
 
-@kernel
+@fast_kernel
 def _median(values: Floats, near: Indices, weights: Floats) -> float:
     """The weighted median of `values[near]`. A mean could fall in the gap between two clusters."""
     median = np.inf
@@ -101,12 +101,12 @@ def _median(values: Floats, near: Indices, weights: Floats) -> float:
     return median
 
 
-@kernel
+@fast_kernel
 def _spread(embedding: Floats) -> float:
     return float(embedding[0].std())
 
 
-@kernel
+@fast_kernel
 def project_geodesics(indices: Indices, distances: Floats, geodesics: Floats, projection: Floats) -> Floats:
     """Each row's squared distances along the graph to all the landmarks, times each row of `projection`."""
     width, count = projection.shape

@@ -1,15 +1,14 @@
 """The hot loop of `fe_impute_knn`. Importing this imports numba."""
 
 import numpy as np
-from numba import njit
 
-from fstore.api import Floats
+from fstore.api import Floats, kernel
 
 _BLOCK = 1024
 """Donors measured at a time, so that their running sums stay in the first-level cache."""
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def fill_from_nearest(rows: Floats, donors: Floats, means: Floats, k: int, weighted: bool) -> None:
     """Fill the NaNs of `rows` in place. `donors` has a row for each column."""
     width, count = donors.shape
@@ -39,7 +38,7 @@ def fill_from_nearest(rows: Floats, donors: Floats, means: Floats, k: int, weigh
                 row[column] = _average(nearest[column], values[column], weighted, means[column])
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _keep_nearest(squares: Floats, offered: Floats, nearest: Floats, values: Floats) -> None:
     """Insert the donors that have a value into the ascending list `nearest`, and their values beside them."""
     last = len(nearest) - 1
@@ -54,7 +53,7 @@ def _keep_nearest(squares: Floats, offered: Floats, nearest: Floats, values: Flo
             worst = nearest[last]
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def _average(nearest: Floats, values: Floats, weighted: bool, otherwise: float) -> float:
     total = weights = 0.0
     for at in range(len(nearest)):

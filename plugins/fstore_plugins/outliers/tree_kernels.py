@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from fstore.api import Floats
+from fstore.api import Floats, kernel
 
 Array = NDArray[Any]
 _BLOCK = 512
@@ -14,7 +13,7 @@ _TOP_LEVELS = 4
 """These have so few nodes that testing each on every row, with vector instructions, beats looking up a row's own."""
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def walk(rows: Array, roots: Array, feature: Array, threshold: Array, children: Array, value: Floats) -> Floats:
     """Sum each row's leaves over trees of any shape."""
     totals = np.zeros(len(rows))
@@ -27,7 +26,7 @@ def walk(rows: Array, roots: Array, feature: Array, threshold: Array, children: 
     return totals
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def descend(rows: Array, feature: Array, threshold: Array, value: Floats, depth: int) -> Floats:
     """The same over complete trees. A block of rows goes down a level at a time, with no branch to mispredict."""
     totals = np.zeros(len(rows))

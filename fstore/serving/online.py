@@ -173,7 +173,8 @@ class Online:
             return lambda arguments: f"{name}_fetch({arguments})"
         # Only an Arrow function gets many rows at once. It gets the keys packed, since Arrow changes some types.
         connection.create_function(f"{name}_pack", pack, None, blob, **options)
-        connection.create_function(f"{name}_fetch", fetch_many, [blob], blob, **options | {"type": "arrow"})
+        options["type"] = "arrow"
+        connection.create_function(f"{name}_fetch", fetch_many, [blob], blob, **options)
         return lambda arguments: f"{name}_fetch({name}_pack({arguments}))"
 
     def _fetch(self, version: Version, keys: Sequence[bytes]) -> list[bytes | None]:

@@ -10,6 +10,7 @@ import duckdb
 
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import literal
+from fstore.files.variables import shown
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def _is_date_format(value: object) -> bool:
 
 
 _GRIDS = ("csv", "xlsx")
+_FILES = (*_GRIDS, "json", "parquet")
 _THOUSANDS = (",", ".", " ", "'", "_")
 OPTIONS = {
     "header": Option(_GRIDS, "true or false", lambda value: isinstance(value, bool)),
@@ -75,12 +77,16 @@ OPTIONS = {
     "encoding": Option(("csv",), 'the name of an encoding, such as "cp1252" or "utf-16"', _is_encoding),
     "sheet": Option(("xlsx",), "a sheet's name", _is_text),
     "table": Option(("database",), "a table's name", _is_text),
+    "storage_options": Option(_FILES, "a table of fsspec's options", lambda value: isinstance(value, Mapping)),
+    "key": Option((*_FILES, "database"), 'a list of column names, such as ["id"]', _are_names),
     "types": Option(
-        (*_GRIDS, "json", "parquet", "database"),
+        (*_FILES, "database"),
         'a table of DuckDB types, such as { zip = "VARCHAR" }',
         lambda value: isinstance(value, Mapping) and all(map(_is_text, value.values())),
     ),
 }
+COMMON = ("key", "types")
+"""The options that suit every kind of source."""
 
 
 def check(options: Mapping[str, Any], format: str | None) -> None:
@@ -90,7 +96,7 @@ def check(options: Mapping[str, Any], format: str | None) -> None:
             raise Error(f"there is no option {name}.{suggest(name, ['path', 'database', *OPTIONS])}")
         option = OPTIONS[name]
         if not option.accepts(value):
-            raise Error(f"{name} must be {option.expected}, not {value!r}.")
+            raise Error(f"{name} must be {option.expected}, not {shown(repr(value))}.")
         if format and format not in option.formats:
             raise Error(f"{name} is for {' and '.join(option.formats)} sources, and this one is {format}. Remove it.")
     if "decimal" in options and options["decimal"] == options.get("thousands"):

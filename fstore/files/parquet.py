@@ -9,6 +9,7 @@ from fstore.files.scratch import Scratch
 
 PART = "__fstore_part"
 """The column that holds the position of a row's part among those of its source."""
+ROW = "__fstore_row"
 _FILE = "__fstore_file"
 
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
+from typing import NoReturn
 from urllib.parse import unquote
 
 from fstore.api.errors import Error, listed, suggest
@@ -33,11 +34,17 @@ class File:
     """Its name in messages."""
     partitions: dict[str, str]
     """From `key=value` folders below the source's own."""
+    name: str = ""
+    """Its path below the source's folder."""
+    stamp: str = ""
+    """Changes whenever it is written."""
+    url: str | None = None
+    """Set if it is remote and read in place, so that there is nothing at `path`."""
 
     @property
     def address(self) -> str:
         """Where DuckDB finds it."""
-        return str(self.path)
+        return self.url or str(self.path)
 
     @property
     def folder_values(self) -> dict[str, str | None]:
@@ -83,7 +90,7 @@ def find(root: Path, name: str) -> list[File]:
     """List the files that `name` stands for, in reading order. They share one format."""
     path = root.absolute() / os.path.expanduser(name)
     if path.is_file():
-        return [File(path, name, {})]
+        return [File(path, name, {}, path.name, stamp_of(path))]
     if path.is_dir():
         base, shown = path, PurePath(name)
         found = [below for below in glob.glob("**", root_dir=base, recursive=True) if format_of(below)]
@@ -96,16 +103,46 @@ def find(root: Path, name: str) -> list[File]:
     else:
         near = suggest(path.name, glob.glob("*.*", root_dir=path.parent))
         raise Error(f"{name} does not exist (looked in {path.parent}).{near}")
-    files = [
-        File(base / below, str(shown / below), partitions_in(below))
-        for below in sorted(set(found), key=_natural_order)
-        if (base / below).is_file() and not _is_bookkeeping(below, name)
-    ]
-    if not files:
+    found = [below for below in found if (base / below).is_file()]
+    _refuse_tables({(base / below).parent for below in found if not _is_bookkeeping(below, name)}, name)
+    if not (found := holding_rows(found, name, name)):
         raise Error(f"found no CSV, Parquet, JSON Lines or xlsx file at {name} (looked in {base}).")
-    if len(examples := {file.format: file.label for file in files}) > 1:
-        raise Error(f"{name} mixes formats ({listed(examples.values())}). Choose one with a glob, such as *.csv.")
-    return files
+    return [
+        File(base / below, str(shown / below), partitions_in(below), PurePath(below).as_posix(), stamp_of(base / below))
+        for below in found
+    ]
+
+
+def holding_rows(found: list[str], pattern: str, label: str) -> list[str]:
+    """Return those of the paths found for a pattern that hold rows, in reading order. They must share one format."""
+    found = [below for below in sorted(set(found), key=_natural_order) if not _is_bookkeeping(below, pattern)]
+    if len(examples := {format_of(below) or "csv": below for below in found}) > 1:
+        raise Error(f"{label} mixes formats ({listed(examples.values())}). Choose one with a glob, such as *.csv.")
+    return found
+
+
+def stamp_of(path: Path) -> str:
+    """Return text that changes whenever a file is written, or the log that holds a database's latest changes."""
+    log = f"{path}.wal"
+    stats = [path.stat(), os.stat(log)] if not format_of(path.name) and os.path.exists(log) else [path.stat()]
+    return " ".join(f"{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}-{stat.st_ino}" for stat in stats)
+
+
+def refuse_table(kind: str, label: str) -> NoReturn:
+    """A table format keeps the files of deleted rows, and only its own log tells which those are."""
+    name, setting = {"delta": ("a Delta", "its folder"), "iceberg": ("an Iceberg", "its name")}[kind]
+    raise Error(
+        f"{label} has files of {name} table, which may hold deleted rows."
+        f' Give the source as {{ {kind} = "{setting}" }} in fstore.toml.'
+    )
+
+
+def _refuse_tables(folders: set[Path], label: str) -> None:
+    for folder in {above for inner in folders for above in (inner, *inner.parents)}:
+        if os.path.isdir(folder / "_delta_log"):
+            refuse_table("delta", label)
+        if folder.name == "data" and glob.glob("metadata/*.metadata.json", root_dir=folder.parent):
+            refuse_table("iceberg", label)
 
 
 def with_outer_folders(files: list[File], fitted: Collection[str]) -> list[File]:

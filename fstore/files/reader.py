@@ -1,184 +1,204 @@
 """The one reader behind sources, files named in SQL, `apply` and `monitor`."""
 
-import json
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import os
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import xxhash
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
-from fstore.files.casts import retyped
-from fstore.files.cells import Cells, combine
-from fstore.files.columns import typed_query
-from fstore.files.database import attached_table
-from fstore.files.delimited import read_delimited
-from fstore.files.jsonlines import read_json
-from fstore.files.parquet import ParquetFiles
-from fstore.files.paths import File, find, with_outer_folders
+from fstore.api.sources import BaseConnector, Connector, Part
+from fstore.files.cache import Cache, digest
+from fstore.files.connectors import Connectors
+from fstore.files.keys import last_of_each, repeats
+from fstore.files.listing import Files
+from fstore.files.opened import OpenedConnector, OpenedFiles, Workspace
+from fstore.files.options import COMMON
+from fstore.files.parquet import PART
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
-from fstore.files.workbook import read_workbook
+from fstore.files.variables import expanded, library_errors
 
-SCHEMA = "fstore_internal"
-_FORMAT_NAMES = {"csv": "CSV", "json": "JSON, one object a row", "parquet": "Parquet", "xlsx": "a workbook"}
+Opened = OpenedFiles | OpenedConnector
 
 
 class Reader:
-    """Turns sources into SQL on one connection. What it creates there goes in the schema `fstore_internal`."""
+    """Turns sources into SQL on one connection. The tables that it creates go in the schema `fstore_internal`."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, root: Path) -> None:
-        self.connection = connection
-        self.root = root
-        self._catalog: str = connection.execute("SELECT current_database()").fetchall()[0][0]
-        self._schema = f"{identifier(self._catalog)}.{SCHEMA}"
-        self._parquet_types: dict[str, tuple[str, ParquetFiles]] = {}
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        root: Path,
+        plugins: Sequence[object] = (),
+        cache: Path | None = None,
+    ) -> None:
+        """`plugins` are as for `connect`. `cache` is a folder in which later processes find digests and loaded rows."""
+        self.connection, self.root = connection, root
+        self._connectors = Connectors(plugins)
+        self._workspace = Workspace(connection, root, Cache(cache))
+        self._repeats: dict[str, tuple[str, dict[int, str]]] = {}
+        self._snapshot: tuple[ExitStack, dict[str, Opened]] | None = None
+        self._reading = threading.Lock()
 
-    def select(self, source: Source, fitted_types: Mapping[str, str] | None = None) -> str:
-        """Return a SELECT of the source's current rows, in order. `fitted_types` are the columns' types at fit."""
-        fitted = {name.lower(): type for name, type in (fitted_types or {}).items()}
-        with self._reading(source) as (scratch, files):
-            if _is_parquet(source, files):
-                return self._parquet(scratch, files, source, fitted)
-            return f"SELECT * FROM {self._schema}.{self._load(scratch, files, source, fitted)[0]}"
+    def select(
+        self,
+        source: Source,
+        fitted_types: Mapping[str, str] | None = None,
+        parts: Collection[str] | None = None,
+        part_column: str | None = None,
+    ) -> str:
+        """Return a SELECT of the source's current rows, in order. `fitted_types` are the columns' types at fit.
+
+        With `parts` it gives only the rows of the parts so named, with the columns and types of the whole.
+        `part_column` adds a last column of that name, which holds the name of each row's part.
+        """
+        fitted = _by_lower_name(fitted_types)
+        with self._opened(source) as opened:
+            chosen = None if parts is None else _positions(parts, opened.names, source)
+            if self._repeats_in(opened, source, fitted):
+                rows = last_of_each(opened.select(source, fitted, None, True), source.options["key"])
+            else:
+                rows = opened.select(source, fitted, chosen, part_column is not None)
+                if part_column is None:
+                    return rows
+                chosen = None
+        names = f"CAST({literal(opened.names)} AS VARCHAR[])"
+        named = f", {names}[{PART} + 1] AS {identifier(part_column)}" if part_column else ""
+        where = "" if chosen is None else f" WHERE {PART} IN ({', '.join(map(str, chosen)) or 'NULL'})"
+        return f"SELECT * EXCLUDE ({PART}){named} FROM ({rows}){where}"
+
+    def parts(self, source: Source, fitted_types: Mapping[str, str] | None = None) -> list[Part]:
+        """List the source's parts in the order of their rows. A part's digest changes whenever its rows do.
+
+        With a `key`, that includes a row giving way to one in a later part.
+        """
+        with self._opened(source) as opened:
+            lost = self._repeats_in(opened, source, _by_lower_name(fitted_types))
+            return [
+                replace(part, digest=digest([part.digest, lost[at]])) if at in lost else part
+                for at, part in enumerate(opened.parts())
+            ]
 
     def settled(self, source: Source) -> Source:
         """Return the source with the decimal marks and date orders that its rows settle, under the option `seen`.
 
         Stored with a version, they let a later file of one row, too short to settle them, be read the same way.
         """
-        with self._reading(source) as (scratch, files):
-            seen = {} if _is_parquet(source, files) else self._load(scratch, files, source, {})[1]["seen"]
+        if "connector" in source.options:
+            return source
+        with self._opened(source) as opened:
+            seen = opened.seen(source)
         return replace(source, options={**source.options, "seen": seen}) if seen else source
 
     def fingerprint(self, source: Source) -> str:
         """Return a digest that changes when the source's content does, and not when it moves."""
-        with self._reading(source) as (scratch, files):
-            if "table" not in source.options:
-                return _digest([[file.partitions, _content_digest(file)] for file in files])
-            # The file's bytes would change with every other table, and with each checkpoint.
-            with attached_table(scratch, files[0], source.options["table"]) as table:
-                copy = scratch.file()
-                scratch.rows(f"COPY (FROM {table}) TO {literal(str(copy))} (FORMAT csv)")
-                return _digest([list(scratch.columns(f"FROM {table}").items()), _content_digest(File(copy, "", {}))])
+        with self._opened(source) as opened:
+            return opened.fingerprint()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Within this, each source stays as it was when first used, for queries that also run within it.
+
+        A Parquet file cannot be held still, so overwriting one is an Error on leaving. Call `check_unchanged` to learn
+        of that before publishing. A snapshot within another is the same one.
+        """
+        if self._snapshot:
+            yield
+            return
+        with ExitStack() as stack:
+            self._snapshot = stack, {}
+            stack.callback(setattr, self, "_snapshot", None)
+            yield
+            self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        """Raise an Error if the snapshot's queries may have seen two states of a file."""
+        for opened in self._snapshot[1].values() if self._snapshot else ():
+            opened.check_unchanged(also_later_reads=True)
 
     def release(self, source: Source) -> None:
         """Free the rows loaded for a source. SQL from earlier calls of `select` for it no longer runs."""
-        for name in self._loaded(source):
-            self.connection.execute(f"DROP TABLE {self._schema}.{name}")
+        self._workspace.release(source)
+
+    def clear_cache(self) -> int:
+        """Delete all that is kept on disk of the sources' rows and digests, and return how many bytes that was."""
+        return self._workspace.cache.clear()
 
     @contextmanager
-    def _reading(self, source: Source) -> Iterator[tuple[Scratch, list[File]]]:
-        """Find a source's files, and turn whatever goes wrong in reading them into an Error."""
-        files: list[File] = []
+    def _opened(self, source: Source) -> Iterator[Opened]:
+        """Open a source for the snapshot or else for this use, and turn what goes wrong into an Error."""
+        settings = self._settings(source)
+        with ExitStack() as own:
+            stack, pinned = self._snapshot or (own, {})
+            if (key := digest(settings)) not in pinned:
+                pinned[key] = self._open(source, settings, stack)
+            with pinned[key].errors():
+                yield pinned[key]
+                if self._snapshot:
+                    pinned[key].check_unchanged(also_later_reads=False)
+
+    def _settings(self, source: Source) -> dict[str, Any]:
+        """Return what tells where the rows are, with the variables filled in."""
+        options = source.options
+        place = options.get("connector") or {
+            "path": source.path,
+            **{name: options[name] for name in ("table", "storage_options") if name in options},
+        }
         try:
-            files = find(self.root, source.path)
+            # A file's own name may look like a variable.
+            settings: dict[str, Any] = expanded(place, source.secrets) if source.name else dict(place)
+        except Error as error:
+            raise error.at(f"fstore.toml, source {source.name}") from None
+        if "connector" not in options:
+            if not os.path.isdir(self.root / os.path.expanduser(settings["path"]) / "_delta_log"):
+                return settings
+            settings = {"delta": settings["path"]}
+        return settings | {name: options[name] for name in COMMON if name in options}
+
+    def _open(self, source: Source, settings: dict[str, Any], stack: ExitStack) -> Opened:
+        with library_errors(f"read {source.label}", settings):
+            connector = self._connectors.find(settings)(settings, self.root, self._workspace.cache.folder)
+        stack.callback(_close, connector)
+        if isinstance(connector, Files):
+            return OpenedFiles(connector, source, self._workspace)
+        assert isinstance(connector, Connector)
+        return OpenedConnector(connector, source, self._workspace, partial(self._connected, source))
+
+    @contextmanager
+    def _connected(self, source: Source) -> Iterator[tuple[BaseConnector, list[Part]]]:
+        """Open a source for a query that is running, perhaps in one of DuckDB's threads."""
+        with self._reading, self._opened(source) as opened:
+            yield opened.connector, opened.parts()
+
+    def _repeats_in(self, opened: Opened, source: Source, fitted: Mapping[str, str]) -> dict[int, str]:
+        if "key" not in source.options or opened.connector.applies_key:
+            return {}
+        reading = digest([source.path, source.options, fitted])
+        if self._repeats.get(reading, ("",))[0] != opened.stamp:
             with Scratch(self.connection) as scratch:
-                yield scratch, files
-        except (OSError, EOFError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise Error(f"cannot read {source.path}: {cause}. Check that it is whole, and readable by you.") from error
-        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException, duckdb.DataError) as error:
-            cause = str(error).partition("\n")[0].partition("Error: ")[2].strip().rstrip(".")
-            if cause.startswith(f"{source.path}: "):  # raised by an exact cast
-                raise Error(f"{cause}.") from None
-            format = "a DuckDB database" if "table" in source.options else _FORMAT_NAMES[files[0].format]
-            raise Error(f"cannot read {source.path} as {format}: {cause}. Repair it or export it again.") from error
-
-    def _parquet(self, scratch: Scratch, files: list[File], source: Source, fitted: Mapping[str, str]) -> str:
-        files = with_outer_folders(files, fitted)
-        stamp = _stamp(files) + str(files[0].partitions)
-        if self._parquet_types.get(source.path, ("",))[0] != stamp:
-            self._parquet_types[source.path] = stamp, ParquetFiles(scratch, files)
-        parquet = self._parquet_types[source.path][1]
-        return retyped(parquet.scan(scratch), parquet.types, source, fitted)
-
-    def _load(
-        self, scratch: Scratch, files: list[File], source: Source, fitted: Mapping[str, str]
-    ) -> tuple[str, dict[str, Any]]:
-        """Return the table of the source's current rows and its record, loading it if need be."""
-        if files[0].format == "json":
-            files = with_outer_folders(files, fitted)
-        loaded, stamp = self._loaded(source), _stamp(files) + str(files[0].partitions)
-        name = self._name(source, fitted)
-        if name in loaded and loaded[name]["stamp"] == stamp:
-            return name, loaded[name]
-        # The file that was just fitted needs no second load to have the types seen at fit.
-        options = dict(source.options)
-        seen = options.pop("seen", None)
-        as_fitted = self._name(replace(source, options=options), {})
-        record = loaded.get(as_fitted)
-        if record and record["stamp"] == stamp and (seen or {}) == record["seen"]:
-            types = scratch.columns(f"FROM {self._schema}.{as_fitted}")
-            if all(fitted.get(column.lower(), type) == type for column, type in types.items()):
-                return as_fitted, record
-
-        # Replacing under one name frees the old rows, and keeps earlier SQL valid.
-        create = f"CREATE SCHEMA IF NOT EXISTS {self._schema}; CREATE OR REPLACE TABLE {self._schema}.{name} AS "
-        record = {"stamp": stamp, "seen": {}}
-        if "table" in source.options:
-            with attached_table(scratch, files[0], source.options["table"]) as table:
-                scratch.rows(create + retyped(table, scratch.columns(f"FROM {table}"), source, fitted))
-        else:
-            query, seen = typed_query(scratch, _cells(scratch, files, source, fitted), source, fitted)
-            if files[0].format == "xlsx":
-                seen["sheets"] = "visible"
-            record["seen"] = seen if seen["decimal"] or seen["order"] or "sheets" in seen else {}
-            scratch.rows(create + query)
-        # Kept on the table itself, the record cannot outlive a rollback.
-        scratch.rows(f"COMMENT ON TABLE {self._schema}.{name} IS {literal(json.dumps(record))}")
-        return name, record
-
-    def _prefix(self, source: Source) -> str:
-        return f"source_{_digest(str(self.root / source.path))[:16]}_"
-
-    def _name(self, source: Source, fitted: Mapping[str, str]) -> str:
-        return self._prefix(source) + _digest([source.options, source.is_replacement, fitted])[:16]
-
-    def _loaded(self, source: Source) -> dict[str, dict[str, Any]]:
-        rows = self.connection.execute(
-            f"SELECT table_name, comment FROM duckdb_tables() WHERE database_name = {literal(self._catalog)}"
-            f" AND schema_name = '{SCHEMA}' AND prefix(table_name, '{self._prefix(source)}') AND comment IS NOT NULL"
-        ).fetchall()
-        return {name: json.loads(comment) for name, comment in rows}
+                rows = opened.select(source, fitted, None, True)
+                found = repeats(scratch, rows, source.options["key"], opened.names, source.label)
+            self._repeats[reading] = opened.stamp, found
+        return self._repeats[reading][1]
 
 
-def _is_parquet(source: Source, files: list[File]) -> bool:
-    return files[0].format == "parquet" and "table" not in source.options
+def _by_lower_name(types: Mapping[str, str] | None) -> dict[str, str]:
+    return {name.lower(): type for name, type in (types or {}).items()}
 
 
-def _cells(scratch: Scratch, files: list[File], source: Source, fitted: Mapping[str, str]) -> Cells:
-    if files[0].format == "json":
-        return read_json(scratch, files, source)
-    if files[0].format == "xlsx":
-        # A version fitted by release 0.1 may have learned from a hidden sheet.
-        hidden_too = bool(fitted) and not source.is_replacement and "sheets" not in source.options.get("seen", {})
-        return combine(scratch, [(file, read_workbook(scratch, file, source, hidden_too)) for file in files])
-    return combine(scratch, [(file, read_delimited(scratch, file, source)) for file in files])
+def _positions(parts: Collection[str], names: list[str], source: Source) -> list[int]:
+    wanted = set(parts)
+    if gone := wanted - set(names):
+        raise Error(f"{source.label} no longer has the part {min(gone)}. Run again.")
+    return [at for at, name in enumerate(names) if name in wanted]
 
 
-def _stamp(files: list[File]) -> str:
-    """A digest that changes whenever one of the files is written."""
-    paths = [file.path for file in files]
-    if (log := Path(f"{paths[0]}.wal")).exists():  # holds a database's latest changes
-        paths.append(log)
-    stats = ((str(path), path.stat()) for path in paths)
-    return _digest([(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats])
-
-
-def _digest(value: object) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True, default=dict).encode())
-
-
-def _content_digest(file: File) -> str:
-    digest = xxhash.xxh3_128()
-    block = memoryview(bytearray(1 << 18))  # stays in the processor's cache between the read and the hash
-    with file.open() as content:  # uncompressed, since a gzip header holds a name and a time
-        while size := content.readinto(block):
-            digest.update(block[:size])
-    return digest.hexdigest()
+def _close(connector: BaseConnector) -> None:
+    with suppress(Exception):  # a lost connection was reported already, or did no harm
+        connector.close()

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 import duckdb
@@ -18,6 +18,8 @@ from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.files.output import for_csv, for_json
 from fstore.files.paths import suffix_of
+from fstore.files.remote import is_url, upload
+from fstore.files.variables import expanded, shown
 
 PARQUET_OPTIONS = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
 """Features are near-unique floats or tiny codes: give up on a dictionary early, and skip filters that none probes."""
@@ -32,12 +34,25 @@ _COPY_OPTIONS = {
 _OTHER_SUFFIXES = {"ndjson": "jsonl", "pq": "parquet"}
 
 
-def write(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format: str | None = None) -> int:
-    """Write a query's rows to `path`, whole or not at all, and return how many. The format defaults to the suffix's."""
-    format = _known(format or suffix_of(path.name)[1:], path)
-    gzipped = path.suffix.lower() == ".gz"
+def write(connection: duckdb.DuckDBPyConnection, query: str, path: Path | str, format: str | None = None) -> int:
+    """Write a query's rows to a path or URL, whole or not at all, and return how many.
+
+    The format defaults to the suffix's.
+    """
+    url = expanded(path, {})
+    name = PurePosixPath(url.partition("?")[0]).name if is_url(url) else Path(url).name
+    format = _known(format or suffix_of(name)[1:], shown(path))
+    gzipped = name.lower().endswith(".gz")
     if gzipped and format == "parquet":
-        raise Error(f"cannot write {path}: Parquet is compressed already. Leave out .gz.")
+        raise Error(f"cannot write {shown(path)}: Parquet is compressed already. Leave out .gz.")
+    if not is_url(url):
+        return _write_file(connection, query, Path(url), format, gzipped)
+    with _drafted(connection, query, format, gzipped) as (draft, rows):
+        upload(draft, url, str(path))
+    return rows
+
+
+def _write_file(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format: str, gzipped: bool) -> int:
     with _writing(path):
         if path.exists() and not path.is_file():  # renaming would replace a pipe or a device
             with path.open("wb") as device:
@@ -61,14 +76,22 @@ def write(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format:
 def stream(connection: duckdb.DuckDBPyConnection, query: str, format: str, binary_file: IO[bytes]) -> int:
     """Write a query's rows to an open file and return how many. A query that fails writes nothing."""
     format = _known(format, "the output")
+    with _drafted(connection, query, format, gzipped=False) as (draft, rows), draft.open("rb") as file:
+        shutil.copyfileobj(file, binary_file)
+    binary_file.flush()
+    return rows
+
+
+@contextmanager
+def _drafted(
+    connection: duckdb.DuckDBPyConnection, query: str, format: str, gzipped: bool
+) -> Iterator[tuple[Path, int]]:
+    """Yield a temporary file of a query's rows, and how many they are."""
     with tempfile.TemporaryDirectory(prefix="fstore-") as folder:
         draft = Path(folder) / "rows"
         with _writing(draft):
-            rows = _copy(connection, query, draft, format, gzipped=False)
-        with draft.open("rb") as file:
-            shutil.copyfileobj(file, binary_file)
-    binary_file.flush()
-    return rows
+            rows = _copy(connection, query, draft, format, gzipped)
+        yield draft, rows
 
 
 def _known(format: str, place: object) -> str:

@@ -1,55 +1,9 @@
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-
 import duckdb
-import psycopg
 import pytest
 
 from fstore.shipping.export import exported
 from fstore.shipping.formatting import formatted
 from fstore.shipping.postgres.values import ZONED, type_of
-from servers import free_port, lacking
-
-
-@pytest.fixture(scope="session")
-def postgres_server():
-    """A PostgreSQL of our own on loopback, whose collation and time zone are not DuckDB's."""
-    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
-    if not (initdb := next(filter(None, found), None)):
-        lacking("PostgreSQL")
-    programs, user = Path(initdb).resolve().parent, "nobody" if os.geteuid() == 0 else None
-    port = free_port()
-    with tempfile.TemporaryDirectory(prefix="fstore-postgres-") as folder:
-        if user:  # PostgreSQL refuses to run as root
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run(
-            "initdb",
-            "-U",
-            "tests",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "-N",
-            "--locale=C",
-            "--locale-provider=icu",
-            "--icu-locale=en",
-        )
-        options = f"-h 127.0.0.1 -p {port} -k '' -F -c TimeZone=Asia/Kathmandu -c jit=off"
-        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")
-        try:
-            with psycopg.connect(host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True) as db:
-                yield db
-        finally:
-            run("pg_ctl", "-w", "-m", "immediate", "stop")
 
 
 class StockDuckDB:

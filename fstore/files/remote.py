@@ -1,0 +1,172 @@
+"""Files at a URL, through fsspec."""
+
+import datetime as dt
+import io
+import re
+import uuid
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import duckdb
+
+from fstore.api.errors import Error, require
+from fstore.files.cache import digest, replacing
+from fstore.files.paths import File, format_of, holding_rows, partitions_in, refuse_table
+from fstore.files.variables import library_errors, shown
+
+SMALL_BYTES = 4 << 20
+"""A Parquet file up to this size is fetched whole, which is quicker than asking for its columns one by one."""
+_PROTOCOL = "fstore-remote"
+# What each store calls a hash of the content or, failing that, the time of the last write.
+_VERSIONS = ("ETag", "etag", "md5Hash", "crc32c", "LastModified", "last_modified", "Last-Modified", "mtime", "created")
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and re.match(r"[A-Za-z][\w+.:-]+://", path) is not None
+
+
+def file_system(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
+    """Return the file system of a URL, and the path within it."""
+    fsspec = require("fsspec", "s3")
+    if url.startswith(("s3:", "s3a:")):
+        require("s3fs", "s3")
+    system, path = fsspec.core.url_to_fs(url, **{**options, "use_listings_cache": False})
+    return system, path
+
+
+def upload(local: Path, url: str, given: str) -> None:
+    """Copy a file to a URL, which was `given` with its variables. Object stores show it only once it is whole."""
+    with library_errors(f"write {shown(given)}", url):
+        system, path = file_system(url, {})
+        system.put_file(str(local), path)
+
+
+class Remote:
+    """The objects that a URL names. Each has a path in the cache, where `fetch` puts it."""
+
+    def __init__(self, url: str, options: Mapping[str, Any], cache: Path) -> None:
+        self.url, self.cache = url, cache
+        self.system, self.path = file_system(url, options)
+        self._sizes: dict[str, int] = {}
+        self._paths: dict[str, str] = {}
+
+    def find(self) -> list[File]:
+        """List the files in reading order, by the rules for a local path."""
+        is_web = self.url.startswith("http")
+        wildcard = None if is_web else re.search(r"[^/]*[*?\[]", self.path)
+        if not wildcard and not self.url.endswith("/") and (info := self.system.info(self.path))["type"] == "file":
+            name = PurePosixPath(self.path.partition("?")[0] if is_web else self.path).name
+            return [self._file(name, shown(self.url).partition("?")[0], self.path, info)]
+        base = (self.path[: wildcard.start()] if wildcard else self.path).rstrip("/") + "/"
+        listing = {
+            path.removeprefix(base): info
+            for path, info in self.system.find(base, detail=True).items()
+            if info["type"] == "file" and not path.endswith("/")
+        }
+        self._refuse_tables(base, list(listing))
+        if wildcard:
+            pattern = re.compile(require("fsspec.utils", "s3").glob_translate(self.path[wildcard.start() :]))
+            names = [name for name in listing if pattern.match(name)]
+        else:
+            names = [name for name in listing if format_of(name)]
+        names = holding_rows([name for name in names if "/." not in f"/{name}"], self.path, shown(self.url))
+        if not names:
+            raise Error("found no CSV, Parquet, JSON Lines or xlsx file there. Check the URL and the credentials.")
+        return [self._file(name, base + name, base + name, listing[name]) for name in names]
+
+    def fetch(self, files: list[File]) -> list[File]:
+        """Download the files that are neither read in place nor in the cache, and return those."""
+
+        def download(file: File) -> None:
+            with replacing(file.path) as draft:
+                self.system.get_file(self._paths[file.name], str(draft))
+
+        missing = [file for file in files if not file.url and not file.path.exists()]
+        with ThreadPoolExecutor(16 if self.system.async_impl else 1) as pool:  # others may share one socket
+            list(pool.map(download, missing))
+        return missing
+
+    def open(self, file: File) -> Any:
+        return self.system.open(self._paths[file.name], "rb", cache_type="none")
+
+    def size(self, file: File) -> int:
+        return self._sizes[file.name]
+
+    def _file(self, name: str, label: str, path: str, info: Mapping[str, Any]) -> File:
+        version = next((str(info[key]) for key in _VERSIONS if info.get(key)), None)
+        size = self._sizes[name] = info.get("size") or 0
+        self._paths[name] = path
+        stamp = digest([version, size]) if version else f"unknown-{uuid.uuid4().hex}"
+        stored = digest([shown(self.url), name, stamp]) + "".join(re.findall(r"\.\w{1,8}\b", name[-20:])[-2:])
+        in_place = format_of(name) == "parquet" and size > SMALL_BYTES
+        url = f"{_PROTOCOL}://{stored}" if in_place else None
+        return File(self.cache / stored, label, partitions_in(name), name, stamp, url)
+
+    def _refuse_tables(self, base: str, names: list[str]) -> None:
+        if any("/_delta_log/" in f"/{name}" for name in names):
+            refuse_table("delta", shown(self.url))
+        if any(re.search(r"(^|/)metadata/[^/]*\.metadata\.json$", name) for name in names):
+            refuse_table("iceberg", shown(self.url))
+        # A table's files lie in `key=value` folders, below `data` for Iceberg.
+        table = re.sub(r"(/[^/]*=[^/]*)*/$", "", base)
+        try:
+            if f"{table}/" != base and self.system.exists(f"{table}/_delta_log"):
+                refuse_table("delta", shown(self.url))
+            if table.endswith("/data") and self.system.glob(f"{table.removesuffix('data')}metadata/*.metadata.json"):
+                refuse_table("iceberg", shown(self.url))
+        except PermissionError:  # the credentials may reach only the source's own folder
+            return
+
+
+class InPlace:
+    """Lets DuckDB read ranges of large remote files, under names that hold no secret."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+        self._system: Any = None
+
+    def offer(self, remote: Remote, files: list[File], settings: Any) -> None:
+        for file in files:
+            if file.url:
+                self._system = self._system or self._register()
+                self._system.files[file.url] = remote, file, settings
+
+    def _register(self) -> Any:
+        base: Any = require("fsspec", "s3").AbstractFileSystem
+
+        class Offered(base):  # type: ignore[misc]
+            protocol = _PROTOCOL
+            files: dict[str, tuple[Remote, File, Any]] = {}  # noqa: RUF012  (each database has a class of its own)
+
+            def info(self, path: str, **options: Any) -> dict[str, Any]:
+                remote, file, _ = self.files[self.unstrip_protocol(path)]
+                return {"name": self._strip_protocol(path), "type": "file", "size": remote.size(file)}
+
+            def modified(self, path: str) -> Any:
+                return dt.datetime(2000, 1, 1)  # the name changes with the content
+
+            def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
+                return _Ranges(*self.files[self.unstrip_protocol(path)])
+
+        system = Offered(skip_instance_cache=True)
+        self._connection.register_filesystem(system)
+        return system
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, remote: Remote, file: File, settings: Any) -> None:
+        self._action, self._settings = f"read {file.label}", settings
+        with library_errors(self._action, settings):
+            self._file = remote.open(file)
+
+    def read(self, size: int = -1) -> bytes:
+        with library_errors(self._action, self._settings):
+            return bytes(self._file.read(size))
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return int(self._file.seek(offset, whence))
+
+    def tell(self) -> int:
+        return int(self._file.tell())

@@ -3,13 +3,16 @@
 from pathlib import Path
 
 import click
+import duckdb
 
 from fstore.cli.build import replacements
 from fstore.cli.opening import open_session
 from fstore.cli.terminal import emit, output_option, progress, rows_format_option, say
+from fstore.monitoring.findings import RANK, summaries
 
-_SHOWN = "period, stage, feature, rows, missing_rate, mean, unseen_rate, psi, p_value, status"
+_FIGURES = ("missing_rate", "mean", "unseen_rate", "psi", "p_value")
 _MOST_SAID = 20
+_MOST_FEATURES = 12
 
 
 @click.command()
@@ -26,32 +29,50 @@ def monitor(
 ) -> None:
     """Record a snapshot of a view's inputs and outputs, and run its checks.
 
-    The rows are those of FILE, or else the sources' current ones. The table shows the main columns, worst first;
-    the other formats have them all.
+    The rows are those of FILE, or else the sources' current ones. It says each problem once, worst first. A short
+    table follows, of the worst features or with --by of the periods. The other formats have every row and column.
     """
-    from fstore.monitoring.findings import RANK, problems
     from fstore.monitoring.monitor import as_relation, record_snapshots
 
     session = open_session()
     rows, named = replacements(files)
     with progress(session, f"Monitoring {ref}"):
         taken = record_snapshots(session, ref, rows, by=by, reference=reference, tables=named)
-    relation = as_relation(session, taken)
-    if output is None and format in (None, "table"):
-        relation = (
-            relation.project("*, row_number() OVER () AS place")
-            .order(f"list_position({list(RANK)}, status), place")
-            .project(_SHOWN if by else _SHOWN.removeprefix("period, "))
-            .project("* REPLACE (" + ", ".join(f"round({c}, 4) AS {c}" for c in _SHOWN.split(", ")[4:9]) + ")")
-        )
-    emit(session, relation, format, output)
-    found = problems(taken)
-    for problem in found[:_MOST_SAID]:
-        say(problem)
+    found = summaries(taken)
+    for summary in found[:_MOST_SAID]:
+        say(summary)
     if len(found) > _MOST_SAID:
         say(f"And {len(found) - _MOST_SAID:,} more. See them all with: fstore report {taken[0].view} -o report.html")
-    if any(problem.status == "failed" for problem in found):
+    relation = as_relation(session, taken)
+    if output is None and format in (None, "table"):
+        emit(session, _by_period(relation) if by else _worst_features(relation), format)
+        if by or len(taken[0].features) > _MOST_FEATURES:
+            say("For every feature's figures, add --format csv, or query fe_snapshots().")
+    else:
+        emit(session, relation, format, output)
+    if any(summary.worst.status == "failed" for summary in found):
         click.get_current_context().exit(3)
+
+
+def _ranked(readings: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """With `place`, the order that they came in, and `severity`, which is least for the worst."""
+    severity = f"(list_position({list(RANK)}, status), if(status = 'ok', 0, -coalesce(psi, 0)))"
+    return readings.project(f"*, row_number() OVER () AS place, {severity} AS severity")
+
+
+def _worst_features(readings: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    figures = ", ".join(f"round({name}, 4) AS {name}" for name in _FIGURES)
+    worst = _ranked(readings).order("severity, place").limit(_MOST_FEATURES)
+    return worst.project(f"stage, feature, rows, {figures}, status")
+
+
+def _by_period(readings: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    columns = """
+        period, min(place) AS place, max(rows) FILTER (stage = 'output') AS rows,
+        count(DISTINCT feature) FILTER (status <> 'ok') AS features_with_problems,
+        first(stage || '.' || feature ORDER BY severity, place) FILTER (status <> 'ok') AS worst,
+        first(status ORDER BY severity) AS status"""
+    return _ranked(readings).aggregate(columns, "period").order("place").project("* EXCLUDE (place)")
 
 
 @click.command()

@@ -20,6 +20,13 @@ from fstore.views.plans import Bound
 from fstore.views.session import Session
 
 _RATES = ("imputed", "unseen", "out_of_range")
+_FACETS = {
+    None: "",
+    "rest": " among the values other than the commonest",
+    "unseen": " for the share of new categories",
+    "length": " for the lengths",
+    "items": " for the contents",
+}
 
 
 class Judge:
@@ -61,7 +68,7 @@ class Judge:
 
     def _compare(self, reading: Reading, sample: Sample) -> None:
         old = self._reference.profiles.get((reading["stage"], sample.name.lower()))
-        sample = sample.as_kind_of(old) if old else sample
+        sample = old.aligned(sample) if old else sample
         new = summarised(sample)
         reading |= new.statistics() | {"type": sample.type, "sampled_rows": len(sample.values), "box": _box(new)}
         if old is None or old.kind != new.kind:
@@ -76,7 +83,7 @@ class Judge:
         if moved := drift(old, new, sample):
             reading |= vars(moved) | {"judged": is_judged}
             if is_judged and moved.is_drifted(self._settings.psi, self._settings.p_value):
-                note(reading, "drifted", f"PSI is {spoken(moved.psi)}{_changes(reading, old)}.")
+                note(reading, "drifted", f"PSI is {spoken(moved.psi)}{_FACETS[moved.facet]}{_changes(reading, old)}.")
         self._unseen(reading, sample, old, is_judged)
 
     def _unseen(self, reading: Reading, sample: Sample, old: Profile, is_judged: bool) -> None:
@@ -107,7 +114,9 @@ class Judge:
         lost, noise = abs(before) - math.copysign(1, before) * now, math.sqrt(1 / support + 1 / self._reference.support)
         if abs(before) >= 0.1 and lost > max(abs(before) / 2, 3 * noise):
             word = name.replace("auc", "AUC")
-            note(reading, "weaker", f"Its {word} with the label is {spoken(reading[name])}, and was {spoken(shown)}.")
+            note(
+                reading, "weaker", f"Its {word} with the label is {spoken(reading[name])} (reference {spoken(shown)})."
+            )
 
 
 def column_of(feature: str) -> str:
@@ -136,17 +145,17 @@ def _changes(reading: Reading, old: Profile) -> str:
     """What is likeliest to explain a drift."""
     said, now, before = "", reading["missing_rate"], old.missing / old.rows
     if abs(now - before) >= 0.02 and max(now, before) >= 1.5 * min(now, before):
-        said = f"; {now:.1%} is missing, and {before:.1%} was"
+        said = f"; {now:.1%} is missing (reference {before:.1%})"
     if reading["mean"] is None or reading["std"] is None or old.mean is None or old.std is None:
         return said
     shift = abs(reading["mean"] - old.mean)
     if said and shift < old.std / 4:
         return said
     if abs(reading["std"] - old.std) > 4 * shift:
-        return f"; the standard deviation is {spoken(reading['std'])}, and was {spoken(old.std)}{said}"
+        return f"; the standard deviation is {spoken(reading['std'])} (reference {spoken(old.std)}){said}"
     # A scaled column's mean is 0 but for rounding.
     now, before = (mean if abs(mean) > 1e-9 * old.std else 0 for mean in (reading["mean"], old.mean))
-    return f"; the mean is {spoken(now)}, and was {spoken(before)}{said}"
+    return f"; the mean is {spoken(now)} (reference {spoken(before)}){said}"
 
 
 def _box(found: Profile) -> list[float | None] | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fstore.api.statistics import Bins, Effectiveness, Profile, Sample, Target, profile
+from fstore.api.statistics import Bins, Effectiveness, Facet, Profile, Sample, Target, profile
 from fstore.catalog import Version
 from fstore.catalog.snapshots import packed, unpacked
 from fstore.monitoring.observer import Observation
@@ -68,10 +68,12 @@ def effectiveness(outputs: Sequence[Sample], version: Version) -> tuple[dict[str
 def _flat(found: Profile) -> dict[str, Any]:
     return vars(found) | {
         "bins": vars(found.bins),
+        "facets": [vars(facet) for facet in found.facets],
         "steps": base64.b64encode(found.steps.astype("<f8").tobytes()).decode(),
     }
 
 
 def _revived(fields: dict[str, Any]) -> Profile:
     steps = np.frombuffer(base64.b64decode(fields["steps"]), "<f8").reshape(2, -1)
-    return replace(Profile(**fields), bins=Bins(**fields["bins"]), steps=steps)
+    facets = [Facet(**facet) for facet in fields.get("facets", [])]
+    return replace(Profile(**fields), bins=Bins(**fields["bins"]), steps=steps, facets=facets)

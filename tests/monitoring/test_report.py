@@ -2,10 +2,107 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
+import fstore
 from browser import drawn, opened
 
 MARKUP = "<a href='x'>y</a></script><img src=x onerror=alert(1)>"
+MONTHS = [f"2024-{month:02}" for month in range(1, 9)]
+
+
+@pytest.fixture
+def year(feed, people, cli, tmp_path):
+    """A report by month, in which age drifts most in March, and stops predicting the label in August."""
+    shifts = dict(zip(MONTHS, [0, 8, 25, 0, 0, 0, 0, 12], strict=True))
+    rows = pd.concat(people(seed=at).assign(month=month) for at, month in enumerate(MONTHS))
+    rows.loc[rows.month == "2024-08", "churned"] = people(seed=99).churned.to_numpy()
+    rows.loc[rows.month == "2024-05", "color"] = ["red"] * 330 + ["blue"] * 70
+    folder = feed(people(2000).assign(month="2023-12"))
+    cli("materialize")
+    feed(rows.assign(age=rows.age + rows.month.map(shifts)))
+    said = cli("monitor", "v", "--by", "month")
+    cli("report", "-o", tmp_path / "report.html")
+    with fstore.connect(folder) as store:
+        return tmp_path / "report.html", store.sql("FROM fe_snapshots()").df(), said
+
+
+def assert_shows(page, snapshot):
+    """Each row of the table has the figures of these rows of `fe_snapshots()`."""
+    cells = "row => [row.firstChild.textContent, [...row.querySelectorAll('[data-metric]')].map(c => c.textContent)]"
+    shown = dict(page.locator(".feature summary").evaluate_all(f"rows => rows.map({cells})"))
+    assert len(snapshot) > 4
+    for row in snapshot.itertuples():
+        missing, mean, psi, *_ = shown[f"{row.stage}.{row.feature}"]
+        assert missing == f"{row.missing_rate:.1%}"
+        for text, value in ((mean, row.mean), (psi, row.psi)):
+            wanted = pytest.approx(value, rel=6e-4, abs=1e-5, nan_ok=True)
+            assert float(text.replace(",", "") or "nan") == wanted
+
+
+def test_every_figure_is_of_the_chosen_snapshot(year):
+    path, snapshots, _ = year
+    with opened(path) as page:
+        for month, select in (("2024-02", "#feature-snapshot"), ("2024-08", "#snapshot")):
+            page.select_option(select, month)
+            own = snapshots[snapshots.period == month]
+            assert_shows(page, own)
+            assert (
+                page.locator(".message").inner_text()
+                == own.query("stage == 'input' and feature == 'age'").message.item()
+            )
+        trend = page.locator(".feature[open] figure", has_text="Drift (PSI)")
+        assert trend.locator(".x-label").last.text_content() == "2024-08"
+        assert trend.locator(".legend span").all_text_contents() == ["threshold", "has a problem", "2024-08"]
+        assert trend.locator("title").nth(2).text_content().startswith("2024-03: ")
+        trend.locator("[data-snapshot='3']").click()
+        assert_shows(page, snapshots[snapshots.period == "2024-04"])
+        assert trend.locator(".chosen").get_attribute("x") == trend.locator("[data-snapshot='3']").get_attribute("x")
+        page.select_option("#timeline", "By run")
+        assert_shows(page, snapshots[snapshots.period.isna()])
+
+
+def test_problems_are_said_once_worst_first_and_their_links_survive_a_reload(year):
+    path, _, said = year
+    assert said.stderr.startswith("input.age (and output) drifted in 2024-03, the worst of 3 periods: PSI is")
+    assert (said.stderr.count(".age"), said.stdout.count("2024-")) == (1, len(MONTHS))
+    with opened(path) as page:
+        assert page.locator("#wrong a").all_text_contents()[:2] == ["input.age (and output)", "input.color"]
+        for at, month in ((1, "2024-05"), (0, "2024-03")):
+            problem = page.locator(".problem").nth(at).inner_text()
+            page.locator("#wrong a").nth(at).click()
+            page.reload()
+            assert page.input_value("#snapshot") == month
+            assert page.locator(".message").inner_text() in problem
+            assert 0 < page.locator(".feature[open]").bounding_box()["y"] < 900
+
+
+def test_the_filter_the_keyboard_and_the_explanations(year):
+    with opened(year[0]) as page:
+        page.select_option("#snapshot", "2024-08")
+        for text, names in ((" Input.age ", ["input.age"]), ("weaker", ["output.age"]), ("nothing", [])):
+            page.fill("#filter", text)
+            assert page.locator(".feature:visible .name").all_text_contents() == names
+        page.fill("#filter", "")
+        page.locator("summary", has_text="output.id").press("Enter")
+        assert page.locator(".message").inner_text().startswith("Not judged for drift: keys")
+        assert "population stability index" in page.locator("#glossary").text_content()
+        page.set_viewport_size({"width": 1280, "height": 150})
+        for _ in range(5):
+            page.keyboard.press("Shift+Tab")
+            head, focus = (page.locator(own).bounding_box() for own in (".head", ":focus"))
+            assert focus["y"] >= head["y"] + head["height"] - 1
+
+
+def test_it_reads_on_a_phone(year):
+    path, snapshots, _ = year
+    with opened(path) as page:
+        for width in (390, 600):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.locator(".problem > :last-child").first.bounding_box()["width"] > 0.8 * width
+            assert page.locator(".name").evaluate_all("all => all.every(name => name.scrollWidth <= name.clientWidth)")
+            assert_shows(page, snapshots[snapshots.period == "2024-03"])
 
 
 def test_it_leads_with_what_is_wrong_and_draws_it(feed, people, cli, tmp_path):
@@ -15,7 +112,7 @@ def test_it_leads_with_what_is_wrong_and_draws_it(feed, people, cli, tmp_path):
     cli("materialize", status=3)
     cli("report", "-o", tmp_path / "report.html")
     with opened(tmp_path / "report.html") as page:
-        assert page.locator("#wrong tr").first.inner_text().split()[:3] == ["failed", "v", "input.age"]
+        assert page.locator(".problem").first.inner_text().split()[:2] == ["failed", "input.age"]
         assert drawn(page.locator(".overview")) == ["Drift (PSI), furthest first", "AUC with the label", "Rows"]
         assert drawn(page.locator(".feature[open]")) == [
             "Distribution",
@@ -35,7 +132,7 @@ def test_names_and_values_stay_text(project, cli, tmp_path):
         feature = page.locator(".feature[open]")
         assert "Distribution" in drawn(feature)
         assert MARKUP in feature.locator("summary").inner_text()
-        assert "<b>b</b>" in feature.locator(".xtick").all_text_contents()
+        assert any(hint.startswith("<b>b</b>: ") for hint in feature.locator("title").all_text_contents())
         assert page.locator("img, .features a, .features b").count() == 0
 
 
@@ -47,7 +144,7 @@ def test_300_features_are_filtered_and_drawn_on_demand(project, cli, tmp_path):
         cli("materialize")
     cli("report", "v", "-o", tmp_path / "report.html")
     with opened(tmp_path / "report.html") as page:
-        assert set(page.locator("#wrong a").all_text_contents()) == {"input.x217", "output.x217"}
+        assert page.locator("#wrong a").all_text_contents() == ["input.x217 (and output)"]
         page.locator("input").fill("input.x299")
         page.locator(".feature:visible summary").click()
         assert "Distribution" in drawn(page.locator(".feature:visible"))

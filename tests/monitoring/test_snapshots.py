@@ -37,8 +37,8 @@ def test_a_shift_is_flagged_at_both_stages(watch, people):
     found = watch(people(seed=1).assign(age=lambda rows: rows.age + 15))
     assert flagged(found) == {"input.age": "drifted", "output.age": "drifted"}
     assert found.wasserstein["input.age"] == pytest.approx(15, abs=1.5)
-    assert found.message["output.age"].endswith("and was 0.")
-    assert "the standard deviation is 0, and was 1" in watch(people(age=40.0)).message["output.age"]
+    assert found.message["output.age"].endswith("(reference 0).")
+    assert "the standard deviation is 0 (reference 1)" in watch(people(age=40.0)).message["output.age"]
 
 
 def test_fitted_state_gives_signals(watch, people):

@@ -3,6 +3,7 @@
 from fstore.api.statistics.bins import Bins
 from fstore.api.statistics.drift import P_VALUE, PSI, Drift, drift
 from fstore.api.statistics.effectiveness import Effectiveness, Target
+from fstore.api.statistics.facets import Facet
 from fstore.api.statistics.profiles import Profile, profile
 from fstore.api.statistics.samples import Collector, Sample, kind_of, readable, taken
 
@@ -13,6 +14,7 @@ __all__ = [
     "Collector",
     "Drift",
     "Effectiveness",
+    "Facet",
     "Profile",
     "Sample",
     "Target",

@@ -9,6 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from fstore.api.columns import quantiles
+from fstore.api.functions import Floats
 from fstore.api.statistics.samples import Sample
 
 COMMON = 5
@@ -46,8 +47,7 @@ class Bins:
             places = np.array(self._places(sample), np.intp)
             counts: list[int] = np.bincount(places, list(sample.counts.values()), len(self) - 1).astype(int).tolist()
         else:
-            ends = [*sample.ascending.searchsorted(self.edges, "right").tolist(), len(sample.ascending)]
-            counts = [end - start for start, end in zip([0, *ends], ends, strict=False)]
+            counts = counts_between(self.edges, sample.ascending)
         return [*counts, len(sample.values) - sum(counts)]
 
     def _places(self, sample: Sample) -> list[int]:
@@ -62,13 +62,24 @@ def bins_of(sample: Sample) -> Bins:
         sparse = len(counts) > _MOST_CATEGORIES or lone_share(sample) > 0.1
         common = [value for value, count in counts.items() if count >= COMMON or not sparse]
         return Bins([], [hashed(value) for value in common[:_MOST_CATEGORIES]])
-    if sample.kind == "opaque" or not len(values := sample.ascending):
-        return Bins([], [])
+    return Bins([] if sample.kind == "opaque" else decile_edges(sample.ascending), [])
+
+
+def decile_edges(values: Floats) -> list[float]:
+    """For numbers in ascending order."""
+    if not len(values):
+        return []
     with np.errstate(all="ignore"):
         deciles = [edge for edge in quantiles(values, _DECILES) if np.isfinite(edge)]
     # A value that fills a decile gets a bin to itself. Otherwise a column of mostly ones could turn to zeros unseen.
     tied = {edge for edge in deciles if deciles.count(edge) > 1 or edge == values[-1]}
-    return Bins(sorted({*deciles, *(float(np.nextafter(edge, -np.inf)) for edge in tied)}), [])
+    return sorted({*deciles, *(float(np.nextafter(edge, -np.inf)) for edge in tied)})
+
+
+def counts_between(edges: list[float], ascending: Floats) -> list[int]:
+    """How many values there are up to each edge, and beyond the last."""
+    ends = [*ascending.searchsorted(edges, "right").tolist(), len(ascending)]
+    return [end - start for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def lone_share(sample: Sample) -> float:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from fstore.api import types
 from fstore.api.columns import quantiles
 from fstore.api.functions import Floats
 from fstore.api.statistics.bins import COMMON, Bins, bins_of, hashed, lone_share
+from fstore.api.statistics.facets import Facet, facets_of
 from fstore.api.statistics.samples import Kind, Sample, finite, kind_of
 
 _MOST_KNOWN = 5000
@@ -40,6 +42,8 @@ class Profile:
     known: list[int] | None = None
     """The hashes of all the categories, unless they are too many, or the sample has probably missed some."""
     lone_share: float = 0.0
+    facets: list[Facet] = field(default_factory=list)
+    """A profile from an older release has none."""
 
     @property
     def kind(self) -> Kind:
@@ -49,6 +53,18 @@ class Profile:
         """Those of a snapshot's columns that need no reference."""
         own = {name: getattr(self, name) for name in ("distinct_count", "min", "max", "mean", "std", "outlier_rate")}
         return {"rows": self.rows, "missing_rate": self.missing / self.rows if self.rows else None, **own}
+
+    def aligned(self, sample: Sample) -> Sample:
+        """A sample as this column would hold it, so that 0.1 is one value as a FLOAT and as a DOUBLE."""
+        sample = sample.as_kind_of(self)
+        if not (self.kind == sample.kind == "number" and self.steps.size and len(sample.ascending)):
+            return sample
+        if _is_single(self.steps[0]) == _is_single(sample.ascending) or types.is_integer(sample.type):
+            return sample
+        own = np.unique(np.concatenate([self.steps[0], self.bins.edges, *(facet.edges for facet in self.facets)]))
+        rounded, given = _single(own), _single(sample.values)
+        at = rounded.searchsorted(given, "right") - 1  # the last, since a tied value has an edge just below it
+        return replace(sample, values=np.where(rounded[at] == given, own[at], sample.values))
 
     def outliers_in(self, sample: Sample) -> float | None:
         """The share of a sample's values beyond this column's fences."""
@@ -70,7 +86,7 @@ def profile(sample: Sample, most_steps: int | None = None) -> Profile:
     elif sample.kind != "opaque":
         more = _of_numbers(sample, most_steps)
     exact = (sample.rows, sample.missing, sample.min, sample.max, sample.mean)
-    return Profile(sample.name, sample.type, *exact, bins, bins.count(sample), **more)
+    return Profile(sample.name, sample.type, *exact, bins, bins.count(sample), facets=facets_of(sample, bins), **more)
 
 
 def _of_categories(sample: Sample, binned: int) -> dict[str, Any]:
@@ -100,6 +116,17 @@ def _of_numbers(sample: Sample, most_steps: int | None) -> dict[str, Any]:
         "outlier_rate": _outlier_rate(values, quartiles, sample.min, sample.max),
         "steps": steps,
     }
+
+
+def _single(values: Floats) -> Floats:
+    """Rounded to a FLOAT's precision. A value beyond its range stays as it is."""
+    with np.errstate(all="ignore"):
+        rounded = values.astype(np.float32).astype(float)
+    return np.where(np.isinf(rounded), values, rounded)
+
+
+def _is_single(values: Floats) -> bool:
+    return bool((_single(values) == values).all())
 
 
 def _steps(ascending: Floats) -> Floats:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from fstore.api.statistics.profiles import Profile
 
 Kind = Literal["number", "moment", "category", "opaque"]
-"""Booleans are numbers, moments are read as seconds since 1970, and of a list or struct only presence is known."""
+"""Booleans are numbers, moments are read as seconds since 1970, and a list, struct, map or blob is opaque."""
 
 
 def kind_of(type: str) -> Kind:
@@ -42,9 +42,23 @@ def readable(x: Expression, type: str) -> Expression:
         "number": "CAST({} AS DOUBLE)",
         "moment": "epoch({})",
         "category": "CAST({} AS VARCHAR)",
-        "opaque": "CASE WHEN {} IS NOT NULL THEN 0e0 END",
     }
-    return sql(template[kind_of(type)], x)
+    return _sketch(x, type) if kind_of(type) == "opaque" else sql(template[kind_of(type)], x)
+
+
+def _sketch(x: Expression, type: str) -> Expression:
+    """One of `Sample.sketches`. Profiles store these, so the hash is MD5, which no release of DuckDB will change."""
+    fraction = "(md5_number_lower(CAST({} AS VARCHAR)) % 1000) / 1000"
+    if type == "BLOB":
+        return sql("CAST(octet_length({}) AS DOUBLE)", x)
+    if not types.is_list(type):
+        return sql(fraction, x)
+    if types.is_numeric(type.rpartition("[")[0]):
+        items = sql("0.5 + atan(asinh(list_avg(CAST({} AS DOUBLE[])))) / 3.2", x)
+    else:
+        place = sql("CAST(md5_number_lower(CAST({} AS VARCHAR)) % greatest(len({}), 1) AS BIGINT) + 1", x, x)
+        items = sql(fraction, sql("list_extract({}, {})", x, place))
+    return sql("len({}) + coalesce(nullif({}, 'nan'::DOUBLE), 0)", x, items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +73,10 @@ class Sample:
     max: float | None
     mean: float | None
     values: NDArray[Any]
-    """Doubles with NaN for what is missing, or for a category, text with None."""
+    """Doubles with NaN for what is missing, or for a category, text with None. An opaque value is 0."""
+    sketches: Floats = field(default_factory=lambda: np.empty(0))
+    """A number for each opaque value that is present. Its whole part is the length. Its fraction stands for the
+    items: it rises with the mean of a list of numbers, and is otherwise a hash of one item, or of a whole struct."""
 
     @cached_property
     def kind(self) -> Kind:
@@ -144,7 +161,11 @@ class _Column:
     def sample(self, rows: int) -> Sample:
         measured = self.count and self.kind in ("number", "moment")
         low, high, mean = (self.low, self.high, finite(self.total / self.count)) if measured else (None, None, None)
-        return Sample(self.name, self.type, rows, rows - self.count, low, high, mean, np.concatenate(self.pieces))
+        values = np.concatenate(self.pieces)
+        sample = Sample(self.name, self.type, rows, rows - self.count, low, high, mean, values)
+        return (
+            replace(sample, values=values * 0, sketches=values[~np.isnan(values)]) if self.kind == "opaque" else sample
+        )
 
 
 def taken(rows: Any, positions: NDArray[np.intp]) -> Any:

@@ -1,41 +1,48 @@
-"""The recorded snapshots as one HTML page."""
+"""The recorded snapshots as one HTML page: a JSON payload, and the scripts that draw it."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
+from string import Template
+from typing import Any
 
-from fstore.api.errors import Error, require, suggest
+from fstore.api.errors import Error, suggest
 from fstore.catalog.records import now
-from fstore.monitoring.findings import RANK, spoken
-from fstore.monitoring.report.content import section
+from fstore.monitoring.findings import RANK
+from fstore.monitoring.report.content import moment, view_content
 from fstore.monitoring.settings import settings_of
 from fstore.views.session import Session
+
+_FOLDER = Path(__file__).parent
+_SCRIPTS = ("base", "charts", "figures", "features", "view", "home", "router")
+"""In the order of loading. They share one scope, and the router, which draws the first page, comes last."""
 
 
 def page(session: Session, views: Sequence[str] = ()) -> str:
     """The report on some views, by default all that have a version."""
-    try:
-        jinja2, plotly = require("jinja2", "report"), require("plotly.offline", "report")
-    except Error as error:
-        raise error.at("report") from None
-    sections = [section(session, name, f"v{at}") for at, name in enumerate(_chosen(session, views))]
-    sections.sort(key=lambda own: RANK.index(own.status))
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+    data = json.dumps(payload(session, views), separators=(",", ":"), allow_nan=False)
+    return Template(_read("page.html")).substitute(
+        style=_read("page.css"),
+        data=data.replace("<", "\\u003c"),  # so that no value can end its <script>
+        scripts="\n".join(_read(f"scripts/{name}.js") for name in _SCRIPTS),
     )
-    environment.filters.update(
-        number=lambda value: "" if value is None else spoken(round(value, 3) if isinstance(value, float) else value),
-        percent=lambda value: "" if value is None else f"{value:.1%}",
-        moment=lambda value: f"{value:%Y-%m-%d %H:%M} UTC",
-    )
-    html: str = environment.get_template("page.html").render(
-        project=session.root.name,
-        made_at=now(),
-        sections=sections,
-        problems=sorted((p for own in sections for p in own.problems), key=lambda problem: RANK.index(problem.status)),
-        data={"psi": settings_of(session.project).psi, "views": {own.id: own.timelines for own in sections}},
-        plotly=plotly.get_plotlyjs(),
-    )
-    return html
+
+
+def payload(session: Session, views: Sequence[str] = ()) -> dict[str, Any]:
+    """All that the page shows."""
+    settings = settings_of(session.project)
+    return {
+        "project": session.root.name,
+        "made_at": moment(now()),
+        "psi": settings.psi,
+        "p_value": settings.p_value,
+        "statuses": RANK,
+        "views": [view_content(session, name) for name in _chosen(session, views)],
+    }
+
+
+def _read(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")
 
 
 def _chosen(session: Session, views: Sequence[str]) -> list[str]:

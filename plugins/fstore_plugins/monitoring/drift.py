@@ -15,6 +15,10 @@ class Drift(Report):
     `psi`, `js` (the base-2 Jensen-Shannon distance) and `p_value` (a chi-square test) use the reference's deciles or
     categories, with a bin for missing values. `ks` and `wasserstein` compare numbers directly. A column that the
     current table lacks, or has as another kind of value, is `drifted` with no statistics.
+
+    Some changes hide in those bins, so one part of the column is compared too. If it has moved further, it gives the
+    three figures, and `facet` names it: the `rest` beside the commonest values, the share of `unseen` categories, or
+    a list's `length` or `items`.
     """
 
     name = "fe_drift"
@@ -47,6 +51,7 @@ class Drift(Report):
             feature=TEXT,
             **dict.fromkeys(("psi", "js", "ks", "wasserstein", "p_value"), NUMBER),
             drifted=FLAG,
+            facet=TEXT,
         )
 
     def _compared(self, old: Sample, new: Sample, table: Table) -> dict[str, Any]:
@@ -55,5 +60,7 @@ class Drift(Report):
         if old.kind != new.kind:
             table.call.warn(f"{old.name} was {types.spoken(old.type)}, and is now {types.spoken(new.type)}.")
             return {}
-        found = drift(profile(old), profile(new), new)
+        reference = profile(old)
+        new = reference.aligned(new)
+        found = drift(reference, profile(new), new)
         return {**vars(found), "drifted": found.is_drifted(self.psi, self.p_value)} if found else {}

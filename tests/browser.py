@@ -9,13 +9,13 @@ from servers import lacking
 
 
 @contextmanager
-def opened(path, width=1280):
+def opened(path):
     """The page, which must raise no error and ask for nothing but its own file."""
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         lacking("Chromium")
     with sync_playwright() as playwright:
         browser, faults = playwright.chromium.launch(executable_path=program), []
-        page = browser.new_page(viewport={"width": width, "height": 1000}, offline=True)
+        page = browser.new_page(viewport={"width": 1280, "height": 1000}, offline=True)
         page.on("pageerror", faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on(

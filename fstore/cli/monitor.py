@@ -56,7 +56,7 @@ def monitor(
 
 def _ranked(readings: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """With `place`, the order that they came in, and `severity`, which is least for the worst."""
-    severity = f"(list_position({list(RANK)}, status), if(status = 'ok', 0, -coalesce(psi, 0)))"
+    severity = f"{{rank: list_position({list(RANK)}, status), psi: if(status = 'ok', 0, -coalesce(psi, 0))}}"
     return readings.project(f"*, row_number() OVER () AS place, {severity} AS severity")
 
 
@@ -70,7 +70,7 @@ def _by_period(readings: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     columns = """
         period, min(place) AS place, max(rows) FILTER (stage = 'output') AS rows,
         count(DISTINCT feature) FILTER (status <> 'ok') AS features_with_problems,
-        first(stage || '.' || feature ORDER BY severity, place) FILTER (status <> 'ok') AS worst,
+        first(stage || '.' || feature ORDER BY severity.rank, stage, severity) FILTER (status <> 'ok') AS worst,
         first(status ORDER BY severity) AS status"""
     return _ranked(readings).aggregate(columns, "period").order("place").project("* EXCLUDE (place)")
 

@@ -22,7 +22,7 @@ from fstore.views.session import Session
 _RATES = ("imputed", "unseen", "out_of_range")
 _FACETS = {
     None: "",
-    "rest": " among the values other than the commonest",
+    "rest": " without the commonest values",
     "unseen": " for the share of new categories",
     "length": " for the lengths",
     "items": " for the contents",

@@ -67,7 +67,7 @@ def test_a_stored_reference_keeps_its_facets(store):
 
     store.sql(f"CREATE TABLE t AS {rows(1)}; CREATE VIEW v AS FROM t; CREATE OR REPLACE TABLE t AS {rows(100)}")
     found = dict(store.monitor("v").filter("stage = 'input'").project("feature, message").fetchall())
-    assert "other than the commonest" in found["x"]
+    assert "without the commonest" in found["x"]
     assert found["l"].startswith("PSI is")
 
 

@@ -102,6 +102,7 @@ def test_it_reads_on_a_phone(year):
             assert page.evaluate("document.documentElement.scrollWidth") <= width
             assert page.locator(".problem > :last-child").first.bounding_box()["width"] > 0.8 * width
             assert page.locator(".name").evaluate_all("all => all.every(name => name.scrollWidth <= name.clientWidth)")
+            assert page.locator(".head").is_hidden()
             assert_shows(page, snapshots[snapshots.period == "2024-03"])
 
 

@@ -14,6 +14,8 @@ from fstore.api.statistics.samples import Sample, finite
 PSI = 0.2
 P_VALUE = 0.005
 """Half of the 1% of false alarms that is allowed. The facets, and the tests' being approximate, may take the rest."""
+_REST_PSI = 0.5
+"""The rest is a small or a scattered part of a column, so it must move further to speak for the whole."""
 _EMPTY_SHARE = 0.0001
 
 
@@ -41,12 +43,13 @@ def drift(reference: Profile, current: Profile, sample: Sample) -> Drift | None:
     if (found := _compared(counts, new_counts)) is None:
         return None
     if reference.lone_share and not _is_sparse(reference):
-        # The reference's bin for other categories is empty by construction. Test against what chance would put there.
+        # The reference's bin for other categories is empty by construction. So test too with what chance puts there.
         expected = [*counts[:-2], reference.lone_share * sum(counts[:-1]), counts[-1]]
-        found = replace(found, p_value=_p_value(_table(expected, new_counts)))
+        found = replace(found, p_value=max(found.p_value, _p_value(_table(expected, new_counts))))
     facets = list(_facet_counts(reference, sample))
     for name, before, after in facets:
-        if own := _compared(before, after):
+        own = _compared(before, after)
+        if own and (name != "rest" or own.psi >= _REST_PSI):
             p_value = own.p_value * (len(facets) + 1)  # Bonferroni's correction for looking several times
             if p_value < P_VALUE and (own.psi > found.psi or (own.psi >= PSI and not found.is_drifted())):
                 found = replace(own, p_value=p_value, facet=name)

@@ -84,7 +84,7 @@ function driftChart(timeline, chosen) {
   // An output that has its input's name and PSI would only repeat that row.
   const repeatsInput = (key, readings) =>
     key.startsWith("output.") &&
-    timeline.features[key.replace("output.", "input.")]?.every((own, at) => Math.abs(own?.psi - readings[at]?.psi) < 0.05);
+    timeline.features[key.replace("output.", "input.")]?.every((own, at) => Math.abs(own?.psi - readings[at]?.psi) < 0.05 + 0.1 * own?.psi);
   const top = Object.entries(timeline.features)
     .filter(([key, readings]) => worst(readings) >= 0 && !repeatsInput(key, readings))
     .sort((a, b) => worst(b[1]) - worst(a[1]))

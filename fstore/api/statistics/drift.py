@@ -79,7 +79,8 @@ def _facet_counts(reference: Profile, sample: Sample) -> Iterator[tuple[str, Seq
         # By Good and Turing, a new row is unseen as often as a row of the reference was alone in its category.
         # That estimate has up to twice a count's variance, so it is given half the rows.
         rows, lone, new = sum(reference.counts[:-1]) / 2, reference.lone_share, sum(unseen.values())
-        yield "unseen", [rows * lone, rows * (1 - lone)], [new, sum(sample.counts.values()) - new]
+        if new > lone * (present := sum(sample.counts.values())):  # too few new categories are no fault
+            yield "unseen", [rows * lone, rows * (1 - lone)], [new, present - new]
 
 
 def _table(before: Sequence[float], after: Sequence[float]) -> Floats:

@@ -34,7 +34,7 @@ def view_content(session: Session, view: str) -> Json:
         "versions": [
             {
                 "ref": version.ref,
-                "created_at": moment(version.created_at),
+                "created_at": version.created_at and moment(version.created_at),
                 "is_current": version is current,
                 "aliases": [alias for alias, number in aliases.items() if number == version.number],
                 "sql": version.sql.strip(),

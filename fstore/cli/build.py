@@ -1,14 +1,14 @@
 """The commands that fit, write and apply."""
 
 from contextlib import ExitStack
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import click
 
 from fstore.catalog import Run
 from fstore.cli.opening import open_session, open_store
-from fstore.cli.terminal import emit, output_option, progress, rows_format_option, say
-from fstore.files import write
+from fstore.cli.terminal import emit, output_option, path_or_url, progress, rows_format_option, say
+from fstore.files import shown, write
 from fstore.lifecycle import fit as fitting
 from fstore.lifecycle import materialize as materializing
 from fstore.lifecycle.publish import Writer, file_stem, write_here
@@ -41,7 +41,8 @@ def fit(views: tuple[str, ...], all_rows: bool) -> None:
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=path_or_url,
+    metavar="PATH",
     help="Also write to this file, or to VIEW.parquet in this folder.",
 )
 @click.option("--refit", is_flag=True, help="Fit again on the current data, even if the view is unedited.")
@@ -49,14 +50,16 @@ def fit(views: tuple[str, ...], all_rows: bool) -> None:
 @engine_option
 @scheduler_option
 def materialize(
-    views: tuple[str, ...], output: Path | None, refit: bool, online: bool, engine: str, scheduler: str | None
+    views: tuple[str, ...], output: Path | str | None, refit: bool, online: bool, engine: str, scheduler: str | None
 ) -> None:
     """Fit what is new or edited, write Parquet, and record the run and a snapshot."""
     store = open_store()
     session = store._session
     names = [name.lower() for name in fitting.chosen_views(session, views)]
-    if output and output.suffix and not output.is_dir() and len(names) > 1:
-        raise click.UsageError(f"{output} is one file, and there are {len(names)} views. Name one, or give a folder.")
+    if output and not _is_folder(output) and len(names) > 1:
+        raise click.UsageError(
+            f"{shown(output)} is one file, and there are {len(names)} views. Name one, or give a folder."
+        )
     with ExitStack() as stack:
         writer: Writer = write_here
         if _uses_dask(engine, scheduler):
@@ -74,12 +77,21 @@ def materialize(
         click.get_current_context().exit(3)
 
 
-def _copy(session: Session, run: Run, output: Path) -> None:
-    if output.is_dir() or not output.suffix:
+def _is_folder(output: Path | str) -> bool:
+    if isinstance(output, str):
+        return output.endswith("/") or not PurePosixPath(output.partition("://")[2].partition("/")[2]).suffix
+    return output.is_dir() or not output.suffix
+
+
+def _copy(session: Session, run: Run, output: Path | str) -> None:
+    name = f"{file_stem(run.view)}.parquet"
+    if _is_folder(output) and isinstance(output, Path):
         output.mkdir(parents=True, exist_ok=True)
-        output /= f"{file_stem(run.view)}.parquet"
+        output /= name
+    elif _is_folder(output):
+        output = f"{str(output).rstrip('/')}/{name}"
     write(session.database.connection, stored_rows(run, session), output)
-    say(f"Wrote {output}.")
+    say(f"Wrote {shown(output)}.")
 
 
 @click.command()
@@ -90,7 +102,7 @@ def _copy(session: Session, run: Run, output: Path) -> None:
 @engine_option
 @scheduler_option
 def apply(
-    ref: str, files: tuple[str, ...], format: str | None, output: Path | None, engine: str, scheduler: str | None
+    ref: str, files: tuple[str, ...], format: str | None, output: Path | str | None, engine: str, scheduler: str | None
 ) -> None:
     """Apply a stored version to new rows.
 
@@ -101,8 +113,8 @@ def apply(
     if _uses_dask(engine, scheduler):
         from fstore.cluster import cluster_apply
 
-        if output is None:
-            raise click.UsageError("--engine dask needs -o, the folder for the workers' Parquet files.")
+        if not isinstance(output, Path):
+            raise click.UsageError("--engine dask needs -o, a folder on a shared disk for the workers' Parquet files.")
         count = cluster_apply(store._session, store.version(ref), rows, named, output, scheduler)
         say(f"Wrote {count:,} rows to {output}.")
     else:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fstore.cli.opening import open_session
-from fstore.cli.terminal import out, say
+from fstore.cli.terminal import out, path_or_url, say
 from fstore.views.fitting import stored
 
 
@@ -35,11 +35,13 @@ def export(ref: str, dialect: str) -> None:
 
 @click.command()
 @click.argument("ref", metavar="VIEW[@VERSION]")
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="A new or empty folder.")
-def bundle(ref: str, output: Path) -> None:
+@click.option("-o", "--output", required=True, type=path_or_url, metavar="PATH", help="A new or empty folder.")
+def bundle(ref: str, output: Path | str) -> None:
     """Write a project that holds one version and its upstreams, and no training data."""
     from fstore.shipping.bundle import notes_on, write_bundle
 
+    if isinstance(output, str):
+        raise click.UsageError("A bundle is a folder on a disk. Write it to one, and then upload it.")
     session = open_session()
     versions = write_bundle(session, stored(ref, session), output)
     say(f"Wrote {', '.join(version.ref for version in versions)} to {output}.")

@@ -38,7 +38,7 @@ _SILENT = {
 @click.option("-f", "--file", type=click.Path(path_type=Path), help="Run the statements in this file.")
 @rows_format_option
 @output_option
-def sql(query: str | None, file: Path | None, format: str | None, output: Path | None) -> None:
+def sql(query: str | None, file: Path | None, format: str | None, output: Path | str | None) -> None:
     """Run SQL, in or out of a project, and print the last result.
 
     With no QUERY it reads standard input, which on a terminal is a shell.
@@ -58,7 +58,7 @@ def sql(query: str | None, file: Path | None, format: str | None, output: Path |
 
 
 def execute(
-    session: Session, statement: Statement, format: str | None, output: Path | None, shown: bool = True
+    session: Session, statement: Statement, format: str | None, output: Path | str | None, shown: bool = True
 ) -> None:
     with progress(session, "Fitting"):
         result = run(session, statement)

@@ -13,7 +13,7 @@ import click
 import duckdb
 
 from fstore.engine.database import errors_at
-from fstore.files import stream, write
+from fstore.files import is_url, shown, stream, write
 from fstore.views.session import Session
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -27,8 +27,15 @@ rows_format_option = click.option(
     type=click.Choice(["table", "csv", "json"]),
     help="By default a table, or what the output file's suffix says.",
 )
+
+
+def path_or_url(text: str) -> Path | str:
+    """A URL stays text, since a Path would merge its slashes."""
+    return text if is_url(text) else Path(text)
+
+
 output_option = click.option(
-    "-o", "--output", type=click.Path(path_type=Path), help="Write a .parquet, .csv or .json file instead."
+    "-o", "--output", type=path_or_url, metavar="PATH", help="Write a .parquet, .csv or .json file instead."
 )
 
 
@@ -53,15 +60,17 @@ def print_columns(rows: Sequence[Sequence[Any]], indent: str = "") -> None:
         click.echo(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def emit(session: Session, relation: duckdb.DuckDBPyRelation, format: str | None, output: Path | None = None) -> None:
+def emit(
+    session: Session, relation: duckdb.DuckDBPyRelation, format: str | None, output: Path | str | None = None
+) -> None:
     """Print a result, or write it to a file."""
     connection = session.database.connection
     with errors_at(None):
         if output is None and format in (None, "table"):
             with progress(session, "Running"):
-                shown = _as_table(relation)
-            click.echo(harmless(shown))
-            if _CUT_SHORT.search(shown):
+                table = _as_table(relation)
+            click.echo(harmless(table))
+            if _CUT_SHORT.search(table):
                 say("Only part of the result is shown. For all of it, add --format csv, or -o FILE.")
             return
         relation.create_view("__fe_result")
@@ -69,9 +78,9 @@ def emit(session: Session, relation: duckdb.DuckDBPyRelation, format: str | None
             stream(connection, "FROM __fe_result", format or "csv", sys.stdout.buffer)
             sys.stdout.flush()
             return
-        with progress(session, f"Writing {output}"):
+        with progress(session, f"Writing {shown(output)}"):
             rows = write(connection, "FROM __fe_result", output, None if format == "table" else format)
-        say(f"Wrote {rows:,} rows to {output}.")
+        say(f"Wrote {rows:,} rows to {shown(output)}.")
 
 
 def _as_table(relation: duckdb.DuckDBPyRelation) -> str:

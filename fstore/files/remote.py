@@ -74,7 +74,7 @@ class Remote:
         names = holding_rows([name for name in names if "/." not in f"/{name}"], self.path, shown(self.url))
         if not names:
             raise Error("found no CSV, Parquet, JSON Lines or xlsx file there. Check the URL and the credentials.")
-        return [self._file(name, base + name, base + name, listing[name]) for name in names]
+        return [self._file(name, shown(base + name), base + name, listing[name]) for name in names]
 
     def fetch(self, files: list[File]) -> list[File]:
         """Download the files that are neither read in place nor in the cache, and return those."""

@@ -11,6 +11,7 @@ from fstore.api.errors import Error
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _SECRET_NAME = r"[\w.-]*(?:password|passwd|pwd|secret|token|credential|signature|[_.-]key)[\w.-]*|sig"
+_SECRET_VARIABLE = re.compile(r"(?i)(PASSWORD|SECRET|TOKEN|_KEY)$")
 _IN_URLS = (
     re.compile(r"://[^/:@\s]*:(?P<secret>[^?]+?|.+?)@(?=[^@]*(?:\?|$))"),  # a password may itself hold an @
     re.compile(rf"[?&;](?:{_SECRET_NAME})=(?P<secret>[^&;]+)", re.IGNORECASE),
@@ -54,6 +55,8 @@ def expanded(setting: Any, secrets: Mapping[str, str]) -> Any:
 def scrubbed(message: str, settings: Any) -> str:
     """Take the secrets of some expanded settings out of a message, as a library may quote them, or parts of them."""
     secrets = set(with_variables(settings, "")[1].values())
+    text = str(settings)  # a variable's name may be all that marks its value as a secret
+    secrets |= {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name) and value in text} - {""}
     secrets |= {unquote(secret) for secret in secrets}
     secrets |= {piece for secret in secrets for piece in re.split(r"[@/:?#&%'\s]", secret) if len(piece) > 3}
     for secret in sorted(secrets, key=len, reverse=True):

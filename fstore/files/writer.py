@@ -52,6 +52,17 @@ def write(connection: duckdb.DuckDBPyConnection, query: str, path: Path | str, f
     return rows
 
 
+def write_text(text: str, path: Path | str) -> None:
+    """Write text to a path or URL."""
+    if not is_url(url := expanded(path, {})):
+        with _writing(Path(url)):
+            Path(url).write_text(text, encoding="utf-8")
+        return
+    with tempfile.TemporaryDirectory(prefix="fstore-") as folder:
+        (draft := Path(folder) / "text").write_text(text, encoding="utf-8")
+        upload(draft, url, str(path))
+
+
 def _write_file(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format: str, gzipped: bool) -> int:
     with _writing(path):
         if path.exists() and not path.is_file():  # renaming would replace a pipe or a device

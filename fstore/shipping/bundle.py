@@ -11,7 +11,7 @@ from fstore.api.errors import Error
 from fstore.catalog import Catalog, Version
 from fstore.engine.database import errors_at
 from fstore.engine.fits import stored_operator
-from fstore.files.options import OPTIONS
+from fstore.files import Source
 from fstore.project import HOME, SETTINGS
 from fstore.views.applying import all_inputs
 from fstore.views.session import Session
@@ -83,8 +83,7 @@ def _settings(version: Version, session: Session) -> str:
     sources = {}
     for record, _ in all_inputs(version, session):
         if record.kind == "table" and record.source and record.base_name in session.project.sources:
-            options = {name: value for name, value in record.source["options"].items() if name in OPTIONS}
-            sources[record.base_name] = {"database" if "table" in options else "path": record.source["path"], **options}
+            sources[record.base_name] = Source(record.source["path"], record.source["options"]).setting()
     lines = (f"{_toml(name)} = {_toml(setting)}\n" for name, setting in sources.items())
     return f"# Applying to new rows needs none of these files, other than for history.\n[sources]\n{''.join(lines)}"
 

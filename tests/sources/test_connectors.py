@@ -95,6 +95,7 @@ def test_bad_settings(new_reader, memory, setting, message):
         {"memory": "x", "token": "hunter2"},
         {"memory": "db://me:${PASSWORD}@host/db"},
         {"memory": "${URL}"},
+        {"memory": "${PASSWORD}"},
     ],
 )
 def test_a_secret_reaches_the_connector_and_nothing_else(new_reader, memory, monkeypatch, setting):

@@ -102,3 +102,14 @@ def test_a_missing_or_denied_bucket(bucket, put, reader, monkeypatch):
     with pytest.raises(Error, match="permission is denied") as caught:
         reader.parts(source)
     assert "hunter2" not in f"{caught.value} {source}"
+
+
+def test_commands_write_to_urls(bucket, put, project, cli, s3):
+    put("t/a.csv", b"n\n1\n3\n")
+    project(
+        {"fstore.toml": f'[sources]\nt = "s3://{bucket}/t/"', "sql/v.sql": "CREATE VIEW v AS SELECT fe_scale(n) FROM t"}
+    )
+    assert f"Wrote s3://{bucket}/out/v.parquet" in cli("materialize", "-o", f"s3://{bucket}/out").stderr
+    cli("sql", "FROM v", "-o", f"s3://{bucket}/out/v.csv")
+    assert s3.get_object(Bucket=bucket, Key="out/v.csv")["Body"].read() == b"n\n-1.0\n1.0\n"
+    assert s3.head_object(Bucket=bucket, Key="out/v.parquet")["ContentLength"]

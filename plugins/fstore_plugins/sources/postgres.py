@@ -180,8 +180,8 @@ class Postgres(Connector):
             return values
         text = values.storage if isinstance(values, pa.ExtensionArray) else values
         if type == pa.float64():
-            for whole in text.filter(pc.match_substring_regex(text, r"^-?\d{16,}$")).to_pylist():
-                if int(whole) != float(whole):
+            for whole in text.filter(pc.match_substring_regex(text, r"^-?\d{16,}(\.0*)?$")).to_pylist():
+                if int(whole.partition(".")[0]) != float(whole):
                     remedy = f'Set types = {{ "{name}" = "DECIMAL(38, 0)" }} or "VARCHAR"'
                     raise Error(f"the column {name} holds {whole}, which a DOUBLE would round. {remedy}.")
         return text.cast(type)

@@ -7,7 +7,8 @@ import duckdb
 
 from fstore.cli.build import replacements
 from fstore.cli.opening import open_session
-from fstore.cli.terminal import emit, output_option, progress, rows_format_option, say
+from fstore.cli.terminal import emit, output_option, path_or_url, progress, rows_format_option, say
+from fstore.files import shown, write_text
 from fstore.monitoring.findings import RANK, summaries
 
 _FIGURES = ("missing_rate", "mean", "unseen_rate", "psi", "p_value")
@@ -25,7 +26,12 @@ _MOST_FEATURES = 12
 @rows_format_option
 @output_option
 def monitor(
-    ref: str, files: tuple[str, ...], by: str | None, reference: Path | None, format: str | None, output: Path | None
+    ref: str,
+    files: tuple[str, ...],
+    by: str | None,
+    reference: Path | None,
+    format: str | None,
+    output: Path | str | None,
 ) -> None:
     """Record a snapshot of a view's inputs and outputs, and run its checks.
 
@@ -77,10 +83,10 @@ def _by_period(readings: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
 
 @click.command()
 @click.argument("views", metavar="[VIEW]...", nargs=-1)
-@click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="The HTML file to write.")
-def report(views: tuple[str, ...], output: Path) -> None:
+@click.option("-o", "--output", type=path_or_url, metavar="PATH", required=True, help="The HTML file to write.")
+def report(views: tuple[str, ...], output: Path | str) -> None:
     """Write the recorded snapshots as one HTML page, which needs no network."""
     from fstore.monitoring.report import page
 
-    output.write_text(page(open_session(), views), encoding="utf-8")
-    say(f"Wrote {output}.")
+    write_text(page(open_session(), views), output)
+    say(f"Wrote {shown(output)}.")

@@ -112,4 +112,5 @@ def test_commands_write_to_urls(bucket, put, project, cli, s3):
     assert f"Wrote s3://{bucket}/out/v.parquet" in cli("materialize", "-o", f"s3://{bucket}/out").stderr
     cli("sql", "FROM v", "-o", f"s3://{bucket}/out/v.csv")
     assert s3.get_object(Bucket=bucket, Key="out/v.csv")["Body"].read() == b"n\n-1.0\n1.0\n"
-    assert s3.head_object(Bucket=bucket, Key="out/v.parquet")["ContentLength"]
+    cli("report", "-o", f"s3://{bucket}/out/v.html")
+    assert all(s3.head_object(Bucket=bucket, Key=f"out/v.{suffix}")["ContentLength"] for suffix in ("parquet", "html"))

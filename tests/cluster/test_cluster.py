@@ -179,7 +179,7 @@ def test_the_default_cluster_listens_on_loopback_only(folder, cli, monkeypatch):
         return publish(*arguments)
 
     monkeypatch.setattr(driver, "_publish", watched)
-    monkeypatch.setattr("distributed.deploy.local.nprocesses_nthreads", lambda *_: (1, 1))
+    monkeypatch.setattr("fstore.cluster.local.nprocesses_nthreads", lambda *_: (1, 1))
     define(folder, "SELECT fe_scale(x) FROM events")
     assert "600 rows" in cli("materialize", "v", "--engine", "dask").stderr
     assert hosts == {"127.0.0.1"}

@@ -3,15 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["CheckFailedError", "Error", "Notice", "Run", "Store", "Version", "Warning", "connect"]
+__all__ = ["CheckFailedError", "Error", "Notice", "Run", "Store", "Version", "Warning", "connect", "init"]
 
 if TYPE_CHECKING:
     from fstore.api.errors import CheckFailedError, Error, Notice, Warning
     from fstore.catalog import Run, Version
+    from fstore.scaffold import init
     from fstore.store import Store, connect
 else:
     # On first use, so that the command line decides how the libraries are imported.
-    _HOMES = {"Run": "catalog", "Version": "catalog", "Store": "store", "connect": "store"}
+    _HOMES = {"Run": "catalog", "Version": "catalog", "Store": "store", "connect": "store", "init": "scaffold"}
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

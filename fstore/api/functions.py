@@ -105,8 +105,8 @@ def linear(
 
     def spelt(index: int) -> Expression:
         centred = inputs if centre is None else [x - float(mean) for x, mean in zip(inputs, centre, strict=True)]
-        total = _sum([x * float(weight) for x, weight in zip(centred, matrix[:, index], strict=True)])
-        return total if offset is None else total + float(offset[index])
+        summed = total([x * float(weight) for x, weight in zip(centred, matrix[:, index], strict=True)])
+        return summed if offset is None else summed + float(offset[index])
 
     def product(columns: Floats) -> Floats:
         count = columns.shape[1]
@@ -139,11 +139,18 @@ def _transposed(columns: Floats) -> Floats:
     return rows
 
 
-def _sum(terms: Sequence[Expression]) -> Expression:
+def total(terms: Sequence[Expression]) -> Expression:
     """Add as a balanced tree: DuckDB nests expressions 1,000 deep at most."""
     if len(terms) <= 16:
         return joined("", terms, " + ", "", "DOUBLE") if terms else expression(0.0)
-    return _sum(terms[: len(terms) // 2]) + _sum(terms[len(terms) // 2 :])
+    return total(terms[: len(terms) // 2]) + total(terms[len(terms) // 2 :])
+
+
+def polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:
+    """`coefficients[0] + coefficients[1] * x + ...`, by Horner's rule. With no power of `x`, it is a constant."""
+    if not any(coefficients[1:]):
+        return expression(float(coefficients[0]) + 0.0)
+    return polynomial(x, coefficients[1:]) * x + float(coefficients[0])
 
 
 def unguarded(x: Expression) -> Expression:
@@ -185,3 +192,11 @@ def arrow(values: Floats) -> pa.Array:
     values = np.ascontiguousarray(values, dtype=np.float64)
     valid = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
     return pa.Array.from_buffers(pa.float64(), len(values), [valid, pa.py_buffer(values)])
+
+
+def sparse_parts(column: pa.Array) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
+    """Of a sparse output: all the rows' positions, their weights, and where each row starts. A missing row has none."""
+    lists, *weights = column.flatten() if pa.types.is_struct(column.type) else [column]
+    positions = lists.flatten().to_numpy()
+    starts = np.append(0, np.cumsum(lists.value_lengths().fill_null(0).to_numpy()))
+    return positions, weights[0].flatten().to_numpy() if weights else np.ones(len(positions)), starts

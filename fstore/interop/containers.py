@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
 import pyarrow as pa
 
 from fstore.api.errors import Error
+from fstore.api.functions import sparse_parts
 
 Kind = Literal["pandas", "polars", "arrow"]
 
@@ -61,7 +61,7 @@ def as_sparse(rows: pa.Table, widths: Mapping[str, int]) -> Any:
     blocks = []
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if name in widths:
-            positions, weights, starts = _sparse_parts(column.combine_chunks())
+            positions, weights, starts = sparse_parts(column.combine_chunks())
             blocks.append(sparse.csr_matrix((weights, positions, starts), (len(rows), widths[name])).tocsc())
         elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type):
             blocks.append(sparse.csc_matrix(column.cast(pa.float64(), safe=False).to_numpy()[:, None]))
@@ -71,14 +71,6 @@ def as_sparse(rows: pa.Table, widths: Mapping[str, int]) -> Any:
                 "Encode it, or tag it with @keep."
             )
     return sparse.hstack(blocks, format="csc").tocsr()
-
-
-def _sparse_parts(column: pa.Array) -> tuple[Any, Any, Any]:
-    """All the rows' positions, their weights, and where each row starts. A missing row has none."""
-    lists, *weights = column.flatten() if pa.types.is_struct(column.type) else [column]
-    positions = lists.flatten().to_numpy(zero_copy_only=False)
-    starts = np.append(0, np.cumsum(lists.value_lengths().fill_null(0).to_numpy()))
-    return positions, weights[0].flatten().to_numpy() if weights else np.ones(len(positions)), starts
 
 
 def as_kind(rows: pa.Table, kind: Kind) -> Any:

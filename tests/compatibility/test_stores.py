@@ -29,4 +29,4 @@ def test_the_next_store_would_cover_every_operator_with_state(store):
     absent = {name for (name,) in store.sql("SELECT name FROM fe_operators()").fetchall() if f"{name}(" not in written}
     stateless = {"fe_missing", "fe_missingness", "fe_use", "fe_similar", "fe_profile", "fe_drift", "fe_effectiveness"}
     assert STORES
-    assert absent == stateless | {"fe_embed_image"}
+    assert absent == stateless | {"fe_bin_table", "fe_embed_image"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fstore.api.columns import evidence
 from fstore.api.functions import Floats
 from fstore.api.statistics.bins import bins_of
 from fstore.api.statistics.samples import Sample, finite
@@ -86,8 +87,7 @@ def _entropy(counts: NDArray[np.intp]) -> float:
 
 def _information_value(table: NDArray[np.intp]) -> float:
     used = table[table.any(axis=1)]
-    negative, positive = (np.maximum(used, 0.5) / used.sum(axis=0)).T  # half a row for a class that a bin lacks
-    return float(((positive - negative) * np.log(positive / negative)).sum())
+    return float(evidence(used, used.sum(axis=0))[1].sum())
 
 
 def _auc(values: Floats, positive: NDArray[np.bool_]) -> float | None:

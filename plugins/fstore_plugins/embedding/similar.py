@@ -1,5 +1,6 @@
 """Neighbours and analogies among the vectors that a view has learned."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fstore.api import Count, Error, Table, TableOperator, listed, literal, suggest
+from fstore_plugins.embedding.tokens import normal_form
 from fstore_plugins.embedding.vectors import unit
 from fstore_plugins.embedding.word2vec import TokenVectors, Word2Vec
 
@@ -75,6 +77,8 @@ class Similar(TableOperator[None]):
 
 def _place(token: object, learned: TokenVectors) -> int:
     spelt = str(token) if learned.dtype else str(token).lower()
+    if learned.normalized:
+        spelt = unicodedata.normalize("NFC", spelt) if learned.dtype else normal_form(str(token), lowercase=True)
     if token is None or spelt not in learned.vocabulary:
         near = suggest(spelt, learned.vocabulary)
         raise Error(

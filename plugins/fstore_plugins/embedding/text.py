@@ -6,12 +6,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from fstore.api import Column, ColumnOperator, Count, Error, Expression, Input, Range, arrow_function, require, types
+from fstore.api import (
+    Column,
+    ColumnOperator,
+    Count,
+    Error,
+    Expression,
+    Input,
+    Range,
+    arrow_function,
+    require,
+    sql,
+    types,
+)
 from fstore_plugins.embedding.pretrained import Loader, Pinned, placed
 from fstore_plugins.embedding.vectors import Vectors, array_column, unit
 
@@ -65,6 +77,8 @@ class TextModel(Pinned):
     max_tokens: int
     batched: bool
     """False if texts affect each other in a batch, as under dynamic quantisation."""
+    normalized: bool
+    """Whether text is put in one Unicode form."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +92,7 @@ class EmbedText(ColumnOperator[TextModel]):
     name = "fe_embed_text"
     example = "SELECT fe_embed_text(note)[1:3] AS start FROM (VALUES ('The parcel came late.')) t(note)"
     accepts = "values"
+    state_version = 2
 
     model: str = "Xenova/all-MiniLM-L6-v2"
     """A name on the hub, or a folder."""
@@ -113,7 +128,9 @@ class EmbedText(ColumnOperator[TextModel]):
                 "and check that it is a text encoder."
             ) from error
         batched = np.allclose(unit(alone), unit(together), rtol=0, atol=1e-5)
-        return TextModel(**vars(pinned), dimensions=longest.shape[1], max_tokens=limit, batched=batched)
+        return TextModel(
+            **vars(pinned), dimensions=longest.shape[1], max_tokens=limit, batched=batched, normalized=True
+        )
 
     def apply(self, x: Input, state: TextModel) -> Expression:
         def embed(texts: pa.Array) -> pa.Array:
@@ -127,4 +144,11 @@ class EmbedText(ColumnOperator[TextModel]):
                 result[~missing] = (unit(vectors) if self.normalize else vectors)[distinct.indices.to_numpy()]
             return array_column(result, missing)
 
-        return arrow_function(embed, x.cast("VARCHAR"), returns=f"FLOAT[{state.dimensions}]")
+        text = x.cast("VARCHAR")
+        if state.normalized:  # any other folding is the model's own tokenizer's to do
+            text = sql("nfc_normalize({})", text, type="VARCHAR")
+        return arrow_function(embed, text, returns=f"FLOAT[{state.dimensions}]")
+
+    @classmethod
+    def upgrade(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return state | {"normalized": False}

@@ -24,7 +24,7 @@ from fstore.api import (
     sql,
     when,
 )
-from fstore_plugins.embedding.tokens import TOKENS, counter, tokens
+from fstore_plugins.embedding.tokens import TOKENS, counter, normal_form, prepared, token_type, tokens, warn_of_unspaced
 from fstore_plugins.embedding.vectors import array_column
 
 _MOST_IN_ARRAY = 100_000
@@ -35,13 +35,16 @@ _MOST_IN_ARRAY = 100_000
 class Terms:
     vocabulary: list[str]
     idf: Floats
+    stop_words: list[str]
+    normalized: bool
+    """Whether text is put in one Unicode form."""
 
 
 @dataclass(frozen=True)
 class TfIdf(ColumnOperator[Terms]):
     """Weigh each term of a text, or of a list of tokens, by its count and its rarity.
 
-    Text is cut into words of two characters or more. A term's weight is its count times
+    Text is put in one Unicode form and cut into words of two characters or more. A term's weight is its count times
     `1 + ln((1 + documents) / (1 + documents that hold it))`, and each row is scaled to length 1. Unseen terms are
     ignored, so a text with no known term is all zeros.
     """
@@ -49,6 +52,7 @@ class TfIdf(ColumnOperator[Terms]):
     name = "fe_tfidf"
     example = "SELECT fe_tfidf(note) FROM (VALUES ('late parcel'), ('late reply'), ('parcel lost')) t(note)"
     accepts = "anything"
+    state_version = 2
 
     max_features: Count | None = None
     """Keep only this many terms, the most frequent; the first in sorted order wins a tie."""
@@ -64,26 +68,50 @@ class TfIdf(ColumnOperator[Terms]):
     """Whether text is put in lower case. A list's tokens never are."""
     sublinear_tf: bool = False
     """Whether a count becomes `1 + ln(count)`."""
+    analyzer: Literal["word", "char", "char_wb"] = "word"
+    """A token is a word, a character, or a character of one word that has a space at each end."""
+    stop_words: Literal["english"] | tuple[str, ...] = ()
+    """Words to drop before terms are made: scikit-learn's English list, or your own."""
 
     def __post_init__(self) -> None:
         if self.ngram_range[0] > self.ngram_range[1]:
             raise Error(f"ngram_range cannot be {list(self.ngram_range)}. Give the smaller length first.")
+        if self.stop_words and self.analyzer != "word":
+            raise Error("stop_words needs analyzer := 'word'. Remove one of them.")
 
-    def _terms(self, x: Input) -> Expression:
-        words = tokens(x, lowercase=self.lowercase, shortest=2)
-
-        def ngrams(n: int) -> Expression:
-            shifted = ", ".join(f"list_slice({{0}}, {start}, -1)" for start in range(1, n + 1))
-            parts = ", ".join(f"__fe_gram[{at}]" for at in range(1, n + 1))
-            return sql(f"list_transform(list_zip({shifted}, true), lambda __fe_gram: concat_ws(' ', {parts}))", words)
-
+    def _terms(self, x: Input, stop_words: list[str], normalized: bool = True) -> Expression:
         low, high = self.ngram_range
-        return joined("", (words if n == 1 else ngrams(n) for n in range(low, high + 1)), " || ", "", TOKENS)
+        lengths = range(low, high + 1)
+        if self.analyzer == "word":
+            words = tokens(x, lowercase=self.lowercase, normalized=normalized, shortest=2)
+            if stop_words:
+                words = sql("list_filter({}, lambda __fe_word: NOT list_contains({}, __fe_word))", words, stop_words)
+            terms = [_ngrams(words, n, " ") for n in lengths]
+        elif self.analyzer == "char":
+            text = sql("regexp_replace({}, {}, ' ', 'g')", prepared(x, lowercase=self.lowercase), r"\s\s+")
+            letters = sql("regexp_extract_all({}, '(?s).')", text)
+            terms = [_ngrams(letters, n, "") for n in lengths]
+        else:
+            words = sql("regexp_extract_all({}, {})", prepared(x, lowercase=self.lowercase), r"\S+")
+            terms = [_ngrams_within(words, n, keep_short=n == low) for n in lengths]
+        return joined("", terms, " || ", "", TOKENS)
+
+    def _stop_words(self, x: Input) -> list[str]:
+        if self.stop_words == "english":
+            from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+            return sorted(ENGLISH_STOP_WORDS)
+        return sorted({word if token_type(x) else normal_form(word, self.lowercase) for word in self.stop_words})
 
     def fit(self, x: Column) -> Terms:
-        terms = self._terms(x.value)
+        if token_type(x.value) and self.analyzer != "word":
+            raise Error(f"analyzer := '{self.analyzer}' needs text, but {x.name} is a list. Remove it.")
+        stop_words = self._stop_words(x.value)
+        terms = self._terms(x.value, stop_words)
         if not (documents := x.count):
             raise x.no_values()
+        if self.analyzer == "word":
+            warn_of_unspaced(x, "Set analyzer := 'char' and ngram_range := [1, 2], or pass a list of tokens.")
         least, most = (n * documents if isinstance(n, float) else n or documents for n in (self.min_df, self.max_df))
         long = "SELECT unnest(terms) AS term, unnest(list_distinct(terms)) AS once FROM rows"
         counted = (
@@ -104,7 +132,7 @@ class TfIdf(ColumnOperator[Terms]):
                 f"found {size:,} terms, and the limit for output := '{self.output}' is {widest:,}. Set max_features "
                 "or min_df, or output := 'sparse'."
             )
-        return Terms(found["term"], 1 + np.log((1 + documents) / (1 + np.array(found["df"], float))))
+        return Terms(found["term"], 1 + np.log((1 + documents) / (1 + np.array(found["df"], float))), stop_words, True)
 
     def apply(self, x: Input, state: Terms) -> Outputs:
         count, size = counter(state.vocabulary), len(state.vocabulary)
@@ -128,7 +156,8 @@ class TfIdf(ColumnOperator[Terms]):
             "array": f"DOUBLE[{size}]",
             "sparse": "STRUCT(indices INTEGER[], weights DOUBLE[])",
         }[self.output]
-        result = arrow_function(weigh, when((x.is_not_null(), self._terms(x))).cast(TOKENS), returns=returns)
+        terms = self._terms(x, state.stop_words, state.normalized)
+        result = arrow_function(weigh, when((x.is_not_null(), terms)).cast(TOKENS), returns=returns)
         if self.output != "columns":
             return [Output(result, sparse_width=size if self.output == "sparse" else None)]
         return {
@@ -137,6 +166,28 @@ class TfIdf(ColumnOperator[Terms]):
         }
 
     @classmethod
+    def upgrade(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return state | {"stop_words": [], "normalized": False}
+
+    @classmethod
     def summary(cls, state: Terms) -> Mapping[str, Any]:
         commonest = np.argsort(state.idf, kind="stable")[:10]
         return {"terms": len(state.vocabulary), "commonest": [state.vocabulary[at] for at in commonest]}
+
+
+def _ngrams(tokens: Expression, n: int, separator: str) -> Expression:
+    """Each run of `n` tokens, joined."""
+    if n == 1:
+        return tokens
+    shifted = ", ".join(f"list_slice({{0}}, {start}, -1)" for start in range(1, n + 1))
+    parts = ", ".join(f"__fe_gram[{at}]" for at in range(1, n + 1))
+    template = f"list_transform(list_zip({shifted}, true), lambda __fe_gram: concat_ws({{1}}, {parts}))"
+    return sql(template, tokens, separator)
+
+
+def _ngrams_within(words: Expression, n: int, keep_short: bool) -> Expression:
+    """Each run of `n` characters in a word with a space at each end. With `keep_short`, a shorter word is one."""
+    template = """flatten(list_transform({words}, lambda __fe_word: list_transform(
+        range(greatest(length(__fe_word) + 3 - {n}, {least})),
+        lambda __fe_at: substr(' ' || __fe_word || ' ', __fe_at + 1, {n}))))"""
+    return sql(template.format(words="{}", n=n, least=int(keep_short)), words)

@@ -22,7 +22,7 @@ from fstore.api import (
     literal,
     require,
 )
-from fstore_plugins.embedding.tokens import counter, token_type, tokens
+from fstore_plugins.embedding.tokens import counter, token_type, tokens, warn_of_unspaced
 from fstore_plugins.embedding.vectors import Vectors, array_column
 
 
@@ -33,6 +33,8 @@ class TokenVectors:
     vectors: Vectors
     dtype: str | None
     """The type of a list's items, or None for the words of a text."""
+    normalized: bool
+    """Whether text is put in one Unicode form."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Word2Vec(ColumnOperator[TokenVectors]):
         "FROM (VALUES (['tea', 'milk']), (['tea', 'lemon']), (['rum', 'lemon'])) t(basket)"
     )
     accepts = "anything"
+    state_version = 2
 
     vector_size: Annotated[int, Range(1, 10_000)] = 100
     """The length of the array."""
@@ -69,6 +72,7 @@ class Word2Vec(ColumnOperator[TokenVectors]):
     def fit(self, x: Column) -> TokenVectors:
         rows = {"tokens": tokens(x.value, lowercase=True)}
         models = require("gensim.models.word2vec", "word2vec")
+        warn_of_unspaced(x, "Pass a list of its words, or of its characters: string_split(x, '').")
         counts = self._counts(x, rows)
         numbers = {token: str(at) for at, token in enumerate(counts)}  # a token may hold spaces; its number does not
         model = models.Word2Vec(
@@ -97,7 +101,7 @@ class Word2Vec(ColumnOperator[TokenVectors]):
                     "ids with list(... ORDER BY ...), and pass text without spaces as a list of tokens."
                 )
             model.train(models.LineSentence(str(corpus)), total_words=words, epochs=self.epochs)
-        return TokenVectors(list(counts), model.wv[list(numbers.values())], token_type(x.value))
+        return TokenVectors(list(counts), model.wv[list(numbers.values())], token_type(x.value), True)
 
     def _counts(self, x: Column, rows: Mapping[str, Expression]) -> dict[str, int]:
         found = x.rows.query(
@@ -122,10 +126,15 @@ class Word2Vec(ColumnOperator[TokenVectors]):
             known = counts.sum(axis=1)
             return array_column(counts @ state.vectors / np.maximum(known, 1)[:, None], known == 0)
 
-        return arrow_function(mean, tokens(x, lowercase=True), returns=f"FLOAT[{state.vectors.shape[1]}]")
+        words = tokens(x, lowercase=True, normalized=state.normalized)
+        return arrow_function(mean, words, returns=f"FLOAT[{state.vectors.shape[1]}]")
 
     def signals(self, x: Input, state: TokenVectors) -> Mapping[str, Expression]:
         return {"unseen": x.is_not_null() & self.apply(x, state).is_null()}
+
+    @classmethod
+    def upgrade(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return state | {"normalized": False}
 
     @classmethod
     def summary(cls, state: TokenVectors) -> Mapping[str, Any]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from fstore.api import Operator, hookimpl
 from fstore_plugins.encoding.binarize import Binarize
+from fstore_plugins.encoding.dates import Datetime
 from fstore_plugins.encoding.evidence import Evidence
 from fstore_plugins.encoding.frequency import Frequency, Rare
 from fstore_plugins.encoding.label import Label
@@ -15,4 +16,4 @@ from fstore_plugins.encoding.text import Cross, Hash
 
 @hookimpl
 def fstore_operators() -> list[type[Operator[Any]]]:
-    return [Binarize, Cross, Evidence, Frequency, Hash, Label, MultiHot, OneHot, Rare, Target]
+    return [Binarize, Cross, Datetime, Evidence, Frequency, Hash, Label, MultiHot, OneHot, Rare, Target]

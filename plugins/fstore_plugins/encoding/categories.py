@@ -1,17 +1,33 @@
 """What the encoders share: a column's categories, and finding a value among them."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fstore.api import MOST_COLUMNS, Column, Counts, Error, Expression, Input, literal, position, take, types, when
+from fstore.api import (
+    MOST_COLUMNS,
+    Column,
+    Counts,
+    Error,
+    Expression,
+    Input,
+    listed,
+    literal,
+    position,
+    take,
+    types,
+    when,
+)
 
 INFREQUENT = "infrequent"
 
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _NANOSECONDS = re.compile(r"\.\d{7}")
 _MOST_WORDS = 0.1
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -48,11 +64,45 @@ def counted(x: Column, limit: int | None = None) -> Counts:
             f"{x.name} has {literal(fine)}, and a category cannot be finer than a microsecond. Cast it to text."
         )
     if types.is_text(x.type):
-        warn_of_numbers(x, found.values, found.counts)
+        warn_of_text(x, found.values, found.counts)
     return found
 
 
-def warn_of_numbers(x: Column, texts: Sequence[str], counts: Sequence[int]) -> None:
+def warn_of_text(x: Column, texts: Sequence[str], counts: Sequence[int]) -> None:
+    """Warn of distinct texts that are probably not meant as categories of their own."""
+    _warn_of_numbers(x, texts, counts)
+    composed = Counter(unicodedata.normalize("NFC", text) for text in texts if not text.isascii())
+    if twice := [text for text, spellings in composed.items() if spellings > 1]:
+        x.call.warn(
+            f"{x.name} has {literal(twice[0])} in two Unicode forms, which look alike but are separate categories. "
+            "Merge them with nfc_normalize(...)."
+        )
+
+
+def warn_of_unlisted(x: Column, unlisted: Sequence[Any], unmet: Sequence[Any], may_be_subset: bool) -> None:
+    """Warn of values that the user's list lacks. If a subset is usual, only when a listed one never occurs, too."""
+    if unlisted and (unmet or not may_be_subset):
+        never = f", and never {listed(map(literal, unmet), _MOST_NAMED)}" if unmet else ""
+        x.call.warn(
+            f"{x.name} has {listed(map(literal, unlisted), _MOST_NAMED)}, which categories lacks{never}. What is not listed "
+            "counts as unseen, so check the list."
+        )
+
+
+def checked_counts(x: Column, known: Categories, may_be_subset: bool) -> list[int]:
+    """How often each category that the user listed occurs. Warns of the values that the list lacks."""
+    index = known.index(x.value)
+    found = x.rows.where(x.value.is_not_null()).query(
+        {"place": index, "other": when((index.is_null(), x.value))},
+        "SELECT place, other, count(*) AS n FROM rows GROUP BY place, other ORDER BY other",
+    )
+    by_place = {row["place"]: row["n"] for row in found.select(["place", "n"]).drop_null().to_pylist()}
+    unmet = [value for at, value in enumerate(known.categories) if at not in by_place]
+    warn_of_unlisted(x, found["other"].drop_null().to_pylist(), unmet, may_be_subset)
+    return [by_place.get(at, 0) for at in range(len(known.categories))]
+
+
+def _warn_of_numbers(x: Column, texts: Sequence[str], counts: Sequence[int]) -> None:
     """Warn if a column looks like a number that was read as text because of a few other values."""
     words: list[str] = []
     rows, allowed = 0, _MOST_WORDS * sum(counts)

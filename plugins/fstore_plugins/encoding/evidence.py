@@ -2,11 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from fstore.api import Column, ColumnOperator, ColumnRef, Error, Expression, Input, Outputs, Range, literal, when
+from fstore.api import (
+    Column,
+    ColumnOperator,
+    ColumnRef,
+    Error,
+    Expression,
+    Floats,
+    Input,
+    Outputs,
+    Range,
+    literal,
+    when,
+)
 from fstore_plugins.encoding.categories import Categories, counted
 
 _MANY_CATEGORIES = 20
@@ -34,22 +46,19 @@ class Evidence(ColumnOperator[Weights]):
 
     target: ColumnRef
     """A label of two classes. The greater is the positive one."""
-    smooth: Annotated[float, Range(0, 1e15)] = 0.5
-    """Added to each category's count of either class."""
+    smooth: Literal["auto"] | Annotated[float, Range(0, 1e15)] = 0.5
+    """Added to each category's count of either class. Auto shrinks each weight towards 0, the more so the fewer its
+    rows, by an empirical Bayes estimate."""
 
     def fit(self, x: Column) -> Weights:
-        classes = x.derive(self.target).counts.values
-        if len(classes) != 2:
-            raise Error(
-                f"needs a target of 2 classes, but {self.target.name} has {len(classes):,}. "
-                "Give a condition, such as target := y > 0, or use fe_target."
-            )
+        classes = two_classes(x.derive(self.target))
         labelled, positive = (
             x.derive(when((test, x.value))) for test in (self.target.is_not_null(), self.target.eq(classes[1]))
         )
         found, positives = counted(labelled), dict(zip(positive.counts.values, positive.counts.counts, strict=True))
         hits = np.array([positives.get(value, 0) for value in found.values])
-        cells = np.array([np.array(found.counts) - hits, hits]) + self.smooth
+        met = np.array([np.array(found.counts) - hits, hits], float)
+        cells = met + (_prior(met) if self.smooth == "auto" else self.smooth)
         if not cells.all():
             pure = found.values[int(np.argmin(cells.min(axis=0)))]
             raise Error(
@@ -62,6 +71,8 @@ class Evidence(ColumnOperator[Weights]):
             )
         negative_share, positive_share = cells / cells.sum(axis=1, keepdims=True)
         weights = np.log(positive_share / negative_share)
+        if self.smooth == "auto":  # its prior can outweigh the rows, which would flatten the shares as well
+            negative_share, positive_share = met / np.maximum(met.sum(axis=1, keepdims=True), 1)
         information = float((positive_share - negative_share) @ weights)
         return Weights(found.values, x.type, classes[1], weights.tolist(), information)
 
@@ -74,3 +85,28 @@ class Evidence(ColumnOperator[Weights]):
     @classmethod
     def summary(cls, state: Weights) -> Mapping[str, Any]:
         return {"categories": state.categories, "information_value": state.information_value}
+
+
+def two_classes(y: Column) -> list[Any]:
+    """A label's negative class and its positive one."""
+    classes = y.counts.values
+    if len(classes) != 2:
+        raise Error(
+            f"needs a target of 2 classes, but {y.name} has {len(classes):,}. "
+            "Give a condition, such as target := y > 0, or use fe_target."
+        )
+    return classes
+
+
+def _prior(cells: Floats) -> Floats:
+    """The negatives and positives to add to each category: rows at the overall rate, from a beta-binomial model.
+
+    The less the categories' rates differ beyond chance, the more rows are added. That is estimated by moments.
+    """
+    sizes, rows = cells.sum(axis=0), cells.sum()
+    negatives, positives = np.maximum(cells.sum(axis=1), 0.5)  # a class may lie wholly where the column is missing
+    rate = positives / (negatives + positives)
+    chi_square = ((cells[1] - sizes * rate) ** 2 / sizes).sum() / (rate * (1 - rate))
+    excess, room = chi_square - (len(sizes) - 1), rows - (sizes**2).sum() / rows - (len(sizes) - 1)
+    added = np.clip(room / excess - 1, 1, rows) if min(excess, room) > 0 else rows
+    return np.asarray(added * np.array([[1 - rate], [rate]]))

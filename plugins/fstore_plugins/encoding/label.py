@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from fstore.api import Column, ColumnOperator, Expression, Input, Outputs, when
-from fstore_plugins.encoding.categories import Categories, counted, given, refusing_unseen
+from fstore_plugins.encoding.categories import Categories, checked_counts, counted, given, refusing_unseen
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,11 @@ class Label(ColumnOperator[Categories]):
     """An unseen value gets -1, or is an error."""
 
     def fit(self, x: Column) -> Categories:
-        return Categories(counted(x).values, x.type) if self.categories is None else given(x, self.categories)
+        if self.categories is None:
+            return Categories(counted(x).values, x.type)
+        known = given(x, self.categories)
+        checked_counts(x, known, may_be_subset=False)
+        return known
 
     def apply(self, x: Input, state: Categories) -> Outputs:
         if self.handle_unknown == "error":

@@ -22,7 +22,14 @@ from fstore.api import (
     types,
     when,
 )
-from fstore_plugins.encoding.categories import Categories, given, labels_of, refuse_width, warn_of_numbers
+from fstore_plugins.encoding.categories import (
+    Categories,
+    given,
+    labels_of,
+    refuse_width,
+    warn_of_text,
+    warn_of_unlisted,
+)
 
 _MOST_SEARCHED = 200
 """Up to here a label is searched for in a list; beyond, in a hash table."""
@@ -63,6 +70,8 @@ class MultiHot(ColumnOperator[Labels]):
         if self.categories is not None:
             known = given(x.derive(x.value.cast(dtype)), self.categories)
             values, dtype, labels = known.categories, known.dtype, labels_of(known.categories)
+            met = x.rows.query({"x": self._items(x.value)}, "SELECT DISTINCT unnest(x) FROM rows")[0].to_pylist()
+            warn_of_unlisted(x, sorted(set(met) - set(values)), sorted(set(values) - set(met)), may_be_subset=True)
         else:
             query = "SELECT v, v::VARCHAR AS label, count(*) AS n FROM (SELECT unnest(x) AS v FROM rows) GROUP BY v"
             found = x.rows.query({"x": self._items(x.value)}, f"{query} ORDER BY v")
@@ -71,7 +80,7 @@ class MultiHot(ColumnOperator[Labels]):
             refuse_width(len(found), self.output, "List the labels that matter in categories")
             values, labels, counts = found.to_pydict().values()
             if dtype == "VARCHAR":
-                warn_of_numbers(x, values, counts)
+                warn_of_text(x, values, counts)
         return Labels(values, dtype, labels, is_text)
 
     def _items(self, x: Input) -> Expression:

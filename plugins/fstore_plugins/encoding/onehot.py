@@ -22,6 +22,7 @@ from fstore.api import (
 from fstore_plugins.encoding.categories import (
     INFREQUENT,
     Categories,
+    checked_counts,
     counted,
     given,
     labels_of,
@@ -63,11 +64,8 @@ class OneHot(ColumnOperator[Pooled]):
             found = counted(x, None if is_bounded else MOST_COLUMNS + 2)  # too many, even if one is dropped
             known, labels, counts = Categories(found.values, x.type), found.labels, found.counts
         else:
-            known, labels, counts = given(x, self.categories), labels_of(self.categories), []
-            if self.min_frequency or self.max_categories:
-                found = x.rows.counts(known.index(x.value))
-                by_index = dict(zip(found.values, found.counts, strict=True))
-                counts = [by_index.get(at, 0) for at in range(len(labels))]
+            known, labels = given(x, self.categories), labels_of(self.categories)
+            counts = checked_counts(x, known, may_be_subset=True)
         state = pooled(known, labels, counts, self.min_frequency, self.max_categories)
         suffixes, dropped = self._suffixes(state)
         refuse_width(len(suffixes) - dropped, self.output, "Set max_categories, use fe_hash")

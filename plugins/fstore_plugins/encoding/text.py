@@ -18,7 +18,7 @@ from fstore.api import (
     sql,
     types,
 )
-from fstore_plugins.encoding.categories import warn_of_numbers
+from fstore_plugins.encoding.categories import warn_of_text
 
 _INSPECTED_ROWS = 100_000
 
@@ -87,4 +87,4 @@ def _inspect(x: Column) -> None:
     if types.is_text(x.type):
         query = f"SELECT x, count(*) AS n FROM (FROM rows LIMIT {_INSPECTED_ROWS}) GROUP BY x ORDER BY x"
         found = x.rows.where(x.value.is_not_null()).query({"x": x.value}, query).to_pydict()
-        warn_of_numbers(x, found["x"], found["n"])
+        warn_of_text(x, found["x"], found["n"])

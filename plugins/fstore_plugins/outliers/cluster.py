@@ -41,16 +41,7 @@ class OutlierCluster(Detector[Clusters]):
 
     def learn(self, xs: Columns) -> tuple[Clusters, Floats]:
         rows = sampled(xs, self.max_samples, self.seed)
-        if (distinct := len(np.unique(rows, axis=0))) < self.n_clusters:
-            raise Error(
-                f"cannot find {self.n_clusters:,} clusters in {distinct:,} distinct rows. Lower n_clusters, or give it "
-                "more rows."
-            )
-        from sklearn.cluster import KMeans
-        from threadpoolctl import threadpool_limits
-
-        with threadpool_limits(1, "openmp"):  # threads add in any order, so the seed would not repeat exactly
-            means = KMeans(self.n_clusters, random_state=self.seed).fit(rows)
+        means = k_means(rows, self.n_clusters, self.seed)
         counts = np.bincount(means.labels_, minlength=self.n_clusters)
         order = np.argsort(-counts, kind="stable")
         sizes = counts[order]
@@ -66,3 +57,17 @@ class OutlierCluster(Detector[Clusters]):
     @classmethod
     def summary(cls, state: Clusters) -> Mapping[str, Any]:
         return {**super().summary(state), "large clusters": state.n_large_clusters}
+
+
+def k_means(rows: Floats, n_clusters: int, seed: int, n_init: int = 1) -> Any:
+    """scikit-learn's KMeans, fitted."""
+    if (distinct := len(np.unique(rows, axis=0))) < n_clusters:
+        raise Error(
+            f"cannot find {n_clusters:,} clusters in {distinct:,} distinct rows. Lower n_clusters, or give it "
+            "more rows."
+        )
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "openmp"):  # threads add in any order, so the seed would not repeat exactly
+        return KMeans(n_clusters, n_init=n_init, random_state=seed).fit(rows)

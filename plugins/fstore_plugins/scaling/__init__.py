@@ -1,13 +1,17 @@
-"""Scaling and binning."""
+"""Scaling, binning and other transforms of numbers."""
 
 from typing import Any
 
 from fstore.api import Operator, hookimpl
+from fstore_plugins.scaling.bin_table import BinTable
 from fstore_plugins.scaling.bins import Bin
 from fstore_plugins.scaling.power import Power
+from fstore_plugins.scaling.quantiles import Clip, Quantile
+from fstore_plugins.scaling.rowwise import Normalize, Polynomial
 from fstore_plugins.scaling.scalers import MinMax, RobustScale, Scale
+from fstore_plugins.scaling.splines import Spline
 
 
 @hookimpl
 def fstore_operators() -> list[type[Operator[Any]]]:
-    return [Bin, MinMax, Power, RobustScale, Scale]
+    return [Bin, BinTable, Clip, MinMax, Normalize, Polynomial, Power, Quantile, RobustScale, Scale, Spline]

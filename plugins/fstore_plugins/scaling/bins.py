@@ -1,5 +1,6 @@
 """Cutting a number into bins."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -7,6 +8,7 @@ from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fstore.api import (
     MOST_COLUMNS,
@@ -22,11 +24,15 @@ from fstore.api import (
     Outputs,
     Range,
     Seed,
+    Share,
     bucket,
     quantiles,
     take,
     types,
+    when,
 )
+from fstore_plugins.encoding.evidence import two_classes
+from fstore_plugins.scaling.optimal import Trend, optimal_cuts
 from fstore_plugins.scaling.scalers import outside
 
 QuantileMethod = Literal[
@@ -40,7 +46,13 @@ QuantileMethod = Literal[
     "median_unbiased",
     "normal_unbiased",
 ]
+Strategy = Literal["quantile", "uniform", "kmeans", "tree", "optimal"]
+
+MISSING_BIN = -1
+_FIRST_SPECIAL_BIN = -2
 _MOST_CLASSES = 20
+_OPTIMAL_BIN_SIZE = 0.05
+_TINY_BIN_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -48,8 +60,30 @@ class Edges:
     bin_edges: list[float]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Binning:
+    """The parameters that `fe_bin` and `fe_bin_table` share."""
+
+    n_bins: Annotated[int, Range(2, MOST_COLUMNS)] = 5
+    """How many bins to make; for `tree` and `optimal`, at most."""
+    min_bin_size: Count | Share | None = None
+    """For `tree` and `optimal`, the fewest rows in a bin, as a count or a share. For `optimal` it defaults to 0.05."""
+    monotonic: Trend = "auto"
+    """For `optimal`, how the rate of positives runs from bin to bin. Auto is the better of ascending and descending."""
+    special: tuple[float, ...] = ()
+    """Codes that are no amounts. They are left out of the fit, and get the bins -2, -3 and so on."""
+    quantile_method: QuantileMethod = "averaged_inverted_cdf"
+    """One of NumPy's definitions of a quantile."""
+    subsample: Count | None = None
+    """Fit on a sample of this many rows. By default, on all."""
+    edges: tuple[float, ...] | None = None
+    """The edges outright, both outer ones included."""
+    seed: Seed = 0
+    """Decides the sample, and the tree's ties."""
+
+
 @dataclass(frozen=True)
-class Bin(ColumnOperator[Edges]):
+class Bin(Binning, ColumnOperator[Edges]):
     """Number a column's bins from 0. Bins are closed on the left, and the two end bins are open.
 
     Tied edges merge without losing a distinct value's bin, so there can be fewer than `n_bins`.
@@ -59,34 +93,33 @@ class Bin(ColumnOperator[Edges]):
     example = "SELECT age, fe_bin(age, edges := [0, 18, 65, 120]) AS band FROM (VALUES (7), (18), (70)) t(age)"
     partition = "fit"
 
-    n_bins: Annotated[int, Range(2, MOST_COLUMNS)] = 5
-    """How many bins to make."""
-    strategy: Literal["quantile", "uniform", "kmeans", "tree"] = "quantile"
-    """Equally full, equally wide, around k-means centres, or where a decision tree for `target` splits."""
+    strategy: Strategy = "quantile"
+    """Equally full, equally wide, around k-means centres, where a decision tree for `target` splits, or with the most
+    information value for it."""
     target: ColumnRef | None = None
-    """The label for the tree."""
-    quantile_method: QuantileMethod = "averaged_inverted_cdf"
-    """One of NumPy's definitions of a quantile."""
-    subsample: Count | None = None
-    """Fit on a sample of this many rows. By default, on all."""
-    edges: tuple[float, ...] | None = None
-    """The edges outright, both outer ones included."""
+    """The label for `tree`, or one of two classes for `optimal`."""
     missing: Literal["null", "bin"] = "null"
     """A missing value gives NULL, or the bin -1."""
-    seed: Seed = 0
-    """Decides the sample, and the tree's ties."""
 
     def __post_init__(self) -> None:
         if self.edges is not None and (len(self.edges) < 2 or any(low >= high for low, high in pairwise(self.edges))):
             raise Error("edges must be two or more rising numbers, such as [0, 18, 65].")
-        if (self.strategy == "tree") != (self.target is not None):
-            raise Error("strategy := 'tree' and target := go together. Give both or neither.")
+        is_supervised = self.strategy in ("tree", "optimal")
+        if is_supervised != (self.target is not None):
+            raise Error("strategy := 'tree' or 'optimal' and target := go together. Give both or neither.")
+        if self.min_bin_size is not None and not is_supervised:
+            raise Error("min_bin_size is for strategy := 'tree' or 'optimal'. Remove it, or change the strategy.")
+        if self.monotonic != "auto" and self.strategy != "optimal":
+            raise Error("monotonic is for strategy := 'optimal'. Remove it, or change the strategy.")
+        if len(set(self.special)) < len(self.special):
+            raise Error("special must list distinct values.")
 
     def fit(self, x: Column) -> Edges:
         if self.edges is not None:
             return Edges(list(self.edges))
+        x = x.derive(self._ordinary(x.value))
         if self.target is not None:
-            return Edges(self._by_tree(x, self.target))
+            return Edges((self._by_tree if self.strategy == "tree" else self._optimal)(x, self.target))
         if self.subsample is None and self.strategy == "uniform":
             return Edges(_uniform(x.min, x.max, self.n_bins))
         if self.subsample is None:
@@ -95,6 +128,30 @@ class Bin(ColumnOperator[Edges]):
         sample, _ = Columns([x.value], x.rows.where(x.value.is_not_null())).sample(self.subsample, self.seed)
         return Edges(_edges(np.sort(sample[:, 0]), self.strategy, self.n_bins, self.quantile_method))
 
+    def _ordinary(self, x: Expression) -> Expression:
+        """NULL in the place of a special value."""
+        return when(*((x.eq(value), None) for value in self.special), otherwise=x).cast("DOUBLE") if self.special else x
+
+    def _least_rows(self, rows: int, default: float) -> int:
+        size = self.min_bin_size or default
+        return size if isinstance(size, int) else math.ceil(Fraction(repr(size)) * rows)
+
+    def _optimal(self, x: Column, target: ColumnRef) -> list[float]:
+        x.min  # noqa: B018  raises if there are no values
+        y = x.derive(target)
+        if x.call.partition and len(y.counts.values) < 2:  # a group with nothing to tell apart
+            return [x.min, x.max]
+        labelled = Columns([x.value], x.rows.where(target.is_not_null()))
+        matrix, [is_positive] = labelled.sample(self.subsample, self.seed, target.eq(two_classes(y)[1]))
+        values, labels = matrix[:, 0], is_positive.astype(int)
+        is_known, totals = ~np.isnan(values), np.bincount(labels, minlength=2).astype(float)
+        if not is_known.any() or not totals.all():
+            return [x.min, x.max]
+        distinct, ranks = np.unique(values[is_known], return_inverse=True)
+        counts = np.bincount(2 * ranks + labels[is_known], minlength=2 * len(distinct)).reshape(-1, 2).astype(float)
+        least = self._least_rows(len(values), _OPTIMAL_BIN_SIZE)
+        return _cut_before(distinct, optimal_cuts(counts, totals, self.n_bins, least, self.monotonic, self.seed))
+
     def _by_tree(self, x: Column, target: ColumnRef) -> list[float]:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -102,21 +159,43 @@ class Bin(ColumnOperator[Edges]):
         distinct, ranks = np.unique(values[:, 0], return_inverse=True)  # the tree works in float32, which ranks survive
         is_amount = types.is_numeric(target.type) and (len(np.unique(labels)) > _MOST_CLASSES or np.any(labels % 1))
         tree = (DecisionTreeRegressor if is_amount else DecisionTreeClassifier)(
-            max_leaf_nodes=self.n_bins, random_state=self.seed
+            max_leaf_nodes=self.n_bins, min_samples_leaf=self._least_rows(len(ranks), 1), random_state=self.seed
         )
         tree.fit(ranks[:, None], labels.astype(float) if is_amount else np.unique(labels, return_inverse=True)[1])
-        below = np.sort(tree.tree_.threshold[tree.tree_.feature >= 0]).astype(int)
-        return list(map(float, (distinct[0], *(distinct[below] + distinct[below + 1]) / 2, distinct[-1])))
+        smallest = int(tree.tree_.n_node_samples.min())
+        if self.min_bin_size is None and smallest < min(_TINY_BIN_ROWS, _OPTIMAL_BIN_SIZE * len(ranks)):
+            x.call.warn(
+                f"a bin of {x.name} has only {smallest:,} of the {len(ranks):,} rows, so it gives away their labels "
+                f"and makes noise look strong. Set min_bin_size := {_OPTIMAL_BIN_SIZE}, or strategy := 'optimal'."
+            )
+        return _cut_before(distinct, np.sort(tree.tree_.threshold[tree.tree_.feature >= 0]).astype(int) + 1)
+
+    def number(self, x: Expression, state: Edges) -> Expression:
+        """A value's bin, or NULL if it is missing."""
+        codes = ((x.eq(value), _FIRST_SPECIAL_BIN - at) for at, value in enumerate(self.special))
+        return when(*codes, otherwise=bucket(x, state.bin_edges[1:-1])).cast("INTEGER")
+
+    def limits(self, state: Edges) -> dict[int, tuple[float, float]]:
+        """Each bin's low and high end, by its number."""
+        special = {_FIRST_SPECIAL_BIN - at: (value, value) for at, value in enumerate(self.special)}
+        return dict(enumerate(pairwise(state.bin_edges))) | special
 
     def apply(self, x: Input, state: Edges) -> Outputs:
-        number = bucket(x, state.bin_edges[1:-1])
-        return number.fill(-1) if self.missing == "bin" else number
+        number = self.number(x, state)
+        return number.fill(MISSING_BIN) if self.missing == "bin" else number
 
     def invert(self, outputs: Sequence[Expression], state: Edges) -> Expression:
-        return take(outputs[0], [(low + high) / 2 for low, high in pairwise(state.bin_edges)], "DOUBLE")
+        centres = {number: (low + high) / 2 for number, (low, high) in self.limits(state).items()}
+        first = min(centres)
+        return take(outputs[0] - first, [centres.get(number) for number in range(first, max(centres) + 1)], "DOUBLE")
 
     def signals(self, x: Input, state: Edges) -> Mapping[str, Expression]:
-        return outside(x, state.bin_edges[0], state.bin_edges[-1])
+        return outside(self._ordinary(x), state.bin_edges[0], state.bin_edges[-1])
+
+
+def _cut_before(distinct: Floats, starts: NDArray[np.intp]) -> list[float]:
+    """Edges halfway between each value that starts a bin and the one before it."""
+    return list(map(float, (distinct[0], *(distinct[starts - 1] + distinct[starts]) / 2, distinct[-1])))
 
 
 def _uniform(low: float, high: float, bins: int) -> list[float]:

@@ -36,6 +36,10 @@ class Curve:
         """The exponent on the pivot's side of zero. On the other it is 2 less this."""
         return self.lambdas if self.side > 0 else 2 - self.lambdas
 
+    @property
+    def is_straight(self) -> bool:
+        return self.lambdas == 1 and self.log_pivot == 0
+
     def beyond_zero(self) -> tuple[float, float]:
         """The curve's value at zero, and its slope there."""
         exponent = min(-self.near * self.log_pivot, 700.0)
@@ -70,6 +74,8 @@ class Power(ColumnOperator[Curve]):
                 (x * state.side >= 0, _raised(log - state.log_pivot, state.near)),
                 otherwise=at_zero - slope * _raised(log, 2 - state.near),
             )
+        if state.is_straight:  # exactly, so that a constant column gives 0 and not the rounding of a logarithm
+            curve = checked - 1.0 if self.method == "box-cox" else x
         return ((curve - state.mean) / state.scale).cast("DOUBLE")
 
     def invert(self, outputs: Sequence[Expression], state: Curve) -> Expression:
@@ -131,7 +137,9 @@ def _learn(ascending: Floats, method: str, standardize: bool) -> Curve:
 
     extent = [float(ascending[0]), float(ascending[-1])]
     is_box_cox = method == "box-cox"
-    power = 1.0 if extent[0] == extent[1] else _likeliest(ascending, is_box_cox)
+    if extent[0] == extent[1]:  # a straight line, on which Box-Cox gives x - 1
+        return Curve(extent, 1.0, 1.0, 0.0, extent[0] - is_box_cox if standardize else 0.0, 1.0)
+    power = _likeliest(ascending, is_box_cox)
     if not standardize:
         return Curve(extent, power, 1.0, 0.0, 0.0, 1.0)
     with np.errstate(all="ignore"):

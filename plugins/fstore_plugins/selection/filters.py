@@ -6,12 +6,17 @@ from typing import Annotated, Literal
 import numpy as np
 
 from fstore.api import ColumnRef, Columns, Count, Error, Range, Seed
-from fstore_plugins.selection.scores import STREAMED, mutual_info
+from fstore_plugins.selection.scores import STREAMED, information_value, mutual_info
 from fstore_plugins.selection.selector import Selection, Selector, best_first, by_score, check_k, per_column
 from fstore_plugins.selection.target import Task, labelled, require_task
 
 _DEFAULT_K = 10
-_LIKELY: dict[str, Task] = {"chi2": "classification", "pearson": "regression", "spearman": "regression"}
+_LIKELY: dict[str, Task] = {
+    "chi2": "classification",
+    "iv": "classification",
+    "pearson": "regression",
+    "spearman": "regression",
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class SelectKBest(Selector):
     """Keep the numeric columns that, each by itself, say most about the target.
 
     A column is scored on the rows where it and the target have values. A constant one has no score and ranks last.
-    The later column wins a tie, as in scikit-learn. Every score but `mutual_info` streams all the rows.
+    The later column wins a tie, as in scikit-learn. `mutual_info` and `iv` sample the rows; the rest stream all.
     """
 
     name = "fe_select_kbest"
@@ -54,8 +59,9 @@ class SelectKBest(Selector):
         "t(visits, floor, bought)), target := bought, k := 1)"
     )
 
-    score: Literal["f", "chi2", "pearson", "spearman", "mutual_info"] = "f"
-    """The F statistic, chi-square (for counts and classes), a correlation's size, or mutual information in nats."""
+    score: Literal["f", "chi2", "pearson", "spearman", "mutual_info", "iv"] = "f"
+    """The F statistic, chi-square (for counts and classes), a correlation's size, mutual information in nats, or the
+    information value for two classes, over deciles and a bin for missing values, as in `fe_effectiveness`."""
     k: Count | None = None
     """How many to keep; with no `threshold`, at most 10."""
     threshold: float | None = None
@@ -63,9 +69,9 @@ class SelectKBest(Selector):
     task: Task | None = None
     """Inferred from the target unless given."""
     max_samples: Count = 50_000
-    """How many rows `mutual_info` samples."""
+    """How many rows `mutual_info` and `iv` sample."""
     seed: Seed = 0
-    """For `mutual_info`."""
+    """Decides that sample."""
 
     def __post_init__(self) -> None:
         if self.k is not None and self.threshold is not None:
@@ -74,11 +80,17 @@ class SelectKBest(Selector):
     def judge(self, xs: Columns, target: ColumnRef | None) -> Selection:
         check_k(self.k, xs)
         xs, y = labelled(xs, target, self.task, _LIKELY.get(self.score))
-        if self.score == "chi2" or (self.score in _LIKELY and y.classes > 2):  # two classes correlate as 0 and 1
+        if self.score == "iv" and y.classes != 2:
+            raise Error(
+                f"score := 'iv' needs a target of 2 classes. Give a condition on {y.name}, or use 'mutual_info'."
+            )
+        if self.score == "chi2" or (self.score in ("pearson", "spearman") and y.classes > 2):  # two count as 0 and 1
             require_task(y, _LIKELY[self.score], f"score := '{self.score}'", "'f' or 'mutual_info'")
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.score == "mutual_info":
                 scores, pvalues = mutual_info(xs, y, self.max_samples, self.seed)
+            elif self.score == "iv":
+                scores, pvalues = information_value(xs, y, self.max_samples, self.seed)
             else:
                 scores, pvalues = STREAMED[self.score](xs, y)
         if np.isnan(scores).all():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from fstore.api import Columns, Error, Expression, Floats, joined, literal
+from fstore.api import Columns, Error, Expression, Floats, joined, literal, statistics
 from fstore_plugins.selection.target import Target
 
 Scored = tuple[Floats, Floats | None]
@@ -82,6 +82,18 @@ def mutual_info(xs: Columns, y: Target, max_samples: int, seed: int) -> Scored:
         if rows.sum() >= _FEWEST_FOR_NEIGHBOURS and has_neighbours:
             scores[columns] = estimate(matrix[np.ix_(rows, columns)], target[rows], random_state=seed)
     return np.where(_varies(matrix, matrix), scores, np.nan), None
+
+
+def information_value(xs: Columns, y: Target, max_samples: int, seed: int) -> Scored:
+    def sample(values: Floats) -> statistics.Sample:
+        return statistics.Sample("", "DOUBLE", len(values), int(np.isnan(values).sum()), None, None, None, values)
+
+    matrix, target = y.sample(xs, max_samples, seed)
+    label = statistics.Target(sample(target))
+    scores = np.array([label.score(sample(values)).information_value for values in matrix.T], float)
+    is_missing = np.isnan(matrix)
+    is_partly_missing = is_missing.any(axis=0) & ~is_missing.all(axis=0)
+    return np.where(_varies(matrix, matrix) | is_partly_missing, scores, np.nan), None
 
 
 STREAMED: dict[str, Callable[[Columns, Target], Scored]] = {

@@ -224,10 +224,3 @@ def quantiles(ascending: Floats, shares: Sequence[float], method: str = "linear"
         low, high = (ascending[np.clip(index, 0, last).astype(int)] for index in (np.ceil(at) - 1, np.floor(at)))
         return list(map(float, low + (high - low) / 2))
     return list(map(float, np.quantile(ascending, shares, method=method)))  # type: ignore[call-overload]
-
-
-def evidence(cells: NDArray[Any], totals: NDArray[Any]) -> tuple[Floats, Floats]:
-    """Each bin's weight of evidence and its part of the information value, from its negatives and positives."""
-    shares = np.where(cells > 0, cells, 0.5) / totals  # half a row for a class that a bin lacks
-    weights = np.log(shares[..., 1] / shares[..., 0])
-    return weights, (shares[..., 1] - shares[..., 0]) * weights

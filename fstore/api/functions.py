@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fstore.api.expression import Expression, expression, joined, present, sql
+from fstore.api.expression import Expression, joined, present, sql
+from fstore.api.maths import total
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -139,20 +140,6 @@ def _transposed(columns: Floats) -> Floats:
     return rows
 
 
-def total(terms: Sequence[Expression]) -> Expression:
-    """Add as a balanced tree: DuckDB nests expressions 1,000 deep at most."""
-    if len(terms) <= 16:
-        return joined("", terms, " + ", "", "DOUBLE") if terms else expression(0.0)
-    return total(terms[: len(terms) // 2]) + total(terms[len(terms) // 2 :])
-
-
-def polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:
-    """`coefficients[0] + coefficients[1] * x + ...`, by Horner's rule. With no power of `x`, it is a constant."""
-    if not any(coefficients[1:]):
-        return expression(float(coefficients[0]) + 0.0)
-    return polynomial(x, coefficients[1:]) * x + float(coefficients[0])
-
-
 def unguarded(x: Expression) -> Expression:
     """A number as DOUBLE, less the SQL that turns NaN and infinity into NULL: `stacked` does that far faster."""
     x = x.cast("DOUBLE")
@@ -192,11 +179,3 @@ def arrow(values: Floats) -> pa.Array:
     values = np.ascontiguousarray(values, dtype=np.float64)
     valid = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
     return pa.Array.from_buffers(pa.float64(), len(values), [valid, pa.py_buffer(values)])
-
-
-def sparse_parts(column: pa.Array) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
-    """Of a sparse output: all the rows' positions, their weights, and where each row starts. A missing row has none."""
-    lists, *weights = column.flatten() if pa.types.is_struct(column.type) else [column]
-    positions = lists.flatten().to_numpy()
-    starts = np.append(0, np.cumsum(lists.value_lengths().fill_null(0).to_numpy()))
-    return positions, weights[0].flatten().to_numpy() if weights else np.ones(len(positions)), starts

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fstore.api import types
 from fstore.api.expression import Expression, expression, sql, when
 from fstore.api.functions import ArrowFunction, arrow
+from fstore.api.maths import piecewise
 from fstore.api.quoting import literal
 
 if TYPE_CHECKING:
@@ -62,19 +63,6 @@ def take(index: Expression, values: Sequence[Any], type: str) -> Expression:
 def bucket(x: Expression, edges: Sequence[float]) -> Expression:
     """How many of the ascending `edges` are at or below `x`, as an INTEGER. NULL if `x` is."""
     return piecewise(x, edges, range(len(edges) + 1)).cast("INTEGER")
-
-
-def piecewise(x: Expression, edges: Sequence[float], pieces: Sequence[object]) -> Expression:
-    """The first piece below the first of the ascending `edges`, and the next from each edge on. NULL if `x` is."""
-    values = [expression(piece) for piece in pieces]
-
-    def search(low: int, high: int) -> Expression:
-        if all(value == values[low] for value in values[low + 1 : high + 1]):
-            return values[low]
-        middle = (low + high) // 2
-        return when((x < edges[middle], search(low, middle)), otherwise=search(middle + 1, high))
-
-    return when((x.is_not_null(), search(0, len(edges))))
 
 
 def _text(value: object) -> str | None:

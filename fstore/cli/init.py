@@ -1,27 +1,25 @@
 """`fstore init`."""
 
-import shutil
 from pathlib import Path
 
 import click
 
-from fstore.api.errors import Error
+from fstore import scaffold
 from fstore.cli.terminal import say
-from fstore.project import HOME
-
-_STARTER = Path(__file__).with_name("starter")
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), default=".")
-def init(folder: Path) -> None:
-    """Write a small project that runs as it is."""
-    files = [path.relative_to(_STARTER) for path in sorted(_STARTER.rglob("*")) if path.is_file()]
-    if existing := next((folder / file for file in files if (folder / file).exists()), None):
-        raise Error(f"{existing} already exists, and nothing was written. Choose an empty folder.")
-    for file in files:
-        (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(_STARTER / file, folder / file)
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text(f"{HOME}/\n", encoding="utf-8")
-    say(f"Wrote a project in {folder}. Next, in that folder: fstore materialize")
+@click.option("--from", "source", metavar="FILE", type=click.Path(path_type=Path), help="Write a view for this file.")
+@click.option("--label", metavar="COLUMN", help="The file's column to predict.")
+def init(folder: Path, source: Path | None, label: str | None) -> None:
+    """Write a small project that runs as it is.
+
+    With --from, its view has an operator for each column of the file, and a comment that says why.
+    """
+    scaffold.init(folder, source=source, label=label)
+    is_here = folder.resolve() == Path.cwd().resolve()
+    written = (
+        "Wrote a project in this folder. Next" if is_here else f"Wrote a project in {folder}. Next, in that folder"
+    )
+    say(f"{written}: {'read sql/features.sql, and run ' if source else ''}fstore materialize")

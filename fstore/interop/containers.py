@@ -6,7 +6,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from fstore.api.errors import Error
-from fstore.api.functions import sparse_parts
+from fstore.api.sparse import sparse_parts
 
 Kind = Literal["pandas", "polars", "arrow"]
 

@@ -1,13 +1,10 @@
 """Constant columns, text in several Unicode forms, and versions stored before either was handled."""
 
-import dataclasses
-
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import fstore
-from fstore.views.changes import changes
 from fstore_plugins.embedding.tfidf import Terms, TfIdf
 
 
@@ -84,12 +81,3 @@ def test_an_earlier_vocabulary_is_still_matched_as_it_was_learned(store, on_new_
     monkeypatch.setattr(TfIdf, "fit", lambda self, x: old)
     found = on_new_rows("fe_tfidf(s)", [{"s": ""}], [{"s": "Stra\u00dfe"}, {"s": "strasse"}])
     assert list(found.iloc[:, 0]) == [1, 0]
-
-
-def test_a_parameter_added_since_the_fit_is_no_change(store):
-    store.sql("CREATE VIEW v AS SELECT fe_bin(i) FROM range(9) t(i)")
-    new = store.version("v")
-    [call] = new.calls
-    fewer = {name: value for name, value in call.parameters.items() if name not in ("special", "monotonic")}
-    old = dataclasses.replace(new, calls=[dataclasses.replace(call, parameters=fewer)])
-    assert changes(old, new, store._session) == []

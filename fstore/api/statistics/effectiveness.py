@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fstore.api.columns import evidence
 from fstore.api.functions import Floats
+from fstore.api.maths import evidence
 from fstore.api.statistics.bins import bins_of
 from fstore.api.statistics.samples import Sample, finite
 

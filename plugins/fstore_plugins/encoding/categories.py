@@ -84,8 +84,8 @@ def warn_of_unlisted(x: Column, unlisted: Sequence[Any], unmet: Sequence[Any], m
     if unlisted and (unmet or not may_be_subset):
         never = f", and never {listed(map(literal, unmet), _MOST_NAMED)}" if unmet else ""
         x.call.warn(
-            f"{x.name} has {listed(map(literal, unlisted), _MOST_NAMED)}, which categories lacks{never}. What is not listed "
-            "counts as unseen, so check the list."
+            f"{x.name} has {listed(map(literal, unlisted), _MOST_NAMED)}, which categories lacks{never}. "
+            "What is not listed counts as unseen, so check the list."
         )
 
 

@@ -19,9 +19,9 @@ from fstore.api import (
     joined,
     matrix_function,
     sql,
-    total,
     when,
 )
+from fstore.api.maths import total
 from fstore_plugins.outliers.cluster import k_means
 from fstore_plugins.outliers.samples import sampled
 

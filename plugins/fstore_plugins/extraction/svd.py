@@ -20,10 +20,10 @@ from fstore.api import (
     arrow_function,
     linear,
     numbered,
-    sparse_parts,
     sql,
     types,
 )
+from fstore.api.sparse import sparse_parts
 from fstore_plugins.outliers.samples import sampled
 
 _WEIGHTED = "STRUCT(indices INTEGER[], weights DOUBLE[])"

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 import pyarrow as pa
 
-from fstore.api import Column, ColumnRef, Error, Expression, Range, Table, TableOperator, evidence, types
+from fstore.api import Column, ColumnRef, Error, Expression, Range, Table, TableOperator, types
+from fstore.api.maths import evidence
 from fstore_plugins.encoding.evidence import two_classes
 from fstore_plugins.scaling.bins import MISSING_BIN, Bin, Binning, Strategy
 

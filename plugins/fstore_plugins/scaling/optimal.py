@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fstore.api import Floats, evidence
+from fstore.api import Floats
+from fstore.api.maths import evidence
 
 Trend = Literal["auto", "ascending", "descending", "peak", "valley", "none"]
 Places = NDArray[np.intp]

@@ -17,11 +17,10 @@ from fstore.api import (
     Outputs,
     Range,
     matrix_function,
-    piecewise,
-    polynomial,
     sql,
     when,
 )
+from fstore.api.maths import piecewise, polynomial
 from fstore_plugins.scaling.scalers import outside
 
 Probability = Annotated[float, Range(0, 1)]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement
 from typing import Annotated, Literal
 
-from fstore.api import MOST_COLUMNS, Error, Input, MultiColumnOperator, Output, Outputs, Range, joined, sql, total, when
+from fstore.api import MOST_COLUMNS, Error, Input, MultiColumnOperator, Output, Outputs, Range, joined, sql, when
+from fstore.api.maths import total
 
 Degree = Annotated[int, Range(1, 20)]
 

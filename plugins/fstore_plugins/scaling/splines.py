@@ -8,21 +8,8 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from fstore.api import (
-    Column,
-    ColumnOperator,
-    Error,
-    Expression,
-    Floats,
-    Input,
-    Outputs,
-    Range,
-    numbered,
-    piecewise,
-    polynomial,
-    sql,
-    when,
-)
+from fstore.api import Column, ColumnOperator, Error, Expression, Floats, Input, Outputs, Range, numbered, sql, when
+from fstore.api.maths import piecewise, polynomial
 from fstore_plugins.scaling.scalers import outside
 
 

@@ -120,7 +120,8 @@ class Column:
 
     @property
     def mean(self) -> float:
-        return float(self.aggregate("avg({})"))
+        mean = float(self.aggregate("avg({})", "min({})", "max({})"))
+        return float(self.min) if self.is_constant else mean  # a sum can miss a constant by its last bit
 
     @property
     def std(self) -> float:

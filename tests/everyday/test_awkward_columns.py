@@ -81,3 +81,21 @@ def test_an_earlier_vocabulary_is_still_matched_as_it_was_learned(store, on_new_
     monkeypatch.setattr(TfIdf, "fit", lambda self, x: old)
     found = on_new_rows("fe_tfidf(s)", [{"s": ""}], [{"s": "Stra\u00dfe"}, {"s": "strasse"}])
     assert list(found.iloc[:, 0]) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "fe_impute(x)",
+        "fe_impute(x) OVER (PARTITION BY y)",
+        "fe_target(y, target := x, key := i)",
+        "fe_impute_knn(x, i, n_neighbors := 7).x",
+        "fe_impute_iterative(x, i).x",
+        "fe_fill(x, order_by := i, direction := 'linear')",
+    ],
+)
+def test_a_step_leaves_a_constant_exactly_constant(store, step):
+    """Otherwise a scaler after it would blow the last bit up into a feature."""
+    for constant in (0.1, 1234.567):
+        store.register("t", [{"i": i, "y": i % 2, "x": None if i % 5 == 2 else constant} for i in range(77)])
+        assert store.sql(f"SELECT DISTINCT v FROM (SELECT {step} AS v FROM t)").fetchall() == [(constant,)]

@@ -157,7 +157,9 @@ class Target(ColumnOperator[Means]):
         """
         size = len(known.categories) + 1
         named = {f"y{at}": label for at, label in enumerate(labels)}
-        moments = ", ".join(f"avg({name}), var_pop({name})" for name in named)
+        moments = ", ".join(
+            f"least(greatest(avg({name}), min({name})), max({name})), var_pop({name})" for name in named
+        )
         found = x.rows.where(self.target.is_not_null()).query(
             {"cell": fold * size + known.index(x.value).fill(size - 1)} | named,
             f"SELECT cell, count(*), {moments} FROM rows GROUP BY cell",
@@ -178,8 +180,9 @@ class Target(ColumnOperator[Means]):
             own, prior = count, np.full_like(mean, self.smooth)
         weight = np.divide(own, own + prior, out=np.zeros_like(mean), where=own + prior > 0)
         weight[:, -1] = 0
+        met = means[:, counts > 0]  # rounding must not take a constant label off its value
         encoded: Floats = weight * mean + (1 - weight) * overall
-        return encoded
+        return encoded.clip(met.min(axis=1)[:, None], met.max(axis=1)[:, None])
 
     def apply(self, x: Input, state: Means) -> Outputs:
         slot, tables = state.slot(x), np.column_stack([state.encodings, state.target_mean])

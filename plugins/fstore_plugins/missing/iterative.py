@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstore.api import Columns, Count, Error, Floats, Range
-from fstore_plugins.missing.together import Imputer
+from fstore_plugins.missing.together import Imputer, constants
 from fstore_plugins.outliers.trees import flattened, summed
 
 Step = dict[str, Any]
@@ -100,9 +100,13 @@ class ImputeIterative(Imputer[Chain]):
         if 0 < self.max_iter == imputer.n_iter_ and not jumps_about:
             xs.call.notice(f"used all {self.max_iter:,} rounds, so it may not have settled. Raise max_iter or tol.")
         statistics[used] = imputer.initial_imputer_.statistics_
+        known = constants(rows)
+        is_known = (low <= known) & (known <= high) & (self.max_iter > 0)
+        statistics[is_known] = known[is_known]
         steps = [
             {"feat_idx": int(used[column]), "neighbor_feat_idx": used[others], **self._arrays(model)}
             for column, others, model in imputer.imputation_sequence_
+            if not is_known[used[column]]
         ]
         return Chain(statistics, steps, int(imputer.n_iter_))
 

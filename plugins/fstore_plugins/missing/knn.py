@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fstore.api import Columns, Count, Error, Floats
-from fstore_plugins.missing.together import Imputer
+from fstore_plugins.missing.together import Imputer, constants
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,14 @@ class ImputeKnn(Imputer[Donors]):
         from fstore_plugins.missing.knn_kernel import fill_from_nearest
 
         donors, means = np.array(state.fit_X.T, order="C"), np.array(state.statistics)
-        return lambda rows: fill_from_nearest(rows, donors, means, self.n_neighbors, self.weights == "distance")
+        known = constants(state.fit_X)
+
+        def fill(rows: Floats) -> None:
+            is_known = np.isnan(rows) & ~np.isnan(known)
+            fill_from_nearest(rows, donors, means, self.n_neighbors, self.weights == "distance")
+            np.copyto(rows, known, where=is_known)
+
+        return fill
 
     @classmethod
     def summary(cls, state: Donors) -> Mapping[str, Any]:

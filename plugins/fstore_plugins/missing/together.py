@@ -65,3 +65,9 @@ class Imputer(MultiColumnOperator[S]):
 
     def signals(self, xs: Sequence[Input], state: S) -> Mapping[str, Expression]:
         return {"imputed": joined("", (without(x, self.missing_values).is_null() for x in xs), " OR ", "", "BOOLEAN")}
+
+
+def constants(rows: Floats) -> Floats:
+    """The one value of each column that has only one, and NaN for the others. An estimate can miss its last bit."""
+    low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
+    return np.where(low == high, low, np.nan)

@@ -71,7 +71,7 @@ class OutlierSigma(Fenced[Band]):
 
     def fit(self, x: Column) -> Band:
         std = x.std
-        mean, std = (x.min, 0.0) if x.is_constant else (x.mean, std)  # a mean can miss a constant by its last bit
+        mean, std = x.mean, 0.0 if x.is_constant else std
         return Band(mean - self.k * std, mean + self.k * std, mean, std)
 
 

@@ -1,0 +1,163 @@
+"""Which input columns each output comes from: for its value, and for the choice of rows."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import cache
+
+from fstore.api import types
+from fstore.plan.matches import always_matches, at_most_one_match
+from fstore.plan.nodes import SET_OPERATIONS, Step, Term
+
+InputColumn = tuple[int, str]
+"""An input's number, and a column's name."""
+Live = dict[Step, set[int]]
+"""The steps that matter, each with those of its outputs that do. A step comes before those that it reads."""
+
+
+def live_columns(plan: Step, outputs: Iterable[int], skips: Callable[[Step], bool] = at_most_one_match) -> Live:
+    """All that some outputs, and the choice of rows, depend on.
+
+    A join that keeps every left row and gives no column that matters is passed over, if `skips` says so.
+    """
+    live: Live = {plan: set(outputs)}
+    for step in reversed(plan.ordered()):
+        if step not in live:
+            continue
+        own = live[step] = live.pop(step)
+        if step.kind in SET_OPERATIONS:
+            compared = () if step.kind == "union" and step.keeps_duplicates else range(len(step.outputs))
+            for child in step.children:
+                live.setdefault(child, set()).update(own, compared)
+            continue
+        read = {column for at in own for column in step.outputs[at].columns()}
+        if step.kind == "join" and _gives_nothing(step, own, read) and always_matches(step) and skips(step):
+            live.setdefault(step.children[0], set()).update(read)
+            continue
+        read.update(column for term in step.terms() for column in term.columns())
+        for child in step.children:
+            live.setdefault(child, set())
+        for side, at in map(step.child_of, read):
+            live[step.children[side]].add(at)
+    return live
+
+
+def _gives_nothing(join: Step, outputs: set[int], read: set[int]) -> bool:
+    is_marked = any(join.outputs[at].name == "mark" for at in outputs)
+    return join.join != "FULL" and not is_marked and all(column < len(join.children[0].outputs) for column in read)
+
+
+def input_columns(live: Live) -> set[InputColumn]:
+    return {(step.input, step.outputs[at].value) for step, own in live.items() if step.kind == "input" for at in own}
+
+
+def value_steps(plan: Step, outputs: Iterable[int]) -> Live:
+    """What the values of some outputs are computed from, leaving aside what only chooses the rows."""
+    found: Live = {plan: set(outputs)}
+    for step in reversed(plan.ordered()):
+        for at in found.get(step, ()):
+            term = step.outputs[at]
+            if step.kind == "union":
+                sources = [(child, at) for child in step.children]
+            else:
+                sources = [(step.children[side], place) for side, place in map(step.child_of, term.columns())]
+            for child, place in sources:
+                found.setdefault(child, set()).add(place)
+            if term.is_aggregate or term.name == "mark":  # as count(*) does, it may depend on rows and on no column
+                for below in step.children[-1].ordered():
+                    found.setdefault(below, set())
+    return found
+
+
+def copied_column(term: Term) -> int | None:
+    """The column whose value a term repeats, through casts that lose nothing and guards that make NaN a NULL."""
+    while term.name != "column":
+        if term.name == "cast" and _keeps_value(term.arguments[0].type, term.type):
+            term = term.arguments[0]
+        elif (guarded := finite_guard(term)) and _is_null(term.arguments[2]):
+            term = guarded
+        else:
+            return None
+    return int(term.value)
+
+
+def finite_guard(term: Term) -> Term | None:
+    """The `x` of `CASE WHEN isfinite(x) THEN x ELSE ... END`, which is how an operator reads its input."""
+    is_guard = term.name == "case" and len(term.arguments) == 3 and term.arguments[0].name == "isfinite"
+    return term.arguments[1] if is_guard and term.arguments[0].columns() == term.arguments[1].columns() else None
+
+
+def _keeps_value(before: str, after: str) -> bool:
+    return before == after or any(family(before) and family(after) for family in (types.is_integer, types.is_text))
+
+
+def _is_null(term: Term) -> bool:
+    return _is_null(term.arguments[0]) if term.name == "cast" else term.name == "constant" and term.value is None
+
+
+class Origins:
+    """Numbers the values of a plan, so that two columns have one number if they are computed alike from the inputs."""
+
+    def __init__(self, plan: Step) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._inputs: dict[int, InputColumn] = {}
+        self._outputs: dict[Step, list[int]] = {}
+        for step in plan.ordered():
+            self._outputs[step] = [self._output(step, at) for at in range(len(step.outputs))]
+
+    def of_output(self, step: Step, at: int) -> int:
+        return self._outputs[step][at]
+
+    def of_term(self, step: Step, term: Term) -> int:
+        """The number of a term over the step's children."""
+        if (column := copied_column(term)) is not None:
+            side, at = step.child_of(column)
+            return self._outputs[step.children[side]][at]
+        if term.reads_other_rows or term.name in ("lambda", "unnest", "value") or step.kind == "table_function":
+            return self._number(term)
+        return self._number((term.name, term.type, repr(term.value), *(self.of_term(step, p) for p in term.arguments)))
+
+    def input_column(self, origin: int) -> InputColumn | None:
+        """The input column that a value is a plain copy of."""
+        return self._inputs.get(origin)
+
+    def _output(self, step: Step, at: int) -> int:
+        if step.kind == "input":
+            column = (step.input, step.outputs[at].value)
+            self._inputs[self._number(column)] = column
+            return self._number(column)
+        if step.kind == "union":
+            stacked = frozenset(self._outputs[child][at] for child in step.children)
+            return min(stacked) if len(stacked) == 1 else self._number(stacked)
+        return self.of_term(step, step.outputs[at])
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+
+def related_outputs(plan: Step, outputs: Collection[int]) -> frozenset[int]:
+    """The outputs that share something of one row with these: what they are made from, and all else made from that.
+
+    A window or an aggregate reads other rows, so next week's sales are not related to this week's.
+    """
+
+    @cache
+    def related(step: Step, wanted: frozenset[int]) -> frozenset[int]:
+        if not wanted or not step.children:
+            return wanted
+        if step.kind in SET_OPERATIONS:
+            return wanted.union(*(related(child, wanted) for child in step.children))
+        read = [step.child_of(column) for at in wanted for column in _own_columns(step.outputs[at])]
+        below = [
+            related(child, frozenset(at for side, at in read if side == index))
+            for index, child in enumerate(step.children)
+        ]
+        return wanted.union(
+            place
+            for place, term in enumerate(step.outputs)
+            if any(at in below[side] for side, at in map(step.child_of, _own_columns(term)))
+        )
+
+    return related(plan, frozenset(outputs))
+
+
+def _own_columns(term: Term) -> list[int]:
+    return [] if term.reads_other_rows or term.name == "mark" else term.columns()

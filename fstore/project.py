@@ -3,11 +3,14 @@
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from fstore.api.annotations import from_settings
 from fstore.api.errors import Error, suggest
 from fstore.files import Source
 from fstore.frontend.statements import Definition, Statement, definition, macro_name, statements
+
+T = TypeVar("T")
 
 SETTINGS = "fstore.toml"
 HOME = ".fstore"
@@ -24,6 +27,13 @@ class Project:
     views: dict[str, Definition] = field(default_factory=dict)
     helpers: dict[str, Statement] = field(default_factory=dict)
     """The macros and temporary views of sql/."""
+
+    def section(self, name: str, kind: type[T]) -> T:
+        """A section of fstore.toml, checked against the fields of a dataclass."""
+        try:
+            return from_settings(kind, self.settings.get(name, {}))
+        except Error as error:
+            raise error.at(f"{SETTINGS}: [{name}]") from None
 
 
 def is_project(folder: Path) -> bool:

@@ -14,6 +14,7 @@ import duckdb
 from fstore import project
 from fstore.api.errors import CheckFailedError
 from fstore.catalog import Run, Version
+from fstore.engine.resources import keep_with
 from fstore.frontend.statements import Parameters
 from fstore.lifecycle.statements import run_script
 from fstore.views.attach import attach
@@ -88,7 +89,8 @@ class Store:
 
         `tables` replaces sources or upstream views by name. With `online`, `fe_history` reads the online store.
         """
-        return self._applier.relation(self.version(ref), rows, tables or {}, online)
+        with self._session.database.resources.holding() as held:
+            return keep_with(self._applier.relation(self.version(ref), rows, tables or {}, online), held)
 
     def online(self, ref: str, keys: Sequence[Mapping[str, Any]], *, as_of: Any = None) -> list[dict[str, Any]]:
         """Each key's row in the online store at `as_of`, by default now. With no such row, its values are None."""
@@ -134,7 +136,8 @@ class Store:
         """Record a snapshot of new rows, or of the sources' current ones, and return it. `by` makes one per period."""
         from fstore.monitoring.monitor import monitor
 
-        return monitor(self._session, ref, rows, by=by, reference=reference)
+        with self._session.database.resources.holding() as held:
+            return keep_with(monitor(self._session, ref, rows, by=by, reference=reference), held)
 
     def attach(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Register every stored version, and each of its fitted calls, as functions on a connection of your own."""

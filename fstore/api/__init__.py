@@ -22,11 +22,10 @@ from fstore.api.operators import (
     Range,
     Seed,
     Share,
-    TableOperator,
     numbered,
 )
 from fstore.api.quoting import identifier, literal, names_in
-from fstore.api.tables import Fitted, Table, View
+from fstore.api.tables import Fitted, Table, TableOperator, View
 from fstore.api.tags import SPLIT, Tags
 from fstore.api.timeline import Timeline
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from fstore.api import types
 from fstore.api.quoting import identifier, literal
 
-Kind = Literal["sql", "constant", "leaf", "window", "function"]
+ExpressionKind = Literal["sql", "constant", "leaf", "window", "function"]
 """A leaf is the author's own text. A function runs Python over Arrow batches."""
 _IF_FINITE = "CASE WHEN isfinite("
 
@@ -27,7 +27,7 @@ class Expression:
     def __init__(
         self,
         parts: Iterable[str | Expression],
-        kind: Kind = "sql",
+        kind: ExpressionKind = "sql",
         *,
         type: str | None = None,
         finite: bool = False,

@@ -16,11 +16,12 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from fstore.api.call import Input
 from fstore.api.columns import Column, Columns
-from fstore.api.copies import Copies
 from fstore.api.expression import Expression
-from fstore.api.tables import Table
 
 S = TypeVar("S")
+
+RowEffect = Literal["one to one", "filtered", "multiplied", "mixed"]
+"""What becomes of rows, which keep their order: each gives one, one or none, any number, or what others decide."""
 
 MOST_COLUMNS = 10_000
 """The most columns that a call, or a SELECT with operators, may give."""
@@ -105,6 +106,10 @@ class ColumnOperator(Operator[S]):
         """Learn from a column. An operator that learns nothing leaves this out."""
         return typing.cast(S, None)
 
+    def for_unseen_group(self, overall: S) -> S:
+        """The state for a group that was not there at fit, given the one fitted to all rows."""
+        return overall
+
     @abstractmethod
     def apply(self, x: Input, state: S) -> Outputs:
         """Say what becomes of a value."""
@@ -138,31 +143,6 @@ class MultiColumnOperator(Operator[S]):
     def signals(self, xs: Sequence[Input], state: S) -> Mapping[str, Expression]:
         """Conditions whose share of the rows is monitored."""
         return {}
-
-
-class TableOperator(Operator[S]):
-    """An operator in FROM. At apply, new rows take the place of its first table only."""
-
-    tables: ClassVar[tuple[int, int | None]] = (1, 1)
-    """The least and the most tables that it takes."""
-    drops_rows: ClassVar[bool] = False
-    """Whether it may drop rows at apply, which then says how many."""
-    reads_rows: ClassVar[bool] = True
-    """False if it only asks `table.view` what was learned. The view's sources then need not exist."""
-    is_report: ClassVar[bool] = False
-    """Whether its rows describe the table. A report is computed on real rows, so it cannot be part of a view."""
-
-    def fit(self, table: Table) -> S:
-        """Learn from `table.rows`. An operator that learns nothing leaves this out."""
-        return typing.cast(S, None)
-
-    @abstractmethod
-    def apply(self, table: Table, state: S) -> str:
-        """Return a SELECT from `table.sql` that keeps the rows' order."""
-
-    def copies(self, table: Table) -> Copies | None:
-        """Say so if it repeats training rows or makes new ones from them, so that later calls keep those together."""
-        return None
 
 
 def numbered(values: Sequence[Expression]) -> dict[str, Expression]:

@@ -5,20 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, cast
 
 import pyarrow as pa
 
 from fstore.api import types
 from fstore.api.call import Call, ColumnRef
 from fstore.api.columns import Column, Columns, Rows
+from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression, column, present
+from fstore.api.operators import Operator, RowEffect, S
 from fstore.api.quoting import identifier
 from fstore.api.tags import Tags
-
-if TYPE_CHECKING:
-    from fstore.api.operators import Operator, TableOperator
 
 
 @dataclass(frozen=True)
@@ -110,3 +109,30 @@ class Table(ABC):
     def select(self, names: Iterable[str]) -> str:
         """A SELECT of some of the columns."""
         return f"SELECT {', '.join(map(identifier, names))} FROM {self.sql}"
+
+
+class TableOperator(Operator[S]):
+    """An operator in FROM. At apply, new rows take the place of its first table only."""
+
+    tables: ClassVar[tuple[int, int | None]] = (1, 1)
+    """The least and the most tables that it takes."""
+    row_effect: ClassVar[RowEffect | None] = None
+    """What it does to its first table's rows. With None, that is judged from the SQL that it returns."""
+    drops_rows: ClassVar[bool] = False
+    """Whether it may drop rows at apply, which then says how many."""
+    reads_rows: ClassVar[bool] = True
+    """False if it only asks `table.view` what was learned. The view's sources then need not exist."""
+    is_report: ClassVar[bool] = False
+    """Whether its rows describe the table. A report is computed on real rows, so it cannot be part of a view."""
+
+    def fit(self, table: Table) -> S:
+        """Learn from `table.rows`. An operator that learns nothing leaves this out."""
+        return cast(S, None)
+
+    @abstractmethod
+    def apply(self, table: Table, state: S) -> str:
+        """Return a SELECT from `table.sql` that keeps the rows' order."""
+
+    def copies(self, table: Table) -> Copies | None:
+        """Say so if it repeats training rows or makes new ones from them, so that later calls keep those together."""
+        return None

@@ -6,6 +6,7 @@ import json
 import re
 import sqlite3
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -14,7 +15,7 @@ from fstore.catalog import plain
 from fstore.catalog.records import CallRecord, InputRecord, Run, Version, now
 from fstore.catalog.storage import Storage
 
-_SPECIFIED = ("view", "signature", "sql", "file", "line", "macros", "columns", "all_rows")
+_SPECIFIED = ("view", "signature", "sql", "file", "line", "macros", "columns", "all_rows", "skipped", "settings")
 
 
 class Catalog:
@@ -73,7 +74,7 @@ class Catalog:
         with self.storage.transaction() as connection:
             query = "SELECT number, created_at FROM versions WHERE identity = ?"
             if not (row := connection.execute(query, [version.identity]).fetchone()):
-                inputs = [dataclasses.asdict(record) for record in version.inputs]
+                inputs = [_renamed(vars(record), "secondary", "side") for record in version.inputs]
                 specification = json.dumps({name: getattr(version, name) for name in _SPECIFIED} | {"inputs": inputs})
                 calls = plain.dumps([vars(call) for call in version.calls])
                 connection.execute(
@@ -154,6 +155,11 @@ def _run(row: sqlite3.Row) -> Run:
     return Run(**{**row, **{name: dt.datetime.fromisoformat(row[name]) for name in ("started_at", "finished_at")}})
 
 
+def _renamed(fields: dict[str, Any], old: str, new: str) -> dict[str, Any]:
+    """An input's field `secondary` is stored as `side`."""
+    return {new if name == old else name: value for name, value in fields.items()}
+
+
 def _checksum(specification: str, calls: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(specification.encode() + calls)
 
@@ -167,8 +173,8 @@ def _read(row: sqlite3.Row) -> Version:
         )
     specification = json.loads(row["specification"])
     return Version(
-        **{name: specification[name] for name in _SPECIFIED},
-        inputs=[InputRecord(**record) for record in specification["inputs"]],
+        **{name: specification[name] for name in _SPECIFIED if name in specification},
+        inputs=[InputRecord(**_renamed(record, "side", "secondary")) for record in specification["inputs"]],
         calls=[CallRecord(**call) for call in plain.loads(row["calls"])],
         identity=row["identity"],
         number=row["number"],

@@ -24,8 +24,8 @@ class InputRecord:
     name: str
     """Without quotes; for a file, its path from the project folder."""
     kind: Literal["view", "table", "file", "function"]
-    side: bool
-    """Whether a table operator reads it beside the rows, as `fe_history` reads its views."""
+    secondary: bool
+    """Whether it is a table operator's second or later table, as the views of `fe_history` are."""
     columns: dict[str, str]
     upstream: str | None = None
     """For a view, the identity of the version that is pinned."""
@@ -72,6 +72,10 @@ class Version:
     """Each output column's name and DuckDB type."""
     all_rows: bool
     calls: list[CallRecord] = field(repr=False)
+    skipped: dict[str, list[str]] = field(default_factory=dict)
+    """By the place of a SELECT in the text: the columns that operators' stars left out for the label's sake."""
+    settings: dict[str, str] | None = None
+    """DuckDB's settings that change values and were not at their defaults. None if it was stored without them."""
     number: int | None = None
     created_at: dt.datetime | None = None
     profile: bytes | None = field(default=None, repr=False)

@@ -25,7 +25,7 @@ def _print_json(value: Any) -> None:
 def list_views(format: str) -> None:
     """List the views, with their versions and what is materialised."""
     session = open_session()
-    views = [_listed(name, session) for name in sorted(session.view_names())]
+    views = [_listed(name, session) for name in sorted(session.names.view_names())]
     if format == "json":
         return _print_json(views)
     for view in views:
@@ -35,7 +35,11 @@ def list_views(format: str) -> None:
 
 
 def _listed(name: str, session: Session) -> dict[str, Any]:
-    current, run, written = session.catalog.current(name), session.catalog.published(name), session.definition(name)
+    current, run, written = (
+        session.catalog.current(name),
+        session.catalog.published(name),
+        session.names.definition(name),
+    )
     return {
         "view": written.name if written else name,
         "version": current and current.number,
@@ -88,7 +92,9 @@ def show(ref: str, format: str) -> None:
 
 
 def _inputs(version: Version, session: Session) -> list[str]:
-    return list(dict.fromkeys(session.pinned(r.upstream).ref if r.upstream else r.name for r in version.inputs))
+    return list(
+        dict.fromkeys(session.versions.pinned(r.upstream).ref if r.upstream else r.name for r in version.inputs)
+    )
 
 
 @click.command()

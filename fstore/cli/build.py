@@ -28,7 +28,7 @@ scheduler_option = click.option(
 def fit(views: tuple[str, ...], all_rows: bool) -> None:
     """Fit views on the current data, and store a version of each that changed."""
     session = open_session()
-    before = {name: session.catalog.current(name) for name in session.view_names()}
+    before = {name: session.catalog.current(name) for name in session.names.view_names()}
     with progress(session):
         versions = fitting.fit(session, views, all_rows)
     for version in versions:

@@ -9,7 +9,8 @@ from fstore.cli.terminal import say
 from fstore.engine.parameters import parameters_of
 from fstore.frontend.statements import Statement, statements
 from fstore.frontend.tokens import tokenize
-from fstore.views.session import CATALOGUE_TABLES, VIEW_FUNCTIONS, Session
+from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS
+from fstore.views.session import Session
 
 _HISTORY = Path("~/.fstore_history")
 
@@ -42,7 +43,7 @@ def completions(session: Session, prefix: str) -> list[str]:
     operators = session.registry.operators
     words = {f"{name}(" for name in (*operators, *VIEW_FUNCTIONS, *CATALOGUE_TABLES, "fe_numeric", "fe_categorical")}
     words |= {parameter.name for operator in operators.values() for parameter in parameters_of(operator).values()}
-    words |= {*session.view_names(), *session.project.sources}
+    words |= {*session.names.view_names(), *session.project.sources}
     words |= {name for view in session.catalog.views() for name in session.catalog.version(view).columns}
     known = "SELECT unnest([table_name, column_name]) FROM duckdb_columns() WHERE schema_name = 'main' AND NOT internal"
     words |= {

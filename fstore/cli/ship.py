@@ -18,13 +18,14 @@ from fstore.views.fitting import stored
     show_default=True,
     help="duckdb or postgres. sqlglot's other dialects are offered, and untested.",
 )
-def export(ref: str, dialect: str) -> None:
+@click.option("--features-only", is_flag=True, help="Leave out the label, and what only the label needs.")
+def export(ref: str, dialect: str, features_only: bool) -> None:
     """Print a version as one standalone SELECT, with its state inlined."""
     from fstore.shipping.export import exported
     from fstore.shipping.formatting import formatted
 
     session = open_session()
-    query = exported(session, stored(ref, session), dialect)
+    query = exported(session, stored(ref, session), dialect, features_only)
     if dialect.lower() in ("duckdb", "postgres", "postgresql"):  # sqlglot has laid out the others
         query = formatted(query)
     if sys.stdout.isatty():

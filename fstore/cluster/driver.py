@@ -16,15 +16,14 @@ from fstore.catalog import Version
 from fstore.cluster.layout import Table, choose
 from fstore.cluster.shares import as_files, gathered, scattered
 from fstore.cluster.worker import Job, packed, run
-from fstore.engine.database import errors_at
+from fstore.engine.database import empty, errors_at
 from fstore.files.paths import format_of
 from fstore.files.writer import sync_folder
 from fstore.frontend.tokens import text
 from fstore.lifecycle.publish import Writer
 from fstore.shipping.macros import pinned_macros
 from fstore.views.applying import on_new_rows
-from fstore.views.conform import empty
-from fstore.views.plans import Bound
+from fstore.views.bound import BoundView
 from fstore.views.session import Session
 
 _SHARE_ROWS = 5_000_000
@@ -85,7 +84,7 @@ class _Cluster:
             raise Error(f"the scheduler has no workers. Start one: dask worker {client.scheduler.address}") from None
         return client
 
-    def write(self, session: Session, bound: Bound, path: Path) -> int:
+    def write(self, session: Session, bound: BoundView, path: Path) -> int:
         database = session.database
         queries = [leaf.rows.sql for leaf in bound.leaves()]
         sizes = {query: database.rows(f"SELECT count(*) FROM ({query})")[0][0] for query in set(queries)}
@@ -114,7 +113,7 @@ class _Cluster:
                     id(table.input): shares[table.sql, layout[leaf]][share] if leaf in layout else files[table.sql].sql
                     for leaf, table in enumerate(tables)
                 }
-                return bound.over(bound.plan.body, lambda input: swaps.get(id(input)))
+                return bound.over(bound.body, lambda input: swaps.get(id(input)))
 
             return _publish(self._run(job, [query(share) for share in range(count)]), folder, path)
         finally:
@@ -163,7 +162,7 @@ class _Cluster:
             ) from error
 
 
-def _job(session: Session, bound: Bound, folder: Path) -> Job:
+def _job(session: Session, bound: BoundView, folder: Path) -> Job:
     sql = bound.sql
     try:
         functions = packed([function for name, function in session.database.functions.items() if name in sql])

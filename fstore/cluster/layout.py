@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 
 from fstore.api.errors import Error, listed
-from fstore.api.operators import TableOperator
 from fstore.api.quoting import identifier
-from fstore.cluster.safety import Change, Layout, UnsafeError, check
+from fstore.api.tables import TableOperator
 from fstore.engine.database import Database
-from fstore.shipping.logical import Step, UnsupportedError, logical_plan
-from fstore.views.plans import Bound, BoundInput
+from fstore.plan import Step, UnsupportedError
+from fstore.plan.partitions import Change, Partitioning, UnsafeError, check
+from fstore.views.bound import BoundInput, BoundView
 
 _MOST_TRIES = 500
 _MOST_WHOLE_ROWS = 1_000_000
@@ -27,12 +27,14 @@ class Table:
     rows: int
 
 
-def choose(bound: Bound, tables: Sequence[Table], database: Database) -> Layout:
+def choose(bound: BoundView, tables: Sequence[Table], database: Database) -> Partitioning:
     """A safe layout that divides the largest table, and as many of the other large ones as can be."""
     try:
-        plan = logical_plan(bound, database)
+        plan = bound.plan.known_root
         _refuse_unsteady(plan, database)
-        read = {step.leaf for step in plan.ordered() if step.kind == "leaf" and not tables[step.leaf].input.side}
+        read = {
+            step.input for step in plan.ordered() if step.kind == "input" and not tables[step.input].input.secondary
+        }
         if not read:
             raise UnsupportedError("no table")
         search = _Search(plan, tables, database)
@@ -49,9 +51,9 @@ class _Search:
         self.plan, self.tables, self.database = plan, tables, database
         self.spread = cache(self._spread)
 
-    def mended(self, start: Layout) -> Layout:
+    def mended(self, start: Partitioning) -> Partitioning:
         """`start`, with further tables shuffled until it is safe. Raises the last fault of its first attempt."""
-        waiting, tried = [start], list[Layout]()
+        waiting, tried = [start], list[Partitioning]()
         fault: UnsafeError | None = None
         while waiting and len(tried) < _MOST_TRIES:
             if (layout := waiting.pop()) in tried:
@@ -66,13 +68,13 @@ class _Search:
                 waiting += changed
         raise fault or UnsafeError("more keys than can be tried")
 
-    def widened(self, layout: Layout) -> Layout:
+    def widened(self, layout: Partitioning) -> Partitioning:
         """Also shuffle the largest history, or other large table, that is joined by a key. Then the next."""
         links = sorted(
             check(self.plan, layout), key=lambda link: (-self.tables[link[0][0]].rows, -self.spread(link[1]))
         )
         for (leaf, key), (other, other_key) in links:
-            is_worth = self.tables[leaf].input.side or self.tables[leaf].rows > _MOST_WHOLE_ROWS
+            is_worth = self.tables[leaf].input.secondary or self.tables[leaf].rows > _MOST_WHOLE_ROWS
             if is_worth and leaf not in layout and layout.get(other) in (None, other_key):
                 try:
                     return self.widened(self.mended({**layout, leaf: key, other: other_key}))
@@ -80,7 +82,7 @@ class _Search:
                     continue
         return layout
 
-    def _changed(self, layout: Layout, changes: Iterable[Change]) -> list[Layout]:
+    def _changed(self, layout: Partitioning, changes: Iterable[Change]) -> list[Partitioning]:
         """The layouts to try next, with the most promising last."""
         new = [(leaf, key) for leaf, key in changes if leaf not in layout or (key and layout[leaf] is None)]
         return [{**layout, leaf: key} for leaf, key in sorted(new, key=self.spread if len(new) > 1 else str)]
@@ -103,9 +105,11 @@ def _refuse_unsteady(plan: Step, database: Database) -> None:
                 raise UnsupportedError(f"{term.name}(), which would give each worker another value")
 
 
-def _suspects(bound: Bound) -> str:
+def _suspects(bound: BoundView) -> str:
     """Name the calls that may have written the SQL in question, which the author cannot see."""
-    fits = [fit for inner in bound.tree() for fit in inner.plan.fits]
+    fits = [fit for inner in bound.tree() for fit in inner.fits]
     calls = [fit.call.place for fit in fits if isinstance(fit.operator, TableOperator) or fit.operator.spans_rows]
-    places = [*calls, *(f"{span.place}: {span.reason}" for span in bound.spans())]
+    flow = bound.plan.rows(range(len(bound.leaves())))
+    own = f"{bound.version.definition.statement.place}: "
+    places = [*calls, *(own + step.what for step in (flow.mixed_by if flow else ()) if not step.call)]
     return f" Look at {listed(dict.fromkeys(places), 5)}." if places else ""

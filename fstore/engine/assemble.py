@@ -1,5 +1,7 @@
 """A SELECT's final text, once its calls are fitted."""
 
+from collections.abc import Callable
+
 import duckdb
 
 from fstore.api.call import POSITION
@@ -7,12 +9,12 @@ from fstore.api.errors import Error
 from fstore.api.operators import MOST_COLUMNS
 from fstore.api.quoting import identifier
 from fstore.engine.block import Block
-from fstore.engine.fits import Origin
+from fstore.engine.from_clause import DRIVER
 from fstore.engine.render import Layers
-from fstore.engine.spans import windows
 from fstore.frontend.calls import calls_in, only_call
-from fstore.frontend.expressions import has_word, item, mentions, patterns, reference, spreads, star_at
-from fstore.frontend.tokens import Nodes, function_at, name_at, parens_at, split, text, word_at, written
+from fstore.frontend.expressions import has_word, mentions, patterns, spreads, star_at
+from fstore.frontend.tokens import Nodes, parens_at, split, text, word_at, written
+from fstore.plan import Plan, UnboundError, UnsupportedError
 
 _ITEM = "__fe_item_"
 
@@ -47,13 +49,8 @@ def assemble(block: Block) -> str:
 
 
 def _liftable(block: Block) -> list[int]:
-    order = split(block.clauses.get("ORDER BY", []))
-    positions = [int(head) for key in order if (head := written(key[:1])).isdigit()]
-    if any(len(names) != 1 and index < max(positions, default=0) for index, names in block.names.items()):
-        raise Error("ORDER BY a position is ambiguous after an operator with several outputs. Order by name.").at(
-            block.place
-        )
-    if not block.names or positions or block.distinct or any(word_at(key, 0) == "ALL" or spreads(key) for key in order):
+    """The items that can run in an outer query."""
+    if not block.names or _orders_by_output(block) or block.distinct:
         return []
     listed = [node for entry in block.items for node in entry.nodes]
     if _spans_rows(block, listed) and ("QUALIFY" in block.clauses or has_word(listed, "UNNEST")):
@@ -61,6 +58,17 @@ def _liftable(block: Block) -> list[int]:
     used = block.mentioned | mentions(block.clauses.get("ORDER BY", []))
     keyed = {index for index in block.names if any(call.stage == "row" for call in calls_in(block.items[index].nodes))}
     return [i for i, names in block.names.items() if i not in keyed and not any(name.lower() in used for name in names)]
+
+
+def _orders_by_output(block: Block) -> bool:
+    """Whether ORDER BY refers to the select list other than by name."""
+    order = split(block.clauses.get("ORDER BY", []))
+    positions = [int(head) for key in order if (head := written(key[:1])).isdigit()]
+    if any(len(names) != 1 and index < max(positions, default=0) for index, names in block.names.items()):
+        raise Error("ORDER BY a position is ambiguous after an operator with several outputs. Order by name.").at(
+            block.place
+        )
+    return bool(positions) or any(word_at(key, 0) == "ALL" or spreads(key) for key in order)
 
 
 def _spans_rows(block: Block, nodes: Nodes) -> bool:
@@ -73,20 +81,23 @@ def _spans_rows(block: Block, nodes: Nodes) -> bool:
 def _query(block: Block, lifted: dict[int, str], leaves: list[str]) -> str:
     """The query up to ORDER BY, with a position to sort by if something in it would lose the rows' order."""
 
-    def spelt(numbered: bool) -> str:
+    def spelt(numbered: bool, source: str) -> str:
         columns = [[lifted[i]] if i in lifted else block.columns_of(i, numbered) for i in range(len(block.items))]
         items = ", ".join((*(column for own in columns for column in own), *leaves))
-        source = block.source.numbered() if numbered else block.source.sql
         rest = "".join(map(block.clause, ("HAVING", "WINDOW", "QUALIFY", "USING SAMPLE", "ORDER BY")))
         distinct = text(block.binder.spliced_in(block.distinct))
         return f"SELECT {distinct} {items}{source}{block.clause('WHERE')}{block.group_by(columns)}{rest}"
 
-    plain = spelt(False)
+    plain = spelt(False, block.source.sql)
     needed = plain.count(POSITION) > block.source.sql.count(POSITION) and block.has_calls
-    restore = _loses_order(block, lifted)
+
+    def marked() -> str:
+        return spelt(needed, block.source.numbered(is_marked=True) if needed else block.source.marked())
+
+    restore = _loses_order(block, lifted, marked)
     if not (needed or restore):
         return plain
-    query = spelt(True) + (f" ORDER BY {POSITION}" if restore else "")
+    query = spelt(True, block.source.numbered()) + (f" ORDER BY {POSITION}" if restore else "")
     if _hides_position(block, query):
         return query
     if needed:
@@ -100,17 +111,22 @@ def _query(block: Block, lifted: dict[int, str], leaves: list[str]) -> str:
     return plain
 
 
-def _loses_order(block: Block, lifted: dict[int, str]) -> bool:
-    source = block.source
-    kept = [node for index, entry in enumerate(block.items) if index not in lifted for node in entry.nodes]
-    evaluated = [
-        *(node for entry in block.items for node in entry.nodes),
-        *(n for nodes in block.clauses.values() for n in nodes),
-    ]
-    at_risk = block.has_calls and _spans_rows(block, kept)
-    if not block.context.training and source.driver and source.driver.relation.fed:
-        at_risk = at_risk or len(source.tables) > 1 or any(windows(evaluated)) or block.has_subqueries
-    return at_risk and not block.distinct and "ORDER BY" not in block.clauses and not block.is_aggregated
+def _loses_order(block: Block, lifted: dict[int, str], marked: Callable[[], str]) -> bool:
+    """Whether the rows must be sorted back. `marked` gives the query with its driving table as a plan's input."""
+    if block.distinct or "ORDER BY" in block.clauses:
+        return False
+    driver = block.source.driver
+    if block.context.options.training or not (driver and driver.relation.has_new_rows):
+        kept = [node for index, entry in enumerate(block.items) if index not in lifted for node in entry.nodes]
+        return block.has_calls and _spans_rows(block, kept) and not block.is_aggregated
+    try:
+        steps = block.context.plan(marked(), block.source.scope)
+    except UnboundError:  # a correlated subquery, or the recursive part of a CTE: their order shows nowhere
+        return False
+    except UnsupportedError:
+        return not block.is_aggregated
+    flow = Plan(steps, map(str, range(len(steps.outputs)))).rows([DRIVER])
+    return flow is not None and not flow.in_order and not flow.regrouped_by
 
 
 def _hides_position(block: Block, query: str) -> bool:
@@ -125,41 +141,3 @@ def _hides_position(block: Block, query: str) -> bool:
         return all(POSITION not in name + type for name, type in block.source.scope.describe(query))
     except duckdb.BinderException:
         return not block.is_aggregated  # any other fault is reported when the query is bound
-
-
-def origins(block: Block) -> dict[str, Origin]:
-    """The output columns that are a call's output and nothing more."""
-    found: dict[str, Origin | None] = {}
-    for index, entry in reversed(list(enumerate(block.items))):
-        nodes = entry.nodes
-        if (
-            function_at(nodes, 0) == "columns"
-            and len(nodes) == 2
-            and entry.alias is None
-            and (group := parens_at(nodes, 1))
-        ):
-            nodes = group.nodes
-            if star_at(nodes) is None:
-                found = dict(block.source.origins()) | found
-                continue
-        if call := only_call(nodes):
-            values = block.binder.results[call].values
-            found |= {name.lower(): value.origin for name, value in zip(block.names[index], values, strict=True)}
-        elif (at := star_at(nodes)) is not None:
-            changed = mentions(nodes[at:], qualified=True) if any(node.word == "RENAME" for node in nodes) else set()
-            passed = block.source.origins(name_at(nodes, at - 2))
-            own: dict[str, Origin | None] = {name: passed[name] for name in passed.keys() - changed}
-            for start in range(at, len(nodes) - 1):
-                listed = group.nodes if (group := parens_at(nodes, start + 1)) else nodes[start + 1 :]
-                if nodes[start].word in ("EXCLUDE", "EXCEPT"):
-                    own = {
-                        name: own[name]
-                        for name in own.keys() - mentions(listed if group else listed[:1], qualified=True)
-                    }
-                for replaced in map(item, split(listed)) if nodes[start].word == "REPLACE" else ():
-                    values = block.binder.results[call].values if (call := only_call(replaced.nodes)) else []
-                    own[(replaced.alias or "").lower()] = values[0].origin if len(values) == 1 else None
-            found |= own
-        elif name := entry.alias or reference(nodes):
-            found[name.lower()] = block.source.origin(nodes)
-    return {name: origin for name, origin in found.items() if origin}

@@ -13,18 +13,17 @@ from fstore.api.call import Call, ColumnRef, Input
 from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression, joined, present, sql
-from fstore.api.operators import MultiColumnOperator, TableOperator
+from fstore.api.operators import MultiColumnOperator
 from fstore.api.quoting import identifier, literal
-from fstore.engine import parameters
+from fstore.api.tables import TableOperator
 from fstore.engine.context import Context
 from fstore.engine.database import errors_at
 from fstore.engine.fits import Fit, Origin, Value, operator_errors
 from fstore.engine.from_clause import FromClause
-from fstore.engine.naming import Wish, prefix_of, wish
+from fstore.engine.naming import ProposedName, prefix_of, proposed_name
 from fstore.engine.render import plain_sql, rebuilt
 from fstore.engine.scans import Condition, Scans
-from fstore.engine.scope import Site
-from fstore.engine.spans import Span, key_names
+from fstore.engine.scope import InputRows
 from fstore.frontend.calls import ColumnCall, only_call
 from fstore.frontend.expressions import column_name, is_unpacked, mentions, patterns, reference, star_at
 from fstore.frontend.tokens import Group, Node, Nodes, first, name_at, parens_at, spliced, text, word_at, written
@@ -39,11 +38,11 @@ class Result:
     values: list[Value]
     fits: list[Fit]
 
-    def wishes(self, alias: str | None) -> list[Wish]:
+    def proposals(self, alias: str | None) -> list[ProposedName]:
         if not self.fits:
             several = len(self.values) > 1
-            return [Wish(f"{alias}_{v.label}" if alias and several else alias or v.label) for v in self.values]
-        return [wish(fit, output, alias, len(self.fits) > 1) for fit in self.fits for output in fit.outputs]
+            return [ProposedName(f"{alias}_{v.label}" if alias and several else alias or v.label) for v in self.values]
+        return [proposed_name(fit, output, alias, len(self.fits) > 1) for fit in self.fits for output in fit.outputs]
 
     def fields(self) -> dict[str, Expression] | None:
         """The struct that it is inside a larger expression, or None for a lone value."""
@@ -59,20 +58,25 @@ class Binder:
     """Works through the calls of one SELECT."""
 
     def __init__(
-        self, context: Context, source: FromClause, skipped: frozenset[str], is_aggregated: bool, copies: Copies | None
+        self,
+        context: Context,
+        source: FromClause,
+        skipped: Callable[[], frozenset[str]],
+        is_aggregated: bool,
+        copies: Copies | None,
     ) -> None:
         self.context, self.source, self.skipped, self.is_aggregated = context, source, skipped, is_aggregated
         self.copies = copies
         self.results: dict[ColumnCall, Result] = {}
 
-    def settle(self, calls: Sequence[ColumnCall], site: Site) -> None:
+    def settle(self, calls: Sequence[ColumnCall], input_rows: InputRows) -> None:
         """Fit, or load, calls that do not depend on one another."""
         spread = {}
         for call in calls:
             with errors_at(call.place):
                 operator = None if call.name in SELECTORS else self._operator(call)
                 spread[call] = (operator, [value for nodes in call.positional for value in self._spread(nodes, call)])
-        known = self._types({call: values for call, (_, values) in spread.items()}, site)
+        known = self._types({call: values for call, (_, values) in spread.items()}, input_rows)
         conditions: dict[Fit, Condition] = {}
         results: dict[ColumnCall, Result] = {}
         for call, (operator, values) in spread.items():
@@ -82,17 +86,17 @@ class Binder:
                     results[call] = Result([v for v in values if SELECTORS[call.name](v.expression.type or "")], [])
                 else:
                     condition = self._condition(call)
-                    results[call] = Result([], self._fits(call, operator, values, site, condition))
+                    results[call] = Result([], self._fits(call, operator, values, input_rows, condition))
                     conditions.update(dict.fromkeys(results[call].fits, condition))
-        ledger = self.context.ledger
-        if not ledger.is_stored:
-            scans = Scans(site)
+        fitted_calls = self.context.fitted_calls
+        if not fitted_calls.is_stored:
+            scans = Scans(input_rows)
             learned = scans.settle([partial(fit.learn, scans, condition) for fit, condition in conditions.items()])
             for fit, (state, groups) in zip(conditions, learned, strict=True):
-                ledger.keep(fit, [value.label for value in fit.values], state, groups)
+                fitted_calls.keep(fit, [value.label for value in fit.values], state, groups)
         for call in calls:
             for fit in results[call].fits:
-                ledger.restore(fit, [value.label for value in fit.values])
+                fitted_calls.restore(fit, [value.label for value in fit.values])
                 results[call].values += self._apply(fit)
         self.results |= results
 
@@ -131,7 +135,7 @@ class Binder:
             return self.context.inline(fields[name]), True
 
     def _operator(self, call: ColumnCall) -> Any:
-        operator: Any = self.context.ledger.operator(call.name)
+        operator: Any = self.context.fitted_calls.operator(call.name)
         if issubclass(operator, TableOperator):
             raise Error(f"works on a table, so it goes in FROM: FROM {call.name}(my_table).")
         if not call.positional:
@@ -161,13 +165,17 @@ class Binder:
         found = next((found for found in patterns(nodes) if not is_unpacked(*found)), None)
         if found is None and star_at(nodes) is None:
             return [self._value(nodes)]
-        pattern = found[0][found[1] : found[1] + 2] if found else nodes
-        star = group.nodes if found and (group := parens_at(pattern, 1)) else pattern
+        return self._matched(nodes, found[0][found[1] : found[1] + 2] if found else nodes, call)
+
+    def _matched(self, nodes: list[Node], pattern: Nodes, call: ColumnCall) -> list[Value]:
+        """An argument, once for each column that the star or `COLUMNS(...)` in it matches."""
+        group = parens_at(pattern, 1) if word_at(pattern, 0) == "COLUMNS" else None
+        star = group.nodes if group else pattern
         if any(node.word in ("REPLACE", "RENAME") for node in star):
             raise Error("cannot spread a star with REPLACE or RENAME. Do that in a subquery.")
         at = star_at(star)
         qualifier = star[:at] if at else []
-        skipped = self.skipped.union(*(_names(a.nodes) for a in call.named if (a.name or "").lower() == "target"))
+        skipped = self.skipped().union(*(_names(a.nodes) for a in call.named if (a.name or "").lower() == "target"))
         values = []
         for name, type in self.source.scope.describe(f"SELECT {text(pattern)}{self.source.sql}"):
             if name.lower() not in skipped:
@@ -180,15 +188,15 @@ class Binder:
                     values.append(Value(Expression((around,), "leaf"), name, True))
         return values
 
-    def _types(self, spread: dict[ColumnCall, list[Value]], site: Site) -> dict[Expression, str]:
+    def _types(self, spread: dict[ColumnCall, list[Value]], input_rows: InputRows) -> dict[Expression, str]:
         unknown = {call: [v.expression for v in values if v.expression.type is None] for call, values in spread.items()}
         wanted = list(dict.fromkeys(value for values in unknown.values() for value in values))
         try:
-            return dict(zip(wanted, site.types(wanted), strict=True)) if wanted else {}
+            return dict(zip(wanted, input_rows.types(wanted), strict=True)) if wanted else {}
         except duckdb.Error:
             for call, values in unknown.items():  # find the call at fault
                 with errors_at(call.place):
-                    site.types(values)
+                    input_rows.types(values)
             raise
 
     def _condition(self, call: ColumnCall) -> Condition:
@@ -199,11 +207,11 @@ class Binder:
         return Condition(joined("", tests, " AND ", "", "BOOLEAN") if tests else None, " and ".join(s for _, s in own))
 
     def _fits(
-        self, call: ColumnCall, operator: Any, values: list[Value], site: Site, condition: Condition
+        self, call: ColumnCall, operator: Any, values: list[Value], input_rows: InputRows, condition: Condition
     ) -> list[Fit]:
         def cleaned(nodes: Nodes) -> tuple[Value, Expression]:
             value = self._value(nodes)
-            return value, present(value.expression, value.expression.type or site.types([value.expression])[0])
+            return value, present(value.expression, value.expression.type or input_rows.types([value.expression])[0])
 
         def ref(nodes: list[Node]) -> ColumnRef:
             value, clean = cleaned(nodes)
@@ -216,7 +224,12 @@ class Binder:
         )
         grouped = self.is_aggregated and call.stage in ("having", "group")
         context = self.context.call(
-            call.place, self.context.own_rows, partition=partition, grouped=grouped, copies=self.copies, **learned
+            call.place,
+            self.context.options.own_rows,
+            partition=partition,
+            grouped=grouped,
+            copies=self.copies,
+            **learned,
         )
         if not values:
             if issubclass(operator, MultiColumnOperator):
@@ -224,38 +237,44 @@ class Binder:
             context.warn("is given no columns: nothing matches, apart from tagged columns and the target.")
             return []
         key = self.context.key(call.token)
-        constants = self.context.ledger.constants(key) or parameters.constants(
-            operator, call.named, self.context.database
-        )
-        instance = parameters.build(operator, constants, call.named, ref)
+        instance, constants = self.context.operator_with(operator, key, call.named, ref)
         if getattr(instance, "partition", None) == "window" and call.stage != "group":
             raise Error(
                 "reads neighbouring rows, as a window function does, so it cannot be in WHERE, GROUP BY, HAVING or an "
                 "aggregate. Use QUALIFY, or call it in a subquery."
             )
-        if instance.spans_rows and self.source.driver and self.source.driver.relation.fed:
-            self.context.spans.append(lambda: [Span(call.token.place, call.name, key_names(call.partition or []))])
         batches = [values] if isinstance(instance, MultiColumnOperator) else [[value] for value in values]
+        filters = [node for nodes in (*call.filters, self.context.fit_where) for node in nodes]
         fits = []
         for index, batch in enumerate(batches):
             own = context if len(batches) == 1 else replace(context, place=f"{context.place} on {batch[0].label}")
-            inputs = [_input(value, instance.accepts, own, site) for value in batch]
+            inputs = [_input(value, instance.accepts, own, input_rows) for value in batch]
             fits.append(
-                Fit(f"{key}#{index}", instance, constants, own, site, batch, inputs, [v.label for v, _ in keys])
+                Fit(
+                    f"{key}#{index}",
+                    instance,
+                    constants,
+                    own,
+                    input_rows,
+                    batch,
+                    inputs,
+                    [v.label for v, _ in keys],
+                    filters,
+                )
             )
         return fits
 
     def _apply(self, fit: Fit) -> list[Value]:
         fit.outputs = fit.apply()
-        if self.context.portable:
+        if self.context.options.portable:
             done: dict[Expression, Expression] = {}
             with operator_errors(fit.call.place):
                 fit.outputs = [replace(output, value=rebuilt(output.value, plain_sql, done)) for output in fit.outputs]
-        self.context.fits.append(fit)
+        self.context.results.fits.append(fit)
         return [
             Value(
                 output.value,
-                wish(fit, output).name,
+                proposed_name(fit, output).name,
                 (source := prefix_of(fit, output)) is None or source.named,
                 Origin(fit, index),
             )
@@ -276,23 +295,29 @@ def _typed(value: Expression, known: dict[Expression, str]) -> Expression:
     )
 
 
-def _input(value: Value, accepts: str, call: Call, site: Site) -> Input:
+def _input(value: Value, accepts: str, call: Call, input_rows: InputRows) -> Input:
     type = value.expression.type or types.NULL
     if accepts == "numbers" and not (types.is_numeric(type) or type in ("BOOLEAN", types.NULL)):
-        raise Error(f"needs numbers, but {value.label} is {types.spoken(type)}{_evidence(value, type, site)}")
+        raise Error(f"needs numbers, but {value.label} is {types.spoken(type)}{_evidence(value, type, input_rows)}")
     if accepts == "values" and types.is_nested(type):
         raise Error(f"needs single values, but {value.label} is {type}. Take one field or element of it.")
     clean = present(value.expression, type)
     return Input(clean.cast("DOUBLE") if accepts == "numbers" else clean, value.label, call)
 
 
-def _evidence(value: Value, type: str, site: Site) -> str:
+def _evidence(value: Value, type: str, input_rows: InputRows) -> str:
     """Show a value that is no number, and the likely remedy."""
     if not types.is_text(type):
         return ". Make a number of it first" + (", as with epoch(...)." if types.is_moment(type) else ".")
     x = value.expression.cast("VARCHAR")
-    query = site.select({"x": x}, x.is_not_null() & sql("TRY_CAST({} AS DOUBLE) IS NULL", x))
-    found = site.scope.database.rows(site.scope.whole(f"FROM ({query}) LIMIT 1"))
+
+    def first_value(where: Expression | None) -> list[tuple[Any, ...]]:
+        scope = input_rows.scope
+        return scope.database.rows(scope.whole(f"FROM ({input_rows.select({'x': x}, where)}) LIMIT 1"))
+
+    found = first_value(x.is_not_null() & sql("TRY_CAST({} AS DOUBLE) IS NULL", x))
+    if not found and not first_value(None):
+        return ", as there are no rows to tell its type by. Check that its file or table has some."
     if not found:
         return f". If it holds numbers, cast it: {identifier(value.label)}::DOUBLE."
     if re.fullmatch(r"[-+]?[\d.,' ]+", example := found[0][0]):

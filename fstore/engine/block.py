@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 from fstore.api.call import POSITION
@@ -13,13 +13,13 @@ from fstore.engine.binding import Binder
 from fstore.engine.context import Context
 from fstore.engine.database import errors_at
 from fstore.engine.from_clause import FromClause
-from fstore.engine.naming import granted
-from fstore.engine.scope import Site
-from fstore.engine.spans import windows
-from fstore.frontend.calls import STAGES, CallFinder, ColumnCall, Stage, calls_in, only_call
+from fstore.engine.naming import unique_names
+from fstore.engine.scope import InputRows
+from fstore.engine.stars import skipped_columns
+from fstore.frontend.calls import STAGES, CallFinder, ColumnCall, Stage, calls_in, has_window, only_call
 from fstore.frontend.expressions import Item, column_name, conjuncts, item, mentions, reference, spreads
 from fstore.frontend.outline import PREFIX
-from fstore.frontend.tokens import Node, Nodes, first, parse, split, text, tokens_of, word_at, written
+from fstore.frontend.tokens import Node, Nodes, Token, first, parse, split, text, tokens_of, word_at, written
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Key:
 class Block:
     """A SELECT whose subqueries and tables are already rewritten."""
 
-    def __init__(self, context: Context, clauses: dict[str, list[Node]], source: FromClause, place: str) -> None:
-        self.context, self.source, self.place = context, source, place
+    def __init__(self, context: Context, clauses: dict[str, list[Node]], source: FromClause, start: Token) -> None:
+        self.context, self.source, self.place = context, source, start.place
         self.finder = CallFinder(context.is_macro, context.database.is_aggregate)
         listed = clauses.get("SELECT") or parse("*")
         cut = 3 if word_at(listed, 1) == "ON" else int(word_at(listed, 0) in ("DISTINCT", "ALL"))
         if not all(entries := split(listed[cut:])):
-            raise Error("syntax error: the select list has an empty entry.").at(place)
+            raise Error("syntax error: the select list has an empty entry.").at(self.place)
         self.items = [item(nodes) for nodes in entries]
         self.clauses = {keyword: nodes for keyword, nodes in clauses.items() if keyword not in ("SELECT", "FROM")}
         self.distinct = listed[:cut]
@@ -47,7 +47,7 @@ class Block:
         self.has_calls = self.finder.has_calls([*listed, *(node for nodes in self.clauses.values() for node in nodes)])
         if self.has_calls:
             self._find_calls()
-        skipped = self._skipped() if self.has_calls else frozenset()
+        skipped = cache(partial(skipped_columns, context, source, self.items, context.key(start)))
         self.copies = self._copies(entries)
         self.binder = Binder(context, source, skipped, self.has_calls and self.is_aggregated, self.copies)
 
@@ -106,22 +106,11 @@ class Block:
         keys, derived = [], set[str]()  # `derived` has the aliases of aggregates and windows
         for index, entry in enumerate(self.items):
             nodes = replace(self.finder, found={}).find(entry.nodes, "row")
-            if self.finder.has_aggregate(nodes) or any(windows(nodes)) or self.aliases_in(nodes) & derived:
+            if self.finder.has_aggregate(nodes) or has_window(nodes) or self.aliases_in(nodes) & derived:
                 derived.add((entry.alias or "").lower())
             else:
                 keys.append(Key([], index))
         return keys
-
-    def _skipped(self) -> frozenset[str]:
-        """What a star in a call leaves out: the tagged columns, and those that they are made from."""
-        names = set(self.context.tagged | self.source.tagged)
-        for entry in self.items:
-            alias = (entry.alias or "").lower()
-            if alias and alias == (self.context.tags.label or "").lower():
-                names |= mentions(entry.nodes, qualified=True)
-            elif alias in self.context.tagged:
-                names.add((reference(entry.nodes) or "").lower())
-        return frozenset(names)
 
     def aliases_in(self, nodes: Nodes) -> set[str]:
         """The words that are not columns of FROM, which DuckDB would try first."""
@@ -132,12 +121,9 @@ class Block:
         """Every word by which anything may refer to a select item."""
         parts = (*(entry.nodes for entry in self.items), *self.clauses.values(), self.distinct, self.context.fit_where)
         entity = {name.lower() for name in self.context.tags.entity} - self.source.names.keys()
-        return entity.union(*map(self.aliases_in, parts))
-
-    @property
-    def has_subqueries(self) -> bool:
-        parts = (*(entry.nodes for entry in self.items), *self.clauses.values())
-        return any(token.kind == "spliced" for nodes in parts for token in tokens_of(nodes))
+        # In HAVING an alias wins over a column that is not grouped by.
+        plain = {(entry.alias or "").lower() for entry in self.items if not any(calls_in(entry.nodes))}
+        return entity.union(*map(self.aliases_in, parts), mentions(self.clauses.get("HAVING", [])) & plain)
 
     @cached_property
     def is_aggregated(self) -> bool:
@@ -154,7 +140,7 @@ class Block:
         for stage in STAGES:
             while waiting := [call for call in calls if call.stage == stage and call not in self.binder.results]:
                 ready = [call for call in waiting if all(other in self.binder.results for other in needs[call])]
-                self.binder.settle(ready or waiting[:1], Site(self.source.scope, partial(self._rows, stage)))
+                self.binder.settle(ready or waiting[:1], InputRows(self.source.scope, partial(self._rows, stage)))
                 vars(self).pop("names", None)
 
     def _refuse_circles(self) -> None:
@@ -195,8 +181,8 @@ class Block:
             if only_call(entry.nodes):
                 continue
             if spreads(entry.nodes):
-                query = f"SELECT {self._plain_item(entry)}{self.source.sql}"
-                names += [name for name, _ in self.source.scope.describe(query)]
+                query = f"SELECT NULL, {self._plain_item(entry)}{self.source.sql}"  # a star may leave no column
+                names += [name for name, _ in self.source.scope.describe(query)[1:]]
             else:
                 names.append(entry.alias or reference(entry.nodes) or "")
         return names
@@ -204,7 +190,7 @@ class Block:
     @cached_property
     def names(self) -> dict[int, list[str]]:
         """By item, the output names of each fitted call that is a whole item."""
-        wishes = {}
+        proposals = {}
         for index, entry in enumerate(self.items):
             if (call := only_call(entry.nodes)) and (result := self.binder.results.get(call)):
                 alias = entry.alias
@@ -212,8 +198,12 @@ class Block:
                     if self.context.view:
                         raise Error("needs an alias, since its input has no name. Add AS and a name.").at(call.place)
                     alias = column_name(entry.nodes) if result.fields() is None else None
-                wishes[index] = result.wishes(alias)
-        return dict(zip(wishes, granted(list(wishes.values()), self._plain_names), strict=True)) if wishes else {}
+                proposals[index] = result.proposals(alias)
+        return (
+            dict(zip(proposals, unique_names(list(proposals.values()), self._plain_names), strict=True))
+            if proposals
+            else {}
+        )
 
     def columns_of(self, index: int, numbered: bool = False) -> list[str]:
         """An item as DuckDB gets it: one select item, or one for each output of its call."""
@@ -257,6 +247,18 @@ class Block:
     def _rows(self, stage: Stage, extra: Sequence[str]) -> str:
         """A query of the rows that reach a call at this stage. It keeps the items that others may refer to."""
         grouping = stage in ("having", "group")
+        columns = self._usable_items(grouping)
+        items = ", ".join((*(column for own in columns for column in own), *extra))
+        frozen = self.context.view is None
+        query = f"SELECT {items}{self.source.numbered(frozen) if POSITION in items else self.source.sql}"
+        query += self._without_calls("WHERE") if stage == "where" else self.clause("WHERE")
+        if grouping:
+            query += self.group_by(columns)
+            query += self._without_calls("HAVING") if stage == "having" else self.clause("HAVING")
+        return query + (self.clause("WINDOW") if " OVER" in items.upper() else "") + self.clause("USING SAMPLE")
+
+    def _usable_items(self, grouping: bool) -> list[list[str]]:
+        """The columns of each item that something refers to and that can be computed by now."""
         keyed = {key.item for key in self.keys} if grouping else set()
         columns: list[list[str]] = []
         pending: set[str] = set()
@@ -269,15 +271,7 @@ class Block:
             )
             columns.append(self.columns_of(index) if usable else [])
             pending |= set() if usable else names
-        items = ", ".join((*(column for own in columns for column in own), *extra))
-        frozen = self.context.view is None
-        query = f"SELECT {items}{self.source.numbered(frozen) if POSITION in items else self.source.sql}"
-        query += self._without_calls("WHERE") if stage == "where" else self.clause("WHERE")
-        if grouping:
-            query += self.group_by(columns) + (
-                self._without_calls("HAVING") if stage == "having" else self.clause("HAVING")
-            )
-        return query + (self.clause("WINDOW") if " OVER" in items.upper() else "") + self.clause("USING SAMPLE")
+        return columns
 
     def _without_calls(self, keyword: str) -> str:
         stage = keyword.lower()

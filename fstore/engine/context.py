@@ -1,68 +1,107 @@
-"""What holds for the whole of one query or view while it is rewritten."""
+"""What holds for the whole of one query or view while it is rewritten, and what comes of rewriting it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fstore.api.call import Call
+from fstore.api.call import Call, ColumnRef
 from fstore.api.expression import Expression
 from fstore.api.tags import SPLIT, Tags
+from fstore.engine import parameters
 from fstore.engine.database import Database
-from fstore.engine.fits import Fit, Ledger
+from fstore.engine.fits import Fit, FittedCalls
+from fstore.engine.registry import OperatorClass
+from fstore.engine.relation import Relation
 from fstore.engine.render import inline
-from fstore.engine.scope import Relation, Scope
-from fstore.engine.spans import Span
-from fstore.frontend.outline import TableRef
+from fstore.engine.scope import Scope, under
+from fstore.frontend.outline import Argument, TableRef
 from fstore.frontend.tokens import Node, Token
+from fstore.plan import Step, TableCall, read_plan
 
 
-@dataclass
-class Context:
-    database: Database
-    ledger: Ledger
-    resolve: Callable[[TableRef, Scope], Relation | None]
-    """Gives what stands for a view, file, source or catalogue function; None leaves the table to DuckDB."""
-    is_macro: Callable[[str], bool]
-    view: str | None = None
-    line: int = 0
-    """Where the view's text starts."""
-    tags: Tags = field(default_factory=Tags)
-    fit_where: list[Node] = field(default_factory=list)
-    drop_training: list[Node] = field(default_factory=list)
+@dataclass(frozen=True)
+class Options:
+    """Which SQL is wanted of a view."""
+
     training: bool = True
+    """Whether it runs on the sources' own rows, as against being applied."""
     own_rows: bool = False
-    """Whether the supplied rows are those that it learned from, so that column operators are told `training`."""
-    root: Path = field(default_factory=Path.cwd)
-    without_rows: Callable[[TableRef], Relation | None] | None = None
-    """Gives a feature view with its state and no rows."""
+    """Whether the new rows are those that it learned from: each is kept, and gets its out-of-fold values."""
     portable: bool = False
     """Whether to write plain SQL only, for another database."""
     remote: bool = False
     """Whether the rows come from an HTTP client."""
 
+
+@dataclass
+class Results:
+    """What rewriting has found out, beside the SQL."""
+
     fits: list[Fit] = field(default_factory=list)
-    spans: list[Callable[[], list[Span]]] = field(default_factory=list)
-    drops_rows: bool = False
-    joins_rows: bool = False
-    """Whether a join, UNNEST or UNION may repeat the supplied rows, or change their order."""
+    table_calls: list[TableCall] = field(default_factory=list)
+    """By the numbers in their markers."""
+    stand_ins: list[str] = field(default_factory=list)
+    """A CTE for each table that an operator made in Python, since DuckDB cannot show a plan that reads one."""
     reads_rows: bool = False
     """Whether a table operator looked at the rows to write its SQL, which then holds for those rows only."""
     said: set[str] = field(default_factory=set)
 
+
+@dataclass
+class Context:
+    database: Database
+    fitted_calls: FittedCalls
+    resolve: Callable[[TableRef, Scope], Relation | None]
+    """Gives what stands for a view, file, source or catalogue function; None leaves the table to DuckDB."""
+    is_macro: Callable[[str], bool]
+    root: Path
+    options: Options = field(default_factory=Options)
+    results: Results = field(default_factory=Results)
+
+    view: str | None = None
+    line: int = 0
+    """Where the view's text starts."""
+    tags: Tags = field(default_factory=Tags)
+    labels: frozenset[str] = frozenset()
+    """In lower case, the labels of the view and of those beneath it."""
+    fit_where: list[Node] = field(default_factory=list)
+    drop_training: list[Node] = field(default_factory=list)
+    upstream: Callable[[Step], Step] = lambda input: input
+    """Gives the plan of the upstream view that an input stands for, or else the input."""
+    without_rows: Callable[[TableRef], Relation | None] | None = None
+    """Gives a feature view with its state and no rows."""
+
     def call(self, place: str, own_rows: bool = False, **more: Any) -> Call:
-        training = self.training or own_rows
-        return Call(place, self.view, self.tags, training, remote=self.remote, root=self.root, said=self.said, **more)
+        training, remote = self.options.training or own_rows, self.options.remote
+        return Call(
+            place, self.view, self.tags, training, remote=remote, root=self.root, said=self.results.said, **more
+        )
 
     def key(self, token: Token) -> str:
         """Name a call by where it stands in the view's text, which never changes."""
         return f"{token.line - self.line}:{token.start}"
+
+    def operator_with(
+        self, operator: OperatorClass, key: str, named: Sequence[Argument], ref: Callable[[list[Node]], ColumnRef]
+    ) -> tuple[Any, dict[str, Any]]:
+        """An operator with a call's arguments, and the values of those that are constants."""
+        constants = self.fitted_calls.constants(key) or parameters.constants(operator, named, self.database)
+        return parameters.build(operator, constants, named, ref), constants
 
     @property
     def tagged(self) -> frozenset[str]:
         return frozenset(name.lower() for name in (SPLIT, *self.tags.columns))
 
     def inline(self, value: Expression) -> str:
-        return inline(value, self.database, lambdas=not self.portable)
+        return inline(value, self.database, lambdas=not self.options.portable)
+
+    def for_planning(self, query: str, scope: Scope) -> str:
+        """A query that is valid in a scope, as a statement whose plan can be read."""
+        stand_ins = f"WITH {', '.join(self.results.stand_ins)}" if self.results.stand_ins else ""
+        return under(stand_ins, scope.without_rows(query))
+
+    def plan(self, query: str, scope: Scope) -> Step:
+        return read_plan(self.for_planning(query, scope), self.database.connection, self.results.table_calls)

@@ -3,10 +3,11 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from itertools import count
 from typing import Any
+from weakref import WeakValueDictionary
 
 import duckdb
 import pyarrow as pa
@@ -14,11 +15,25 @@ import pyarrow as pa
 from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction
 from fstore.api.quoting import identifier, literal
+from fstore.engine.aggregates import Aggregates
+from fstore.engine.resources import Resource, ResourceKind, Resources
 
 INTERNAL = "fstore_internal"
 """The schema for what fstore makes for its own use."""
 BATCH_ROWS = 1 << 16
 Schema = list[tuple[str, str]]
+PINNED_SETTINGS = {
+    "Calendar": "gregorian",
+    "TimeZone": "UTC",
+    "default_collation": "",
+    "default_null_order": "NULLS_LAST",
+    "ieee_floating_point_ops": "true",
+    "integer_division": "false",
+    "scalar_subquery_error_on_multiple_rows": "true",
+}
+"""The settings that change values, with their defaults."""
+_FIXED_SETTINGS = {"preserve_insertion_order": "true", "default_order": "ASCENDING"}
+"""Rows keep their order only with these."""
 _WIDE = 500
 _FOR_WIDE_SCANS = (
     "filter_pushdown",
@@ -31,6 +46,7 @@ _FOR_WIDE_SCANS = (
 """Beyond `_WIDE` aggregates, DuckDB's other optimisers take longer than the scan."""
 
 _NOISE = re.compile(
+    r"^Invalid Input Error: exporting a stream from the object registered as '__fe_source_\w+' failed: Error: |"
     r"^(Invalid Input Error: )?(Python exception occurred while executing the UDF: (Error: )?)?|\s+(LINE \d+:|At:\n).*",
     re.DOTALL,
 )
@@ -58,19 +74,45 @@ def batch_rows(columns: int) -> int:
     return min(BATCH_ROWS, 2048 * max(1, 320 // max(1, columns)))
 
 
+def empty(columns: dict[str, str]) -> str:
+    """A SELECT with these columns and no rows."""
+    return f"{nulls(columns)} LIMIT 0"
+
+
+def nulls(columns: dict[str, str]) -> str:
+    """A SELECT with these columns and one row of NULLs."""
+    return f"SELECT {', '.join(f'CAST(NULL AS {type}) AS {identifier(name)}' for name, type in columns.items())}"
+
+
 class Database:
     def __init__(self, settings: Mapping[str, Any], connection: duckdb.DuckDBPyConnection | None = None) -> None:
         self.functions: dict[str, ArrowFunction] = {}
+        self.resources = Resources(self._remove)
+        self._in_use: WeakValueDictionary[str, Resource] = WeakValueDictionary()
         self._numbers = count()
-        self._staged: list[str] = []
         if connection is not None:
             self.connection = connection
             return
+        if any(name.lower() == "timezone" and value != "UTC" for name, value in settings.items()):
+            raise Error(
+                "TimeZone cannot be set: times with no zone are UTC. In a view, use timezone('Europe/Oslo', ts)."
+            )
         self.connection = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
         self.connection.execute(
             "SET python_enable_replacements = false; SET GLOBAL TimeZone = 'UTC';"
             f"SET enable_progress_bar_print = false; CREATE SCHEMA {INTERNAL}"
         )
+
+    @cached_property
+    def changed_settings(self) -> dict[str, str]:
+        """Those of `PINNED_SETTINGS` that are not at their defaults. Raises if a setting would break a guarantee."""
+        defaults = PINNED_SETTINGS | _FIXED_SETTINGS
+        [values] = self.rows(f"SELECT {', '.join(f'current_setting({literal(name)})::VARCHAR' for name in defaults)}")
+        now = {name: value.removeprefix("Etc/") for name, value in zip(defaults, values, strict=True)}
+        for name, value in _FIXED_SETTINGS.items():
+            if now[name] != value:
+                raise Error(f"DuckDB's setting {name} = {now[name]} would put rows out of order. Remove it.")
+        return {name: now[name] for name, default in PINNED_SETTINGS.items() if now[name] != default}
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
@@ -104,9 +146,15 @@ class Database:
         return self.only_optimizers(*_FOR_WIDE_SCANS) if width > _WIDE else nullcontext()
 
     def use(self, function: ArrowFunction) -> None:
-        """Register a Python function, once."""
-        if function.name in self.functions:
+        """Register a Python function, unless it is there already."""
+        if resource := self._in_use.get(function.name):
+            self.resources.hold(resource)
             return
+        if function.name not in self.functions:
+            self._create_function(function)
+        self._in_use[function.name] = self.resources.add("function", function.name)
+
+    def _create_function(self, function: ArrowFunction) -> None:
         body = function.make(self.connection)
 
         def over_batches(*columns: pa.ChunkedArray) -> Any:
@@ -124,45 +172,46 @@ class Database:
         self.functions[function.name] = function
 
     def keep(self, query: str) -> str:
-        """Run a query into a table that lasts as long as the connection, and return its name."""
+        """Run a query into a table, and return its name."""
         name = f"{INTERNAL}.kept_{next(self._numbers)}"
         self.connection.execute(f"CREATE TABLE {name} AS {query}")
+        self.resources.add("table", name)
         return name
 
     def stage(self, frame: object) -> str:
         """Show DuckDB a frame, without copying it, and return its name."""
         name = f"__fe_frame_{next(self._numbers)}"
         self.connection.register(name, frame)
-        self._staged.append(name)
+        self.resources.add("frame", name)
         return identifier(name)
 
-    @contextmanager
-    def staging(self) -> Iterator[None]:
-        """Let go, afterwards, of the frames that are staged within."""
-        before = len(self._staged)
-        try:
-            yield
-        finally:
-            while len(self._staged) > before:
-                self.connection.unregister(self._staged.pop())
+    def _remove(self, kind: ResourceKind, name: str) -> None:
+        with suppress(duckdb.Error):  # as in a transaction that an error has ended; it then goes with the connection
+            if kind == "frame":
+                self.connection.unregister(name)
+            elif kind == "table":
+                self.rows(f"DROP TABLE IF EXISTS {name}")
+            elif name in self.functions and name not in self._in_use:
+                self.connection.remove_function(name)
+                del self.functions[name]
+
+    @cached_property
+    def macro_kind(self) -> str:
+        """A macro saved in a user's database file would outlive the Python functions that it calls."""
+        in_file = self.rows("FROM duckdb_databases() WHERE database_name = current_database() AND path IS NOT NULL")
+        return "TEMP MACRO" if in_file else "MACRO"
 
     def is_aggregate(self, name: str) -> bool:
         return name in self._aggregates
 
+    @cached_property
+    def _aggregates(self) -> Aggregates:
+        return Aggregates(self.connection)
+
     def forget_macros(self) -> None:
+        """Call it after creating or dropping a macro."""
         vars(self).pop("_aggregates", None)
 
-    @cached_property
-    def _aggregates(self) -> set[str]:
-        """The aggregate functions, and the macros that call one."""
-        query = "SELECT DISTINCT lower(function_name), function_type, lower(macro_definition) FROM duckdb_functions()"
-        found = self.rows(f"{query} WHERE function_type IN ('aggregate', 'macro')")
-        names = {name for name, kind, _ in found if kind == "aggregate"}
-        calls = [
-            (name, set(re.findall(r'(\w+)"?\(', body)))
-            for name, _, body in found
-            if body and not re.search(r"\(select |\) over \(", body)
-        ]
-        while more := {name for name, called in calls if called & names} - names:
-            names |= more
-        return names
+    def forget_settings(self) -> None:
+        """Call it after a statement that may have changed one."""
+        vars(self).pop("changed_settings", None)

@@ -15,12 +15,13 @@ from fstore.api.columns import Column, Columns, Rows
 from fstore.api.errors import Error, NoValuesError, listed
 from fstore.api.expression import Expression, expression
 from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs
-from fstore.catalog import CallRecord, plain
+from fstore.catalog import CallRecord, Version, plain
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
 from fstore.engine.registry import OperatorClass, Registry
 from fstore.engine.scans import Condition, LearningRows, Scans, Unanswered
-from fstore.engine.scope import Site
+from fstore.engine.scope import InputRows
+from fstore.frontend.tokens import Node
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,13 @@ class Fit:
     operator: Any
     constants: dict[str, Any]
     call: Call
-    site: Site
+    input_rows: InputRows
     """Every row that reaches the call."""
     values: list[Value] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
     partition_names: list[str] = field(default_factory=list)
+    filters: list[Node] = field(default_factory=list)
+    """The author's conditions on the rows that it learns from."""
     state: Any = None
     groups: list[tuple[list[Any], Any]] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
@@ -82,7 +85,7 @@ class Fit:
                     waiting = True
             if waiting:
                 raise Unanswered
-            return state, groups
+            return self.operator.for_unseen_group(state), groups
 
     def per_group(
         self, build: Callable[[Any], Sequence[Expression]], partition: Sequence[Expression]
@@ -111,7 +114,7 @@ class Fit:
             return [dataclasses.replace(output, value=value) for output, value in zip(outputs, values, strict=True)]
 
     def signals(self) -> dict[str, Expression]:
-        """The operator's monitored conditions, to be selected from `site`."""
+        """The operator's monitored conditions, to be selected from `input_rows`."""
         if not self.inputs:
             return {}
         names = list(self.operator.signals(self.argument, self.state))
@@ -122,13 +125,15 @@ class Fit:
         return dict(zip(names, values, strict=True))
 
 
-class Ledger:
+class FittedCalls:
     """The states of one query or view: taken from stored records, or recorded as they are learned."""
 
-    def __init__(self, registry: Callable[[], Registry], records: Sequence[CallRecord] | None = None) -> None:
+    def __init__(self, registry: Callable[[], Registry], version: Version | None = None) -> None:
         self._registry = registry
-        self.is_stored = records is not None
-        self.records = {record.key: record for record in records or ()}
+        self.is_stored = version is not None
+        self.records = {record.key: record for record in version.calls} if version else {}
+        self.skipped = dict(version.skipped) if version else {}
+        self._by_operator = {record.operator: record for record in self.records.values()}
 
     def constants(self, key: str) -> dict[str, Any] | None:
         """A stored call's parameters. They, not today's defaults, are what it was fitted with."""
@@ -136,11 +141,7 @@ class Ledger:
         return record.parameters if record else None
 
     def operator(self, name: str) -> OperatorClass:
-        record = (
-            next((r for r in self.records.values() if r.operator == name), None)
-            if name not in self._registry().operators
-            else None
-        )
+        record = self._by_operator.get(name)
         return stored_operator(record, self._registry()) if record else self._registry().find(name)
 
     def keep(self, fit: Fit, names: list[str], state: Any, groups: Sequence[tuple[list[Any], Any]] = ()) -> None:
@@ -173,12 +174,12 @@ class Ledger:
 
 
 def stored_operator(record: CallRecord, registry: Registry) -> OperatorClass:
-    if record.operator not in registry.operators:
+    if (operator := registry.as_fitted(record.operator, record.plugin)) is None:
         problems = "".join(f" {problem}" for problem in registry.problems)
         raise Error(
             f"{record.operator} was fitted by the plugin {record.plugin}, which is not loaded. Install it.{problems}"
         )
-    return registry.operators[record.operator]
+    return operator
 
 
 def revived(record: CallRecord, operator: OperatorClass, fields: dict[str, Any] | None) -> Any:

@@ -11,7 +11,8 @@ from fstore.api.call import POSITION
 from fstore.api.copies import Copies, merged
 from fstore.engine.database import Schema
 from fstore.engine.fits import Origin
-from fstore.engine.scope import Relation, Scope
+from fstore.engine.relation import Relation
+from fstore.engine.scope import Scope
 from fstore.frontend.expressions import reference, star_at
 from fstore.frontend.tokens import (
     Group,
@@ -27,6 +28,10 @@ from fstore.frontend.tokens import (
     text,
     word_at,
 )
+from fstore.plan.markers import input_name, marked
+
+DRIVER = 1_000_000
+"""A number that none of a view's own inputs has."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class FromClause:
     def __init__(self, nodes: list[Node], tables: list[FromTable], scope: Scope) -> None:
         self.nodes, self.tables, self.scope = nodes, tables, scope
         self.sql = f" FROM {text(nodes)}" if nodes else ""
-        self.driver = next((table for table in tables if table.relation.fed), tables[0] if tables else None)
+        self.driver = next((table for table in tables if table.relation.has_new_rows), tables[0] if tables else None)
         """The table whose order the rows follow."""
         self._numbered: str | None = None
 
@@ -82,15 +87,28 @@ class FromClause:
         qualifier = name_at(nodes, len(nodes) - 3)
         return self.origins(qualifier).get(name.lower()) if name else None
 
-    def numbered(self, frozen: bool = False) -> str:
+    def numbered(self, frozen: bool = False, is_marked: bool = False) -> str:
         """The clause with a position column in its driving table. Once `frozen`, every query sees the same numbers."""
         if self.driver is None:
             return f" FROM (SELECT 1 AS {POSITION})"
-        rows = f"(SELECT *, row_number() OVER () AS {POSITION} FROM {self.driver.relation.sql})"
+        table = self._marked_driver() if is_marked else self.driver.relation.sql
+        rows = f"(SELECT *, row_number() OVER () AS {POSITION} FROM {table})"
         if frozen and self._numbered is None:
             self._numbered = self.scope.database.keep(self.scope.whole(f"FROM {rows}"))
-        token = spliced([self.driver.token], f"{self._numbered or rows} {self.driver.added_alias}")
+        return self._with_driver(self._numbered or rows)
+
+    def marked(self) -> str:
+        """The clause with its driving table as the input `DRIVER` of a plan."""
+        return self._with_driver(self._marked_driver())
+
+    def _marked_driver(self) -> str:
+        assert self.driver is not None
+        return marked(input_name(DRIVER), f"FROM {self.driver.relation.sql}")
+
+    def _with_driver(self, table: str) -> str:
+        assert self.driver is not None
         driver = self.driver.token
+        token = spliced([driver], f"{table} {self.driver.added_alias}")
         return f" FROM {text(mapped(self.nodes, lambda nodes: [token if node is driver else node for node in nodes]))}"
 
     def without_position(self, nodes: Nodes) -> list[Node]:

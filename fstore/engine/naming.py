@@ -10,7 +10,7 @@ from fstore.frontend.outline import PREFIX
 
 
 @dataclass(frozen=True)
-class Wish:
+class ProposedName:
     """The name that an output would like."""
 
     name: str
@@ -23,7 +23,7 @@ def prefix_of(fit: Fit, output: Output) -> Value | None:
     return fit.values[output.input or 0] if output.input is not None or len(fit.values) == 1 else None
 
 
-def wish(fit: Fit, output: Output, alias: str | None = None, several: bool = False) -> Wish:
+def proposed_name(fit: Fit, output: Output, alias: str | None = None, several: bool = False) -> ProposedName:
     """`several` says that the alias covers more than one fit."""
     source = prefix_of(fit, output)
     operator = fit.operator.name.removeprefix(PREFIX)
@@ -32,16 +32,18 @@ def wish(fit: Fit, output: Output, alias: str | None = None, several: bool = Fal
     if alias is not None:
         prefix = f"{alias}_{prefix}" if shared else alias
     if output.suffix is not None:
-        return Wish(f"{prefix}_{output.suffix}")
-    return Wish(prefix, f"{prefix}_{operator}" if alias is None and source else None, alias is not None and not shared)
+        return ProposedName(f"{prefix}_{output.suffix}")
+    return ProposedName(
+        prefix, f"{prefix}_{operator}" if alias is None and source else None, alias is not None and not shared
+    )
 
 
-def granted(wishes: Sequence[Sequence[Wish]], plain: Iterable[str]) -> list[list[str]]:
-    """Unique names for each call's wishes. Plain columns claim first, then aliases, then the calls in order."""
+def unique_names(proposals: Sequence[Sequence[ProposedName]], plain: Iterable[str]) -> list[list[str]]:
+    """Unique names for each call's proposals. Plain columns claim first, then aliases, then the calls in order."""
     taken = {name.lower() for name in plain}
-    entries = [(call, at, wish) for call, own in enumerate(wishes) for at, wish in enumerate(own)]
+    entries = [(call, at, proposal) for call, own in enumerate(proposals) for at, proposal in enumerate(own)]
     entries.sort(key=lambda entry: (not entry[2].is_alias, entry[0], entry[2].name.encode()))
-    names = [[""] * len(own) for own in wishes]
+    names = [[""] * len(own) for own in proposals]
 
     def claim(call: int, at: int, options: Iterable[str | None]) -> bool:
         name = next((option for option in options if option and option.lower() not in taken), None)
@@ -50,7 +52,9 @@ def granted(wishes: Sequence[Sequence[Wish]], plain: Iterable[str]) -> list[list
             names[call][at] = name
         return name is not None
 
-    clashing = [(call, at, wish) for call, at, wish in entries if not claim(call, at, (wish.name, wish.second))]
-    for call, at, wish in clashing:  # numbered last, so that none takes the name of a category that ends in _2
-        claim(call, at, (f"{wish.second or wish.name}_{number}" for number in count(2)))
+    clashing = [
+        (call, at, proposal) for call, at, proposal in entries if not claim(call, at, (proposal.name, proposal.second))
+    ]
+    for call, at, proposal in clashing:  # numbered last, so that none takes the name of a category that ends in _2
+        claim(call, at, (f"{proposal.second or proposal.name}_{number}" for number in count(2)))
     return names

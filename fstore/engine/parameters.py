@@ -4,18 +4,16 @@ import ast
 import dataclasses
 import inspect
 import itertools
-import math
 import textwrap
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from decimal import Decimal
 from functools import cache
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Any, Union, get_args, get_origin
 
+from fstore.api.annotations import MISFIT, coerce, describe
 from fstore.api.call import ColumnName, ColumnRef
-from fstore.api.errors import Error, listed, suggest
-from fstore.api.operators import Range
+from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import OperatorClass
@@ -23,16 +21,6 @@ from fstore.frontend.calls import calls_in
 from fstore.frontend.expressions import reference
 from fstore.frontend.outline import Argument
 from fstore.frontend.tokens import Group, Node, Token, first, parse, split, text, written
-
-_NOUNS = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    str: "text in single quotes",
-    ColumnRef: "a column",
-    ColumnName: "a column's name",
-}
-_MISFIT = object()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +36,7 @@ class Parameter:
 
     @property
     def allowed(self) -> str:
-        return _describe(self.annotation)
+        return describe(self.annotation)
 
     def __str__(self) -> str:
         if self.default is dataclasses.MISSING:
@@ -140,8 +128,8 @@ def _constant(parameter: Parameter, nodes: list[Node], database: Database) -> An
                 [(value,)] = database.rows(f"SELECT {text(nodes)}")
     except (Error, ValueError):
         raise Error(f"{parameter.name} must be a constant, not {written(nodes)}. Give {parameter.allowed}.") from None
-    checked = _coerce(parameter.annotation, value)
-    if checked is _MISFIT:
+    checked = coerce(parameter.annotation, value)
+    if checked is MISFIT:
         raise Error(f"{parameter.name} cannot be {written(nodes)}. Give {parameter.allowed}.")
     return checked
 
@@ -180,63 +168,6 @@ def _holds(annotation: Any, kind: Any) -> bool:
 
 def _tupled(value: Any) -> Any:
     return tuple(map(_tupled, value)) if isinstance(value, list) else value
-
-
-def _coerce(annotation: Any, value: Any) -> Any:
-    """The value as the annotation's type, or `_MISFIT`."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin in (Union, types.UnionType):
-        return next((fit for option in arguments if (fit := _coerce(option, value)) is not _MISFIT), _MISFIT)
-    if origin is Annotated:
-        fit = _coerce(arguments[0], value)
-        return fit if fit is _MISFIT or all(_within(fit, r) for r in arguments[1:] if isinstance(r, Range)) else _MISFIT
-    if origin is Literal:
-        return next(
-            (option for option in arguments if option == (value.lower() if isinstance(value, str) else value)), _MISFIT
-        )
-    if origin is tuple:
-        if not isinstance(value, list | tuple):
-            return _MISFIT
-        kinds = arguments[:1] * len(value) if arguments[-1] is Ellipsis else arguments
-        items = tuple(_coerce(kind, item) for kind, item in zip(kinds, value, strict=False))
-        return _MISFIT if len(kinds) != len(value) or any(item is _MISFIT for item in items) else items
-    if annotation in (Any, object):
-        return value
-    if annotation is float:
-        is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool) and not math.isnan(value)
-        return float(value) if is_number else _MISFIT
-    return (
-        value
-        if isinstance(value, origin or annotation) and (annotation is bool) == isinstance(value, bool)
-        else _MISFIT
-    )
-
-
-def _within(value: float, limits: Range) -> bool:
-    low, high = -math.inf if limits.low is None else limits.low, math.inf if limits.high is None else limits.high
-    return low < value < high if limits.open else low <= value <= high
-
-
-def _describe(annotation: Any) -> str:
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin in (Union, types.UnionType):
-        return ", or ".join(_describe(option) for option in arguments if option is not type(None))
-    if origin is Annotated:
-        limits = next((r for r in arguments if isinstance(r, Range)), Range())
-        words = ("above", "below") if limits.open else ("at least", "at most")
-        ends = [
-            f"{word} {end:,}" for word, end in zip(words, (limits.low, limits.high), strict=True) if end is not None
-        ]
-        return ", ".join(filter(None, (_describe(arguments[0]), " and ".join(ends))))
-    if origin is Literal:
-        return "one of " + listed(map(literal, arguments))
-    if origin is tuple and arguments[0] is ColumnRef:
-        return "a column or a list of columns"
-    if origin is tuple:
-        return f"a list{'' if arguments[-1] is Ellipsis else f' of {len(arguments)}'}, each {_describe(arguments[0])}"
-    if origin in (dict, Mapping):
-        return "pairs such as {name: column}"
-    return _NOUNS.get(annotation, "a value" if annotation in (Any, object) else f"a {annotation.__name__}")
 
 
 def _shown(value: Any) -> str:

@@ -13,7 +13,9 @@ import pluggy
 
 from fstore.api import hooks
 from fstore.api.errors import Error, Warning, listed, suggest
-from fstore.api.operators import ColumnOperator, MultiColumnOperator, Operator, TableOperator
+from fstore.api.operators import ColumnOperator, MultiColumnOperator, Operator
+from fstore.api.sources import Connector
+from fstore.api.tables import TableOperator
 
 OperatorClass = type[Operator[Any]]
 KINDS = {ColumnOperator: "column", MultiColumnOperator: "many columns", TableOperator: "table"}
@@ -28,10 +30,12 @@ class Registry:
         self.operators: dict[str, OperatorClass] = {}
         self.plugins: dict[str, str] = {}
         """The plugin of each operator."""
+        self.built_in: dict[str, OperatorClass] = {}
+        """fstore's own operators, also those whose names a plugin has taken."""
         self.problems: list[str] = []
         self.reserved = set(reserved)
         points = list(entry_points(group="fstore")) if installed else []
-        for point in sorted(points, key=lambda point: (not point.value.startswith(_BUILT_IN), point.value)):
+        for point in sorted(points, key=lambda point: (not is_built_in(point.value), point.value)):
             self._load(point.value, point.load)
         for plugin in extra:
             self._load(getattr(plugin, "__name__", type(plugin).__name__), lambda plugin=plugin: plugin)
@@ -43,6 +47,12 @@ class Registry:
             remedy = near if "Did you mean" in near else " `fstore operators` lists them."
             raise Error(f"{name} is not an operator.{remedy}{broken}")
         return self.operators[name]
+
+    def as_fitted(self, name: str, plugin: str) -> OperatorClass | None:
+        """The operator that a plugin offered under a name. A built-in and a plugin never stand in for each other."""
+        if is_built_in(plugin):
+            return self.built_in.get(name)
+        return None if is_built_in(self.plugins.get(name, "")) else self.operators.get(name)
 
     def _load(self, name: str, load: Any) -> None:
         try:
@@ -58,9 +68,12 @@ class Registry:
                 self._report(f"The plugin {name} offers {getattr(operator, '__name__', operator)}, but {problem}.")
             else:
                 self.operators[operator.name], self.plugins[operator.name] = operator, name
+                if is_built_in(name):
+                    self.built_in[operator.name] = operator
 
     def _clash(self, name: str) -> str | None:
-        if name in self.operators or name in self.reserved:
+        """A plugin may take a built-in operator's name, so that a new built-in breaks no project."""
+        if name in self.reserved or (name in self.operators and not is_built_in(self.plugins[name])):
             return (
                 f"the name {name} is taken by {self.plugins.get(name, 'fstore')}, which keeps it. Rename the operator"
             )
@@ -71,6 +84,10 @@ class Registry:
         warnings.warn(problem, Warning, stacklevel=2)
 
 
+def is_built_in(plugin: str) -> bool:
+    return plugin.startswith(_BUILT_IN)
+
+
 def kind_of(operator: OperatorClass) -> str:
     return next(kind for base, kind in KINDS.items() if issubclass(operator, base))
 
@@ -79,6 +96,8 @@ def _offered(plugin: Any) -> list[Any]:
     """Each plugin gets a manager of its own, so that what is wrong with one cannot be blamed on the next."""
     if isinstance(plugin, type) and issubclass(plugin, Operator):
         return [plugin]
+    if isinstance(plugin, type) and issubclass(plugin, Connector):
+        return []
     if isinstance(plugin, Operator | str):
         raise Error(f"{plugin!r} is no plugin. Pass an operator's class, or the module that has the hook")
     manager = pluggy.PluginManager("fstore")
@@ -88,8 +107,10 @@ def _offered(plugin: Any) -> list[Any]:
         manager.check_pending()
     except pluggy.PluginValidationError:
         unknown = (name for name, caller in vars(manager.hook).items() if not caller.has_spec())
-        raise Error(f"there is no hook named {listed(unknown)}. Name it fstore_operators") from None
+        raise Error(f"there is no hook named {listed(unknown)}. Name it fstore_operators or fstore_sources") from None
     if not manager.hook.fstore_operators.get_hookimpls():
+        if manager.hook.fstore_sources.get_hookimpls():
+            return []
         raise Error("it has no hook. Give it a function fstore_operators(), marked with @fstore.api.hookimpl")
     results = manager.hook.fstore_operators()
     if not results or not all(isinstance(result, Iterable) for result in results):

@@ -111,6 +111,16 @@ def rebuilt(
     return done[root]
 
 
+def functions_in(roots: Iterable[Expression]) -> set[str]:
+    """The names of the Python functions that some expressions call."""
+    seen, waiting = set(), list(roots)
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            waiting += (part for part in node.parts if isinstance(part, Expression))
+    return {node.payload.name for node in seen if node.kind == "function"}
+
+
 def plain_sql(node: Expression) -> Expression | None:
     """A change for `rebuilt` that leaves no Python function."""
     if node.as_sql is not None:

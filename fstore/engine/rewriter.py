@@ -5,13 +5,14 @@ from dataclasses import replace
 from fstore.api.copies import merged
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
-from fstore.engine.assemble import assemble, origins
+from fstore.engine.assemble import assemble
 from fstore.engine.block import Block, refuse_calls
 from fstore.engine.context import Context
 from fstore.engine.database import errors_at
 from fstore.engine.from_clause import FromClause, FromTable
-from fstore.engine.scope import Relation, Scope
-from fstore.engine.spans import Span, spans_of
+from fstore.engine.origins import origins
+from fstore.engine.relation import Relation
+from fstore.engine.scope import Scope
 from fstore.engine.tables import apply_table_operator, table_operator
 from fstore.frontend.calls import CallFinder, call_place
 from fstore.frontend.expressions import has_word
@@ -46,43 +47,42 @@ class Rewriter:
 
     def query(self, query: Query, scope: Scope, outermost: bool = False) -> Relation:
         """`outermost` marks the query that a view is."""
-        inner, defined, ctes = scope, [], dict[str, Relation]()
-        clause = ""
-        for cte in query.ctes:
-            if (
-                any(ref.kind == "cte" and ref.name.lower() == cte.name for ref in table_refs([cte.query]))
-                and query.recursive
-            ):
-                refuse_calls(self._finder(), cte.query.nodes, "a recursive CTE")
-            ctes[cte.name] = self.query(cte.query, inner)
-            defined.append(f"{text(cte.head)} ({ctes[cte.name].sql})")
-            if parens_at(cte.head, 1):  # its columns are renamed
-                ctes[cte.name] = replace(ctes[cte.name], origins={})
-            clause = f"WITH {'RECURSIVE ' * query.recursive}{', '.join(defined)} "
-            inner = scope.within(clause, ctes)
+        clause, inner = self._ctes(query, scope)
         head = query.body[0] if len(query.body) == 1 else None
         if isinstance(head, Select):
             body = self._select(head, inner, outermost)
         elif isinstance(head, Group) and head.nodes and isinstance(head.nodes[0], Query):
             body = self.query(head.nodes[0], inner, outermost)
             body = replace(body, sql=f"({body.sql})")
+        elif outermost and self.context.drop_training:
+            raise Error("@drop_training needs the view to be one SELECT. Wrap it: SELECT * FROM (...).")
         else:
-            if outermost and self.context.drop_training:
-                raise Error("@drop_training needs the view to be one SELECT. Wrap it: SELECT * FROM (...).")
-            if (
-                self.context.view
-                and word_at(query.body, 0) in ("PIVOT", "PIVOT_WIDER")
-                and not _lists_values(query.body)
-            ):
-                raise Error("a PIVOT in a view needs ON x IN (...), so that new rows give the same columns.")
-            nodes, parts = self._free_of_calls(query.body, inner, "VALUES, PIVOT, or the ORDER BY of a set operation")
-            body = Relation(text(nodes), {}, frozenset().union(*(p.tagged for p in parts)), any(p.fed for p in parts))
-            if copies := merged(part.copies for part in parts):
-                body = replace(body, copies=copies.renamed())
-            self.context.joins_rows |= body.fed
-            if body.fed and not _only_appends(nodes):
-                self.context.spans.append(lambda: [Span(first(query.nodes).place, "a set operation or PIVOT")])
+            body = self._compound(query.body, inner)
         return replace(body, sql=clause + body.sql)
+
+    def _ctes(self, query: Query, scope: Scope) -> tuple[str, Scope]:
+        """The query's WITH clause, and the scope within it."""
+        clause, inner, defined, ctes = "", scope, [], dict[str, Relation]()
+        for cte in query.ctes:
+            refs = table_refs([cte.query]) if query.recursive else ()
+            if any(ref.kind == "cte" and ref.name.lower() == cte.name for ref in refs):
+                refuse_calls(self._finder(), cte.query.nodes, "a recursive CTE")
+            ctes[cte.name] = self.query(cte.query, inner)
+            defined.append(f"{text(cte.head)} ({ctes[cte.name].sql})")
+            if parens_at(cte.head, 1):  # its columns are renamed
+                ctes[cte.name] = ctes[cte.name].renamed()
+            clause = f"WITH {'RECURSIVE ' if query.recursive else ''}{', '.join(defined)} "
+            inner = scope.within(clause, ctes)
+        return clause, inner
+
+    def _compound(self, body: list[Node], scope: Scope) -> Relation:
+        """A set operation, VALUES or PIVOT."""
+        if self.context.view and word_at(body, 0) in ("PIVOT", "PIVOT_WIDER") and not _lists_values(body):
+            raise Error("a PIVOT in a view needs ON x IN (...), so that new rows give the same columns.")
+        nodes, parts = self._free_of_calls(body, scope, "VALUES, PIVOT, or the ORDER BY of a set operation")
+        tagged = frozenset[str]().union(*(part.tagged for part in parts))
+        has_new_rows, copies = any(part.has_new_rows for part in parts), merged(part.copies for part in parts)
+        return Relation(text(nodes), {}, tagged, has_new_rows, copies=copies).renamed()
 
     def table(self, ref: TableRef, scope: Scope) -> Relation:
         """A table as text that can follow FROM."""
@@ -93,13 +93,14 @@ class Rewriter:
             relation = self.query(group.nodes[0], scope)
             return replace(relation, sql=f"({relation.sql})")
         if ref.kind == "cte":
-            return replace(scope.ctes.get(ref.name.lower(), Relation("")), sql=text(ref.nodes))
+            cte: Relation = scope.ctes.get(ref.name.lower(), Relation(""))
+            return replace(cte, sql=text(ref.nodes))
         with errors_at(call_place(ref.nodes) if ref.kind == "operator" else first(ref.nodes).place):
             if resolved := self.context.resolve(ref, scope):
                 return resolved
             if ref.kind != "operator" or self.context.is_macro(ref.name):
                 nodes, parts = self._free_of_calls(ref.inner or ref.nodes, scope, "a table function's arguments")
-                return Relation(text(nodes), fed=any(part.fed for part in parts))
+                return Relation(text(nodes), has_new_rows=any(part.has_new_rows for part in parts))
             operator = table_operator(ref, self.context)
             dry = None if operator.reads_rows else self.context.without_rows
             given = [(dry and dry(table)) or self.table(table, scope) for table in ref.tables]
@@ -147,28 +148,19 @@ class Rewriter:
         clauses = {keyword: self._splice(nodes, scope, met, []) for keyword, nodes in given.items()}
         if empty := [keyword for keyword, nodes in select.clauses.items() if not nodes]:
             raise Error(f"syntax error: nothing follows {empty[0]}.").at(place)
-        block = Block(context, clauses, source, place)
-        fed = any(table.relation.fed for table in tables)
-        if (
-            fed
-            and outermost
-            and not context.training
-            and "LIMIT" not in clauses
-            and not block.is_aggregated
-            and not block.distinct
-        ):
+        block = Block(context, clauses, source, first(select.nodes))
+        is_applied = outermost and not context.options.training and any(t.relation.has_new_rows for t in tables)
+        if is_applied and not ("LIMIT" in clauses or block.distinct or block.is_aggregated):
             block.clauses.pop("ORDER BY", None)  # new rows come back in the order given
         if block.has_calls:
             block.fit()
-        if fed:
-            context.drops_rows |= bool(clauses.keys() & {"WHERE", "QUALIFY", "LIMIT"}) or len(tables) > 1
-            context.joins_rows |= len(met) > 1 or any(has_word(select.nodes, w) for w in ("UNNEST", "UNPIVOT"))
-            again = [Span(place, "a second reading of the rows")] * (sum(part.fed for part in met) > 1)
-            found = {**block.clauses, "SELECT": [*block.distinct, *(n for entry in block.items for n in entry.nodes)]}
-            context.spans.append(lambda: again + spans_of(place, found, block.finder))
         with errors_at(place):
             return Relation(
-                assemble(block), origins(block), source.tagged, any(part.fed for part in met), copies=block.copies
+                assemble(block),
+                origins(block),
+                source.tagged,
+                any(part.has_new_rows for part in met),
+                copies=block.copies,
             )
 
     def _without_dropped(self, where: list[Node] | None) -> list[Node]:
@@ -185,11 +177,6 @@ def _lists_values(pivot: Nodes) -> bool:
     return all(word_at(key, len(key) - 2) == "IN" and not has_word(key, "SELECT") for key in split(pivot[start:end]))
 
 
-def _only_appends(nodes: Nodes) -> bool:
-    words = [node.word for node in nodes if node.word]
-    return set(words) <= {"UNION", "ALL", "BY", "NAME"} and words.count("UNION") == words.count("ALL")
-
-
 def _placed(ref: TableRef, relation: Relation, nodes: Nodes, at: int) -> FromTable:
     """A table with the alias by which the rest of the query knows it."""
     after = at + 1 + (word_at(nodes, at + 1) == "AS")
@@ -198,7 +185,7 @@ def _placed(ref: TableRef, relation: Relation, nodes: Nodes, at: int) -> FromTab
         alias = ref.name.rpartition("/")[2].partition(".")[0] or ref.name  # as DuckDB names a file
     added = f"AS {identifier(alias)}" if ref.needs_alias and alias else ""
     if not ref.needs_alias and parens_at(nodes, after + 1):  # its columns are renamed
-        relation = replace(relation, origins={}, copies=relation.copies and relation.copies.renamed())
+        relation = relation.renamed()
     is_same = relation.sql == text(ref.nodes) or word_at(nodes, at + 1) == "WITH"
     return FromTable(
         spliced([ref], relation.sql if is_same else f"{relation.sql} {added}"), relation, alias and alias.lower(), added

@@ -20,10 +20,12 @@ from fstore.api.errors import Error
 from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, floats
 from fstore.engine.database import batch_rows
-from fstore.engine.scope import Site
+from fstore.engine.scope import InputRows
 
 T = TypeVar("T")
 _COUNT = ("count(*)", ())
+_MOST_ROUNDS = 8
+"""A fit that makes a new Python function at each start never asks the same twice, so it is then answered at once."""
 _COUNTED_TOGETHER = 16
 """GROUPING SETS gives a column for each set, so its cost grows with the square of their number."""
 _SORTED_TOGETHER = 1 << 25
@@ -45,8 +47,8 @@ class Condition:
 class Scans:
     """All the scans of one depth."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, input_rows: InputRows) -> None:
+        self.input_rows = input_rows
         self.eager = True
         self._scans: dict[object, Scan] = {}
 
@@ -60,7 +62,10 @@ class Scans:
         """Run the fits to their ends."""
         results: dict[int, T] = {}
         self.eager = False
+        rounds = 0
         while len(results) < len(fits):
+            rounds += 1
+            self.eager |= rounds > _MOST_ROUNDS
             for index, fit in enumerate(fits):
                 try:
                     if index not in results:
@@ -106,9 +111,9 @@ class Scan:
         return {id: [self.answers[key][id] for key in keys] for id, n in sorted(self.answers[count].items()) if n}
 
     def statement(self, columns: Mapping[str, Expression], query: str, also: Expression | None = None) -> str:
-        site, test = self.scans.site, self.condition.test
+        input_rows, test = self.scans.input_rows, self.condition.test
         where = test if also is None else also if test is None else test & also
-        return site.scope.whole(f"WITH rows AS ({site.select(columns, where)}) SELECT * FROM ({query})")
+        return input_rows.scope.whole(f"WITH rows AS ({input_rows.select(columns, where)}) SELECT * FROM ({query})")
 
     @property
     def group_id(self) -> Expression:
@@ -127,7 +132,7 @@ class Scan:
     def _check_condition(self) -> None:
         try:
             if self.condition.test is not None:
-                self.scans.site.types([self.condition.test])
+                self.scans.input_rows.types([self.condition.test])
         except duckdb.BinderException as error:
             raise Error(
                 f"{self.condition.spoken} cannot be evaluated on the rows that it learns from: "
@@ -143,7 +148,7 @@ class Scan:
         names, columns, id = self._keyed([value for _, _, values in requests for value in values])
         items = ", ".join(template.format(*map(names.get, values)) for _, template, values in requests)
         query = f"SELECT {id}, {items} FROM rows" + (" GROUP BY id" if self.partition else "")
-        database = self.scans.site.scope.database
+        database = self.scans.input_rows.scope.database
         with database.planning(len(requests)):
             found = database.rows(self.statement(columns, query))
         for index, request in enumerate(requests, 1):
@@ -162,7 +167,7 @@ class Scan:
                 query += f" QUALIFY row_number() OVER (PARTITION BY CASE {which} END, {id}) <= {limit}"
             query += f" ORDER BY {', '.join(counted)}"
             answers: list[dict[str, Counts]] = [{} for _ in counted]
-            for row in self.scans.site.scope.database.rows(self.statement(columns, query)):
+            for row in self.scans.input_rows.scope.database.rows(self.statement(columns, query)):
                 if (index := row[0]) is not None:
                     counts = answers[index].get(row[1]) or answers[index].setdefault(row[1], Counts([], [], []))
                     counts.counts.append(row[2])
@@ -184,7 +189,7 @@ class Scan:
 
     def _columns(self, values: list[Expression]) -> Iterator[tuple[Expression, str, Floats]]:
         """Each expression's sorted values in each group, ending in NaN for what is missing."""
-        database, count = self.scans.site.scope.database, ("aggregate", *_COUNT)
+        database, count = self.scans.input_rows.scope.database, ("aggregate", *_COUNT)
         if count not in self.answers:
             self._aggregate([count])
         size = sum(self.answers[count].values())
@@ -216,7 +221,7 @@ class Scan:
 class LearningRows(Rows):
     def __init__(self, scan: Scan, group: str = "", may_be_empty: bool = False) -> None:
         self._scan, self._group, self._may_be_empty = scan, group, may_be_empty
-        self._database = scan.scans.site.scope.database
+        self._database = scan.scans.input_rows.scope.database
 
     def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
         requests = [("aggregate", template, tuple(values)) for template, values in (_COUNT, *wanted)]

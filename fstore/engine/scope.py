@@ -4,34 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
-from fstore.api.copies import Copies
 from fstore.api.expression import Expression
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database, Schema
 from fstore.engine.render import Layers
-
-if TYPE_CHECKING:
-    from fstore.api.operators import TableOperator
-    from fstore.api.tables import Table, View
-    from fstore.engine.fits import Origin
-
-
-@dataclass(frozen=True)
-class Relation:
-    """A rewritten table or query."""
-
-    sql: str
-    origins: Mapping[str, Origin] = field(default_factory=dict)
-    """By name in lower case, the columns that are a call's output and nothing more."""
-    tagged: frozenset[str] = frozenset()
-    """In lower case, the columns that a view beneath has tagged."""
-    fed: bool = False
-    """Whether the rows given at apply flow into it."""
-    view: View | None = None
-    made_by: tuple[TableOperator[object], Table] | None = None
-    copies: Copies | None = None
 
 
 def under(clause: str, query: str) -> str:
@@ -44,11 +22,14 @@ class Scope:
     database: Database
     inputs: str = ""
     """The WITH clause that binds a view's inputs."""
+    empty_inputs: str = ""
+    """The same with no rows, which binds faster."""
     clauses: tuple[str, ...] = ()
     """The author's WITH clauses, outermost first."""
-    ctes: Mapping[str, Relation] = field(default_factory=dict)
+    ctes: Mapping[str, Any] = field(default_factory=dict)
+    """The rewriter's `Relation` for each of the author's CTEs."""
 
-    def within(self, clause: str, ctes: Mapping[str, Relation]) -> Scope:
+    def within(self, clause: str, ctes: Mapping[str, Any]) -> Scope:
         return replace(self, clauses=(*self.clauses, clause), ctes={**self.ctes, **ctes})
 
     def closed(self, query: str) -> str:
@@ -61,15 +42,19 @@ class Scope:
         """The query as a statement that runs."""
         return under(self.inputs, self.closed(query))
 
+    def without_rows(self, query: str) -> str:
+        """The query as a statement to be bound, and not run."""
+        return under(self.empty_inputs, self.closed(query))
+
     def describe(self, query: str) -> Schema:
         if not self.inputs and not self.clauses:
             return self.database.describe(query)
         # As a subquery, columns that share a name would be renamed.
-        return [(row[0], row[1]) for row in self.database.rows(self.whole(f"DESCRIBE {query}"))]
+        return [(row[0], row[1]) for row in self.database.rows(self.without_rows(f"DESCRIBE {query}"))]
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class InputRows:
     """The rows at one place in a query."""
 
     scope: Scope
@@ -85,4 +70,4 @@ class Site:
 
     def types(self, values: Sequence[Expression]) -> list[str]:
         query = self.select({f"c{index}": value for index, value in enumerate(values)})
-        return [type for _, type in self.scope.database.describe(self.scope.whole(query))]
+        return [type for _, type in self.scope.database.describe(self.scope.without_rows(query))]

@@ -160,6 +160,16 @@ def calls_in(nodes: Nodes) -> Iterator[ColumnCall]:
             yield from calls_in(node.nodes)
 
 
+def has_window(nodes: Nodes) -> bool:
+    """Whether the nodes have an OVER that is not an operator's."""
+    return any(
+        has_window(node.parts() if isinstance(node, ColumnCall) else node.nodes)
+        if isinstance(node, Branch)
+        else node.word == "OVER"
+        for node in nodes
+    )
+
+
 def only_call(nodes: Nodes) -> ColumnCall | None:
     """The call, if the nodes are nothing else."""
     while len(nodes) == 1 and (inner := parens_at(nodes, 0)):

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 
 import duckdb
 
-from fstore.frontend.tokens import Branch, Group, Node, Nodes, Token, function_at, name_at, parens_at, word_at, written
+from fstore.frontend.tokens import (
+    Branch,
+    Group,
+    Node,
+    Nodes,
+    Token,
+    first,
+    function_at,
+    mapped,
+    name_at,
+    parens_at,
+    word_at,
+    written,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,3 +125,34 @@ def conjuncts(nodes: Nodes) -> list[list[Node]]:
 
 def has_word(nodes: Nodes, word: str) -> bool:
     return any(has_word(node.nodes, word) if isinstance(node, Branch) else node.word == word for node in nodes)
+
+
+def without_schemas(nodes: Nodes, tables: Collection[tuple[str, ...]]) -> list[Node]:
+    """Shorten `shop.items.price` to `items.price`. `tables` has each name that may be cut short, in parts."""
+
+    def shortened(level: list[Node]) -> list[Node]:
+        result: list[Node] = []
+        at = 0
+        while at < len(level):
+            parts = [] if word_at(level, at - 1) == "." else _dotted(level, at)
+            size = next((size for size in (3, 2) if tuple(parts[:size]) in tables and len(parts) >= size), 1)
+            if size > 1 and word_at(level, at + 2 * size - 1) == ".":
+                result.append(replace(first(level[at + 2 * size - 2 :]), gap=first(level[at:]).gap))
+                at += 2 * size - 1
+            else:
+                result.append(level[at])
+                at += 1
+        return result
+
+    return mapped(nodes, shortened)
+
+
+def _dotted(nodes: Nodes, at: int) -> list[str]:
+    """In lower case, the parts of the dotted name that starts here."""
+    parts = []
+    while name := name_at(nodes, at):
+        parts.append(name.lower())
+        if word_at(nodes, at + 1) != ".":
+            break
+        at += 2
+    return parts

@@ -48,7 +48,7 @@ class TableRef(Branch):
     qualified: bool = False
     needs_alias: bool = False
     """Whether columns may be qualified by `name`, so that what replaces it must take that alias."""
-    side: bool = False
+    secondary: bool = False
     """Whether it is in a table operator's second or later table, which new rows never replace."""
     tables: list[TableRef] = field(default_factory=list)
     """An operator's positional arguments."""
@@ -80,7 +80,7 @@ class Query(Branch):
 @dataclass(frozen=True)
 class Outliner:
     ctes: frozenset[str] = frozenset()
-    side: bool = False
+    secondary: bool = False
 
     def statement(self, nodes: Nodes) -> list[Node]:
         """Outline a whole statement, leaving alone the table that it writes to."""
@@ -114,7 +114,7 @@ class Outliner:
             at = next((i for i in range(_find(nodes, {"AS"}, start), len(nodes)) if parens_at(nodes, i)), 0)
             if not (body := parens_at(nodes, at)):
                 raise Error(f"syntax error: expected WITH {name} AS (...).").at(first(nodes).place)
-            after = Outliner(inner.ctes | {name.lower()}, self.side)
+            after = Outliner(inner.ctes | {name.lower()}, self.secondary)
             query = (after if recursive else inner).query(body.nodes)
             ctes.append(Cte(name=name.lower(), head=list(nodes[start:at]), query=query))
             inner, at = after, at + 1
@@ -209,20 +209,24 @@ class Outliner:
         head, last = nodes[0], nodes[-1]
         nodes = list(nodes)
         if len(nodes) == 1 and isinstance(head, Group) and is_query(head):
-            return TableRef(nodes, kind="subquery", inner=self.expression(nodes), side=self.side)
+            return TableRef(nodes, kind="subquery", inner=self.expression(nodes), secondary=self.secondary)
         if len(nodes) == 1 and isinstance(head, Token) and head.kind in ("string", "spliced"):
-            return TableRef(nodes, kind="string", name=head.value, side=self.side)
+            return TableRef(nodes, kind="string", name=head.value, secondary=self.secondary)
         if _primary_end(nodes, 0) == len(nodes) and isinstance(last, Token) and last.is_name:
             kind: Literal["cte", "name"] = "cte" if len(nodes) == 1 and last.value.lower() in self.ctes else "name"
-            return TableRef(nodes, kind=kind, name=last.value, qualified=len(nodes) > 1, side=self.side)
+            return TableRef(nodes, kind=kind, name=last.value, qualified=len(nodes) > 1, secondary=self.secondary)
         function = function_at(nodes, len(nodes) - 2) or ""
         if not (len(nodes) == 2 and function.startswith(PREFIX) and isinstance(last, Group)):
-            return TableRef(nodes, kind="function", name=function, inner=self.expression(nodes), side=self.side)
+            return TableRef(
+                nodes, kind="function", name=function, inner=self.expression(nodes), secondary=self.secondary
+            )
         given = arguments(last)
         positional = [argument.nodes for argument in given if argument.name is None]
-        tables = [Outliner(self.ctes, self.side or index > 0).table(table) for index, table in enumerate(positional)]
+        tables = [
+            Outliner(self.ctes, self.secondary or index > 0).table(table) for index, table in enumerate(positional)
+        ]
         named = [Argument(name=a.name, nodes=self.expression(a.nodes)) for a in given if a.name is not None]
-        return TableRef(nodes, kind="operator", name=function, tables=tables, named=named, side=self.side)
+        return TableRef(nodes, kind="operator", name=function, tables=tables, named=named, secondary=self.secondary)
 
 
 def arguments(group: Group) -> list[Argument]:

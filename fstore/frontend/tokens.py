@@ -37,6 +37,9 @@ class _Tokenizer(Tokenizer):
     HEREDOC_STRING_ALTERNATIVE = TokenType.PARAMETER
 
 
+del _Tokenizer._COMMENTS["{#"]  # sqlglot reads Jinja's comments in every dialect, and DuckDB has MAP {#1: 2}
+
+
 @dataclass(frozen=True, slots=True)
 class Token:
     kind: Literal["word", "quoted", "string", "number", "symbol", "spliced"]

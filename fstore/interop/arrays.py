@@ -10,8 +10,8 @@ from fstore.api.tags import SPLIT
 from fstore.engine.database import errors_at
 from fstore.interop.containers import as_kind, as_sparse, categories_of, for_model, with_categories, with_nan
 from fstore.views.applying import on_sources
+from fstore.views.bound import BoundView
 from fstore.views.fitting import stored
-from fstore.views.plans import Bound
 from fstore.views.session import Session
 
 
@@ -20,7 +20,7 @@ def xy(
 ) -> tuple[Any, Any]:
     """A DataFrame and a Series where pandas is installed, and otherwise an Arrow table and a NumPy array."""
     version = stored(ref, session)
-    with errors_at(version.ref):
+    with errors_at(version.ref), session.database.resources.holding():
         if sparse and categories:
             raise Error("a sparse matrix cannot hold categories. Give sparse=True or categories=True.")
         if (label := version.label) is None:
@@ -52,11 +52,11 @@ def xy(
     return features, with_nan(rows[label] if labels.num_columns > 1 else labels[label]).to_numpy()
 
 
-def _sparse_widths(bound: Bound) -> dict[str, int]:
+def _sparse_widths(bound: BoundView) -> dict[str, int]:
     """How many columns each feature stands for that is an operator's sparse output."""
     widths = {}
     for name in bound.version.features:
-        origin = bound.plan.origins.get(name.lower())
+        origin = bound.origins.get(name.lower())
         if origin and (width := origin.fit.outputs[origin.output].sparse_width) is not None:
             widths[name] = width
     return widths

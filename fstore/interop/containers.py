@@ -8,10 +8,10 @@ import pyarrow as pa
 from fstore.api.errors import Error
 from fstore.api.sparse import sparse_parts
 
-Kind = Literal["pandas", "polars", "arrow"]
+FrameKind = Literal["pandas", "polars", "arrow"]
 
 
-def kind_of(frame: object) -> Kind:
+def kind_of(frame: object) -> FrameKind:
     libraries = {cls.__module__.partition(".")[0] for cls in type(frame).__mro__}
     return "pandas" if "pandas" in libraries else "polars" if "polars" in libraries else "arrow"
 
@@ -73,7 +73,7 @@ def as_sparse(rows: pa.Table, widths: Mapping[str, int]) -> Any:
     return sparse.hstack(blocks, format="csc").tocsr()
 
 
-def as_kind(rows: pa.Table, kind: Kind) -> Any:
+def as_kind(rows: pa.Table, kind: FrameKind) -> Any:
     if kind == "polars":
         import polars
 

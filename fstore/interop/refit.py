@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,20 +13,21 @@ from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
 from fstore.api.tags import SPLIT
 from fstore.catalog import InputRecord, Version
+from fstore.engine.context import Options
 from fstore.engine.database import errors_at
-from fstore.engine.fits import Ledger
 from fstore.engine.registry import Registry
-from fstore.frontend.expressions import conjuncts, item, mentions
-from fstore.frontend.outline import Outliner
+from fstore.frontend.expressions import conjuncts, mentions
 from fstore.frontend.statements import Definition
-from fstore.frontend.tokens import parse, split, tokens_of, written
-from fstore.interop.alignment import check_rows, selects
+from fstore.frontend.tokens import tokens_of, written
+from fstore.interop.alignment import check_rows, refuse_rearranging
 from fstore.interop.containers import for_model
 from fstore.interop.recipe import Recipe
 from fstore.project import Project
+from fstore.views.applying import checked
+from fstore.views.bound import BoundView
+from fstore.views.cautions import warn_of_batch_statistics
 from fstore.views.frames import scannable
-from fstore.views.needs import checked, needed
-from fstore.views.plans import Bound, BoundInput, Planner
+from fstore.views.planner import Tables, bind, bind_inputs, fit_version
 from fstore.views.session import Session
 
 
@@ -35,18 +36,8 @@ def workbench(recipe: Recipe, rows: Any, fitted: Mapping[str, Version] | None = 
     project = Project(settings={"duckdb": recipe.settings})
     with closing(Session(project)) as session, errors_at(recipe.ref):
         session.registry = Registry(recipe.operators, (), installed=False)
-        session.drafts.update(fitted or {})
+        session.versions.drafts.update(fitted or {})
         yield Workbench(recipe, session, session.database.arrow(f"FROM {session.database.stage(scannable(rows))}"))
-
-
-@dataclass(frozen=True)
-class _Planner(Planner):
-    table: str = ""
-
-    def input(self, record: InputRecord, training: bool, side: bool = False) -> BoundInput:
-        """Joined tables are supplied too, but the rows' order follows X alone."""
-        bound = super().input(record, training, side)
-        return bound if record.upstream or record.base_name == self.table else replace(bound, fed=False)
 
 
 class Workbench:
@@ -59,104 +50,110 @@ class Workbench:
         """Fit every view of the recipe, and return them by identity."""
         if not len(self.rows):
             raise Error("X has no rows to learn from.")
-        has_split = SPLIT in map(str.lower, self.rows.column_names)
-        absent = self._complete(labels)
+        label = self.recipe.view.tags.label or ""
+        if labels is None or label.lower() in map(str.lower, self.rows.column_names):
+            return self._fit_all(self.rows)
+        if len(labels) != len(self.rows):
+            raise Error(f"y has {len(labels):,} values for the {len(self.rows):,} rows of X. Give one for each.")
+        if label.lower() not in map(str.lower, self.recipe.columns):  # the SQL may make the label itself
+            with suppress(Error), errors_at(None):
+                return self._fit_all(self.rows)
+            self.session.queries.clear()
+        fitted = self._fit_all(self.rows.append_column(label, labels))
+        self._refuse_label_as_feature(label)
+        return fitted
+
+    def _fit_all(self, rows: pa.Table) -> dict[str, Version]:
+        has_split = SPLIT in map(str.lower, rows.column_names)
+        absent = self._complete(rows)
         for identity, unfitted in self.recipe.views.items():
-            definition = unfitted.definition
-            if identity in self.recipe.fed and not has_split:
-                definition = _without_split(definition)
+            version = replace(unfitted, settings=None)
+            if identity in self.recipe.over_x and not has_split:
+                version.definition = _without_split(unfitted.definition)
             try:
-                bound = self._fit(unfitted, definition)
+                bound = self._fit(version)
             except Error as error:
                 if not absent:
                     raise
-                raise Error(f"{error} X lacks {listed(absent.values())}, which may be the cause.").at(
-                    self.recipe.ref
-                ) from error
+                message = f"{error} X lacks {listed(absent.values())}, which may be the cause."
+                raise Error(message).at(self.recipe.ref) from error
             if absent:
                 self._refuse_absent(bound, absent)
-        return dict(self.session.drafts)
+        applied = self._applied(bound.version, own_rows=True)
+        refuse_rearranging(applied)
+        warn_of_batch_statistics(applied, self.recipe.ref)
+        return dict(self.session.versions.drafts)
 
     def features(self, own_rows: bool = False) -> pa.Table:
         """The features of the rows. With `own_rows` they are those just learned from, and get out-of-fold values."""
-        version = self.session.drafts[self.recipe.view.identity]
-        bound = checked(self._planner(own_rows).bind(version, training=False), self.session)
+        version = self.session.versions.drafts[self.recipe.view.identity]
+        bound = checked(self._applied(version, own_rows))
         wanted = [name for name in version.columns if version.tags.is_feature(name) or name in version.tags.entity]
         result = self.session.database.arrow(f"SELECT {', '.join(map(identifier, wanted))} FROM ({bound.sql})")
         check_rows(self.rows, result, version)
         return for_model(result, version.features)
 
     def feature_names(self) -> list[str]:
-        version = self.session.drafts[self.recipe.view.identity]
+        version = self.session.versions.drafts[self.recipe.view.identity]
         items = (f"CAST(NULL AS {version.columns[name]}) AS {identifier(name)}" for name in version.features)
         shape = self.session.database.arrow(f"SELECT {', '.join(items)} LIMIT 0")
         return list(for_model(shape, version.features).column_names)
 
-    def _planner(self, own_rows: bool = False) -> Planner:
-        def supply(record: InputRecord, side: bool) -> str | None:
+    def _applied(self, version: Version, own_rows: bool) -> BoundView:
+        return bind(version, self.session, Options(training=False, own_rows=own_rows), self._tables())
+
+    def _tables(self) -> Tables:
+        def supply(record: InputRecord, secondary: bool) -> str | None:
             if record.upstream:
                 return None
-            return self._supplied if self.recipe.is_replaced(record, side) else self._others[record.base_name]
+            return self._supplied if self.recipe.is_replaced(record, secondary) else self._others[record.base_name]
 
-        return _Planner(self.session, supply, own_rows=own_rows, table=self.recipe.table)
+        return Tables(supply, main=self.recipe.table)
 
-    def _complete(self, labels: pa.Array | None) -> dict[str, str]:
-        """Add the label, and NULLs for the table's other columns that the SQL names. Returns those, by lower case."""
-        rows, label = self.rows, self.recipe.view.tags.label
+    def _complete(self, rows: pa.Table) -> dict[str, str]:
+        """Supply the rows, with NULLs for the table's other columns that the SQL names. Returns those."""
         definitions = [version.definition for version in self.recipe.views.values()]
         named = {token.value.lower() for definition in definitions for token in tokens_of(definition.nodes)}
         named |= {name.lower() for definition in definitions for name in definition.tags.columns}
         lacking = named - {name.lower() for name in rows.column_names}
         absent = {name.lower(): name for name in self.recipe.columns if name.lower() in lacking}
-        if label and labels is not None and label.lower() in lacking and not self._computes(label.lower(), absent):
-            if len(labels) != len(rows):
-                raise Error(f"y has {len(labels):,} values for the {len(rows):,} rows of X. Give one for each.")
-            rows = rows.append_column(label, labels)
-            absent.pop(label.lower(), None)
         nulls = (f", CAST(NULL AS {self.recipe.columns[name]}) AS {identifier(name)}" for name in absent.values())
         self._supplied = f"SELECT *{''.join(nulls)} FROM {self.session.database.stage(rows)}"
         return absent
 
-    def _computes(self, label: str, absent: Mapping[str, str]) -> bool:
-        """Whether the SQL makes the label from X. Given `y` as well, a star would pass one of the two as a feature."""
-        views = (self.recipe.views[identity].definition for identity in self.recipe.fed)
-        found = (select for view in views for select in selects([Outliner().query(view.body)]))
-        items = (item(nodes) for select in found for nodes in split(select.clauses.get("SELECT", [])))
-        made = [mentions(entry.nodes, qualified=True) for entry in items if (entry.alias or "").lower() == label]
-        return label not in absent and any(not words & {label, *absent} for words in made)
-
-    def _fit(self, unfitted: Version, definition: Definition) -> Bound:
-        planner, ledger = self._planner(), Ledger(lambda: self.session.registry)
-        inputs = [planner.input(replace(record, columns={}), training=True) for record in unfitted.inputs]
-        plan = planner.compile(definition, unfitted.macros, inputs, ledger, True, unfitted.all_rows)
-        version = self.session.drafts[unfitted.identity] = replace(
-            unfitted,
-            inputs=[replace(input.record, columns=input.columns) for input in inputs],
-            columns=plan.columns,
-            calls=list(ledger.records.values()),
-            number=None,
-        )
-        version.definition = definition
-        if unfitted is self.recipe.view and not version.features:
+    def _fit(self, unfitted: Version) -> BoundView:
+        bound = fit_version(unfitted, bind_inputs(unfitted.inputs, self.session, self._tables()), self.session)
+        self.session.versions.drafts[unfitted.identity] = bound.version
+        if unfitted.identity == self.recipe.view.identity and not bound.version.features:
             raise Error("has no features: each of its columns is tagged. Select some more.")
-        planner.remember(version, inputs, plan)
-        return Bound(version, plan, inputs)
+        return bound
 
-    def _refuse_absent(self, fitted: Bound, absent: Mapping[str, str]) -> None:
+    def _refuse_label_as_feature(self, label: str) -> None:
+        """`y` has joined X under the label's name. Where the SQL makes the label too, a star may pass `y` on."""
+        version = self.session.versions.drafts[self.recipe.view.identity]
+        bound = self._applied(version, own_rows=False)
+        for name in version.features:
+            if any(at in bound.new_leaves and column == label for at, column in bound.plan.value_sources([name])[1]):
+                raise Error(
+                    f"would make its feature {name} from y. If the view makes {label} itself, leave the columns "
+                    "that it is made from in X."
+                )
+
+    def _refuse_absent(self, fitted: BoundView, absent: Mapping[str, str]) -> None:
         """A stand-in of NULLs must not choose the rows to learn from, nor reach a feature, even as a target or key."""
-        version, origins = fitted.version, fitted.plan.origins
-        filters = [node for fit in fitted.plan.fits for node in parse(repr(fit.call.learned))]
+        version, origins = fitted.version, fitted.origins
+        filters = [node for fit in fitted.fits for node in fit.filters]
         used = mentions([*filters, *version.definition.condition("drop_training")], qualified=True)
         outputs = version.features if version.identity == self.recipe.view.identity else []
-        if version.identity not in self.recipe.fed:  # history: it learns from X, and is then read whole
+        if version.identity not in self.recipe.over_x:  # history: it learns from X, and is then read whole
             outputs = [name for name in version.columns if (o := origins.get(name.lower())) and o.fit.state]
         if outputs:
-            bound = self._planner(own_rows=True).bind(version, training=False)
-            read = zip(bound.leaves(), needed(bound, self.session, outputs), strict=True)
-            used |= {name.lower() for leaf, names in read if leaf.fed for name in names}
+            bound = self._applied(version, own_rows=True)
+            read = zip(bound.leaves(), bound.needed(outputs), strict=True)
+            used |= {name.lower() for leaf, names in read if leaf.has_new_rows for name in names}
         if lacking := [name for key, name in absent.items() if key in used]:
             is_label = (self.recipe.view.tags.label or "").lower() in map(str.lower, lacking)
-            raise Error(f"X lacks {listed(lacking)}, which {version.view} needs.{' Pass y.' * is_label}")
+            raise Error(f"X lacks {listed(lacking)}, which {version.view} needs.{' Pass y.' if is_label else ''}")
 
 
 def _without_split(definition: Definition) -> Definition:

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fstore.api.errors import Error
-from fstore.interop.alignment import refuse_rearranging
 from fstore.interop.containers import as_kind, categories_of, kind_of, with_categories
 from fstore.interop.recipe import Recipe, recipe_of
 from fstore.interop.refit import Workbench, workbench
@@ -20,9 +19,7 @@ _OUTPUTS = ("default", "pandas", "polars", "arrow")
 
 
 def transformer(session: Session, view: str, table: str | None = None, categories: bool = False) -> "ViewTransformer":
-    recipe = recipe_of(session, view, table)
-    refuse_rearranging(recipe)
-    return ViewTransformer(recipe, categories)
+    return ViewTransformer(recipe_of(session, view, table), categories)
 
 
 class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[misc,call-arg]

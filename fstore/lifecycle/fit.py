@@ -28,13 +28,14 @@ def fit(session: Session, names: Sequence[str], all_rows: bool = False) -> list[
         fitter = Fitter(session, names, all_rows)
         wanted = [fitter.version(name) for name in names]
         for name, version in fitter.chosen.items():
-            rules = rules_of(session.definition(name) or version.definition, version, session.database)
+            rules = rules_of(session.names.definition(name) or version.definition, version, session.database)
             if version.number is None:
                 add_reference(session, version, rules)
+        session.reader.check_unchanged()
         with catalog.storage.transaction():
             for name, version in fitter.chosen.items():
                 if name in fitter.fitted:
                     if version.number is None:
                         catalog.record(Run(name, catalog.add(version), "fit", "ok", started))
-                    catalog.make_current(version, (session.definition(name) or version.definition).text)
+                    catalog.make_current(version, (session.names.definition(name) or version.definition).text)
     return wanted

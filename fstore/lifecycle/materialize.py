@@ -11,7 +11,7 @@ from fstore.lifecycle.publish import Writer, publish, write_here
 from fstore.lifecycle.writing import writing
 from fstore.monitoring.rules import Rules, rules_of
 from fstore.views.fitting import Fitter
-from fstore.views.inputs import fingerprint
+from fstore.views.inputs import fingerprints
 from fstore.views.macros import digest
 from fstore.views.session import Session
 
@@ -30,7 +30,7 @@ def materialize(
         for name in names:  # all are fitted first, so that a mistake in the last leaves the first unchanged
             fitter.version(name)
         rules = {
-            name: rules_of(session.definition(name) or version.definition, version, session.database)
+            name: rules_of(session.names.definition(name) or version.definition, version, session.database)
             for name, version in fitter.chosen.items()
         }
         runs: dict[str, Run] = {}
@@ -50,9 +50,9 @@ def materialize(
 def _materialize(
     session: Session, version: Version, fitter: Fitter, writer: Writer, rules: Rules, degraded: Mapping[str, Run]
 ) -> Run:
-    definition = session.definition(version.view) or version.definition
+    definition = session.names.definition(version.view) or version.definition
     with errors_at(definition.statement.place):
-        data = fitter.fingerprints.get(version.identity) or [fingerprint(record, session) for record in version.inputs]
+        data = fitter.fingerprints.get(version.identity) or fingerprints(version.inputs, session)
     tags, beneath = definition.tags, (run.fingerprint for run in degraded.values())
     state = digest(version.identity, data, tags.check, tags.fallback, *beneath)
     last = session.catalog.published(version.view)

@@ -17,11 +17,11 @@ from fstore.monitoring.feeds import Feed, from_sources
 from fstore.monitoring.gate import inspect
 from fstore.monitoring.rules import Rules
 from fstore.views.applying import on_sources
-from fstore.views.plans import Bound
+from fstore.views.bound import BoundView
 from fstore.views.queries import stored_rows
 from fstore.views.session import Session
 
-Writer = Callable[[Session, Bound, Path], int]
+Writer = Callable[[Session, BoundView, Path], int]
 """Writes a version's rows as Parquet, to a file or a folder of files at the path, and returns how many."""
 
 
@@ -30,7 +30,7 @@ def file_stem(view: str) -> str:
     return urllib.parse.quote(view.lower(), safe="").replace(".", "%2E")
 
 
-def write_here(session: Session, bound: Bound, path: Path) -> int:
+def write_here(session: Session, bound: BoundView, path: Path) -> int:
     return write(session.database.connection, bound.sql, path)
 
 
@@ -64,11 +64,12 @@ def publish(
         elif degraded:
             reads = f"It reads the fallbacks of {listed(other.view for other in degraded.values())}."
             run = replace(run, status="degraded", message=f"{run.message}\n  {reads}" if verdict.fallbacks else reads)
+        session.reader.check_unchanged()
         with catalog.storage.transaction():
             run = replace(run, version=catalog.add(version), finished_at=now())
             snapshots.add(catalog, inspection.of(version))
             if run.path:
-                catalog.make_current(version, (session.definition(version.view) or version.definition).text)
+                catalog.make_current(version, (session.names.definition(version.view) or version.definition).text)
             return catalog.record(run, publish=bool(run.path))
     finally:
         for path in paths:

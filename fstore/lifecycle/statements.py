@@ -3,8 +3,9 @@
 import duckdb
 
 from fstore.api.errors import Error
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, literal
 from fstore.engine.database import errors_at
+from fstore.engine.resources import keep_with
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.statements import Definition, Parameters, Statement, definition, macro_name, statements
 from fstore.frontend.tokens import functions, name_at, parse, word_at
@@ -25,6 +26,21 @@ def run_script(
 
 
 def run(session: Session, statement: Statement, parameters: Parameters | None = None) -> duckdb.DuckDBPyRelation | None:
+    resources = session.database.resources
+    with resources.holding() as held:
+        result = _run(session, statement, parameters)
+    is_temporary_view = statement.creates("VIEW") and not definition(statement)
+    if is_temporary_view or macro_name(statement) or word_at(statement.nodes, 0) == "PREPARE":
+        resources.hold_forever(held)
+    elif result is not None:
+        keep_with(result, held)
+    if word_at(statement.nodes, 0) in ("SET", "RESET", "PRAGMA"):
+        session.database.forget_settings()
+        session.queries.clear()
+    return result
+
+
+def _run(session: Session, statement: Statement, parameters: Parameters | None) -> duckdb.DuckDBPyRelation | None:
     connection = session.database.connection
     with errors_at(statement.place):
         if view := definition(statement):
@@ -32,6 +48,8 @@ def run(session: Session, statement: Statement, parameters: Parameters | None = 
             return None
         if _drop(session, statement):
             return None
+        if [node.word for node in statement.nodes] == ["SHOW", "TABLES"]:
+            return _tables(session)
         _check_created(session, statement)
         create_helpers(statement.nodes, session)
         if any("@" in name or name == "duckdb_functions" for name in functions(statement.nodes)):
@@ -42,31 +60,40 @@ def run(session: Session, statement: Statement, parameters: Parameters | None = 
         else:
             result, copies = connection.sql(statement.text, params=parameters), None
     if table := _created_table(statement):
-        session.copies.pop(table.lower(), None)
+        session.names.copies.pop(table.lower(), None)
         if copies:
-            session.copies[table.lower()] = copies
-    if (name := macro_name(statement)) and not (name in session.macros and word_at(statement.nodes, 3) == "NOT"):
-        session.macros[name] = statement.text
-        session.created.add(name)
+            session.names.copies[table.lower()] = copies
+    if (name := macro_name(statement)) and not (name in session.names.macros and word_at(statement.nodes, 3) == "NOT"):
+        session.names.macros[name] = statement.text
+        session.names.created.add(name)
         session.database.forget_macros()
     return result
+
+
+def _tables(session: Session) -> duckdb.DuckDBPyRelation:
+    """SHOW TABLES, with the feature views and the sources."""
+    own = [name for (name,) in session.database.rows("SHOW TABLES") if not name.startswith("__fe_")]
+    views = [view.name for name in session.names.view_names() if (view := session.names.definition(name))]
+    names = {name.lower(): name for name in (*session.project.sources, *views, *own)}
+    listed = literal([names[name] for name in sorted(names)])
+    return session.database.connection.sql(f"SELECT unnest({listed}::VARCHAR[]) AS name")
 
 
 def _create(session: Session, view: Definition) -> None:
     from fstore.lifecycle.fit import fit  # it brings monitoring, which a plain query does not need
 
     name = view.name.lower()
-    if view.if_not_exists and session.is_view(name):
+    if view.if_not_exists and session.names.is_view(name):
         return
     tables = {row[0].lower() for row in session.database.rows("SHOW TABLES")} | session.project.sources.keys()
     if name in tables:
         raise Error(f"{view.name} is already a table or a source. Give the view another name.")
-    before = dict(session.defined)
-    session.defined[name] = view
+    before = dict(session.names.defined)
+    session.names.defined[name] = view
     try:
         fit(session, [name])
     except BaseException:
-        session.defined = before
+        session.names.defined = before
         raise
 
 
@@ -76,11 +103,11 @@ def _drop(session: Session, statement: Statement) -> bool:
     name = (name_at(nodes, 4 if word_at(nodes, 2) == "IF" else 2) or "").lower()
     if word_at(nodes, 0) == "DROP" and word_at(nodes, 1) in ("MACRO", "FUNCTION"):
         create_helpers(parse(f"SELECT {identifier(name)}()"), session)
-        session.macros.pop(name, None)
-    if (word_at(nodes, 0), word_at(nodes, 1)) != ("DROP", "VIEW") or "@" in name or not session.is_view(name):
+        session.names.macros.pop(name, None)
+    if (word_at(nodes, 0), word_at(nodes, 1)) != ("DROP", "VIEW") or "@" in name or not session.names.is_view(name):
         return False
     session.catalog.drop(name)
-    session.defined[name] = None
+    session.names.defined[name] = None
     return True
 
 
@@ -91,11 +118,11 @@ def _created_table(statement: Statement) -> str | None:
 
 def _check_created(session: Session, statement: Statement) -> None:
     if name := macro_name(statement):
-        called = set(functions(statement.nodes)) - session.macros.keys() - {name}
+        called = set(functions(statement.nodes)) - session.names.macros.keys() - {name}
         if operator := next((other for other in sorted(called) if other.startswith(PREFIX)), None):
             raise Error(f"a macro cannot call {operator}, which learns from rows. Put the call in a view.")
         if name.startswith(PREFIX) and name in session.registry.operators:
             raise Error(f"{name} is an operator. Give the macro another name.")
     name = _created_table(statement)
-    if name and (session.is_view(name) or name.lower() in session.project.sources):
+    if name and (session.names.is_view(name) or name.lower() in session.project.sources):
         raise Error(f"{name} is already a feature view or a source. Choose another name.")

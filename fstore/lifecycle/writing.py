@@ -4,7 +4,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from fstore.api.errors import Error, Notice
@@ -16,10 +16,15 @@ DATA = "data"
 
 @contextmanager
 def writing(session: Session) -> Iterator[None]:
-    """Hold the project's lock, which the system frees if the process dies. Readers never need it."""
-    if session.project.root is None:
+    """Hold the project's lock, and see one state of each source."""
+    lock = _locked(session) if session.project.root else nullcontext()
+    with lock, session.reader.snapshot(), session.database.resources.holding():
         yield
-        return
+
+
+@contextmanager
+def _locked(session: Session) -> Iterator[None]:
+    """The system frees the lock if the process dies. Readers never need it."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(session.home / "lock", is_singleton=True)
@@ -50,6 +55,7 @@ def collect_garbage(session: Session, keep: int = 0) -> list[tuple[Path, int]]:
             for path in (session.home / (run.path or "") for run in old[keep:]):
                 removed.append((path, sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())))
                 remove(path)
+        session.reader.clear_cache()
     return removed
 
 
@@ -65,7 +71,7 @@ def _clear_leftovers(session: Session) -> None:
     for path in set((session.home / DATA).iterdir()) - known:
         remove(path)
     for path in session.home.glob(f"{SPILL}*"):
-        if not _is_running(int(path.name.split("-")[1])):
+        if (owner := path.name.split("-")[1]).isdecimal() and not _is_running(int(owner)):
             remove(path)
 
 
@@ -73,6 +79,6 @@ def _is_running(pid: int) -> bool:
     try:
         if os.name == "posix":  # elsewhere, os.kill would end the process
             os.kill(pid, 0)
-    except OSError as error:
+    except (OSError, OverflowError) as error:
         return isinstance(error, PermissionError)
     return True

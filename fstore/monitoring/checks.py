@@ -13,7 +13,7 @@ from fstore.monitoring.findings import note, spoken, subject
 from fstore.monitoring.parts import made_from
 from fstore.monitoring.readings import column_of, duration
 from fstore.monitoring.rules import METRICS, Rule, Rules, fallback_value
-from fstore.views.plans import Bound
+from fstore.views.bound import BoundView
 
 Failure = tuple[Reading, str]
 _COMPARED = ("psi", "js", "ks", "wasserstein", "p_value", "unseen_rate")
@@ -74,12 +74,12 @@ def _why(check: Rule, reading: Reading, reference: str) -> str:
 
 
 def verdict(
-    failed: Sequence[Failure], rules: Rules, readings: Sequence[Reading], bound: Bound, database: Database
+    failed: Sequence[Failure], rules: Rules, readings: Sequence[Reading], bound: BoundView, database: Database
 ) -> Verdict:
     """Mark the readings. A run is degraded if each feature that failed has a fallback, and otherwise fails."""
     if not failed:
         return Verdict("ok")
-    outputs = {name.lower(): name for name in bound.plan.columns}
+    outputs = {name.lower(): name for name in bound.columns}
     replaced = {name: [outputs[name]] if name in outputs else made_from(bound, name) for name in rules.fallbacks}
 
     def fallback_of(reading: Reading) -> str | None:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fstore.api.errors import Error
-from fstore.api.quoting import identifier
 from fstore.catalog import InputRecord, Version
 from fstore.files import Source
-from fstore.views.applying import NewRows, all_inputs, main_input, on_new_rows
-from fstore.views.conform import conform
+from fstore.views.applying import NewRows, main_input, on_new_rows
+from fstore.views.bound import BoundView
+from fstore.views.conform import conform, forced
 from fstore.views.inputs import current_rows, source_of
-from fstore.views.needs import needed
-from fstore.views.plans import Bound, Planner, Supply
+from fstore.views.planner import Supply, Tables, bind
 from fstore.views.session import Session
 
 
@@ -30,29 +29,29 @@ class Fault:
 
 @dataclass(frozen=True)
 class Feed:
-    bound: Bound
+    bound: BoundView
     faults: list[Fault]
     """In the columns that the view needs."""
     unneeded: list[Fault]
 
 
-def from_sources(version: Version, session: Session, supply: Supply = lambda record, side: None) -> Feed:
+def from_sources(version: Version, session: Session, supply: Supply = lambda record, secondary: None) -> Feed:
     """On the sources' current rows. What is absent or cannot be read is missing, so that the rest can be looked at."""
     mender = _Mender(session)
 
-    def mended(record: InputRecord, side: bool) -> str | None:
+    def mended(record: InputRecord, secondary: bool) -> str | None:
         if record.upstream:
-            return supply(record, side)
+            return supply(record, secondary)
         query, count = mender.read(record, source_of(record, session)), len(mender.faults)
         return query if len(mender.faults) > count else None
 
-    return mender.feed(Planner(session, mended).bind(version, training=True))
+    return mender.feed(bind(version, session, tables=Tables(mended)))
 
 
 def from_new_rows(version: Version, session: Session, rows: NewRows | None, named: Mapping[str, NewRows]) -> Feed:
     """The same on new rows, given as to `fe_apply`."""
     mender, given = _Mender(session), {name.lower(): value for name, value in named.items()}
-    records = {record.base_name: record for record, _ in all_inputs(version, session)}
+    records = {record.base_name: record for record, _ in session.versions.inputs(version)}
 
     def mended(name: str, rows: NewRows) -> NewRows:
         if (record := records.get(name)) is None:
@@ -92,16 +91,13 @@ class _Mender:
             status = "vanished" if name in rows.absent else "retyped"
             message = f"In {record.name}, {message}"
             self.faults.append(Fault(record.base_name, name, status, message))
-        casts = (f"TRY_CAST({identifier(c)} AS {record.columns[c]}) AS {identifier(c)}" for c in rows.faults)
-        return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({rows.sql})"
+        return forced(rows, record.columns)
 
-    def feed(self, bound: Bound) -> Feed:
+    def feed(self, bound: BoundView) -> Feed:
         if not self.faults:
             return Feed(bound, [], [])
-        outputs = bound.plan.columns if bound.plan.context.training else None
-        leaves = zip(bound.leaves(), needed(bound, self._session, outputs), strict=True)
+        leaves = zip(bound.leaves(), bound.needed(), strict=True)
         used = {(leaf.record.base_name, name) for leaf, names in leaves for name in names}
         faults = list(dict.fromkeys(self.faults))
-        return Feed(
-            bound, *([f for f in faults if ((f.table, f.column) in used) is wanted] for wanted in (True, False))
-        )
+        needed = [fault for fault in faults if (fault.table, fault.column) in used]
+        return Feed(bound, needed, [fault for fault in faults if fault not in needed])

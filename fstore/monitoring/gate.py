@@ -44,7 +44,7 @@ def inspect(session: Session, feed: Feed, written: str, rules: Rules) -> Inspect
     with observing(session, bound, written, rules.named) as observer:
         observation = observer.whole(exact_signals=rules.reads(*_SIGNALS))
         if version.number is None:
-            own = observed(version.ref, observer.learned() if bound.plan.context.fit_where else observation, version)
+            own = observed(version.ref, observer.learned() if bound.query.context.fit_where else observation, version)
             version.profile = own.dumps()
         else:
             own = stored_reference(version)

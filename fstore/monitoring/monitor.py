@@ -48,10 +48,12 @@ def record_snapshots(
     """A snapshot, or with `by` one for each period, in order. A failed check is a status here, and no error."""
     version, catalog, moment = stored(ref, session), session.catalog, now()
     is_current = catalog.current(version.view) is version
-    rules = rules_of((is_current and session.definition(version.view)) or version.definition, version, session.database)
+    rules = rules_of(
+        (is_current and session.names.definition(version.view)) or version.definition, version, session.database
+    )
     is_new = rows is not None or bool(tables)
     kind, taken = "new rows" if is_new else "sources", []
-    with errors_at(version.ref), session.database.staging():
+    with errors_at(version.ref), session.database.resources.holding():
         against = stored_reference(version) if reference is None else _reference(session, version, reference, rules)
         feed = _feed(session, version, rows, tables or {}) if is_new else from_sources(version, session)
         periods, is_ordered = _observe(session, feed, by, rules)

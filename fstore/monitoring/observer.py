@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 import duckdb
 import numpy as np
@@ -14,13 +13,13 @@ from fstore.api.errors import Error, Notice, listed
 from fstore.api.expression import Expression
 from fstore.api.statistics import Collector, Sample, readable, taken
 from fstore.engine.database import errors_at
-from fstore.engine.render import inline
+from fstore.engine.render import functions_in, inline
 from fstore.frontend.expressions import mentions
-from fstore.frontend.tokens import Nodes, text, tokens_of, written
+from fstore.frontend.tokens import Nodes, text, written
 from fstore.monitoring.parquet import Files, files_of
-from fstore.monitoring.parts import Part, Signal, Swap, keeps_order, parts_of, row_by_row
+from fstore.monitoring.parts import Part, Signal, keeps_order, parts_of, row_by_row
 from fstore.monitoring.settings import settings_of
-from fstore.views.plans import Bound, BoundInput
+from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.session import Session
 
 _KEY = "__fe_key"
@@ -48,23 +47,17 @@ def _as_it_is(input: BoundInput) -> None:
 
 @contextmanager
 def observing(
-    session: Session, bound: Bound, written: str | None = None, also: Collection[str] = ()
+    session: Session, bound: BoundView, written: str | None = None, also: Collection[str] = ()
 ) -> "Iterator[Observer]":
-    observer = Observer(session, bound, written, also)
-    try:
-        with errors_at(bound.version.definition.statement.place):
-            yield observer
-    finally:
-        for table in observer.samples.values():
-            with suppress(duckdb.Error):  # as in a transaction that an error has ended
-                session.database.rows(f"DROP TABLE {table}")
+    with session.database.resources.holding(), errors_at(bound.version.definition.statement.place):
+        yield Observer(session, bound, written, also)
 
 
 class Observer:
-    def __init__(self, session: Session, bound: Bound, written: str | None, also: Collection[str]) -> None:
+    def __init__(self, session: Session, bound: BoundView, written: str | None, also: Collection[str]) -> None:
         self._session, self._database, self._bound = session, session.database, bound
         self._written, self._also, self._settings = written, also, settings_of(session.project)
-        self.samples: dict[str, str] = {}
+        self._samples: dict[str, str] = {}
         """The table of each query's sampled rows."""
 
     def whole(self, exact_signals: bool) -> Observation:
@@ -77,7 +70,7 @@ class Observer:
 
     def learned(self) -> Observation:
         """Where it can, the view is run on a sample, so that a fit does not pay for applying a model to every row."""
-        found, parts, condition = Observation(), self._parts(signals=False), self._bound.plan.context.fit_where
+        found, parts, condition = Observation(), self._parts(signals=False), self._bound.query.context.fit_where
         for part in parts:
             if not part.columns:
                 continue
@@ -140,10 +133,11 @@ class Observer:
         """A SELECT of a sample of a large file's rows. Plain SQL on the input's sample beats decoding the output."""
         if files.rows <= self._settings.sample_size(len(part.columns)):
             return None
-        body = self._bound.plan.body
-        if part.stage == "output" and not any(name in body for name in self._database.functions):
+        body = self._bound.body
+        calls_python = functions_in(output.value for fit in self._bound.fits for output in fit.outputs)
+        if part.stage == "output" and not calls_python:
             swap = self._thinned()
-            if any(map(swap, self._bound.inputs)) and not any(input.record.side for input in self._bound.inputs):
+            if any(map(swap, self._bound.inputs)) and not any(input.record.secondary for input in self._bound.inputs):
                 return self._bound.over(body, swap)
         return f"FROM {self._sample(part.table or '', len(part.columns), files)}"
 
@@ -170,19 +164,19 @@ class Observer:
 
     def _sample(self, query: str, columns: int, files: Files | None) -> str | None:
         """A table of a seeded sample of the query's rows, unless they are few enough to read whole."""
-        if query not in self.samples:
+        if query not in self._samples:
             rows = files.rows if files else self._count(query)
             if rows <= (size := self._settings.sample_size(columns)):
                 return None
             chosen = f"hash({{}}) < {2**64 * size // rows}::UBIGINT"
             numbered = f"SELECT *, row_number() OVER () AS {_KEY} FROM ({query})"
             streamed = f"SELECT * EXCLUDE ({_KEY}) FROM ({numbered}) WHERE {chosen.format(_KEY)}"
-            self.samples[query] = self._database.keep(files.sample(chosen) if files else streamed)
-        return self.samples[query]
+            self._samples[query] = self._database.keep(files.sample(chosen) if files else streamed)
+        return self._samples[query]
 
     def _thinned(self) -> Swap:
         """Puts a sample in the place of the view's input, if that gives a sample of the view."""
-        if (main := row_by_row(self._bound, self._session)) is None:
+        if (main := row_by_row(self._bound)) is None:
             return _as_it_is
         rows = main.rows.sql
         sample = self._sample(rows, len(main.columns), files_of(rows, self._database))
@@ -213,10 +207,10 @@ class Observer:
 
     def _redefined(self) -> set[str]:
         """The names that mean one thing in the view's input and another in its output."""
-        plan, tokens = self._bound.plan, list(tokens_of(self._bound.version.definition.body))
-        aliases = {name.value.lower() for before, name in pairwise(tokens) if before.word == "AS"}
-        made = aliases | {name for name, origin in plan.origins.items() if origin.fit in plan.fits}
-        return made & {name.lower() for input in self._bound.inputs for name in input.columns}
+        plan, inputs = self._bound.query.plan, self._bound.inputs
+        given = {name.lower() for input in inputs for name in input.columns}
+        copied = {name.lower(): plan.copy_of(name) for name in plan.columns if name.lower() in given}
+        return {name for name, source in copied.items() if source is None or source[1].lower() != name}
 
     def _count(self, query: str) -> int:
         return int(self._database.rows(f"SELECT count(*) FROM ({query})")[0][0])

@@ -16,7 +16,7 @@ from fstore.monitoring.observer import Observation
 from fstore.monitoring.parts import Signal
 from fstore.monitoring.reference import Reference, effectiveness, summarised
 from fstore.monitoring.settings import settings_of
-from fstore.views.plans import Bound
+from fstore.views.bound import BoundView
 from fstore.views.session import Session
 
 _RATES = ("imputed", "unseen", "out_of_range")
@@ -32,10 +32,10 @@ _FACETS = {
 class Judge:
     """Compares observations of one version with one reference."""
 
-    def __init__(self, session: Session, bound: Bound, reference: Reference, faults: Sequence[Fault]) -> None:
+    def __init__(self, session: Session, bound: BoundView, reference: Reference, faults: Sequence[Fault]) -> None:
         self._version, self._reference, self._faults = bound.version, reference, faults
         self._settings = settings_of(session.project)
-        tagged = {name for inner in bound.tree() for name in inner.plan.context.tagged}
+        tagged = {name for inner in bound.tree() for name in inner.query.context.tagged}
         self._quiet = tagged - set(map(str.lower, (*self._version.features, self._version.label or "")))
         """Keys, times and kept columns, which are meant to change."""
         ttl = self._version.tags.ttl

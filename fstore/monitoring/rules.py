@@ -9,12 +9,11 @@ from fstore.api.quoting import identifier
 from fstore.api.tags import Tags
 from fstore.catalog import Version
 from fstore.catalog.snapshots import COLUMNS, Reading
-from fstore.engine.database import Database, errors_at
+from fstore.engine.database import Database, errors_at, nulls
 from fstore.frontend.expressions import mentions
 from fstore.frontend.statements import Definition
 from fstore.frontend.tags import tag_lines
 from fstore.frontend.tokens import Node, name_at, parens_at, parse, split, text, word_at, written
-from fstore.views.conform import nulls
 
 METRICS = {name: type for name, type in COLUMNS.items() if name != "message"}
 _STAGES = ("input", "output")
@@ -144,7 +143,7 @@ def _name(nodes: list[Node]) -> str | None:
 
 
 def _find(tag: str, target: Target, version: Version) -> None:
-    inputs = [(record.base_name, name) for record in version.inputs if not record.side for name in record.columns]
+    inputs = [(record.base_name, name) for record in version.inputs if not record.secondary for name in record.columns]
     given = [name for call in version.calls for name in call.inputs]
     known = [] if target.stage == "input" else list(version.columns)
     known += [] if target.stage == "output" else [*(name for _, name in inputs), *given]

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from fstore.api.errors import Error, suggest
+from fstore.api.operators import Count, Positive
 from fstore.api.statistics import P_VALUE, PSI
-from fstore.project import SETTINGS, Project
+from fstore.project import Project
 
 _MOST_CELLS = 20_000_000
 _FEWEST_ROWS = 2000
@@ -12,9 +12,9 @@ _FEWEST_ROWS = 2000
 
 @dataclass(frozen=True)
 class Settings:
-    sample: int = 20_000
-    psi: float = PSI
-    p_value: float = P_VALUE
+    sample: Count = 20_000
+    psi: Positive = PSI
+    p_value: Positive = P_VALUE
 
     def sample_size(self, columns: int) -> int:
         """Fewer rows of a very wide table, to bound the memory."""
@@ -22,11 +22,4 @@ class Settings:
 
 
 def settings_of(project: Project) -> Settings:
-    given, place = project.settings.get("monitoring", {}), f"{SETTINGS}: [monitoring]"
-    for name, value in given.items():
-        if name not in vars(Settings()):
-            raise Error(f"{name} is not a setting.{suggest(name, vars(Settings()))}").at(place)
-        is_count = name == "sample"
-        if type(value) not in ((int,) if is_count else (int, float)) or not value > 0:
-            raise Error(f"{name} must be a {'whole ' * is_count}number above 0, not {value!r}.").at(place)
-    return Settings(**given)
+    return project.section("monitoring", Settings)

@@ -133,7 +133,9 @@ def _step(kind: str, node: Json, children: list[Step]) -> Step:
         case "window" | "unnest":
             return Step(kind, children, [*given, *_terms(node, "expressions")])
         case "distinct":
-            return Step(kind, children, given, keys=_terms(node, "distinct_targets"), order=_sorts(node.get("order_by")))
+            return Step(
+                kind, children, given, keys=_terms(node, "distinct_targets"), order=_sorts(node.get("order_by"))
+            )
         case "order_by":
             return Step(kind, children, _chosen(given, node.get("projections")), order=_sorts(node.get("orders")))
         case "limit":

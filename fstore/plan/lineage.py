@@ -70,9 +70,9 @@ def value_steps(plan: Step, outputs: Iterable[int]) -> Live:
 def copied_column(term: Term) -> int | None:
     """The column whose value a term repeats, through casts that lose nothing and guards that make NaN a NULL."""
     while term.name != "column":
-        if term.name == "cast" and _keeps_value(term.arguments[0].type, term.type):
+        if term.name == "cast" and keeps_value(term.arguments[0].type, term.type):
             term = term.arguments[0]
-        elif (guarded := finite_guard(term)) and _is_null(term.arguments[2]):
+        elif (guarded := finite_guard(term)) and is_null(term.arguments[2]):
             term = guarded
         else:
             return None
@@ -85,12 +85,12 @@ def finite_guard(term: Term) -> Term | None:
     return term.arguments[1] if is_guard and term.arguments[0].columns() == term.arguments[1].columns() else None
 
 
-def _keeps_value(before: str, after: str) -> bool:
+def keeps_value(before: str, after: str) -> bool:
     return before == after or any(family(before) and family(after) for family in (types.is_integer, types.is_text))
 
 
-def _is_null(term: Term) -> bool:
-    return _is_null(term.arguments[0]) if term.name == "cast" else term.name == "constant" and term.value is None
+def is_null(term: Term) -> bool:
+    return is_null(term.arguments[0]) if term.name == "cast" else term.name == "constant" and term.value is None
 
 
 class Origins:

@@ -119,7 +119,8 @@ class _Walk:
         self.flows[step] = flow
 
     def _given_positions(self, step: Step) -> dict[int, bool]:
-        found, offset = {}, 0
+        found: dict[int, bool] = {}
+        offset = 0
         for child in step.children:
             found |= {offset + at: in_order for at, in_order in self.positions.get(child, {}).items()}
             offset += len(child.outputs)
@@ -132,7 +133,9 @@ class _Walk:
         arguments = {at: flow for at, table in step.call_arguments().items() if (flow := self.flows.get(table))}
         if step.call.effect is None or arguments.keys() != {0}:
             known = {mixing for flow in arguments.values() for mixing in flow.mixed_by}
-            return replace(after, mixed_by=tuple(m if m in known else replace(m, call=step.call) for m in after.mixed_by))
+            return replace(
+                after, mixed_by=tuple(m if m in known else replace(m, call=step.call) for m in after.mixed_by)
+            )
         before = arguments[0]
         match step.call.effect:
             case "filtered":
@@ -178,7 +181,9 @@ class _Walk:
         elif step.kind == "union" and step.keeps_duplicates and all_reached:
             return replace(flow, in_order=False, regrouped_by="UNION").multiplied("UNION")
         elif step.kind in SET_OPERATIONS:
-            columns = ({self._origins.of_output(child, at) for child in step.children} for at in range(len(step.outputs)))
+            columns = (
+                {self._origins.of_output(child, at) for child in step.children} for at in range(len(step.outputs))
+            )
             mixing = CrossRowStep(step.kind.upper(), frozenset(min(found) for found in columns if len(found) == 1))
         else:
             mixing = CrossRowStep(step.reason)
@@ -257,18 +262,16 @@ def _distinct(items: Iterable[T]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(items))
 
 
-def driving_inputs(plan: Step) -> set[int]:
-    """The inputs whose rows the output's rows follow: those on the left side of the joins."""
-    found, seen, waiting = set(), set(), [plan]
+def driving_steps(plan: Step) -> set[Step]:
+    """The steps whose rows the output's rows follow: those on the left side of the joins."""
+    seen, waiting = set(), [plan]
     while waiting:
         if (step := waiting.pop()) in seen:
             continue
         seen.add(step)
-        if step.kind == "input":
-            found.add(step.input)
-        elif step.kind == "join" and step.join not in ("FULL", "POSITIONAL"):
+        if step.kind == "join" and step.join not in ("FULL", "POSITIONAL"):
             sides = step.children[::-1] if step.join == "RIGHT" else step.children
             waiting += [side for side in sides if any(below.kind == "input" for below in side.ordered())][:1]
         else:
             waiting += step.children[:1] if step.kind == "except" else step.children
-    return found
+    return seen

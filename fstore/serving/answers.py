@@ -77,7 +77,7 @@ class Answers:
 
     def _run(self, prepared: Prepared, rows: Sequence[Row]) -> tuple[list[Row], list[list[Looked]]]:
         database, version, log = self.session.database, prepared.bound.version, self.applier.online.log
-        with database.staging():
+        with database.resources.holding():
             statement = prepared.statement(rows) or self.applier.bound(version, list(rows), {}, online=True).sql
             log.clear()
             results = database.rows(statement)
@@ -110,7 +110,7 @@ class Answers:
 
 
 def _joins_rows(prepared: Prepared) -> bool:
-    return any(inner.plan.context.joins_rows for inner in prepared.bound.tree())
+    return bool(prepared.bound.flow().multiplied_by)
 
 
 def _with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]:

@@ -12,10 +12,11 @@ from fstore.catalog import Version
 from fstore.engine.database import errors_at
 from fstore.serving.online import Online
 from fstore.serving.prepared import Prepared
-from fstore.views.applying import notice_dropped, on_new_rows, say_dropped
+from fstore.views.applying import for_requests, on_new_rows, say_dropped, tell_of_new_rows
+from fstore.views.bound import BoundView
 from fstore.views.frames import new_rows
-from fstore.views.plans import Bound
 from fstore.views.session import Session
+from fstore.views.settings import refuse_other_settings
 
 T = TypeVar("T")
 
@@ -39,16 +40,16 @@ class Applier:
                 self._prepared[key] = Prepared(
                     version, self.session, self.online.lookup if online else None, self.remote
                 )
-        if online and self._prepared[key].spans_rows:
-            refuse_spans(self._prepared[key].bound)
+        refuse_other_settings(self._prepared[key].bound, self.session.database)
         return self._prepared[key]
 
-    def bound(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> Bound:
+    def bound(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> BoundView:
         """The general way, which casts what it can without loss and says what it cannot."""
         named = {name: new_rows(table, self.session) for name, table in tables.items()}
         given = None if rows is None else new_rows(rows, self.session)
         lookup = self.online.lookup if online else None
-        return on_new_rows(version, self.session, given, named, online=lookup, remote=self.remote)
+        bound = on_new_rows(version, self.session, given, named, online=lookup, remote=self.remote)
+        return for_requests(bound) if online else bound
 
     def relation(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> duckdb.DuckDBPyRelation:
         connection = self.session.database.connection
@@ -58,15 +59,14 @@ class Applier:
             prepared = self.prepared(version, online) if isinstance(rows, list) and not tables else None
             if prepared and (statement := prepared.statement(rows)):
                 relation = self.from_one_load(prepared.bound, lambda: connection.sql(statement))
-                if prepared.bound.drops_rows:
+                if prepared.bound.flow().filtered:
                     say_dropped(version, len(rows), len(relation))
             else:
                 bound = self.bound(version, rows, tables, online)
                 if not online:
-                    notice_dropped(bound, self.session)
+                    tell_of_new_rows(bound, self.session)
                     return connection.sql(bound.sql)
-                refuse_spans(bound)
-                notice_dropped(bound, self.session)
+                tell_of_new_rows(bound, self.session)
                 # Run now: a relation would read the online store again at each fetch.
                 relation = connection.sql(
                     f"FROM {self.from_one_load(bound, lambda: self.session.database.keep(bound.sql))}"
@@ -75,15 +75,15 @@ class Applier:
             self._warn_of_past(version)
         return relation
 
-    def from_one_load(self, bound: Bound, run: Callable[[], T]) -> T:
+    def from_one_load(self, bound: BoundView, run: Callable[[], T]) -> T:
         """Run a query, and again if the online store switched over meanwhile."""
         versions = self.looked_up(bound)
         return self.online.from_one_load(versions, run) if versions else run()
 
-    def looked_up(self, bound: Bound) -> list[Version]:
+    def looked_up(self, bound: BoundView) -> list[Version]:
         """The versions that it reads from the online store."""
         upstreams = (leaf.record.upstream for leaf in bound.leaves() if leaf.online)
-        return [self.session.pinned(identity) for identity in upstreams if identity]
+        return [self.session.versions.pinned(identity) for identity in upstreams if identity]
 
     def _warn_of_past(self, version: Version) -> None:
         early = [one.version for log in self.online.log.values() for one in log if one.status == "not_yet_known"]
@@ -95,12 +95,3 @@ class Applier:
                 Warning,
                 stacklevel=4,
             )
-
-
-def refuse_spans(bound: Bound) -> None:
-    for span in bound.spans():
-        raise Error(
-            f"cannot answer for one request: {span.reason} at {span.place} spans the supplied rows, so a row's "
-            "features would depend on those sent with it. Move that part into a view of its own with @entity, "
-            "and join it with fe_history."
-        ).at(bound.version.ref)

@@ -1,16 +1,10 @@
-"""What an online store must do, and which one a project uses."""
+"""What an online store must do."""
 
-import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from fstore.api.errors import Error, suggest
-from fstore.project import SETTINGS
-from fstore.views.session import Session
-
-URL_VARIABLE = "FSTORE_ONLINE_URL"
-_OPTIONS = ("url", "prefix", "path")
+from fstore.api.errors import Error
 
 Reading = tuple[str, str, list[bytes | None]]
 """A version's identity, the stamp of its load, and the value of each key that was asked for."""
@@ -50,18 +44,3 @@ class Backend(Protocol):
         """Remove the `known` identities that are not `kept`, and return how many there were."""
 
     def close(self) -> None: ...
-
-
-def open_backend(session: Session) -> Backend:
-    settings = session.project.settings.get("online", {})
-    for name, value in settings.items():
-        if name not in _OPTIONS or not isinstance(value, str):
-            remedy = " Give it as text." if name in _OPTIONS else suggest(name, _OPTIONS)
-            raise Error(f"[online] cannot have {name} = {value!r}.{remedy}").at(SETTINGS)
-    if url := os.environ.get(URL_VARIABLE) or settings.get("url"):
-        from fstore.serving.redis import RedisBackend
-
-        return RedisBackend(url, settings.get("prefix", "fstore"))
-    from fstore.serving.sqlite import SqliteBackend
-
-    return SqliteBackend(session.root / settings["path"] if "path" in settings else session.home / "online.sqlite")

@@ -1,6 +1,5 @@
 """Who may ask the server, and for how much."""
 
-import dataclasses
 import hmac
 import ipaddress
 from collections.abc import Callable
@@ -10,25 +9,20 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fstore.api.errors import Error, suggest
-from fstore.project import SETTINGS, Project
+from fstore.api.operators import Count
+from fstore.project import Project
 
 
 @dataclass(frozen=True)
 class Limits:
     """The settings under [serve]."""
 
-    max_rows: int = 1000
-    max_bytes: int = 4_000_000
+    max_rows: Count = 1000
+    max_bytes: Count = 4_000_000
 
     @classmethod
     def of(cls, project: Project) -> "Limits":
-        settings, known = project.settings.get("serve", {}), [field.name for field in dataclasses.fields(cls)]
-        for name, value in settings.items():
-            if name not in known or type(value) is not int or value < 1:
-                remedy = " Give a whole number above 0." if name in known else suggest(name, known)
-                raise Error(f"[serve] cannot have {name} = {value!r}.{remedy}").at(SETTINGS)
-        return cls(**settings)
+        return project.section("serve", cls)
 
 
 def is_loopback(host: str) -> bool:

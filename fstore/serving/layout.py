@@ -13,7 +13,7 @@ from fstore.serving.packing import packer
 from fstore.serving.values import MISFITS, key_reader
 
 
-class Layout:
+class OnlineSchema:
     """A key is the packed list of the entity's values. Its value is a packed list of rows, by rising rank.
 
     A row is `[stamped, known, expires, *columns]`, with the times in ticks. The first row is the one that counted at

@@ -14,13 +14,12 @@ from fstore.engine.fits import stored_operator
 from fstore.lifecycle.writing import writing
 from fstore.serving.backend import Backend, Load
 from fstore.serving.collation import refuse_collated
-from fstore.serving.layout import Layout
+from fstore.serving.layout import OnlineSchema
 from fstore.serving.packing import packer
-from fstore.views.applying import all_inputs, without_rows
-from fstore.views.inputs import fingerprint
+from fstore.views.applying import on_sources, without_rows
+from fstore.views.inputs import fingerprints
 from fstore.views.macros import digest
-from fstore.views.needs import checked
-from fstore.views.plans import Planner
+from fstore.views.planner import APPLYING, bind
 from fstore.views.queries import stored_rows
 from fstore.views.session import Session
 
@@ -68,23 +67,22 @@ def _aliased(session: Session) -> list[Version]:
 
 
 def _with_upstreams(versions: Iterable[Version], session: Session) -> set[Version]:
-    found = set(versions)
-    return found | {session.pinned(r.upstream) for v in found for r, _ in all_inputs(v, session) if r.upstream}
+    return {inner for version in versions for inner in session.versions.with_upstreams(version)}
 
 
 def _load(session: Session, backend: Backend, version: Version, run: Run | None, view: str | None) -> Load:
     with errors_at(version.ref):
-        stamp = (run and run.fingerprint) or digest([fingerprint(record, session) for record in version.inputs])
+        stamp = (run and run.fingerprint) or digest(fingerprints(version.inputs, session))
         if (reading := backend.read(version.identity, [])) and reading[1] == stamp:
             return Load(version.identity, stamp, None, view)
-        layout, is_degraded = Layout(version), run is not None and run.status == "degraded"
+        layout, is_degraded = OnlineSchema(version), run is not None and run.status == "degraded"
         if layout.text_keys:  # asked of the view itself, since Parquet keeps no collation
-            bound = without_rows(version, session) if is_degraded else Planner(session).bind(version, training=False)
+            bound = without_rows(version, session) if is_degraded else bind(version, session, APPLYING)
             refuse_collated(version, layout.text_keys, bound.sql, session.database)
         if run and (is_degraded or _serves_as_published(version, session)):
             rows = stored_rows(run, session)
         else:
-            rows = checked(Planner(session).bind(version, training=False), session).sql
+            rows = on_sources(version, session, APPLYING).sql
         return Load(version.identity, stamp, _entries(session, layout, rows), view)
 
 
@@ -98,7 +96,7 @@ def _serves_as_published(version: Version, session: Session) -> bool:
     )
 
 
-def _latest(layout: Layout, rows: str) -> str:
+def _latest(layout: OnlineSchema, rows: str) -> str:
     """A SELECT of the entity, rank, times and columns of the rows that count now or will, by entity and rank."""
     columns, timeline = layout.version.columns, layout.timeline
     names = [*layout.entity, *layout.columns]
@@ -123,7 +121,7 @@ def _latest(layout: Layout, rows: str) -> str:
     )
 
 
-def _entries(session: Session, layout: Layout, rows: str) -> Iterator[list[tuple[bytes, bytes]]]:
+def _entries(session: Session, layout: OnlineSchema, rows: str) -> Iterator[list[tuple[bytes, bytes]]]:
     width, pack, ref = len(layout.entity), packer(), layout.version.ref
 
     def entry(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> tuple[bytes, bytes]:

@@ -13,9 +13,10 @@ from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Lookup
 from fstore.catalog import Version
-from fstore.serving.backend import OnlineError, open_backend
+from fstore.serving.backend import OnlineError
 from fstore.serving.collation import collated_key, is_collated
-from fstore.serving.layout import Layout
+from fstore.serving.layout import OnlineSchema
+from fstore.serving.opening import open_backend
 from fstore.serving.packing import unpack
 from fstore.serving.values import MISFITS, moment
 from fstore.views.fitting import stored
@@ -50,8 +51,8 @@ class Online:
         self.session, self.backend = session, open_backend(session)
         self.log: dict[str, list[Looked]] = {}
         """The lookups that SQL has made, in order, for each place that makes them. Whoever runs the SQL clears it."""
-        self._layouts: dict[str, Layout] = {}
-        self._latest: dict[str, Layout] = {}
+        self._layouts: dict[str, OnlineSchema] = {}
+        self._latest: dict[str, OnlineSchema] = {}
         self._lookups: dict[str, Lookup] = {}
         self._request: _Request | None = None
 
@@ -105,9 +106,9 @@ class Online:
             if len(request.reads) == 1 or self.stamps(versions).items() >= set(request.reads):
                 return result
 
-    def layout(self, version: Version) -> Layout:
+    def layout(self, version: Version) -> OnlineSchema:
         if version.identity not in self._layouts:
-            self._layouts[version.identity] = Layout(version)
+            self._layouts[version.identity] = OnlineSchema(version)
         return self._layouts[version.identity]
 
     def lookup(self, version: Version) -> Lookup:
@@ -116,7 +117,7 @@ class Online:
             self._lookups[version.identity] = self._register(self.layout(version))
         return self._lookups[version.identity]
 
-    def _register(self, layout: Layout) -> Lookup:
+    def _register(self, layout: OnlineSchema) -> Lookup:
         version, name = layout.version, f"fstore_online_{uuid.uuid4().hex[:12]}"
         features = version.features
 
@@ -151,7 +152,7 @@ class Online:
 
         return call
 
-    def _register_fetch(self, layout: Layout, name: str) -> Callable[[str], str]:
+    def _register_fetch(self, layout: OnlineSchema, name: str) -> Callable[[str], str]:
         """Given SQL for the arguments of `pack`, SQL for what the store holds under that key."""
 
         def pack(key: dict[str, Any], collated: str | None) -> bytes:
@@ -191,7 +192,7 @@ class Online:
             values.update(zip(wanted, reading[2], strict=True))
         return [values[key] for key in keys]
 
-    def _loaded_as(self, view: str) -> Layout:
+    def _loaded_as(self, view: str) -> OnlineSchema:
         if (reading := self.backend.read(view, [])) is None:
             raise _not_loaded(self.layout(stored(view, self.session)).version)
         if (version := self.session.catalog.by_identity(reading[0])) is None:
@@ -213,7 +214,7 @@ def _counting(value: bytes | None, at: int, strict: bool) -> tuple[Status, list[
     return "not_yet_known", None
 
 
-def _entity(key: Mapping[str, Any], layout: Layout) -> list[Any]:
+def _entity(key: Mapping[str, Any], layout: OnlineSchema) -> list[Any]:
     try:
         return [key[name] for name in layout.entity]
     except (KeyError, TypeError, IndexError):

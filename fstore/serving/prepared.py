@@ -8,9 +8,8 @@ from fstore.api.quoting import identifier
 from fstore.api.tables import Lookup
 from fstore.catalog import Version
 from fstore.serving.values import MISFITS, reader
-from fstore.views.applying import all_inputs, main_input, on_new_rows
-from fstore.views.needs import needed
-from fstore.views.plans import Bound
+from fstore.views.applying import for_requests, main_input, on_new_rows
+from fstore.views.bound import BoundView
 from fstore.views.session import Session
 
 _MOST_ROWS = 2000
@@ -25,45 +24,53 @@ class Prepared:
         self._name, self._connection = f"fstore_rows_{uuid.uuid4().hex[:12]}", session.database.connection
         self._rows: list[dict[str, Any]] = []
         main = main_input(version, session)
-        records = [r for r, side in all_inputs(version, session) if not side and not r.upstream and r.base_name == main]
-        columns = records[0].columns
-        self.columns = columns
+        records = [r for r, secondary in session.versions.inputs(version) if not secondary and r.base_name == main]
+        self.columns = records[0].columns
         # Numbered fields, since a struct's names cannot be all that a column's can.
-        self._fields = {name.lower(): (f"c{at}", reader(type)) for at, (name, type) in enumerate(columns.items())}
+        self._fields = {name.lower(): (f"c{at}", reader(type)) for at, (name, type) in enumerate(self.columns.items())}
         self._blank = dict.fromkeys(field for field, _ in self._fields.values())
-        plain = {name: type if reader(type) else "BOOLEAN" for name, type in columns.items()}
-        struct = ", ".join(f"c{at} {type}" for at, type in enumerate(plain.values()))
-        returns = self._connection.sqltype(f"STRUCT({struct})[]")
-        self._connection.create_function(self._name, lambda: self._rows, [], returns, side_effects=True)
-        items = ", ".join(
-            f"{f'c{at}' if reader(type) else f'CAST(NULL AS {type})'} AS {identifier(name)}"
-            for at, (name, type) in enumerate(columns.items())
-        )
-        rows = f"SELECT {items} FROM (SELECT unnest({self._name}(), max_depth := 2))"
-        self.bound: Bound = on_new_rows(version, session, rows, online=online, remote=remote)
-        leaves = self.bound.leaves()
-        wanted = (
-            name for leaf, names in zip(leaves, needed(self.bound, session), strict=True) if leaf.fed for name in names
-        )
-        self.required = list(dict.fromkeys(wanted))
+        with session.database.resources.holding() as self._held:
+            bound = on_new_rows(version, session, self._rows_query(), online=online, remote=remote)
+        self.bound: BoundView = for_requests(bound) if online else bound
+        leaves, needed = bound.leaves(), bound.needed()
+        self.required = list(dict.fromkeys(name for at in bound.new_leaves for name in needed[at]))
         """The columns that the features depend on."""
         self._required = {self._fields[name.lower()][0] for name in self.required}
-        self.spans_rows = bool(self.bound.spans())
         # Any other table could change, and must be opened anew each time.
-        is_closed = all(leaf.fed or leaf.online for leaf in leaves)
-        self._is_usable = is_closed and not self.spans_rows and all(r.columns == columns for r in records)
-        if self._is_usable:
-            self._connection.execute(f"PREPARE {self._name} AS {self.bound.sql}")
+        is_closed = all(leaf.has_new_rows or leaf.online or leaf.is_unread for leaf in leaves)
+        is_alike = all(record.columns == self.columns for record in records)
+        self._is_usable = is_closed and is_alike and not self.bound.flow().mixed_by
+        self._statements: dict[frozenset[str], str] = {}
+        """By the fields that the rows have, of those that a label or kept column is made from."""
+        _, sources = bound.plan.value_sources(name for name in bound.columns if not version.tags.is_feature(name))
+        self._optional = {(at, name): self._fields[name.lower()][0] for at, name in sources if at in bound.new_leaves}
+
+    def _rows_query(self) -> str:
+        """A SELECT of the rows at hand. A column of a type that Python cannot give exactly is NULL."""
+        fields, items = [], []
+        for at, (name, type) in enumerate(self.columns.items()):
+            fields.append(f"c{at} {type if reader(type) else 'BOOLEAN'}")
+            items.append(f"{f'c{at}' if reader(type) else f'CAST(NULL AS {type})'} AS {identifier(name)}")
+        returns = self._connection.sqltype(f"STRUCT({', '.join(fields)})[]")
+        self._connection.create_function(self._name, lambda: self._rows, [], returns, side_effects=True)
+        return f"SELECT {', '.join(items)} FROM (SELECT unnest({self._name}(), max_depth := 2))"
 
     def statement(self, rows: Sequence[Any]) -> str | None:
         """SQL that applies the version to the rows, to be run at once. None if they need the general way."""
         if not self._is_usable or not 0 < len(rows) <= _MOST_ROWS:
             return None
         try:
-            self._rows = [self._typed(row) for row in rows]
+            typed = [self._typed(row) for row in rows]
         except MISFITS:
             return None
-        return f"EXECUTE {self._name}"
+        self._rows = [self._blank | row for row in typed]
+        given = frozenset(field for field in self._optional.values() if any(field in row for row in typed))
+        if given not in self._statements:
+            bound = self.bound.lacking([column for column, field in self._optional.items() if field not in given])
+            name = f"{self._name}_{len(self._statements)}"
+            self._connection.execute(f"PREPARE {name} AS {bound.sql}")
+            self._statements[given] = f"EXECUTE {name}"
+        return self._statements[given]
 
     def _typed(self, row: Any) -> dict[str, Any]:
         if not isinstance(row, Mapping):
@@ -77,4 +84,4 @@ class Prepared:
                 typed[field] = None if value is None or read is None else read(value)
         if not self._required <= typed.keys():
             raise ValueError(row)
-        return self._blank | typed
+        return typed

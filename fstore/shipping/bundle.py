@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from fstore.engine.database import errors_at
 from fstore.engine.fits import stored_operator
 from fstore.files import Source
 from fstore.project import HOME, SETTINGS
-from fstore.views.applying import all_inputs
 from fstore.views.session import Session
 
 
@@ -21,7 +20,7 @@ def write_bundle(session: Session, version: Version, folder: Path) -> list[Versi
     """Write the project, whole or not at all, and return its versions: each after those that it reads."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Error(f"cannot write {folder}: it exists already. Name a new or empty folder.")
-    versions = list({inner.identity: inner for inner in _lineage(version, session)}.values())
+    versions = session.versions.with_upstreams(version)
     notes = notes_on(versions, session)
     target = folder.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -51,20 +50,13 @@ def notes_on(versions: list[Version], session: Session) -> list[str]:
             holders = [call for call in version.calls if stored_operator(call, session.registry).holds_rows]
         notes += [f"{version.ref}: {call.operator}({', '.join(call.inputs)}) holds training rows." for call in holders]
     notes = list(dict.fromkeys(notes)) or ["No operator's state holds training rows."]
-    inputs = all_inputs(versions[-1], session)
-    if beside := list(dict.fromkeys(record.name for record, side in inputs if side and not record.upstream)):
+    inputs = session.versions.inputs(versions[-1])
+    if beside := list(dict.fromkeys(record.name for record, secondary in inputs if secondary and not record.upstream)):
         notes.append(
             f"It looks up history in {', '.join(beside)}, whose rows are not included. Supply them under [sources] in "
             f"{SETTINGS} or as NAME=FILE, or serve from a shared online store."
         )
     return notes
-
-
-def _lineage(version: Version, session: Session) -> Iterable[Version]:
-    for record in version.inputs:
-        if record.upstream:
-            yield from _lineage(session.pinned(record.upstream), session)
-    yield version
 
 
 def _copy(version: Version, source: Catalog, target: Catalog) -> None:
@@ -81,7 +73,7 @@ def _copy(version: Version, source: Catalog, target: Catalog) -> None:
 def _settings(version: Version, session: Session) -> str:
     """The sources as they were pinned. Other settings belong to a machine, and may hold passwords."""
     sources = {}
-    for record, _ in all_inputs(version, session):
+    for record, _ in session.versions.inputs(version):
         if record.kind == "table" and record.source and record.base_name in session.project.sources:
             sources[record.base_name] = Source(record.source["path"], record.source["options"]).setting()
     lines = (f"{_toml(name)} = {_toml(setting)}\n" for name, setting in sources.items())

@@ -4,40 +4,41 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Any
 
 from fstore.api.errors import Error, Notice, suggest
-from fstore.api.operators import TableOperator
 from fstore.api.quoting import identifier
+from fstore.api.tables import TableOperator
 from fstore.catalog import InputRecord, Version
 from fstore.engine.database import Database, errors_at
 from fstore.frontend.tokens import Token, parse
-from fstore.shipping.logical import Step, UnsupportedError, logical_plan, serialized
+from fstore.plan import Step, UnsupportedError, binds_alike
 from fstore.shipping.macros import inlined, pinned_macros
 from fstore.shipping.postgres import values
 from fstore.shipping.postgres.query import Source, translated
-from fstore.views.applying import without_rows
-from fstore.views.needs import needed
-from fstore.views.plans import Bound, BoundInput
+from fstore.views.applying import label_tables, without_rows
+from fstore.views.bound import BoundInput, BoundView
 from fstore.views.session import Session
 
-_COSMETIC = ("alias", "query_location", "query_location_length", "arguments", "original_arguments")
 
+def exported(session: Session, version: Version, dialect: str = "duckdb", features_only: bool = False) -> str:
+    """The SELECT that gives what `fe_apply` would, with each source read from the table of its name.
 
-def exported(session: Session, version: Version, dialect: str = "duckdb") -> str:
-    """The SELECT that gives what `fe_apply` would, with each source read from the table of its name."""
+    `features_only` leaves out the label, and with it the columns and tables that only the label needs.
+    """
     dialect = {"postgresql": "postgres"}.get(dialect.lower(), dialect.lower())
     if dialect not in ("duckdb", "postgres"):
         _check_dialect(dialect)
     with errors_at(version.ref):
-        bound = without_rows(version, session, portable=True)
+        unread = label_tables(version, session) if features_only else frozenset()
+        bound = without_rows(version, session, portable=True, unread=unread)
+        outputs = [name for name in bound.columns if not (features_only and name == version.label)]
         for inner in bound.tree():
-            if inner.plan.context.training and inner.plan.context.reads_rows:
+            if inner.training and inner.query.reads_rows:
                 raise Error(
                     f"reads the history of {inner.version.ref}, whose SQL holds only for its present rows."
                     f"{_table_calls(inner)} Use fstore apply or fstore bundle for this view."
                 )
-        query = _for_duckdb(bound, session) if dialect == "duckdb" else _for_postgres(bound, session)
+        query = (_for_duckdb if dialect == "duckdb" else _for_postgres)(bound, outputs, session)
         heading = f"-- {' '.join(version.ref.split())} for {dialect}, written by fstore export"
         if dialect in ("duckdb", "postgres"):
             return f"{heading}\n{query}"
@@ -63,43 +64,36 @@ def _table_names(leaves: Sequence[BoundInput]) -> list[list[str]]:
     return [parts(leaf.record) for leaf in leaves]
 
 
-def _for_duckdb(bound: Bound, session: Session) -> str:
+def _for_duckdb(bound: BoundView, outputs: list[str], session: Session) -> str:
     leaves = bound.leaves()
     swaps = {}
-    for leaf, name, used in zip(leaves, _table_names(leaves), needed(bound, session, bound.plan.columns), strict=True):
+    for leaf, name, used in zip(leaves, _table_names(leaves), bound.needed(outputs), strict=True):
         items = (
             identifier(column) if column in used else f"CAST(NULL AS {type}) AS {identifier(column)}"
             for column, type in leaf.columns.items()
         )
         table = leaf.record.written if leaf.record.kind == "function" else ".".join(map(identifier, name))
-        swaps[id(leaf)] = f"SELECT {', '.join(items)} FROM {table}"
+        swaps[leaf] = None if leaf.is_unread else f"SELECT {', '.join(items)} FROM {table}"
     macros = pinned_macros(bound, session)
     if macros and not _binds_alike(bound.sql, inlined(bound.sql, macros), session.database):
         raise Error(
             "has a macro that cannot be written out in its call's place. Call it as f(x), and give its parameters "
             "names that nothing else in it has."
         )
-    return inlined(bound.over(bound.plan.body, lambda input: swaps.get(id(input))), macros)
+    is_whole = len(outputs) == len(bound.columns)
+    body = bound.body if is_whole else f"SELECT {', '.join(map(identifier, outputs))} FROM ({bound.body})"
+    return inlined(bound.over(body, swaps.get), macros)
 
 
 def _binds_alike(original: str, standalone: str, database: Database) -> bool:
     """Whether a fresh DuckDB makes of the standalone text just what the store's makes of the original."""
-
-    def plain(node: Any) -> Any:
-        if isinstance(node, dict):
-            return {key: plain(value) for key, value in node.items() if key not in _COSMETIC}
-        return list(map(plain, node)) if isinstance(node, list) else repr(node)
-
-    fresh = Database({})
-    try:
-        with fresh.connection:
-            return bool(plain(serialized(original, database)) == plain(serialized(standalone, fresh)))
-    except UnsupportedError:
-        return False
+    with Database({}).connection as fresh:
+        return binds_alike(original, database.connection, standalone, fresh)
 
 
-def _for_postgres(bound: Bound, session: Session) -> str:
-    leaves, database, names = bound.leaves(), session.database, dict(enumerate(bound.plan.columns))
+def _for_postgres(bound: BoundView, outputs: list[str], session: Session) -> str:
+    leaves, database = bound.leaves(), session.database
+    names = {at: name for at, name in enumerate(bound.columns) if name in outputs}
     plan: Step | None = None
     try:
         for leaf in leaves:
@@ -107,7 +101,7 @@ def _for_postgres(bound: Bound, session: Session) -> str:
                 raise UnsupportedError(f"{leaf.record.name} in the place of a source")
         tables = (".".join(map(values.name, parts)) for parts in _table_names(leaves))
         sources = [Source(table, leaf.columns) for table, leaf in zip(tables, leaves, strict=True)]
-        plan = logical_plan(bound, database)
+        plan = bound.plan.known_root
         return translated(plan, names, sources, database)
     except UnsupportedError as error:
         fault = error
@@ -119,7 +113,7 @@ def _for_postgres(bound: Bound, session: Session) -> str:
             return str(error) == str(fault)
 
     column = None if fails([]) else next((names[at] for at in names if fails([at])), None)
-    origin = bound.plan.origins.get((column or "").lower())
+    origin = bound.origins.get((column or "").lower())
     where = f" Look at {origin.fit.call.place}." if origin else "" if column else _table_calls(bound)
     raise Error(
         f"{f'its column {column}' if column else 'it'} needs {fault}, and PostgreSQL has nothing that is sure to give "
@@ -127,8 +121,8 @@ def _for_postgres(bound: Bound, session: Session) -> str:
     )
 
 
-def _table_calls(bound: Bound) -> str:
-    fits = (fit for inner in bound.tree() for fit in inner.plan.fits if isinstance(fit.operator, TableOperator))
+def _table_calls(bound: BoundView) -> str:
+    fits = (fit for inner in bound.tree() for fit in inner.fits if isinstance(fit.operator, TableOperator))
     places = ", ".join(dict.fromkeys(fit.call.place for fit in fits))
     return f" Look at {places}." if places else ""
 

@@ -19,14 +19,14 @@ from fstore.frontend.tokens import (
     text,
     word_at,
 )
+from fstore.views.bound import BoundView
 from fstore.views.macros import with_pinned
-from fstore.views.plans import Bound
 from fstore.views.session import Session
 
 _NAMING = (":=", "=>")
 
 
-def pinned_macros(bound: Bound, session: Session) -> dict[str, list[Node]]:
+def pinned_macros(bound: BoundView, session: Session) -> dict[str, list[Node]]:
     """By name, the CREATE MACRO statement of each copy that the version's SQL calls, after those that it calls."""
     found = {}
     for version in (inner.version for inner in bound.tree()):

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from fstore.api.errors import Error
-from fstore.api.operators import TableOperator
 from fstore.api.quoting import identifier, literal
+from fstore.api.tables import TableOperator
 from fstore.engine.parameters import parameters_of
 from fstore.engine.registry import OperatorClass
 from fstore.frontend.calls import CallFinder, ColumnCall, calls_in
-from fstore.frontend.outline import Outliner, Query, table_refs
+from fstore.frontend.outline import Outliner, Query, Select, TableRef, table_refs
 from fstore.frontend.statements import definition, statements
 from fstore.frontend.tokens import (
     Group,
@@ -27,7 +27,6 @@ from fstore.frontend.tokens import (
     text,
     word_at,
 )
-from fstore.interop.alignment import selects
 
 ROWS = "kit_rows"
 """The table that the call reads once it is taken out of the example."""
@@ -103,7 +102,7 @@ def _table_call(example: Example, query: Query) -> Example | None:
 
 def _column_call(example: Example, query: Query) -> Example | None:
     finder = CallFinder(lambda name: False, lambda name: False)
-    for select in selects([query]):
+    for select in _selects([query]):
         clauses = [node for keyword, nodes in select.clauses.items() if keyword != "FROM" for node in nodes]
         for call in _calls(finder.find(clauses, "row")):
             if call.name == example.operator.name and "FROM" in select.clauses:
@@ -127,3 +126,17 @@ def _with_name(node: Node, names: Mapping[str, str], is_column: bool) -> Node:
     if not (is_column and isinstance(node, Token) and node.value.lower() in names):
         return node
     return replace(node, sql=(literal if node.kind == "string" else identifier)(names[node.value.lower()]))
+
+
+def _selects(nodes: Nodes) -> Iterator[Select]:
+    """Every SELECT of an outline, apart from the subqueries in expressions."""
+    for node in nodes:
+        if isinstance(node, Query):
+            yield from _selects([*node.body, *(cte.query for cte in node.ctes)])
+        elif isinstance(node, Select):
+            yield node
+            yield from _selects(node.clauses.get("FROM", []))
+        elif isinstance(node, TableRef):
+            yield from _selects([*node.tables, *node.inner])
+        elif isinstance(node, Group):
+            yield from _selects(node.nodes)

@@ -67,7 +67,7 @@ def _prepare(trial: Trial) -> bool:
     with case("as written"):
         trial.sql(example.setup)
         result = trial.sql(example.statement)
-    if example.is_table and trial.session.is_view(example.source.strip("'\"")):
+    if example.is_table and trial.session.names.is_view(example.source.strip("'\"")):
         with case("run twice"):  # it reads a stored version, whose place no other rows can take
             same(values_of(result), values_of(trial.sql(example.statement)), "Give the same rows each time.")
         return False

@@ -24,11 +24,14 @@ _AWKWARD = """ "it's" {0} %s ?; -- \\é"""
 def row_alone(trial: Trial) -> None:
     rows = trial.rows.take([*range(1, len(trial.rows)), 0][::-1])  # in no order that the example had
     bound = without_rows(trial.store.version(VIEW), trial.session)
+    operators = [fit.operator for fit in bound.fits]
+    effects = {getattr(operator, "row_effect", None) for operator in operators}
+    may_drop = effects & {"filtered", "multiplied"} or any(getattr(o, "drops_rows", False) for o in operators)
     with case("given the rows in another order"):
         whole = trial.apply(rows)
-        if len(whole) < len(rows) and not bound.plan.context.drops_rows:
+        if len(whole) < len(rows) and not may_drop:
             raise FaultError(f"it keeps {len(whole)} of {len(rows)}. Set drops_rows = True, so that users are told.")
-    if not bound.spans():
+    if not bound.flow().mixed_by:
         cuts = sorted({*range(min(len(rows), 4)), len(rows) - 1, len(rows)})
         with case("given the rows one at a time"):
             pieces = (trial.apply(rows[start:end]) for start, end in zip(cuts, cuts[1:], strict=False))  # noqa: RUF007
@@ -121,13 +124,13 @@ def awkward_names(trial: Trial) -> None:
 def signals_and_summary(trial: Trial) -> None:
     trial.store.register(ROWS, trial.rows)
     with case("when monitored and shown"):
-        for fit in on_sources(trial.store.version(VIEW), trial.session).plan.fits:
+        for fit in on_sources(trial.store.version(VIEW), trial.session).fits:
             with operator_errors(fit.call.place):
                 signals = fit.signals()
                 if fit.state is not None:
                     dict(fit.operator.summary(fit.state))
             with errors_at(fit.call.place):
-                query = fit.site.scope.whole(fit.site.select(signals))
+                query = fit.input_rows.scope.whole(fit.input_rows.select(signals))
                 found = trial.session.database.arrow(query).schema if signals else ()
             for field in found:
                 if not pa.types.is_boolean(field.type):
@@ -176,7 +179,7 @@ def state_survives(trial: Trial) -> None:
 def _beside_others(trial: Trial, new: pa.Table) -> list[tuple[Any, ...]]:
     """Apply to new rows ahead of the example's, whose results they must not change. Returns all the results."""
     result = values_of(_finite(trial, trial.apply(trial.stacked(new, trial.rows))))
-    if not trial.example.is_report and not without_rows(trial.store.version(VIEW), trial.session).spans():
+    if not trial.example.is_report and not without_rows(trial.store.version(VIEW), trial.session).flow().mixed_by:
         usual = values_of(trial.apply(trial.rows))
         same(usual, result[max(len(result) - len(usual), 0) :], "That is for another row of the same batch.")
     return result

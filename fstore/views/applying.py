@@ -1,27 +1,31 @@
 """A stored version on its sources' current rows, or on new ones."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fstore.api.errors import Error, Notice, listed, suggest
 from fstore.api.tables import Lookup
 from fstore.catalog import InputRecord, Version
-from fstore.engine.database import errors_at
+from fstore.engine.context import Options
+from fstore.engine.database import empty, errors_at
 from fstore.files import Source
-from fstore.views.conform import Conformed, empty
-from fstore.views.inputs import source_of
-from fstore.views.needs import checked
-from fstore.views.plans import Bound, Planner, Supply
+from fstore.plan import A_JOIN
+from fstore.views.bound import BoundView
+from fstore.views.cautions import warn_of_batch_statistics
+from fstore.views.conform import Conformed
+from fstore.views.inputs import current_rows, source_of
+from fstore.views.planner import APPLYING, TRAINING, Tables, bind
 from fstore.views.session import Session
 
 NewRows = str | Path
 """A SELECT, or a file."""
 
 
-def on_sources(version: Version, session: Session) -> Bound:
+def on_sources(version: Version, session: Session, options: Options = TRAINING) -> BoundView:
     """What `FROM v` reads."""
-    return checked(Planner(session).bind(version, training=True), session)
+    return checked(bind(version, session, options))
 
 
 def on_new_rows(
@@ -29,59 +33,81 @@ def on_new_rows(
     session: Session,
     rows: NewRows | None,
     named: Mapping[str, NewRows] | None = None,
-    beside: Supply | None = None,
     online: Callable[[Version], Lookup] | None = None,
     remote: bool = False,
-) -> Bound:
-    """What `fe_apply` reads. `beside` may replace the inputs that neither `rows` nor `named` does."""
+) -> BoundView:
+    """What `fe_apply` reads. `named` replaces sources or upstream views by name."""
     named = {name.lower(): value for name, value in (named or {}).items()}
-    known = {record.base_name for record, _ in all_inputs(version, session)}
+    known = {record.base_name: record for record, _ in session.versions.inputs(version)}
     with errors_at(version.ref):
         for name in named.keys() - known:
             raise Error(f"reads nothing named {name}.{suggest(name, sorted(known))}")
         main = None if rows is None else main_input(version, session, frozenset(named))
+        unread = label_tables(version, session, frozenset(named))
+    if rows is None:  # a call that names its tables gets the label too, where that can be had
+        unread = frozenset(name for name in unread if not _is_there(known[name], session))
 
-    def supply(record: InputRecord, side: bool) -> str | None:
-        given = rows if not side and not record.upstream and record.base_name == main else named.get(record.base_name)
+    def supply(record: InputRecord, secondary: bool) -> str | None:
+        is_main = not secondary and not record.upstream and record.base_name == main
+        given = rows if is_main else named.get(record.base_name)
         if not isinstance(given, Path):
-            return given or (beside(record, side) if beside else None)
+            return given
         source = source_of(record, session)
         return session.reader.select(source.replaced_by(str(given)) if source else Source(str(given)), record.columns)
 
-    return checked(Planner(session, supply, online=online, remote=remote).bind(version, training=False), session)
+    return checked(
+        bind(version, session, replace(APPLYING, remote=remote), Tables(supply, None, unread, online=online))
+    )
 
 
-def without_rows(version: Version, session: Session, portable: bool = False, temporary: bool = False) -> Bound:
-    """A version as it is applied, over empty tables that `Bound.over` can swap for others. It reads no data."""
+def without_rows(
+    version: Version, session: Session, portable: bool = False, unread: frozenset[str] = frozenset()
+) -> BoundView:
+    """A version as it is applied, over empty tables that `BoundView.over` can swap for others. It reads no data."""
 
-    def supply(record: InputRecord, side: bool) -> str | None:
-        return None if side or record.upstream else empty(record.columns)
+    def supply(record: InputRecord, secondary: bool) -> str | None:
+        return None if secondary or record.upstream else empty(record.columns)
 
-    return Planner(session, supply, dry=True, portable=portable, temporary=temporary).bind(version, training=False)
+    return bind(version, session, replace(APPLYING, portable=portable), Tables(supply, unread=unread, dry=True))
 
 
-def all_inputs(
-    version: Version, session: Session, side: bool = False, stop: frozenset[str] = frozenset()
-) -> Iterator[tuple[InputRecord, bool]]:
-    """Every input beneath a version, and whether it is read beside the rows. Those in `stop` are left out whole."""
-    for record in version.inputs:
-        if record.base_name not in stop:
-            yield record, side or record.side
-            if record.upstream:
-                yield from all_inputs(session.pinned(record.upstream), session, side or record.side, stop)
+def checked(view: BoundView) -> BoundView:
+    """Refuse rows that lack, or have spoilt, a column that is needed. What else is made from such a column is NULL."""
+    leaves = view.leaves()
+    if not any(leaf.faults or leaf.is_unread for leaf in leaves):
+        return view
+    for leaf, names in zip(leaves, view.needed(), strict=True):
+        leaf.refuse(view.version, names)
+    absent = {
+        (at, name) for at, leaf in enumerate(leaves) if isinstance(leaf.rows, Conformed) for name in leaf.rows.absent
+    }
+    return view if view.training else view.lacking(absent)
+
+
+def _is_there(record: InputRecord, session: Session) -> bool:
+    try:
+        current_rows(record, session)
+    except Error:
+        return False
+    return True
 
 
 def base_tables(version: Version, session: Session, stop: frozenset[str] = frozenset()) -> list[str]:
-    """The tables that new rows could replace."""
-    found = all_inputs(version, session, stop=stop)
-    return list(dict.fromkeys(record.base_name for record, side in found if not side and not record.upstream))
+    """The tables that new rows could replace. The inputs named in `stop` are left out, with all beneath them."""
+    found = session.versions.inputs(version, stop)
+    return list(dict.fromkeys(record.base_name for record, secondary in found if not secondary and not record.upstream))
 
 
 def main_input(version: Version, session: Session, stop: frozenset[str] = frozenset()) -> str:
-    """The one base table that new rows replace."""
+    """The base table that new rows replace: of several, the one that the output's rows follow."""
     names = base_tables(version, session, stop)
     if not names:
         raise Error("reads no table, so there is nothing for new rows to replace.")
+    if len(names) > 1:
+        shape = _shape(version, session, stop)
+        driving = {shape.leaves()[at].record.base_name for at in shape.plan.driving_inputs()}
+        needed = [name for name in names if name not in label_tables(version, session, stop)]
+        names = [name for name in needed if name in driving] or needed or names
     if len(names) > 1:
         raise Error(
             f"reads {listed(names)}, so say which the rows replace: fe_apply({version.view}, {names[0]} := new_rows), "
@@ -90,17 +116,54 @@ def main_input(version: Version, session: Session, stop: frozenset[str] = frozen
     return names[0]
 
 
-def notice_dropped(bound: Bound, session: Session) -> None:
-    """Say how many of the supplied rows give no output row."""
-    fed = {leaf.rows.sql for leaf in bound.leaves() if leaf.fed and isinstance(leaf.rows, Conformed)}
-    if len(fed) != 1 or not bound.drops_rows:
-        return
-    if any(span.reason in ("GROUP BY", "an aggregate") for span in bound.spans()):
-        return
-    [(given, kept)] = session.database.rows(
-        f"SELECT (SELECT count(*) FROM ({fed.pop()})), (SELECT count(*) FROM ({bound.sql}))"
-    )
-    say_dropped(bound.version, given, kept)
+def label_tables(version: Version, session: Session, stop: frozenset[str] = frozenset()) -> frozenset[str]:
+    """The base tables that are joined for the label alone."""
+    names = base_tables(version, session, stop)
+    if version.label is None or len(names) + len(stop) < 2:
+        return frozenset()
+    shape = _shape(version, session, stop)
+    only = shape.plan.inputs_only_for(version.label)
+    leaves = [(leaf.record.base_name, at in only) for at, leaf in enumerate(shape.leaves()) if not leaf.secondary]
+    return frozenset(name for name in names if all(is_only for other, is_only in leaves if other == name))
+
+
+def _shape(version: Version, session: Session, stop: frozenset[str]) -> BoundView:
+    """A version over empty tables, with no history beneath it."""
+
+    def supply(record: InputRecord, secondary: bool) -> str | None:
+        return empty(record.columns) if secondary or record.base_name in stop or not record.upstream else None
+
+    return bind(version, session, APPLYING, Tables(supply, dry=True))
+
+
+def for_requests(view: BoundView) -> BoundView:
+    """The view as it answers a request. Raises unless each row gets its features by itself."""
+    label = view.version.label
+    flow = view.flow(name for name in view.columns if name != label)
+    for step in flow.mixed_by:
+        raise Error(
+            f"cannot answer for one request: {step} spans the supplied rows, so a row's features would depend on "
+            "those sent with it. Use fe_agg for a statistic that is learned at fit, or move that part into a view of "
+            "its own with @entity and join it with fe_history."
+        ).at(step.call.place if step.call else view.version.ref)
+    for what in flow.multiplied_by:
+        if what != A_JOIN:  # a join is held to one match as it runs
+            raise Error(
+                f"cannot answer for one request: {what} can give several rows for one. Use fstore apply, or keep the "
+                "values in a list."
+            ).at(view.version.ref)
+    return replace(view, blanked=(*view.blanked, label)) if label and view.flow().mixed_by else view
+
+
+def tell_of_new_rows(view: BoundView, session: Session) -> None:
+    """Warn of what depends on the batch, and say how many of the supplied rows give no output row."""
+    warn_of_batch_statistics(view, view.version.ref)
+    supplied = {leaf.rows.sql for leaf in view.leaves() if leaf.has_new_rows}
+    flow = view.flow()
+    if len(supplied) == 1 and flow.filtered and flow.regrouped_by not in ("GROUP BY", "an aggregate"):
+        counts = f"SELECT (SELECT count(*) FROM ({supplied.pop()})), (SELECT count(*) FROM ({view.sql}))"
+        [(given, kept)] = session.database.rows(counts)
+        say_dropped(view.version, given, kept)
 
 
 def say_dropped(version: Version, given: int, kept: int) -> None:

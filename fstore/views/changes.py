@@ -4,6 +4,7 @@ import datetime as dt
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import MISSING
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from fstore.api.errors import Error, listed
 from fstore.catalog import CallRecord, Version, plain
 from fstore.engine.fits import revived, stored_operator
+from fstore.engine.parameters import parameters_of
 from fstore.frontend.tokens import canonical
 from fstore.views.session import Session
 
@@ -91,14 +93,21 @@ def _calls(version: Version, session: Session) -> dict[tuple[str, str, int], dic
     for call, summary in summaries(version, session):
         key = (listed(call.inputs, 4), call.operator)
         seen[key] += 1
-        calls[(*key, seen[key])] = {
-            f"{call.operator}'s {name}": value for name, value in call.parameters.items()
-        } | summary
+        parameters = {f"{call.operator}'s {name}": value for name, value in _parameters(call, session).items()}
+        calls[(*key, seen[key])] = parameters | summary
     return calls
 
 
+def _parameters(call: CallRecord, session: Session) -> dict[str, Any]:
+    """What a call runs with. A parameter that its operator gained after the fit has its default."""
+    operator = session.registry.as_fitted(call.operator, call.plugin)
+    known = parameters_of(operator).values() if operator else ()
+    defaults = {one.name: one.default for one in known if not one.names_columns and one.default is not MISSING}
+    return {**plain.normalised(defaults), **call.parameters}
+
+
 def _pins(version: Version, session: Session) -> dict[str, Any]:
-    return {r.base_name: session.pinned(r.upstream).ref if r.upstream else r.source for r in version.inputs}
+    return {r.base_name: session.versions.pinned(r.upstream).ref if r.upstream else r.source for r in version.inputs}
 
 
 def _compared(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Giving rows the columns, order and types that an input had at fit, without losing a value."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 from fstore.api import types
 from fstore.api.errors import Error, suggest
@@ -8,6 +9,8 @@ from fstore.api.quoting import identifier, literal
 from fstore.engine.database import Database
 
 _SAFE = {("INTEGER", "BIGINT"), ("SMALLINT", "BIGINT"), ("TINYINT", "BIGINT"), ("DATE", "TIMESTAMP")}
+_Cast = tuple[str, str, str]
+"""A way to read a column: the SQL, its type, and an aggregate that finds a value that it would spoil."""
 
 
 @dataclass(frozen=True)
@@ -19,18 +22,10 @@ class Conformed:
     absent: frozenset[str] = frozenset()
 
 
-def empty(columns: dict[str, str]) -> str:
-    """A SELECT with these columns and no rows."""
-    return f"{nulls(columns)} LIMIT 0"
-
-
-def nulls(columns: dict[str, str]) -> str:
-    """A SELECT with these columns and one row of NULLs."""
-    return f"SELECT {', '.join(f'CAST(NULL AS {type}) AS {identifier(name)}' for name, type in columns.items())}"
-
-
-def conform(query: str, fitted: dict[str, str], database: Database) -> Conformed:
+def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Conformed:
+    """With no `fitted` columns, the rows stay as they are."""
     schema = database.describe(query)
+    fitted = fitted or dict(schema)
     if schema == list(fitted.items()):
         return Conformed(query, fitted)
     given: dict[str, tuple[str, str]] = {}
@@ -65,8 +60,22 @@ def conform(query: str, fitted: dict[str, str], database: Database) -> Conformed
     )
 
 
-def _casts(x: str, given: str, wanted: str) -> list[tuple[str, str, str]]:
-    """Ways to read a column, best first: the SQL, its type, and an aggregate that finds a value it would spoil."""
+def blind_cast(name: str, wanted: str) -> str:
+    """A select item for where the rows cannot be looked at first, as in a macro. It casts only what loses nothing."""
+    x = identifier(name)
+    if types.is_numeric(wanted) and not types.is_float(wanted):
+        return f"CASE WHEN isfinite({x}) THEN {x} END AS {x}"
+    return f"CAST({x} AS {wanted}) AS {x}" if wanted in ("DOUBLE", "VARCHAR") else x
+
+
+def forced(rows: Conformed, fitted: dict[str, str]) -> str:
+    """A SELECT of the rows in which what cannot be read as it was at fit is NULL."""
+    casts = (f"TRY_CAST({identifier(name)} AS {fitted[name]}) AS {identifier(name)}" for name in rows.faults)
+    return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({rows.sql})"
+
+
+def _casts(x: str, given: str, wanted: str) -> list[_Cast]:
+    """Ways to read a column, best first."""
     if given == wanted or wanted == types.NULL:
         return [(x, given, "")]
     is_number = types.is_numeric(given) or given == "BOOLEAN"
@@ -76,22 +85,10 @@ def _casts(x: str, given: str, wanted: str) -> list[tuple[str, str, str]]:
     if types.is_float(given):
         x = f"(CASE WHEN isfinite({x}) THEN {x} END)"
 
-    def unless(sql: str, type: str, holds: str) -> tuple[str, str, str]:
-        return sql, type, f"first({x}::VARCHAR) FILTER (WHERE {x} IS NOT NULL AND ({holds}) IS NOT TRUE)"
-
+    unless = partial(_unless, x)
     cast = f"TRY_CAST({x} AS {wanted})"
-    if types.is_text(given) and (types.is_numeric(wanted) or types.is_moment(wanted)):
-        wide = "DOUBLE" if types.is_numeric(wanted) else "TIMESTAMP"
-        unit = "_NS" * wanted.endswith("_NS")
-        wide += unit
-        value = f"TRY_CAST({x} AS DOUBLE)" if wide == "DOUBLE" else f"TRY_CAST({x} AS TIMESTAMPTZ{unit})::{wide}"
-        cast = cast if wide == "DOUBLE" else f"TRY_CAST({value} AS {wanted})"
-        return [unless(cast, wanted, f"{cast} = {value}"), unless(value, wide, f"{value} IS NOT NULL")]
     if types.is_text(given):
-        return [
-            unless(cast, wanted, f"{cast} IS NOT NULL"),
-            *[(f"{x}::VARCHAR", "VARCHAR", "")] * types.is_text(wanted),
-        ]
+        return _from_text(x, wanted)
     if is_number and wanted == "FLOAT":
         # 0.1 in a file or a request is how that FLOAT prints. As a DOUBLE it would be below its own bin's edge.
         is_float = f"TRY_CAST({x} AS DOUBLE) IN ({cast}::DOUBLE, {cast}::VARCHAR::DOUBLE)"
@@ -102,5 +99,24 @@ def _casts(x: str, given: str, wanted: str) -> list[tuple[str, str, str]]:
         return [unless(cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}"), wider]
     alike = any(family(given) and family(wanted) for family in (types.is_moment, types.is_nested))
     if alike or (is_number and wanted == "BOOLEAN"):
-        return [unless(cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}"), *[(x, given, "")] * alike]
+        return [unless(cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}"), *([(x, given, "")] if alike else [])]
     return [unless(f"CAST(NULL AS {wanted})", wanted, "false")]  # as pandas types a column with no values
+
+
+def _from_text(x: str, wanted: str) -> list[_Cast]:
+    cast = f"TRY_CAST({x} AS {wanted})"
+    if types.is_numeric(wanted):
+        wide, value = "DOUBLE", f"TRY_CAST({x} AS DOUBLE)"
+    elif types.is_moment(wanted):
+        unit = "_NS" if wanted.endswith("_NS") else ""
+        wide, value = f"TIMESTAMP{unit}", f"TRY_CAST({x} AS TIMESTAMPTZ{unit})::TIMESTAMP{unit}"
+        cast = f"TRY_CAST({value} AS {wanted})"
+    elif types.is_text(wanted):
+        return [_unless(x, cast, wanted, f"{cast} IS NOT NULL"), (f"{x}::VARCHAR", "VARCHAR", "")]
+    else:
+        return [_unless(x, cast, wanted, f"{cast} IS NOT NULL")]
+    return [_unless(x, cast, wanted, f"{cast} = {value}"), _unless(x, value, wide, f"{value} IS NOT NULL")]
+
+
+def _unless(x: str, sql: str, type: str, holds: str) -> _Cast:
+    return sql, type, f"first({x}::VARCHAR) FILTER (WHERE {x} IS NOT NULL AND ({holds}) IS NOT TRUE)"

@@ -3,19 +3,21 @@
 import dataclasses
 import json
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from fstore.api.errors import Error, Notice, suggest
 from fstore.api.tags import SPLIT
-from fstore.catalog import Version
+from fstore.catalog import InputRecord, Version
 from fstore.catalog.records import parse_definition
 from fstore.engine.database import errors_at
-from fstore.engine.fits import Ledger
+from fstore.frontend.outline import PREFIX, TableRef
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import canonical, first, functions
-from fstore.views.inputs import describe_input, fingerprint, input_refs, source_of
+from fstore.views.bound import BoundInput, BoundView
+from fstore.views.cautions import warn_of_batch_statistics, warn_of_nan
+from fstore.views.inputs import describe_input, fingerprints, input_refs, source_of
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
-from fstore.views.plans import Plan, Planner
+from fstore.views.planner import bind_inputs, fit_version
 from fstore.views.session import Session
 
 
@@ -37,10 +39,10 @@ class Fitter:
 
     def version(self, ref: str) -> Version:
         name, session = ref.lower(), self.session
-        definition = None if "@" in name else session.definition(name)
+        definition = None if "@" in name else session.names.definition(name)
         if definition is None:
             if "@" not in name:
-                raise Error(f"there is no view named {ref}.{suggest(ref, session.view_names())}")
+                raise Error(f"there is no view named {ref}.{suggest(ref, session.names.view_names())}")
             return session.catalog.version(ref)
         if name in self._path:
             cycle = " -> ".join([*self._path[self._path.index(name) :], name])
@@ -58,7 +60,7 @@ class Fitter:
 
     def _choose(self, name: str, definition: Definition) -> Version:
         session, current = self.session, self.session.catalog.current(name)
-        refs = [ref for ref in input_refs(definition) if not ref.qualified and session.is_view(ref.name)]
+        refs = [ref for ref in input_refs(definition) if not ref.qualified and session.names.is_view(ref.name)]
         pins = {self.version(ref.name).identity for ref in refs}
         stale = any(ref.name.lower() in self.fitted for ref in refs) and not self.follow
         if current and self.follow:
@@ -69,52 +71,67 @@ class Fitter:
         return self._fit(definition, self.all_rows and name in self.refit)
 
     def _fit(self, definition: Definition, all_rows: bool) -> Version:
-        session, statement = self.session, definition.statement
-        current, is_written = session.catalog.current(definition.name), definition.name.lower() in session.project.views
-        known = (current.macros if current and not is_written else {}) | session.macros
-        definition = parse_definition(definition.text, statement.file, statement.line)  # calls are keyed by offset
+        session, place = self.session, definition.statement.place
         session.report(f"Fitting {definition.name}")
-        macros = used_macros(definition.nodes, known)
-        refuse_hidden_tables(macros)
-        planner, inputs = Planner(session), []
-        for ref in input_refs(definition):
-            with errors_at(first(ref.nodes).place):
-                record = describe_input(ref, definition, session)
-                if record.kind == "view":
-                    record = dataclasses.replace(record, upstream=self.version(record.name).identity)
-                input = planner.input(record, training=True)
-                if source := source_of(record, session):  # so that a new file of one row is read as this one was
-                    options = dict(session.reader.settled(source).options)
-                    record = dataclasses.replace(record, source={"path": source.path, "options": options})
-                inputs.append(dataclasses.replace(input, record=dataclasses.replace(record, columns=input.columns)))
-        called = sorted(name for name in set(functions(definition.nodes)) if name.startswith("fe_"))
-        releases = [
-            (name, operator.state_version) for name in called if (operator := session.registry.operators.get(name))
-        ]
-        data = [fingerprint(input.record, session) for input in inputs]
-        signed = signature(definition, macros, session)
-        identity = digest(definition.name.lower(), signed, all_rows and bool(definition.tags.fit_where), releases, data)
-        self.fingerprints[identity] = data
-        if same := session.catalog.by_identity(identity) or session.drafts.get(identity):
+        unfitted = unfitted_version(definition, session, lambda name: self.version(name).identity)
+        inputs = [self._input(record, ref) for record, ref in zip(unfitted.inputs, input_refs(definition), strict=True)]
+        data = fingerprints([input.record for input in inputs], session)
+        unfitted.all_rows, unfitted.settings = all_rows, dict(session.database.changed_settings)
+        unfitted.signature = signature(unfitted.definition, unfitted.macros, session)
+        unfitted.identity = _identity(unfitted, data, session)
+        self.fingerprints[unfitted.identity] = data
+        if same := session.versions.find(unfitted.identity):
             return same
-        ledger = Ledger(lambda: session.registry)
-        plan = planner.compile(definition, macros, inputs, ledger, True, all_rows)
-        _check(definition, plan, any(i.record.upstream and SPLIT in map(str.lower, i.columns) for i in inputs))
-        version = session.drafts[identity] = Version(
-            definition.name,
-            identity,
-            signed,
-            definition.text,
-            statement.file,
-            statement.line,
-            macros,
-            [input.record for input in inputs],
-            plan.columns,
-            all_rows,
-            list(ledger.records.values()),
-        )
-        planner.remember(version, inputs, plan)
-        return version
+        view = fit_version(unfitted, inputs, session)
+        _check(view)
+        warn_of_batch_statistics(view, place)
+        warn_of_nan(view, session.database, place)
+        session.versions.drafts[unfitted.identity] = view.version
+        return view.version
+
+    def _input(self, record: InputRecord, ref: TableRef) -> BoundInput:
+        with errors_at(first(ref.nodes).place):
+            [input] = bind_inputs([record], self.session)
+            if (source := source_of(record, self.session)) is None:
+                return input
+            # So that a new file of one row is read as this one was.
+            pinned = {"path": source.path, "options": dict(self.session.reader.settled(source).options)}
+            return dataclasses.replace(input, record=dataclasses.replace(input.record, source=pinned))
+
+
+def unfitted_version(definition: Definition, session: Session, pin: Callable[[str], str]) -> Version:
+    """A definition with its macros and inputs, named by its view. `pin` gives the identity of an upstream view."""
+    statement = definition.statement
+    definition = parse_definition(definition.text, statement.file, statement.line)  # calls are keyed by offset
+    macros = used_macros(definition.nodes, session.names.macros_for(definition.name))
+    refuse_hidden_tables(macros)
+    inputs = []
+    for ref in input_refs(definition):
+        with errors_at(first(ref.nodes).place):
+            record = describe_input(ref, definition, session)
+            inputs.append(dataclasses.replace(record, upstream=pin(record.name)) if record.kind == "view" else record)
+    name, text = definition.name, definition.text
+    version = Version(name, name.lower(), "", text, statement.file, statement.line, macros, inputs, {}, False, [])
+    version.definition = definition
+    return version
+
+
+def _identity(version: Version, data: list[str], session: Session) -> str:
+    """A digest of all that a fit depends on."""
+    called = sorted(name for name in set(functions(version.definition.nodes)) if name.startswith(PREFIX))
+    operators = {name: operator for name in called if (operator := session.registry.operators.get(name))}
+    releases = [(name, operator.state_version) for name, operator in operators.items()]
+    all_rows = version.all_rows and bool(version.tags.fit_where)
+    identity = digest(version.view.lower(), version.signature, all_rows, releases, data)
+    same = session.versions.find(identity)
+    # These two come in only where they make a difference, so that versions stored without them keep their identity.
+    if version.settings and not (same and same.settings is None):
+        identity = digest(identity, version.settings)
+    if same and any(
+        session.registry.as_fitted(c.operator, c.plugin) is not operators.get(c.operator) for c in same.calls
+    ):
+        identity = digest(identity, [session.registry.plugins[name] for name in operators])
+    return identity
 
 
 def for_query(ref: str, fitter: Fitter) -> Version:
@@ -131,10 +148,10 @@ def for_query(ref: str, fitter: Fitter) -> Version:
 
 def stored(ref: str, session: Session) -> Version:
     """The version that is applied to new rows. It is never fitted on the way."""
-    if "@" not in ref and not session.catalog.has_versions(ref) and session.is_view(ref):
+    if "@" not in ref and not session.catalog.has_versions(ref) and session.names.is_view(ref):
         raise Error(f"{ref} has not been fitted. Run: fstore fit {ref}")
     version = session.catalog.version(ref)
-    written = None if "@" in ref or ref.lower() in session.defined else session.project.views.get(ref.lower())
+    written = None if "@" in ref or ref.lower() in session.names.defined else session.project.views.get(ref.lower())
     if written and is_edited(written, version, session):
         warnings.warn(
             f"{ref} has been edited since {version.ref}, which is used here. Run fstore fit to store the edit.",
@@ -148,9 +165,11 @@ def is_edited(definition: Definition, version: Version, session: Session) -> boo
     """Only a view in sql/ can be: one made by a statement was fitted there and then."""
     if definition is not session.project.views.get(definition.name.lower()):
         return False
-    if (key := ("signature", definition.name, *session.macros.values())) not in session.cache:
-        session.cache[key] = signature(definition, used_macros(definition.nodes, session.macros), session)
-    return bool(session.cache[key] != version.signature)
+    key = (definition.text, *session.names.macros.values())
+    if (signed := session.names.signatures.get(key)) is None:
+        macros = used_macros(definition.nodes, session.names.macros)
+        signed = session.names.signatures[key] = signature(definition, macros, session)
+    return signed != version.signature
 
 
 def signature(definition: Definition, macros: dict[str, str], session: Session) -> str:
@@ -167,25 +186,26 @@ def default_views(session: Session) -> Iterable[str]:
     """The views that a command given none works on. One that has left sql/ keeps its versions and is passed over."""
     return [
         name
-        for name in session.view_names()
-        if name in session.project.views or name in session.defined or not session.project.views
+        for name in session.names.view_names()
+        if name in session.project.views or name in session.names.defined or not session.project.views
     ]
 
 
-def _check(definition: Definition, plan: Plan, reads_split: bool) -> None:
-    tags, columns = definition.tags, {name.lower() for name in plan.columns}
+def _check(view: BoundView) -> None:
+    definition, tags, columns = view.version.definition, view.version.tags, {name.lower() for name in view.columns}
     for tag in ("entity", "timestamp", "created", "label", "keep"):
         value = getattr(tags, tag)
         for name in (value,) if isinstance(value, str) else value or ():
             if name.lower() not in columns:
                 place = dataclasses.replace(first(definition.body), line=definition.tag_lines[tag]).place
-                raise Error(f"@{tag} names {name}, which the view does not select.{suggest(name, plan.columns)}").at(
+                raise Error(f"@{tag} names {name}, which the view does not select.{suggest(name, view.columns)}").at(
                     place
                 )
     if not tags.timestamp and (timed := [tag for tag in ("ttl", "delay", "created") if getattr(tags, tag)]):
         raise Error(f"@{timed[0]} needs a @timestamp to count from. Add one.")
     unguarded = [
-        fit for fit in plan.fits if fit.state is not None and fit.inputs and fit.call.learned.kind == "constant"
+        fit for fit in view.fits if fit.state is not None and fit.inputs and fit.call.learned.kind == "constant"
     ]
+    reads_split = any(i.record.upstream and SPLIT in map(str.lower, i.columns) for i in view.inputs)
     if reads_split and unguarded and not tags.fit_where:
         unguarded[0].call.warn("may learn from test rows, as its input has a split. Add: -- @fit_where split = 'train'")

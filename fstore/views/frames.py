@@ -15,12 +15,12 @@ from fstore.views.session import Session
 
 
 def register(name: str, frame: Any, session: Session) -> None:
-    if session.is_view(name):
+    if session.names.is_view(name):
         raise Error(f"{name} is a feature view. Register the frame under another name.")
     with errors_at(name):
         session.database.connection.register(name, scannable(frame))
-    session.frames.add(name.lower())
-    session.copies.pop(name.lower(), None)
+    session.names.frames.add(name.lower())
+    session.names.copies.pop(name.lower(), None)
 
 
 def new_rows(rows: Any, session: Session) -> NewRows:

@@ -14,9 +14,11 @@ def create_helpers(nodes: Nodes, session: Session, seen: set[str] | None = None)
         return
     called = set(functions(nodes))
     names = {ref.name.lower() for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string")}
-    if called & {"query_table", *session.macros} or any("@" in name for name in called):  # a table can be an argument
+    if called & {"query_table", *session.names.macros} or any(
+        "@" in name for name in called
+    ):  # a table can be an argument
         names |= {token.value.lower() for token in tokens_of(nodes)} & project.sources.keys()
-    for name in sorted((names | called) - seen - session.frames):
+    for name in sorted((names | called) - seen - session.names.frames):
         seen.add(name)
         if name in names and name in project.sources:
             with errors_at(first(nodes).place):
@@ -24,8 +26,8 @@ def create_helpers(nodes: Nodes, session: Session, seen: set[str] | None = None)
                 session.database.rows(f"CREATE OR REPLACE VIEW memory.main.{identifier(name)} AS {query}")
         elif helper := project.helpers.get(name):
             create_helpers(helper.nodes, session, seen)
-            if name not in session.created:
+            if name not in session.names.created:
                 with errors_at(helper.place):
                     session.database.rows(helper.text)
-                session.created.add(name)
+                session.names.created.add(name)
                 session.database.forget_macros()

@@ -2,6 +2,8 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from fstore.api.errors import Error, suggest
@@ -14,12 +16,13 @@ from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import Group, Token, first, parse, text, written
 from fstore.views.helpers import create_helpers
 from fstore.views.macros import digest
-from fstore.views.session import CATALOGUE_TABLES, VIEW_FUNCTIONS, Session
+from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS
+from fstore.views.session import Session
 
 
 def file_of(ref: TableRef, session: Session) -> str | None:
     """The path, if this names a file in a table's place."""
-    if ref.kind not in ("name", "string") or session.is_view(ref.name):
+    if ref.kind not in ("name", "string") or session.names.is_view(ref.name):
         return None
     if ref.qualified:
         return name if is_file_name(name := written(ref.nodes)) and Path(name).is_file() else None
@@ -46,33 +49,48 @@ def input_refs(definition: Definition) -> list[TableRef]:
             ).at(first(ref.nodes).place)
         reads = ref.name.startswith(("read_", "query")) or ref.name.endswith("_scan")
         if ref.kind in ("name", "string") or (ref.kind == "function" and reads):
-            found.setdefault(input_key(written(ref.nodes), ref.side), ref)
+            found.setdefault(input_key(written(ref.nodes), ref.secondary), ref)
     return list(found.values())
 
 
-def input_key(spelling: str, side: bool) -> tuple[str, bool]:
-    return spelling if "'" in spelling else spelling.lower().replace('"', ""), side
+def input_key(spelling: str, secondary: bool) -> tuple[str, bool]:
+    return spelling if "'" in spelling else spelling.lower().replace('"', ""), secondary
+
+
+def qualified_names(records: Sequence[InputRecord]) -> set[tuple[str, ...]]:
+    """In parts and lower case, the names with a schema by which a view may refer to its tables."""
+    found = set()
+    for record in records:
+        if record.kind == "table":
+            parts = tuple(
+                node.value.lower() for node in parse(record.written) if isinstance(node, Token) and node.is_name
+            )
+            if len(parts) == 1:
+                found |= {("main", *parts), ("memory", *parts), ("memory", "main", *parts)}
+            else:
+                found |= {parts, parts[-2:], ("memory", *parts[-2:]), (parts[0], "main", parts[-1])}
+    return found
 
 
 def describe_input(ref: TableRef, definition: Definition, session: Session) -> InputRecord:
     """The record of an input, so far without its columns or its pin."""
     spelling = written(ref.nodes)
     if ref.kind == "function":
-        return InputRecord(spelling, spelling, "function", ref.side, {})
-    if not ref.qualified and session.is_view(ref.name):
-        return InputRecord(spelling, ref.name, "view", ref.side, {})
+        return InputRecord(spelling, spelling, "function", ref.secondary, {})
+    if not ref.qualified and session.names.is_view(ref.name):
+        return InputRecord(spelling, ref.name, "view", ref.secondary, {})
     if path := file_of(ref, session):
         if definition.statement.file is None and (found := Path(located(path, session))).is_absolute():
             inside = session.project.root is not None and found.is_relative_to(session.root)
             path = found.relative_to(session.root).as_posix() if inside else str(found)
-        return InputRecord(spelling, path, "file", ref.side, {}, source={"path": path, "options": {}})
+        return InputRecord(spelling, path, "file", ref.secondary, {}, source={"path": path, "options": {}})
     name = spelling if ref.qualified else ref.name
-    source = None if name.lower() in session.frames else session.project.sources.get(name.lower())
+    source = None if name.lower() in session.names.frames else session.project.sources.get(name.lower())
     return InputRecord(
         spelling,
         name,
         "table",
-        ref.side,
+        ref.secondary,
         {},
         source={"path": source.path, "options": dict(source.options)} if source else None,
     )
@@ -80,13 +98,13 @@ def describe_input(ref: TableRef, definition: Definition, session: Session) -> I
 
 def source_of(record: InputRecord, session: Session) -> Source | None:
     """The file behind an input. A source is read with its pinned options, unless it has moved since."""
-    if record.upstream or record.base_name in session.frames:
+    if record.upstream or record.base_name in session.names.frames:
         return None
     today = session.project.sources.get(record.base_name) if record.kind == "table" else None
     if record.source is None or (today and today.path != record.source["path"]):
         return today
     name = record.name if record.kind == "table" else None
-    return Source(record.source["path"], record.source["options"], name)
+    return Source(record.source["path"], record.source["options"], name, secrets=today.secrets if today else {})
 
 
 def current_rows(record: InputRecord, session: Session) -> str:
@@ -106,7 +124,7 @@ def current_rows(record: InputRecord, session: Session) -> str:
             raise
         known = [
             *session.project.sources,
-            *session.view_names(),
+            *session.names.view_names(),
             *(row[0] for row in session.database.rows("SHOW TABLES")),
         ]
         near = suggest(record.name, [name for name in known if not name.startswith("__fe")])
@@ -115,12 +133,20 @@ def current_rows(record: InputRecord, session: Session) -> str:
     return f"SELECT * FROM {view}"
 
 
-def fingerprint(record: InputRecord, session: Session) -> str:
-    """A digest of all the current rows beneath an input."""
-    if record.upstream:
-        return digest(
-            record.upstream, [fingerprint(inner, session) for inner in session.pinned(record.upstream).inputs]
-        )
+def fingerprints(records: Sequence[InputRecord], session: Session) -> list[str]:
+    """For each input, a digest of all the current rows beneath it."""
+
+    @cache
+    def of_version(identity: str) -> str:
+        return digest(identity, list(map(of_input, session.versions.pinned(identity).inputs)))
+
+    def of_input(record: InputRecord) -> str:
+        return of_version(record.upstream) if record.upstream else _of_table(record, session)
+
+    return list(map(of_input, records))
+
+
+def _of_table(record: InputRecord, session: Session) -> str:
     if source := source_of(record, session):
         return session.reader.fingerprint(source)
     rows = current_rows(record, session)

@@ -104,7 +104,7 @@ def lineage(session: Session) -> pa.Table:
     rows = []
     for version in session.catalog.versions():
         for record in version.inputs:
-            upstream = session.pinned(record.upstream) if record.upstream else None
+            upstream = session.versions.pinned(record.upstream) if record.upstream else None
             kind = "source" if record.kind == "table" and record.source else record.kind
             rows.append(
                 (

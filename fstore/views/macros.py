@@ -48,27 +48,28 @@ def refuse_hidden_tables(macros: Mapping[str, str]) -> None:
                 )
 
 
-def with_pinned(nodes: Nodes, macros: Mapping[str, str], session: Session, temporary: bool = False) -> list[Node]:
+def with_pinned(nodes: Nodes, macros: Mapping[str, str], session: Session) -> list[Node]:
     """The nodes, calling the pinned copies. These are created if need be."""
     if not macros:
         return list(nodes)
     suffix = macros_digest(macros)[:10]
-    copies = {name: identifier(f"fstore_{name}_{suffix}") for name in macros}
+    copies = {name: f"fstore_{name}_{suffix}" for name in macros}
 
     def rename(level: list[Node]) -> list[Node]:
         return [
-            dataclasses.replace(node, sql=copies[name])
+            dataclasses.replace(node, sql=identifier(copies[name]), value=copies[name])
             if isinstance(node, Token) and (name := function_at(level, at) or "") in copies
             else node
             for at, node in enumerate(level)
         ]
 
     for name, copy in copies.items():
-        if copy not in session.created:
+        if copy not in session.names.created:
             with errors_at(f"the macro {name}"):
                 body = text(mapped(_body(macros[name]), rename))
-                session.database.rows(f"CREATE OR REPLACE {'TEMP ' * temporary}MACRO {copy} {body}")
-            session.created.add(copy)
+                session.database.rows(f"CREATE OR REPLACE {session.database.macro_kind} {identifier(copy)} {body}")
+            session.names.created.add(copy)
+            session.database.forget_macros()
     return mapped(nodes, rename)
 
 

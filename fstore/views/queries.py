@@ -5,29 +5,33 @@ from pathlib import Path
 from fstore.api.errors import Error
 from fstore.catalog import Run
 from fstore.engine.context import Context
-from fstore.engine.fits import Ledger
+from fstore.engine.database import empty
+from fstore.engine.fits import FittedCalls
+from fstore.engine.relation import Relation
 from fstore.engine.rewriter import Rewriter
-from fstore.engine.scope import Relation, Scope
+from fstore.engine.scope import Scope
 from fstore.files import Source
 from fstore.frontend.outline import PREFIX, Outliner, TableRef, arguments, table_refs
 from fstore.frontend.tokens import Group, Nodes, functions, parse, text
 from fstore.views import listings
-from fstore.views.applying import NewRows, notice_dropped, on_new_rows, on_sources
-from fstore.views.conform import empty
+from fstore.views.applying import NewRows, on_new_rows, on_sources, tell_of_new_rows
 from fstore.views.fitting import Fitter, for_query, stored
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
-from fstore.views.plans import as_view
-from fstore.views.session import CATALOGUE_TABLES, VIEW_FUNCTIONS, Session
+from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS
+from fstore.views.planner import as_relation, as_view
+from fstore.views.session import Session
 
 
 def needs_rewriting(nodes: Nodes, session: Session) -> bool:
-    if any(name.startswith(PREFIX) and name not in session.macros for name in functions(nodes)):
+    if any(name.startswith(PREFIX) and name not in session.names.macros for name in functions(nodes)):
         return True
     refs = (ref for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string"))
     return any(
-        (not ref.qualified and session.is_view(ref.name)) or file_of(ref, session) or ref.name.lower() in session.copies
+        (not ref.qualified and session.names.is_view(ref.name))
+        or file_of(ref, session)
+        or ref.name.lower() in session.names.copies
         for ref in refs
     )
 
@@ -48,8 +52,10 @@ class _Query:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.fitter = Fitter(session, follow=False)
-        ledger = Ledger(lambda: session.registry)
-        context = Context(session.database, ledger, self._resolve, session.macros.__contains__, root=session.root)
+        fitted_calls = FittedCalls(lambda: session.registry)
+        context = Context(
+            session.database, fitted_calls, self._resolve, session.names.macros.__contains__, session.root
+        )
         context.without_rows = self._without_rows
         self.rewriter = Rewriter(context)
 
@@ -63,15 +69,15 @@ class _Query:
             return self._view_function(ref, scope)
         if self._is_view(ref):
             bound = on_sources(for_query(ref.name, self.fitter), session)
-            return bound.relation(f"({bound.sql})", session)
+            return as_relation(bound, f"({bound.sql})", session)
         if path := file_of(ref, session):
             return Relation(f"({session.reader.select(Source(located(path, session)))})")
-        if ref.kind == "name" and (copies := session.copies.get(ref.name.lower())):
+        if ref.kind == "name" and (copies := session.names.copies.get(ref.name.lower())):
             return Relation(text(ref.nodes), copies=copies)
         return None
 
     def _is_view(self, ref: TableRef) -> bool:
-        return ref.kind in ("name", "string") and not ref.qualified and self.session.is_view(ref.name)
+        return ref.kind in ("name", "string") and not ref.qualified and self.session.names.is_view(ref.name)
 
     def _without_rows(self, ref: TableRef) -> Relation | None:
         if not self._is_view(ref):
@@ -108,8 +114,8 @@ class _Query:
         outliner = Outliner(frozenset(scope.ctes))
         named = {a.name: self._rows(outliner.table(a.nodes), scope) for a in arguments(group) if a.name}
         bound = on_new_rows(version, session, self._rows(rest[0], scope) if rest else None, named)
-        notice_dropped(bound, session)
-        return bound.relation(f"({bound.sql})", session)
+        tell_of_new_rows(bound, session)
+        return as_relation(bound, f"({bound.sql})", session)
 
     def _rows(self, ref: TableRef, scope: Scope) -> NewRows:
         if path := file_of(ref, self.session):

@@ -1,3 +1,4 @@
+import dataclasses
 import datetime as dt
 
 import duckdb
@@ -14,6 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fstore
 from fstore.engine.database import Database
+from fstore.views.changes import changes
 from real_data import penguins
 
 MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
@@ -203,3 +205,12 @@ def test_versions_work_on_a_connection_of_ones_own(store, tmp_path, on_disk):
 def test_a_limit_names_the_remedy(store, query, remedy):
     with pytest.raises(fstore.Error, match=remedy):
         store.sql(query)
+
+
+def test_a_parameter_added_since_the_fit_is_no_change(store):
+    store.sql("CREATE VIEW v AS SELECT fe_bin(i) FROM range(9) t(i)")
+    new = store.version("v")
+    [call] = new.calls
+    fewer = {name: value for name, value in call.parameters.items() if name not in ("special", "monotonic")}
+    old = dataclasses.replace(new, calls=[dataclasses.replace(call, parameters=fewer)])
+    assert changes(old, new, store._session) == []

@@ -132,3 +132,8 @@ def test_types_that_only_pandas_has(store):
     march = datetime(2024, 3, 1)
     assert store.sql("FROM t").fetchall() == [(march, march, "(0, 5]", "(0.5, 1.0]", 0, 0.5), (*[None] * 4, 3, 2)]
     assert frame.dtypes.tolist() == before
+
+
+def test_a_file_of_only_a_header_is_said_to_have_no_rows(store, save):
+    with pytest.raises(Error, match="no rows"):
+        store.sql(f"SELECT fe_scale(x) FROM '{save('rows.csv', 'id,x')}'")

@@ -7,6 +7,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
+import fstore
 from fstore.api import Error, hookimpl
 from fstore.api.errors import Warning
 from fstore.api.sources import Connector, Part
@@ -137,3 +138,12 @@ def test_the_kit_finds_faults(memory, member, broken, message):
     setattr(memory, member, broken)
     with pytest.raises(AssertionError, match=message):
         check_source({"memory": "x"}, lambda: memory.data["b"].append(10), plugins=[memory])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_project_reads_a_plugins_source(project, memory):
+    folder = project({"fstore.toml": '[sources]\ns = { memory = "x" }'})
+    with fstore.connect(folder, plugins=[memory]) as store:
+        store.sql("CREATE VIEW v AS SELECT fe_minmax(id) FROM s")
+        assert store.apply("v", [{"id": 5}]).fetchall() == [(0.5,)]
+    assert {column for _, *columns in memory.asked for column in columns} == {"id"}

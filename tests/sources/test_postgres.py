@@ -1,3 +1,4 @@
+import os
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -6,6 +7,7 @@ import pytest
 
 from fstore.api.errors import Error
 from fstore.files import Source
+from fstore.lifecycle import publish
 from fstore.testing import check_source
 
 PASSWORD = "s3cr3t-Pw"
@@ -115,3 +117,49 @@ def test_a_dropped_connection(shop, reader, rows):
         with pytest.raises(duckdb.Error, match=r"cannot read the source orders: .*connection"):
             rows(source(**ORDERS))
     assert len(rows(source(**ORDERS))) == 3
+
+
+VIEW = {"sql/v.sql": "-- @entity id\nCREATE VIEW v AS SELECT id, fe_scale(id) AS x FROM orders"}
+
+
+@pytest.mark.parametrize("written_out", [False, True])
+def test_the_password_is_in_nothing_stored_or_printed(shop, project, cli, tmp_path, monkeypatch, written_out):
+    url = os.environ["SHOP_URL"] if written_out else "${SHOP_URL}"
+    folder = project({"fstore.toml": f"""[sources]\norders = {{ url = "{url}", table = 'shop.Orders' }}""", **VIEW})
+    (tmp_path / "new.csv").write_text("id\n2\n")
+    results = [
+        cli("materialize", "--online"),
+        cli("materialize"),
+        cli("show", "v"),
+        cli("sql", "--format", "csv", "FROM fe_lineage()"),
+        cli("export", "v"),
+        cli("report", "-o", tmp_path / "report.html"),
+        cli("bundle", "v", "-o", tmp_path / "bundle"),
+    ]
+    assert "up to date" in results[1].output
+    shop.execute("ALTER ROLE reader PASSWORD 'another'")
+    results.append(cli("materialize", status=1))
+    assert "password authentication failed" in results[-1].output
+    monkeypatch.delenv("SHOP_URL")
+    assert (
+        cli("-p", tmp_path / "bundle", "apply", "v", tmp_path / "new.csv", "--format", "csv").stdout == "id,x\n2,0.0\n"
+    )
+    assert not any(PASSWORD in result.output for result in results)
+    holding = [path for path in tmp_path.rglob("*") if path.is_file() and PASSWORD.encode() in path.read_bytes()]
+    assert holding == ([folder / "fstore.toml"] if written_out else [])
+
+
+def test_a_run_that_loses_its_connection_publishes_nothing(shop, project, cli, monkeypatch):
+    project({"fstore.toml": """[sources]\norders = { url = "${SHOP_URL}", table = 'shop.Orders' }""", **VIEW})
+    cli("materialize")
+    shop.execute('DELETE FROM shop."Orders" WHERE id = 1')
+    write = publish.write
+
+    def after_losing_it(*arguments):
+        shop.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = 'reader'")
+        return write(*arguments)
+
+    monkeypatch.setattr(publish, "write", after_losing_it)
+    [message] = cli("materialize", status=1).stderr.splitlines()
+    assert "v.sql:2: cannot read the source orders" in message
+    assert cli("sql", "--format", "csv", "SELECT count(*) AS n FROM fe_stored(v)").stdout == "n\n3\n"

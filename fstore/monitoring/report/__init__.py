@@ -46,7 +46,7 @@ def _read(name: str) -> str:
 
 
 def _chosen(session: Session, views: Sequence[str]) -> list[str]:
-    known = [name for name in session.view_names() if session.catalog.has_versions(name)]
+    known = [name for name in session.names.view_names() if session.catalog.has_versions(name)]
     if not known:
         raise Error("there is nothing to report on yet. Run fstore materialize.")
     for name in views:

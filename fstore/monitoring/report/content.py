@@ -154,7 +154,7 @@ def _labels(bins: dict[str, Any], is_moment: bool) -> list[str]:
 
 def _lineage(version: Version, session: Session) -> Json:
     beneath = [
-        _lineage(session.pinned(record.upstream), session)
+        _lineage(session.versions.pinned(record.upstream), session)
         if record.upstream
         else {"name": record.name, "kind": record.source["path"] if record.source else record.kind, "beneath": []}
         for record in version.inputs

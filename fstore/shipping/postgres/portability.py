@@ -6,7 +6,7 @@ PostgreSQL table has no order. A hash may only be compared with another.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from fstore.shipping.logical import Sort, Step, Term, UnsupportedError
+from fstore.plan import Sort, Step, Term, UnsupportedError
 from fstore.shipping.postgres.aggregates import is_digest, takes_any_row
 
 _POSITION = "the order in which a table's rows are stored (name an order, such as order_by := a column)"

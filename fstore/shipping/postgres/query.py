@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fstore.engine.database import Database
-from fstore.shipping.logical import Step, Term, UnsupportedError
+from fstore.plan import Step, Term, UnsupportedError
+from fstore.plan.lineage import live_columns
+from fstore.plan.nodes import SET_OPERATIONS
 from fstore.shipping.postgres import values
 from fstore.shipping.postgres.aggregates import aggregate
 from fstore.shipping.postgres.portability import refuse_unportable
@@ -14,7 +16,6 @@ from fstore.shipping.postgres.scalars import Scalars
 _MOST_COLUMNS = 1664
 _MOST_COPIES = 100
 """PostgreSQL copies an expression into each use of its column. Past this many copies, a step is materialised."""
-_SETS = ("union", "except", "intersect")
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,8 @@ def translated(plan: Step, names: Mapping[int, str], sources: Sequence[Source], 
 
 def _wanted(plan: Step, outputs: Sequence[int]) -> dict[Step, list[int]]:
     """Each step's outputs that anything reads."""
-    wanted: dict[Step, set[int]] = {step: set() for step in plan.ordered()}
-    wanted[plan].update(outputs)
-    for step, own in reversed(wanted.items()):
-        if step.kind in _SETS:
-            own.update(() if step.kind == "union" and step.node["setop_all"] else range(len(step.outputs)))
-            for child in step.children:
-                wanted[child] |= own
-            continue
-        for term in (*step.terms(), *(step.outputs[at] for at in own)):
-            for side, at in map(step.child_of, term.columns()):
-                wanted[step.children[side]].add(at)
-    return {step: sorted(own) for step, own in wanted.items()}
+    live = live_columns(plan, outputs, skips=lambda join: False)
+    return {step: sorted(live[step]) for step in plan.ordered()}
 
 
 def _listed(items: Sequence[str]) -> str:
@@ -85,13 +76,13 @@ class _Writer:
 
     def _query(self, step: Step, outputs: Mapping[int, Term]) -> str:
         tables, spell = [self.names[child] for child in step.children], self.scalars.sql
-        if step.kind in _SETS:
-            word = f" {step.kind.upper()}{' ALL' * step.node['setop_all']} "
+        if step.kind in SET_OPERATIONS:
+            word = f" {step.kind.upper()}{' ALL' if step.keeps_duplicates else ''} "
             return word.join(f"SELECT {', '.join(f'c{at}' for at in outputs) or 1} FROM {table}" for table in tables)
         if step.kind == "join":
             return self._join(step, outputs, *tables)
-        if step.kind == "leaf":
-            source = self.sources[step.leaf]
+        if step.kind == "input":
+            source = self.sources[step.input]
             read = {at: values.read(term.value, source.columns[term.value]) for at, term in outputs.items()}
             return f"SELECT {_items(read)} FROM {source.table}"
         if step.kind == "values":
@@ -99,24 +90,28 @@ class _Writer:
             columns = ", ".join(f"c{at}" for at in range(len(step.outputs)))
             return f"SELECT * FROM (VALUES {', '.join(rows)}) AS v({columns})"
         if step.kind in ("dummy_scan", "empty_result"):
-            nulls = _items({at: spell(term) for at, term in outputs.items()})
+            nulls = _items({at: values.constant(None, term.type) for at, term in outputs.items()})
             return f"SELECT {nulls}{' WHERE false' * (step.kind == 'empty_result')}"
         if step.kind in ("aggregate", "domain"):
             return self._grouped(step, outputs, tables[0])
         if step.kind not in ("projection", "filter", "window", "order_by", "limit", "distinct"):
             raise UnsupportedError(f"DuckDB's {step.kind.replace('_', ' ')}")
+        return self._select(step, outputs, tables[0])
+
+    def _select(self, step: Step, outputs: Mapping[int, Term], table: str) -> str:
+        spell = self.scalars.sql
         items = _items({at: aggregate(t, self.scalars) if t.frame else spell(t) for at, t in outputs.items()})
         if step.kind == "distinct":
             keys = ", ".join(map(spell, step.keys))
             order = self.scalars.order_by(step.order).replace(" ORDER BY ", f" ORDER BY {keys}, ", 1)
-            return f"SELECT DISTINCT ON ({keys}) {items} FROM {tables[0]}{order}"
+            return f"SELECT DISTINCT ON ({keys}) {items} FROM {table}{order}"
         where = f" WHERE {' AND '.join(map(spell, step.conditions))}" if step.conditions else ""
         if step.order:  # a bare name in ORDER BY would mean an output
             self.scalars.column = "t.c{}".format
-        return f"SELECT {items} FROM {tables[0]} AS t{where}{self.scalars.order_by(step.order)}{_limit(step)}"
+        return f"SELECT {items} FROM {table} AS t{where}{self.scalars.order_by(step.order)}{_limit(step)}"
 
     def _grouped(self, step: Step, outputs: Mapping[int, Term], table: str) -> str:
-        if len(step.node.get("grouping_sets", ())) > 1:
+        if step.grouping_sets:
             raise UnsupportedError("grouping sets")
         keys = [self.scalars.sql(key) for key in step.keys]
         items = dict(enumerate(keys)) | {at: aggregate(t, self.scalars) for at, t in outputs.items() if at >= len(keys)}
@@ -126,7 +121,9 @@ class _Writer:
 
     def _join(self, step: Step, outputs: Mapping[int, Term], left: str, right: str) -> str:
         spell = self.scalars.sql
-        if step.join in ("FULL", "OUTER") and not any(_equates_sides(term, step) for term in step.conditions):
+        if step.join == "POSITIONAL":
+            raise UnsupportedError("a POSITIONAL JOIN")
+        if step.join == "FULL" and not any(_equates_sides(term, step) for term in step.conditions):
             raise UnsupportedError("a FULL JOIN with no = between its two sides")
         if step.is_asof:
             right, limit = self._with_successors(step, right)
@@ -182,9 +179,9 @@ def _items(columns: Mapping[int, str]) -> str:
 
 def _limit(step: Step) -> str:
     clauses = ""
-    for word in ("limit", "offset") if step.kind == "limit" else ():
-        bound = step.node[f"{word}_val"]
-        if bound["type"] not in ("CONSTANT_VALUE", "UNSET"):
-            raise UnsupportedError(f"a {word.upper()} that is not a plain number")
-        clauses += f" {word.upper()} {bound['constant_integer']}" if bound["type"] != "UNSET" else ""
+    for word, count in (("LIMIT", step.limit), ("OFFSET", step.offset)):
+        if count == "computed":
+            raise UnsupportedError(f"a {word} that is not a plain number")
+        if count is not None:
+            clauses += f" {word} {count}"
     return clauses

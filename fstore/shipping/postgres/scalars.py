@@ -6,7 +6,7 @@ from functools import cached_property
 from fstore.api import types
 from fstore.api.quoting import literal
 from fstore.engine.database import Database
-from fstore.shipping.logical import Sort, Term, UnsupportedError
+from fstore.plan import Sort, Term, UnsupportedError
 from fstore.shipping.postgres import values
 from fstore.shipping.postgres.functions import BY_SIGNATURE, ON_ANYTHING, RETYPED, family, filled, rounding
 from fstore.shipping.postgres.values import type_of
@@ -34,6 +34,9 @@ class Scalars:
             return values.failure(self._message(term.arguments[0]))
         if term.name in ("list_transform", "list_filter", "list_sort"):
             return self._over_items(term)
+        return self._function(term)
+
+    def _function(self, term: Term) -> str:
         spell = self.ordered if term.name in _ORDERING else self.sql
         parts = [spell(argument) for argument in term.arguments]
         if sql := self._variadic(term, parts):
@@ -50,7 +53,7 @@ class Scalars:
 
     def ordered(self, term: Term) -> str:
         """A value that is to be compared for order. DuckDB orders text by its bytes."""
-        if term.type == "ENUM" or types.is_list(term.type):
+        if term.type.startswith("ENUM") or types.is_list(term.type):
             raise UnsupportedError(f"the order of values of the type {term.type}")
         return f'({self.sql(term)} COLLATE "C")' if term.type == "VARCHAR" else self.sql(term)
 
@@ -91,9 +94,9 @@ class Scalars:
         self.column = given.__getitem__
         try:
             if term.name == "list_sort" and not rest:
-                item = "DISTINCT " * is_distinct + self.ordered(Term("column", listed.type[:-2], value=0))
+                item = "DISTINCT " * is_distinct + self.ordered(Term("column", listed.type.rpartition("[")[0], value=0))
                 end = " WHERE u.v IS NOT NULL" * is_distinct + " ORDER BY 1"
-            elif rest[0].node.get("parameter_count") != 1 or any(t.name == "lambda" for t in rest[0].value.walk()):
+            elif rest[0].parameters != 1 or any(t.name == "lambda" for t in rest[0].value.walk()):
                 raise UnsupportedError(f"this form of {term.name}")
             elif term.name == "list_filter":
                 item, end = "u.v", f" WHERE {self.sql(rest[0].value)} ORDER BY u.n"
@@ -150,7 +153,7 @@ class Scalars:
     def _folded(self, term: Term) -> str | None:
         """A cast of a constant, done by DuckDB."""
         [given] = term.arguments
-        if given.name != "constant" or types.is_nested(term.type) or term.type in ("ENUM", "BLOB", "INTERVAL"):
+        if given.name != "constant" or types.is_nested(term.type) or term.type.startswith(("ENUM", "BLOB", "INTERVAL")):
             return self._interval(given) if given.name == "constant" and term.type == "INTERVAL" else None
         is_widened = types.is_integer(given.type) and term.type in ("BIGINT", "HUGEINT", "DOUBLE")
         if given.value is None or given.type == term.type or is_widened:

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from fstore.api import types
 from fstore.api.quoting import identifier
-from fstore.shipping.logical import Term, UnsupportedError
+from fstore.plan import Term, UnsupportedError
 
 ZONED = "TIMESTAMP WITH TIME ZONE"
 DOUBLE = "double precision"
@@ -61,7 +61,7 @@ def constant(value: object, type: str) -> str:
         value = f"{value['months']} months {value['days']} days {value['micros']} microseconds"
     elif isinstance(value, int) and type in ("DATE", "TIMESTAMP", ZONED):
         return f"(TIMESTAMP '1970-01-01' + INTERVAL '{value} {'days' if type == 'DATE' else 'us'}')::{type_of(type)}"
-    elif type == "ENUM" or not (isinstance(value, str) or type == "BOOLEAN" or types.is_numeric(type)):
+    elif type.startswith("ENUM") or not (isinstance(value, str) or type == "BOOLEAN" or types.is_numeric(type)):
         raise UnsupportedError(f"a constant of the type {type}")
     if type == "BOOLEAN" or (type == "INTEGER" and not str(value).startswith("-")):
         return str(value).lower()
@@ -95,7 +95,7 @@ def cast(x: str, term: Term) -> str:
     plain = f"CAST({x} AS {target})"
     is_exact = types.is_numeric(before) and not types.is_float(before)
     cannot_fail = before in (after, "NULL") or (types.is_numeric(before) and after == "DOUBLE") or after == "VARCHAR"
-    if after == "ENUM" or (term.name == "try_cast" and not cannot_fail):
+    if after.startswith("ENUM") or (term.name == "try_cast" and not cannot_fail):
         raise UnsupportedError(f"{term.name.upper()} from {before} to {after}")
     if before == "NULL":
         return f"CASE WHEN {x} IS NULL THEN NULL::{target} END"
@@ -116,7 +116,7 @@ def cast(x: str, term: Term) -> str:
         types.is_numeric(before) and types.is_numeric(after) and (is_exact or not target.startswith("numeric")),
         {source, target} == {"date", "timestamp"},
         target == "text" and (is_exact or before in ("BOOLEAN", "UUID")),
-        all(types.is_list(kind) and types.is_integer(kind[:-2]) for kind in (before, after)),
+        all(types.is_list(kind) and types.is_integer(kind.rpartition("[")[0]) for kind in (before, after)),
         source == "text" and after == "UUID",
     )
     if not any(agree):

@@ -21,6 +21,7 @@ class History(TableOperator[None]):
 CREATE VIEW meters AS FROM logs;
 FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := asked)"""
     tables = (2, None)
+    row_effect = "one to one"
 
     as_of: ColumnRef | None = None
     """Each row's time. It is needed if any view has a `@timestamp`."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fstore.api import Operator, hookimpl
+from fstore_plugins.scaling.aggregate import Agg
 from fstore_plugins.scaling.bin_table import BinTable
 from fstore_plugins.scaling.bins import Bin
 from fstore_plugins.scaling.power import Power
@@ -14,4 +15,4 @@ from fstore_plugins.scaling.splines import Spline
 
 @hookimpl
 def fstore_operators() -> list[type[Operator[Any]]]:
-    return [Bin, BinTable, Clip, MinMax, Normalize, Polynomial, Power, Quantile, RobustScale, Scale, Spline]
+    return [Agg, Bin, BinTable, Clip, MinMax, Normalize, Polynomial, Power, Quantile, RobustScale, Scale, Spline]

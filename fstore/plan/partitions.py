@@ -8,16 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from fstore.api import types
-from fstore.shipping.logical import Step, Term, UnsupportedError
+from fstore.plan.lineage import is_null, keeps_value
+from fstore.plan.nodes import EQUALITIES, SET_OPERATIONS, Step, Term, UnsupportedError
 
-Layout = Mapping[int, str | None]
+Partitioning = Mapping[int, str | None]
 """The base tables that are divided: each by the hash of a column or, for None, into runs of rows. Others are whole."""
 Change = tuple[int, str | None]
 """An entry for a layout."""
 
 _KEY = "key"
-_EQUALITIES = ("=", "IS NOT DISTINCT FROM")
 _POSITIONS = "the rows' positions in the whole table"
 
 
@@ -47,7 +46,7 @@ class _Rows:
     divided: bool
 
 
-def check(plan: Step, layout: Layout) -> list[tuple[Change, Change]]:
+def check(plan: Step, layout: Partitioning) -> list[tuple[Change, Change]]:
     """Raise `UnsafeError`, or return the columns on which a whole table is joined to a divided one, in that order."""
     checker = _Checker(layout)
     rows = checker.rows(plan)
@@ -59,22 +58,22 @@ def check(plan: Step, layout: Layout) -> list[tuple[Change, Change]]:
 
 
 class _Checker:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Partitioning) -> None:
         self.layout = layout
         self.links: list[tuple[Change, Change]] = []
         self.rows = cache(self._rows)
 
     def _rows(self, step: Step) -> _Rows:
-        if step.kind == "leaf":
-            key = self.layout.get(step.leaf)
-            fields = [_Column(((step.leaf, t.value),), _KEY if key and t.value == key else None) for t in step.outputs]
-            return _Rows(fields, step.leaf in self.layout)
+        if step.kind == "input":
+            key = self.layout.get(step.input)
+            fields = [_Column(((step.input, t.value),), _KEY if key and t.value == key else None) for t in step.outputs]
+            return _Rows(fields, step.input in self.layout)
         if step.kind == "sample":
             raise UnsafeError("USING SAMPLE")
         children = [self.rows(child) for child in step.children]
         given = [column for child in children for column in child.columns]
         divided = any(child.divided for child in children)
-        if step.kind in ("union", "except", "intersect"):
+        if step.kind in SET_OPERATIONS:
             return _combined(step, children)
         if step.kind == "join":
             given = self._joined(step, *children)
@@ -86,19 +85,7 @@ class _Checker:
 
     def _joined(self, step: Step, left: _Rows, right: _Rows) -> list[_Column]:
         given, width = [*left.columns, *right.columns], len(left.columns)
-        pairs, meet = [], False
-        for condition in step.conditions:
-            sides = [{column < width for column in side.columns()} for side in condition.arguments]
-            if condition.name not in _EQUALITIES or sides != [{True}, {False}]:
-                _value(condition, given)
-                continue
-            a, b = (_value(side, given) for side in condition.arguments)
-            if (a.numbered or b.numbered) and not (a.home and a.home == b.home):
-                raise UnsafeError(_POSITIONS)
-            pairs.append((a, b))
-            # IN gives NULL if the other side holds one, and only one share would know.
-            nulls_matter = step.join == "MARK" if condition.name == "=" else a.nulled or b.nulled
-            meet |= a.home is not None and a.home == b.home and not nulls_matter
+        pairs, meet = _equal_columns(step, given)
         alone = ("INNER", "LEFT", "SINGLE", "SEMI", "ANTI", "MARK") if left.divided else ("INNER", "RIGHT")
         if left.divided != right.divided and step.join in alone and (left.divided or not step.is_asof):
             whole_first = [(b, a) if left.divided else (a, b) for a, b in pairs]
@@ -110,13 +97,31 @@ class _Checker:
         return [replace(column, nulled=column.nulled or padded[at >= width]) for at, column in enumerate(given)]
 
 
+def _equal_columns(join: Step, given: Sequence[_Column]) -> tuple[list[tuple[_Column, _Column]], bool]:
+    """The pairs of columns that a join holds equal, and whether any pair puts matching rows in one share."""
+    pairs, meet = [], False
+    equal = {id(left) for left, _ in join.equal_columns()}
+    for condition in join.conditions:
+        if condition.name not in EQUALITIES or id(condition.arguments[0]) not in equal:
+            _value(condition, given)
+            continue
+        a, b = (_value(side, given) for side in condition.arguments)
+        if (a.numbered or b.numbered) and not (a.home and a.home == b.home):
+            raise UnsafeError(_POSITIONS)
+        pairs.append((a, b))
+        # IN gives NULL if the other side holds one, and only one share would know.
+        nulls_matter = join.join == "MARK" if condition.name == "=" else a.nulled or b.nulled
+        meet |= a.home is not None and a.home == b.home and not nulls_matter
+    return pairs, meet
+
+
 def _check_step(step: Step, given: Sequence[_Column]) -> None:
     if step.kind == "limit":
         raise UnsafeError("LIMIT")
     if step.kind == "distinct":
         _together("DISTINCT", step.keys, given)
     if step.kind == "aggregate":
-        for chosen in step.node.get("grouping_sets") or [range(len(step.keys))]:
+        for chosen in step.grouping_sets or [range(len(step.keys))]:
             _together("GROUP BY" if chosen else "an aggregate", [step.keys[at] for at in chosen], given)
     for term in step.conditions:
         _value(term, given)
@@ -144,15 +149,17 @@ def _output(step: Step, term: Term, given: Sequence[_Column], divided: bool) -> 
             return _Column(home=term, numbered=True)
         _together("a window", term.partition, given)
     column = _value(term, given)
-    return replace(column, nulled=True) if len(step.node.get("grouping_sets", ())) > 1 else column
+    return replace(column, nulled=True) if step.grouping_sets else column
 
 
 def _value(term: Term, given: Sequence[_Column]) -> _Column:
     if term.name == "column":
         return given[term.value]  # type: ignore[no-any-return]
-    if term.name == "cast" and _keeps_value(term.arguments[0].type, term.type):
+    if term.name == "mark":  # its conditions were checked with the join
+        return _Column()
+    if term.name == "cast" and keeps_value(term.arguments[0].type, term.type):
         return _value(term.arguments[0], given)
-    if term.name == "case" and len(term.arguments) == 3 and _is_null(term.arguments[2]):
+    if term.name == "case" and len(term.arguments) == 3 and is_null(term.arguments[2]):
         _value(term.arguments[0], given)
         return replace(_value(term.arguments[1], given), nulled=True)
     # Positions still put one share's rows in the right order. They must not be used in any other way.
@@ -160,17 +167,10 @@ def _value(term: Term, given: Sequence[_Column]) -> _Column:
         (column := _value(sort.term, given)).numbered and not column.home for sort in term.order
     ):
         raise UnsafeError(_POSITIONS)
-    for part in filter(None, (term.filter, *(term.frame or ()))):
+    offsets = (term.frame.start_offset, term.frame.end_offset) if term.frame else ()
+    for part in filter(None, (term.filter, *offsets)):
         _value(part, given)
     return _Column()
-
-
-def _keeps_value(before: str, after: str) -> bool:
-    return before == after or any(family(before) and family(after) for family in (types.is_integer, types.is_text))
-
-
-def _is_null(term: Term) -> bool:
-    return _is_null(term.arguments[0]) if term.name == "cast" else term.name == "constant" and term.value is None
 
 
 def _combined(step: Step, children: Sequence[_Rows]) -> _Rows:
@@ -186,8 +186,8 @@ def _combined(step: Step, children: Sequence[_Rows]) -> _Rows:
     if not any(child.divided for child in children):
         return _Rows(columns, False)
     if whole := [step for step, child in zip(step.children, children, strict=True) if not child.divided]:
-        leaves = [(inner.leaf, None) for inner in whole[0].ordered() if inner.kind == "leaf"]
+        leaves = [(inner.input, None) for inner in whole[0].ordered() if inner.kind == "input"]
         raise UnsafeError("a set operation that adds rows which every share would repeat", leaves)
-    if step.kind != "union" or not step.node["setop_all"]:
+    if step.kind != "union" or not step.keeps_duplicates:
         _together(step.kind.upper(), step.outputs, columns)
     return _Rows(columns, True)

@@ -1,0 +1,29 @@
+"""Which online store a project uses."""
+
+import os
+from dataclasses import dataclass
+
+from fstore.serving.backend import Backend
+from fstore.views.session import Session
+
+URL_VARIABLE = "FSTORE_ONLINE_URL"
+
+
+@dataclass(frozen=True)
+class OnlineSettings:
+    """The section [online] of fstore.toml."""
+
+    url: str | None = None
+    prefix: str = "fstore"
+    path: str | None = None
+
+
+def open_backend(session: Session) -> Backend:
+    settings = session.project.section("online", OnlineSettings)
+    if url := os.environ.get(URL_VARIABLE) or settings.url:
+        from fstore.serving.redis import RedisBackend
+
+        return RedisBackend(url, settings.prefix)
+    from fstore.serving.sqlite import SqliteBackend
+
+    return SqliteBackend(session.root / settings.path if settings.path else session.home / "online.sqlite")

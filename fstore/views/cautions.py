@@ -1,0 +1,57 @@
+"""Warnings of what would make a view's features differ between training and scoring."""
+
+import warnings
+
+from fstore.api.errors import Warning, listed
+from fstore.api.quoting import identifier
+from fstore.engine.database import Database
+from fstore.plan import CrossRowStep
+from fstore.views.bound import BoundView
+
+_REMEDY = (
+    "For a statistic that stays as it was at fit, use fe_agg(x) OVER (PARTITION BY ...). For each key's own history, "
+    "tag the key with @entity."
+)
+
+
+def main_leaves(view: BoundView) -> list[int]:
+    """The places in `leaves()` of the rows that are given at apply or, on the sources, that would be."""
+    if view.new_leaves:
+        return view.new_leaves
+    leaves = view.leaves()
+    names = {leaves[at].record.base_name for at in view.plan.driving_inputs()}
+    return [at for at, leaf in enumerate(leaves) if leaf.record.base_name in names and not leaf.secondary]
+
+
+def batch_statistics(view: BoundView) -> list[CrossRowStep]:
+    """The windows and aggregates that give a row's features other values when other rows are scored with it."""
+    return view.plan.batch_statistics(main_leaves(view), view.version.features)
+
+
+def warn_of_batch_statistics(view: BoundView, place: str) -> None:
+    if found := batch_statistics(view):
+        warnings.warn(
+            f"{place}: {found[0]} is computed anew over whichever rows are scored together, so a row's features "
+            f"depend on the rows sent with it. {_REMEDY}",
+            Warning,
+            stacklevel=2,
+        )
+
+
+def warn_of_nan(view: BoundView, database: Database, place: str) -> None:
+    """JSON and pandas send NULL where a file may hold NaN, and plain SQL tells the two apart."""
+    leaves, sensitive = view.leaves(), view.plan.nan_sensitive(view.version.features)
+    for at in main_leaves(view):
+        if not (names := [name for name in leaves[at].columns if (at, name) in sensitive]):
+            continue
+        tests = ", ".join(f"bool_or(isnan({identifier(name)}))" for name in names)
+        [has_nan] = database.rows(f"SELECT {tests} FROM ({leaves[at].rows.sql})")
+        if found := [name for name, is_there in zip(names, has_nan, strict=True) if is_there]:
+            x = identifier(found[0])
+            warnings.warn(
+                f"{place}: {listed(found)} of {leaves[at].record.name} holds NaN, which this SQL does not treat as "
+                f"missing, while a request will send NULL in its place. Use an operator such as fe_impute, or read it "
+                f"as nullif({x}, 'NaN').",
+                Warning,
+                stacklevel=2,
+            )

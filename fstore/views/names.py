@@ -1,0 +1,59 @@
+"""What each name means in an open store: a feature view, a macro, a source or a frame."""
+
+from cachetools import LRUCache
+
+from fstore.api.copies import Copies
+from fstore.catalog import Catalog
+from fstore.catalog.records import parse_definition
+from fstore.frontend.statements import Definition, macro_name
+from fstore.project import Project
+
+VIEW_FUNCTIONS = ("fe_apply", "fe_inverse", "fe_stored", "fe_state")
+CATALOGUE_TABLES = ("fe_operators", "fe_versions", "fe_runs", "fe_snapshots", "fe_lineage")
+
+
+class Names:
+    """Every name here is in lower case."""
+
+    def __init__(self, project: Project, catalog: Catalog) -> None:
+        self._project, self._catalog = project, catalog
+        self.macros = {name: s.text for name, s in project.helpers.items() if macro_name(s)}
+        """The CREATE MACRO text of each macro."""
+        self.created: set[str] = set()
+        """Which of the project's helpers, and which pinned macros, DuckDB has been given."""
+        self.attached: set[tuple[str, ...]] = set()
+        """The identity and names of each version that DuckDB has as functions."""
+        self.copies: dict[str, Copies] = {}
+        """The tables and temporary views that were created from repeated rows."""
+        self.signatures: LRUCache[tuple[str, ...], str] = LRUCache(1024)
+        """The signature of a definition, by its text and the macros."""
+        self.frames: set[str] = set()
+        self.defined: dict[str, Definition | None] = {}
+        """The views created or dropped through SQL, which override those of sql/ while the store is open."""
+
+    def is_view(self, name: str) -> bool:
+        project, view = self._project, name.lower().partition("@")[0]
+        if "@" in name:
+            return view in project.views or self._catalog.has_versions(view)
+        if view in self.defined:
+            return self.defined[view] is not None
+        return view in project.views or (view not in project.sources and view in self._catalog.views())
+
+    def definition(self, name: str) -> Definition | None:
+        """The view as it is written now: through SQL in this store, in sql/, or else when it was last stored."""
+        name = name.lower()
+        if name in self.defined:
+            return self.defined[name]
+        if name in self._project.views:
+            return self._project.views[name]
+        text, current = self._catalog.definition(name), self._catalog.current(name)
+        return parse_definition(text, current.file, current.line) if text and current else None
+
+    def macros_for(self, view: str) -> dict[str, str]:
+        """The macros that a view may call. One that is not in sql/ also keeps those that it was stored with."""
+        current = None if view.lower() in self._project.views else self._catalog.current(view)
+        return (current.macros if current else {}) | self.macros
+
+    def view_names(self) -> list[str]:
+        names = dict.fromkeys((*self._project.views, *self._catalog.views()))
+        return [name for name in names if self.is_view(name)]

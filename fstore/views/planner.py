@@ -1,0 +1,240 @@
+"""Binding a version to rows, and fitting a definition to them. All of a view's SQL is made here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier, literal
+from fstore.api.tables import Fitted, Lookup, View
+from fstore.catalog import InputRecord, Version
+from fstore.engine.context import Context, Options
+from fstore.engine.database import empty, errors_at, nulls
+from fstore.engine.fits import FittedCalls, revived, stored_operator
+from fstore.engine.relation import Relation
+from fstore.engine.rewriter import Rewriter
+from fstore.engine.scope import Scope, under
+from fstore.frontend.expressions import without_schemas
+from fstore.frontend.outline import Outliner, TableRef
+from fstore.frontend.tokens import Node, written
+from fstore.plan import Step
+from fstore.plan.markers import input_name
+from fstore.views.bound import BoundInput, BoundView, ViewQuery, inputs_clause
+from fstore.views.conform import Conformed, conform
+from fstore.views.inputs import current_rows, input_key, qualified_names
+from fstore.views.macros import with_pinned
+from fstore.views.session import Session
+from fstore.views.settings import refuse_other_settings
+
+Supply = Callable[[InputRecord, bool], str | None]
+"""Given an input, and whether it is secondary, returns a SELECT to take its place, or None."""
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Where the rows of a version's inputs come from. By default, from the sources as they are now."""
+
+    supply: Supply = lambda record, secondary: None
+    main: str | None = None
+    """The one table whose supplied rows are the new rows. By default, all but the secondary ones are."""
+    unread: frozenset[str] = frozenset()
+    """The base tables to leave empty, since only the label needs them."""
+    dry: bool = False
+    """Whether to read nothing: each base table is empty, to be swapped later."""
+    online: Callable[[Version], Lookup] | None = None
+    """If set, a secondary view with an entity is looked up in the online store."""
+
+
+TRAINING, APPLYING, SOURCES = Options(), Options(training=False), Tables()
+
+
+def bind(version: Version, session: Session, options: Options = TRAINING, tables: Tables = SOURCES) -> BoundView:
+    """A version with its stored state, over some rows. Nothing is learned."""
+    view = _Planner(session, options, tables).bind(version, options.training, False)
+    refuse_other_settings(view, session.database)
+    return view
+
+
+def bind_inputs(records: Sequence[InputRecord], session: Session, tables: Tables = SOURCES) -> list[BoundInput]:
+    """The inputs of a view that is about to be fitted. Each record gets the columns that its table has now."""
+    planner = _Planner(session, TRAINING, tables)
+    inputs = [planner.input(replace(record, columns={}), True, False) for record in records]
+    return [replace(input, record=replace(input.record, columns=input.columns)) for input in inputs]
+
+
+def fit_version(unfitted: Version, inputs: Sequence[BoundInput], session: Session) -> BoundView:
+    """Learn a version's state, and make it a draft. `unfitted` needs no columns, calls or inputs."""
+    planner, fitted = _Planner(session, TRAINING, SOURCES), FittedCalls(lambda: session.registry)
+    query = planner.rewrite(unfitted, inputs, fitted, training=True)
+    version = replace(
+        unfitted,
+        inputs=[input.record for input in inputs],
+        columns=query.columns,
+        calls=list(fitted.records.values()),
+        skipped=fitted.skipped,
+        number=None,
+    )
+    version.definition = unfitted.definition
+    planner.remember(version, inputs, query)
+    return BoundView(version, query, inputs)
+
+
+def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
+    """A version as a table of another query."""
+    beneath = {name for inner in view.tree() for name in inner.query.context.tagged}
+    tagged = frozenset(name.lower() for name in view.columns if name.lower() in beneath)
+    return Relation(sql, view.origins, tagged, view=as_view(view.version, session), copies=view.query.copies)
+
+
+def as_view(version: Version, session: Session, online: Lookup | None = None) -> View:
+    return View(version.view, version.tags, _LazyCalls(version, session), online)
+
+
+class _LazyCalls(Sequence[Fitted]):
+    def __init__(self, version: Version, session: Session) -> None:
+        self._records, self._session = version.calls, session
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, index: int) -> Fitted:  # type: ignore[override]
+        record = self._records[index]
+        operator = stored_operator(record, self._session.registry)
+        return Fitted(operator, tuple(record.inputs), revived(record, operator, record.state))
+
+
+class _Planner:
+    def __init__(self, session: Session, options: Options, tables: Tables) -> None:
+        self.session, self.options, self.tables = session, options, tables
+        self.bind = cache(self._bind)  # a view that several others read is bound once
+
+    def _bind(self, version: Version, training: bool, secondary: bool) -> BoundView:
+        with errors_at(version.definition.statement.place if training else version.ref):
+            inputs = [self.input(record, training, secondary) for record in version.inputs]
+        query = self.session.queries.get(self._key(version, inputs, training))
+        if query is None:
+            query = self._rewrite_stored(version, inputs, training)
+            self.remember(version, inputs, query)
+        self.session.database.resources.hold(query.held)
+        return BoundView(version, query, inputs)
+
+    def _rewrite_stored(self, version: Version, inputs: Sequence[BoundInput], training: bool) -> ViewQuery:
+        try:
+            query = self.rewrite(version, inputs, FittedCalls(lambda: self.session.registry, version), training)
+        except Error:  # most likely for a column of the wrong type, which says more
+            for input in inputs:
+                if isinstance(input.rows, Conformed):
+                    input.refuse(version, [name for name in input.faults if name not in input.rows.absent])
+            raise
+        if list(query.columns) != list(version.columns):
+            message = "gives other columns on these rows than it did at fit. Name its columns, and refit."
+            raise Error(message).at(version.ref)
+        return query
+
+    def remember(self, version: Version, inputs: Sequence[BoundInput], query: ViewQuery) -> None:
+        training = query.context.options.training
+        if not (training and query.reads_rows):
+            self.session.queries[self._key(version, inputs, training)] = query
+
+    def _key(self, version: Version, inputs: Sequence[BoundInput], training: bool) -> object:
+        shape = tuple(
+            (input.has_new_rows, isinstance(input.rows, BoundView), bool(input.online), tuple(input.columns.items()))
+            for input in inputs
+        )
+        return version.identity, replace(self.options, training=training), shape
+
+    def input(self, record: InputRecord, training: bool, secondary: bool) -> BoundInput:
+        tables, secondary = self.tables, secondary or record.secondary
+        query = tables.supply(record, secondary)
+        if query is None and record.upstream:
+            return self._upstream(record, self.session.versions.pinned(record.upstream), training, secondary)
+        is_new = query is not None and not secondary and tables.main in (None, record.base_name)
+        is_unread = not secondary and record.base_name in tables.unread
+        if tables.dry or is_unread:
+            rows = Conformed(empty(record.columns), record.columns)
+            return BoundInput(record, rows, is_new and not is_unread, secondary, is_unread=is_unread)
+        query, database = query or current_rows(record, self.session), self.session.database
+        return BoundInput(record, conform(query, record.columns or None, database), is_new, secondary)
+
+    def _upstream(self, record: InputRecord, version: Version, training: bool, secondary: bool) -> BoundInput:
+        if secondary and self.tables.online and version.tags.entity:
+            refusal = literal(f"the online store gives {version.ref} by key only, and this view reads it whole.")
+            rows = Conformed(f"SELECT * FROM ({nulls(version.columns)}) WHERE error({refusal})", version.columns)
+            return BoundInput(record, rows, False, secondary, self.tables.online(version))
+        # A secondary view is history: it stays as it was materialised, whatever rows are supplied.
+        view = self.bind(version, training or secondary, secondary)
+        return BoundInput(record, view, any(input.has_new_rows for input in view.inputs), secondary)
+
+    def rewrite(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> ViewQuery:
+        database, definition = self.session.database, version.definition
+        with database.resources.holding() as held, errors_at(definition.statement.place):
+            context = self._context(version, inputs, fitted, training)
+            no_rows = inputs_clause(inputs, lambda input: empty(input.columns))
+            scope = Scope(database, inputs_clause(inputs) if training else no_rows, no_rows)
+            relation = self._rewritten(version, inputs, context, scope)
+            sql, origins, copies = relation.sql, dict(relation.origins), relation.copies
+            if names := definition.columns:
+                before = [name.lower() for name, _ in scope.describe(sql)]
+                after = [*map(str.lower, names), *before[len(names) :]]
+                origins = {new: origins[old] for old, new in zip(before, after, strict=False) if old in origins}
+                copies = copies and copies.renamed()
+                sql = f"SELECT * FROM ({sql}) AS renamed({', '.join(map(identifier, names))})"
+            columns = dict(database.describe(under(no_rows or "WITH __fe_none AS (SELECT 1)", sql)))
+        database.resources.hold(held)
+        return ViewQuery(sql, columns, origins, copies, [input.columns for input in inputs], context, scope, held)
+
+    def _rewritten(self, version: Version, inputs: Sequence[BoundInput], context: Context, scope: Scope) -> Relation:
+        definition, outliner, rewriter = version.definition, Outliner(), Rewriter(context)
+        tables = qualified_names([input.record for input in inputs])
+
+        def prepared(nodes: list[Node]) -> list[Node]:
+            return with_pinned(without_schemas(nodes, tables), version.macros, self.session)
+
+        if (context.options.training or context.options.own_rows) and not version.all_rows:
+            condition = outliner.expression(prepared(definition.condition("fit_where")))
+            context.fit_where = rewriter.condition(condition, scope)
+        if context.options.training:
+            context.drop_training = outliner.expression(prepared(definition.condition("drop_training")))
+        return rewriter.query(outliner.query(prepared(definition.body)), scope, outermost=True)
+
+    def _context(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> Context:
+        relations = {
+            input_key(input.record.written, input.record.secondary): self._relation(input_name(at), input)
+            for at, input in enumerate(inputs)
+        }
+        upstreams = [input.rows if isinstance(input.rows, BoundView) else None for input in inputs]
+        labels = {label for view in upstreams if view for label in view.query.context.labels}
+
+        def resolve(ref: TableRef, scope: Scope) -> Relation | None:
+            return relations.get(input_key(written(ref.nodes), ref.secondary))
+
+        def upstream(step: Step) -> Step:
+            view = upstreams[step.input]
+            return view.plan.root if view else step
+
+        return Context(
+            self.session.database,
+            fitted,
+            resolve,
+            version.macros.__contains__,
+            self.session.root,
+            replace(self.options, training=training),
+            view=version.definition.name,
+            line=version.definition.statement.line,
+            tags=version.tags,
+            labels=frozenset(labels | ({version.tags.label.lower()} if version.tags.label else set())),
+            upstream=upstream,
+        )
+
+    def _relation(self, name: str, input: BoundInput) -> Relation:
+        session, view = self.session, input.rows
+        if not input.record.upstream:
+            copies = session.names.copies.get(input.record.name.lower())
+            return Relation(name, has_new_rows=input.has_new_rows, copies=copies)
+        if not isinstance(view, BoundView):  # its rows are supplied, and what it learned still counts
+            version = session.versions.pinned(input.record.upstream)
+            view = _Planner(session, self.options, Tables(dry=True)).bind(version, False, False)
+        relation = as_relation(view, name, session)
+        return replace(relation, has_new_rows=input.has_new_rows, view=as_view(view.version, session, input.online))

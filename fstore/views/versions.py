@@ -1,0 +1,53 @@
+"""The versions that an open store can build on: those in the catalogue, and those fitted and not yet stored."""
+
+from fstore.api.errors import Error
+from fstore.catalog import Catalog, InputRecord, Version
+
+
+class Versions:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self.drafts: dict[str, Version] = {}
+        """Fitted and not stored, by identity."""
+
+    def find(self, identity: str) -> Version | None:
+        return self._catalog.by_identity(identity) or self.drafts.get(identity)
+
+    def pinned(self, identity: str) -> Version:
+        version = self.drafts.get(identity) or self._catalog.by_identity(identity)
+        if version is None:
+            raise Error(
+                "a version that this one is built on is missing from the catalogue. Restore .fstore from a backup."
+            )
+        return version
+
+    def inputs(self, version: Version, stop: frozenset[str] = frozenset()) -> list[tuple[InputRecord, bool]]:
+        """Every input beneath a version, and whether it is secondary or beneath one that is.
+
+        A view's inputs are listed once, however many read it. The inputs named in `stop` are left out whole.
+        """
+        found, seen = [], set()
+
+        def visit(version: Version, secondary: bool) -> None:
+            for record in version.inputs:
+                if record.base_name not in stop:
+                    found.append((record, secondary or record.secondary))
+                    if record.upstream and (key := (record.upstream, found[-1][1])) not in seen:
+                        seen.add(key)
+                        visit(self.pinned(record.upstream), key[1])
+
+        visit(version, False)
+        return found
+
+    def with_upstreams(self, version: Version) -> list[Version]:
+        """The version and all those beneath it, each after those that it reads."""
+        found: dict[str, Version] = {}
+
+        def visit(version: Version) -> None:
+            for record in version.inputs:
+                if record.upstream and record.upstream not in found:
+                    visit(self.pinned(record.upstream))
+            found[version.identity] = version
+
+        visit(version)
+        return list(found.values())

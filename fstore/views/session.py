@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 import uuid
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +16,7 @@ from cachetools import LRUCache
 from fstore.catalog import Catalog
 from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import Registry
+from fstore.engine.turns import Turns
 from fstore.files import Reader
 from fstore.project import HOME, SETTINGS, Project
 from fstore.views.bound import ViewQuery
@@ -25,10 +28,11 @@ _MOST_QUERIES = 1024
 
 
 class Session:
-    """A project, its catalogue and one DuckDB connection. It serves one thread at a time."""
+    """A project, its catalogue and one DuckDB connection. Threads that share it use it `with session.turns:`."""
 
     def __init__(self, project: Project, plugins: Sequence[object] = (), database: Database | None = None) -> None:
         self.project, self.plugins = project, plugins
+        self.turns = Turns(self)
         self.root = project.root or Path.cwd()
         self.catalog = Catalog(project.root and project.root / HOME / "catalog.sqlite")
         self.database = database or self._connect()
@@ -60,11 +64,17 @@ class Session:
         """Where materialisations go: `.fstore`, or for a store in memory a folder that goes when it does."""
         if self.project.root:
             return self.project.root / HOME
-        self._scratch = tempfile.TemporaryDirectory(prefix="fstore-")
-        return Path(self._scratch.name)
+        folder = Path(tempfile.mkdtemp(prefix="fstore-"))
+        self._remove_home = weakref.finalize(self, _remove, folder, self.turns)
+        return folder
 
     def close(self) -> None:
         self.database.connection.close()
         self.catalog.storage.close()
-        if scratch := vars(self).get("_scratch"):
-            scratch.cleanup()
+        if remove_home := vars(self).get("_remove_home"):
+            remove_home()
+
+
+def _remove(folder: Path, turns: Turns) -> None:
+    if not turns.is_forked:  # the parent still uses it
+        shutil.rmtree(folder, ignore_errors=True)

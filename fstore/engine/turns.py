@@ -1,0 +1,103 @@
+"""Sharing one DuckDB connection among threads, and keeping a forked child away from it.
+
+DuckDB refuses a second call on a busy connection. A cursor for each thread would not see the frames, temporary
+tables and settings of the others, so the threads take turns instead.
+"""
+
+import ctypes
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import duckdb
+
+from fstore.api.errors import Error
+
+T = TypeVar("T")
+_READING = ("__len__", "__str__", "__repr__", "__contains__", "__getattr__", "__getitem__", "_repr_mimebundle_")
+_owners: weakref.WeakKeyDictionary["Turns", weakref.ref[Any]] = weakref.WeakKeyDictionary()
+_turns_of: dict[int, "Turns"] = {}
+"""For each relation that was handed out, by its `id`."""
+
+
+class Turns:
+    """`with turns:` waits until no other thread is inside. In a forked child it raises."""
+
+    def __init__(self, owner: object) -> None:
+        self.is_forked = False
+        self.is_shared = False
+        """Whether a second thread has taken a turn."""
+        self._lock, self._first_thread = threading.RLock(), threading.get_ident()
+        _watch_forks()
+        _owners[self] = weakref.ref(owner)
+
+    def refuse_fork(self) -> None:
+        if self.is_forked:
+            raise Error(
+                "this store was opened before the process forked, and its connections cannot follow. "
+                "Call fstore.connect in the child, or start the child with spawn."
+            )
+
+    def __enter__(self) -> None:
+        self.refuse_fork()
+        if threading.get_ident() != self._first_thread:
+            self.is_shared = True
+        self._lock.acquire()
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
+
+    def guard(self, result: T) -> T:
+        """A relation runs when it is read, so make it, and those made from it, take turns too. Other values pass."""
+        if type(result) is duckdb.DuckDBPyRelation or type(result).__name__ == "GroupedRelation":
+            result.__class__ = _taking_turns(type(result))
+            _turns_of[id(result)] = self
+            weakref.finalize(result, _turns_of.pop, id(result), None)
+        return result
+
+
+@functools.cache
+def _taking_turns(base: type) -> type:
+    """A subclass whose methods wait for their turn."""
+
+    def in_turn(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def call(self: Any, *arguments: Any, **named: Any) -> Any:
+            with (turns := _turns_of[id(self)]):
+                # A stream would keep the connection busy after the turn is over.
+                if turns.is_shared and method.__name__ in _STREAMS:
+                    return _STREAMS[method.__name__](self.to_arrow_table(), *arguments, **named)
+                return turns.guard(method(self, *arguments, **named))
+
+        return call
+
+    members: dict[str, Any] = {"__slots__": (), "__module__": base.__module__}
+    for name, member in vars(base).items():
+        if not name.startswith("_") or name in _READING or name in _STREAMS:
+            if isinstance(member, property) and member.fget:
+                members[name] = property(in_turn(member.fget), doc=member.__doc__)
+            elif callable(member):
+                members[name] = in_turn(member)
+    return type(base.__name__ if base is duckdb.DuckDBPyRelation else "Grouped", (base,), members)
+
+
+_STREAMS: dict[str, Callable[..., Any]] = {
+    "__arrow_c_stream__": lambda table, requested_schema=None: table.__arrow_c_stream__(requested_schema),
+    "to_arrow_reader": lambda table, batch_size=None: table.to_reader(batch_size),
+}
+
+
+@functools.cache
+def _watch_forks() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_abandon)
+
+
+def _abandon() -> None:
+    """Closing a connection waits for DuckDB's threads, which a child lacks. So the child never frees what it got."""
+    for turns, owner in list(_owners.items()):
+        turns.is_forked = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner()))

@@ -90,6 +90,8 @@ class Database:
         self.resources = Resources(self._remove)
         self._in_use: WeakValueDictionary[str, Resource] = WeakValueDictionary()
         self._numbers = count()
+        self.is_borrowed = connection is not None
+        """Whether the connection is a user's own."""
         if connection is not None:
             self.connection = connection
             return

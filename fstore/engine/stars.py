@@ -27,7 +27,7 @@ def skipped_columns(context: Context, source: FromClause, items: Sequence[Item],
 
 
 def _related(context: Context, source: FromClause, items: Sequence[Item]) -> set[str]:
-    """The columns of FROM that a label is made from, or that are made from those, at any depth."""
+    """The columns of FROM that a label is made from, at any depth and under any name."""
     words = set(context.labels)
     for entry in reversed(items):  # an item may use the aliases before it
         if (entry.alias or "").lower() in words and not has_window(entry.nodes):

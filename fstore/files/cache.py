@@ -24,8 +24,14 @@ class Cache:
     def __init__(self, folder: Path | None) -> None:
         self.private = Path(tempfile.gettempdir()) / f"fstore-{uuid.uuid4().hex}"
         weakref.finalize(self, _remove_if_own, self.private, os.getpid())
-        is_writable = folder and os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)
-        self.folder = folder if folder and is_writable else self.private
+        self._lasting = folder
+
+    @property
+    def folder(self) -> Path:
+        """The lasting folder is used once its parent is there, so that a mere query leaves nothing in a project."""
+        lasting = self._lasting
+        is_writable = lasting and os.access(lasting if lasting.exists() else lasting.parent, os.W_OK)
+        return lasting if lasting and is_writable else self.private
 
     @property
     def lasts(self) -> bool:

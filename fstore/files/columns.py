@@ -9,17 +9,25 @@ from fstore.api.quoting import identifier
 from fstore.files.casts import declared_types, exact_cast, is_float, is_moment, is_number, is_text, misfit
 from fstore.files.cells import Cells
 from fstore.files.conventions import Conventions
-from fstore.files.kinds import Kind, formatted, is_blank, number_text, timestamp
+from fstore.files.kinds import CellType, formatted, is_blank, number_text, timestamp
 from fstore.files.nested import NestedColumn
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.survey import Survey, survey
 from fstore.files.text import unguarded
 
-_WHOLE = {Kind.INTEGER, Kind.LONG, Kind.HUGE, Kind.CODE, Kind.SPACED, Kind.POINT_WHOLE, Kind.COMMA_WHOLE}
-_FRACTIONS = {Kind.FLOAT, Kind.POINT, Kind.COMMA, Kind.POINT_OR_THOUSANDS, Kind.COMMA_OR_THOUSANDS}
-_ISO_DATES = {Kind.ISO, Kind.ZONED, Kind.NANOSECONDS}
-_DATES = _ISO_DATES | {Kind.WRITTEN, Kind.DAY_FIRST, Kind.MONTH_FIRST, Kind.EITHER_ORDER}
+_WHOLE = {
+    CellType.INTEGER,
+    CellType.LONG,
+    CellType.HUGE,
+    CellType.CODE,
+    CellType.SPACED,
+    CellType.POINT_WHOLE,
+    CellType.COMMA_WHOLE,
+}
+_FRACTIONS = {CellType.FLOAT, CellType.POINT, CellType.COMMA, CellType.POINT_OR_THOUSANDS, CellType.COMMA_OR_THOUSANDS}
+_ISO_DATES = {CellType.ISO, CellType.ZONED, CellType.NANOSECONDS}
+_DATES = _ISO_DATES | {CellType.WRITTEN, CellType.DAY_FIRST, CellType.MONTH_FIRST, CellType.EITHER_ORDER}
 # Types that no cell's look suggests, and that DuckDB reads from text without rounding.
 _RESTORED = ("UUID", "TIME", "DOUBLE[]", "FLOAT[]", "VARCHAR[]")
 
@@ -74,7 +82,7 @@ class _Chooser:
     def read(self, column: str, name: str, found: Survey, expected: str) -> _Reading | None:
         """Return how to read a column, or None for text. `expected` is its declared or fitted type, if any."""
         kinds, cell = found.kinds, column
-        if Kind.BLANK in found.examples:
+        if CellType.BLANK in found.examples:
             cell = f"CASE WHEN NOT {is_blank(column)} THEN {column} END"
         if not kinds:
             return _Reading("CAST(NULL AS VARCHAR)", expected) if expected else None
@@ -85,12 +93,12 @@ class _Chooser:
         stored_as = self.cells.stored_as.get(name)
         if (expected or stored_as) == "INTERVAL":
             return self._if_all_cast(f"replace({cell}, ',', '')", "INTERVAL")  # 1 day, 3:30:00
-        if stored_as == "VARCHAR" and not expected and kinds != {Kind.TIME}:
+        if stored_as == "VARCHAR" and not expected and kinds != {CellType.TIME}:
             return None
         if kinds <= _WHOLE | _FRACTIONS and not is_moment(expected):
             return self._number(cell, name, found, expected)
-        if kinds in ({Kind.BOOLEAN}, {Kind.TIME}):
-            return _Reading(cell, "BOOLEAN" if Kind.BOOLEAN in kinds else "TIME")
+        if kinds in ({CellType.BOOLEAN}, {CellType.TIME}):
+            return _Reading(cell, "BOOLEAN" if CellType.BOOLEAN in kinds else "TIME")
         return self._if_all_cast(cell, expected) if expected in _RESTORED else None
 
     def read_nested(self, column: str, name: str, expected: str) -> str:
@@ -113,17 +121,17 @@ class _Chooser:
     def _number(self, cell: str, name: str, found: Survey, expected: str) -> _Reading | None:
         kinds, is_stored = found.kinds, self.cells.stored_as.get(name) == "DOUBLE"
         if not is_number(expected) and not is_stored:
-            spaced = Kind.SPACED in kinds and not kinds & _FRACTIONS and self.source.options.get("thousands") != " "
-            if spaced or kinds & {Kind.CODE, Kind.HUGE} or (Kind.LONG in kinds and kinds & _FRACTIONS):
+            spaced = CellType.SPACED in kinds and not kinds & _FRACTIONS and self.source.options.get("thousands") != " "
+            if spaced or kinds & {CellType.CODE, CellType.HUGE} or (CellType.LONG in kinds and kinds & _FRACTIONS):
                 return None
         decimal = self.conventions.decimal(name, found, known=is_stored or self.cells.delimiter is None)
         if decimal is None:
             return None
-        grouped = Kind.COMMA_OR_THOUSANDS if decimal == "." else Kind.POINT_OR_THOUSANDS
-        if kinds & _FRACTIONS - {grouped} or (is_float(expected) and not kinds & {Kind.LONG, Kind.HUGE}):
+        grouped = CellType.COMMA_OR_THOUSANDS if decimal == "." else CellType.POINT_OR_THOUSANDS
+        if kinds & _FRACTIONS - {grouped} or (is_float(expected) and not kinds & {CellType.LONG, CellType.HUGE}):
             type = "DOUBLE"
         else:
-            type = "HUGEINT" if Kind.HUGE in kinds else "BIGINT"
+            type = "HUGEINT" if CellType.HUGE in kinds else "BIGINT"
         return _Reading(number_text(cell, decimal), type)
 
     def _date(self, cell: str, name: str, found: Survey, expected: str) -> _Reading:
@@ -134,17 +142,17 @@ class _Chooser:
 
     def _formatted(self, cell: str, found: Survey, expected: str) -> _Reading:
         date_format = self.source.options["date_format"]
-        zoned = {Kind.ZONED} if "%z" in date_format.lower() else set()
+        zoned = {CellType.ZONED} if "%z" in date_format.lower() else set()
         has_clock = found.has_clock or any(field in date_format for field in ("%H", "%I", "%-H", "%-I"))
         type = _date_type(found.unformatted | zoned, has_clock, expected)
         return _Reading(f"coalesce(CAST({formatted(cell, date_format)} AS {type}), TRY_CAST({cell} AS {type}))", type)
 
 
-def _date_type(kinds: set[Kind], has_clock: bool, expected: str) -> str:
+def _date_type(kinds: set[CellType], has_clock: bool, expected: str) -> str:
     if expected == "TIMESTAMPTZ_NS":
         return expected
-    if Kind.ZONED in kinds or expected in ("TIMESTAMPTZ", "TIMESTAMP WITH TIME ZONE"):
+    if CellType.ZONED in kinds or expected in ("TIMESTAMPTZ", "TIMESTAMP WITH TIME ZONE"):
         return "TIMESTAMP WITH TIME ZONE"
-    if Kind.NANOSECONDS in kinds:
+    if CellType.NANOSECONDS in kinds:
         return "TIMESTAMP_NS"
     return "TIMESTAMP" if has_clock or expected.startswith("TIMESTAMP") else "DATE"

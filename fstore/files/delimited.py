@@ -10,7 +10,7 @@ import duckdb
 from fstore.api.errors import Error, Warning
 from fstore.api.quoting import literal
 from fstore.files.cells import Cells
-from fstore.files.layout import Layout, Row, distinct_names, find_layout, usual_width
+from fstore.files.layout import GridLayout, Row, distinct_names, find_layout, usual_width
 from fstore.files.paths import File, exact_path, suffix_of
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
@@ -105,7 +105,7 @@ class _Parser:
         skips = range(least, least + blank + 1) if blank else ()
         return next((skip for skip in skips if self._head(delimiter, skip, len(expected) or 1) == expected), least)
 
-    def _load(self, delimiter: str, skip: int, layout: Layout) -> str:
+    def _load(self, delimiter: str, skip: int, layout: GridLayout) -> str:
         rejects, scans = self.scratch.name(), self.scratch.name()
         # "" is empty text only from a writer that quotes nothing without need.
         quotes_all = re.match(r'"[^",;\t]*"', self.lines[bool(self.declared)]) is not None

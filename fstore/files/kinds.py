@@ -9,7 +9,7 @@ from fstore.api.quoting import literal
 from fstore.files.text import MARKERS
 
 
-class Kind(StrEnum):
+class CellType(StrEnum):
     TEXT = "text"
     BLANK = "blank"  # missing, unless the column is text
     BOOLEAN = "boolean"
@@ -61,33 +61,33 @@ def kind_of(cell: str, options: Mapping[str, Any]) -> str:
         return f"{matches(_ISO + pattern)} AND TRY_CAST({cell} AS {type}) IS NOT NULL"
 
     marks = _GROUP_MARKS + options.get("thousands", "").strip(",.")
-    day_first, month_first = (_numeric_date(cell, order) for order in (Kind.DAY_FIRST, Kind.MONTH_FIRST))
+    day_first, month_first = (_numeric_date(cell, order) for order in (CellType.DAY_FIRST, CellType.MONTH_FIRST))
     tests = [
-        (matches(r"-?(0|[1-9]\d{0,14})"), Kind.INTEGER),
-        (matches(_SIGN + r"[1-9]\d{0,2}\.\d{3}"), Kind.POINT_OR_THOUSANDS),
-        (matches(_fraction(r"\.", f", {marks}")), Kind.POINT),
-        (iso(f"({_CLOCK})?", "TIMESTAMP"), Kind.ISO),
-        (matches("(?i)true|false"), Kind.BOOLEAN),
-        (matches(_SIGN + r"[1-9]\d{0,2},\d{3}"), Kind.COMMA_OR_THOUSANDS),
-        (matches(_fraction(",", f". {marks}")), Kind.COMMA),
-        (is_blank(cell), Kind.BLANK),
-        (matches(r"-?0\d{1,17}|\+\d{8,18}"), Kind.CODE),
-        (f"{matches(r'-?[1-9][0-9]{15,18}')} AND TRY_CAST({cell} AS BIGINT) IS NOT NULL", Kind.LONG),
-        (matches(r"-?[1-9]\d{18,37}"), Kind.HUGE),
-        (matches(rf"{_SIGN}(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{marks}]\d{{3}}){{1,4}})"), Kind.INTEGER),
-        (matches(_SIGN + r"[1-9]\d{0,2}( \d{3}){1,4}"), Kind.SPACED),
-        (matches(_SIGN + r"[1-9]\d{0,2}(,\d{2,3}){1,4},\d{3}"), Kind.POINT_WHOLE),
-        (matches(_SIGN + r"[1-9]\d{0,2}(\.\d{3}){2,5}"), Kind.COMMA_WHOLE),
-        (matches(f"{_SIGN}({_WHOLE}{_EXPONENT}|(?i:inf|infinity))"), Kind.FLOAT),
-        (iso(_CLOCK + r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)", "TIMESTAMPTZ"), Kind.ZONED),
-        (iso(r"[ T]\d\d:\d\d:\d\d\.\d{7,9}", "TIMESTAMP_NS"), Kind.NANOSECONDS),
-        (iso(r"[ T]\d\d:\d\d:\d\d\.\d{7,9}(Z|[+-]\d\d:?\d\d)", "TIMESTAMPTZ"), Kind.ZONED),
-        (matches(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"), Kind.TIME),
-        (f"{_written_date(cell)} IS NOT NULL", Kind.WRITTEN),
-        (f"{day_first} = {month_first}", Kind.WRITTEN),
-        (f"{day_first} <> {month_first}", Kind.EITHER_ORDER),
-        (f"{day_first} IS NOT NULL", Kind.DAY_FIRST),
-        (f"{month_first} IS NOT NULL", Kind.MONTH_FIRST),
+        (matches(r"-?(0|[1-9]\d{0,14})"), CellType.INTEGER),
+        (matches(_SIGN + r"[1-9]\d{0,2}\.\d{3}"), CellType.POINT_OR_THOUSANDS),
+        (matches(_fraction(r"\.", f", {marks}")), CellType.POINT),
+        (iso(f"({_CLOCK})?", "TIMESTAMP"), CellType.ISO),
+        (matches("(?i)true|false"), CellType.BOOLEAN),
+        (matches(_SIGN + r"[1-9]\d{0,2},\d{3}"), CellType.COMMA_OR_THOUSANDS),
+        (matches(_fraction(",", f". {marks}")), CellType.COMMA),
+        (is_blank(cell), CellType.BLANK),
+        (matches(r"-?0\d{1,17}|\+\d{8,18}"), CellType.CODE),
+        (f"{matches(r'-?[1-9][0-9]{15,18}')} AND TRY_CAST({cell} AS BIGINT) IS NOT NULL", CellType.LONG),
+        (matches(r"-?[1-9]\d{18,37}"), CellType.HUGE),
+        (matches(rf"{_SIGN}(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{marks}]\d{{3}}){{1,4}})"), CellType.INTEGER),
+        (matches(_SIGN + r"[1-9]\d{0,2}( \d{3}){1,4}"), CellType.SPACED),
+        (matches(_SIGN + r"[1-9]\d{0,2}(,\d{2,3}){1,4},\d{3}"), CellType.POINT_WHOLE),
+        (matches(_SIGN + r"[1-9]\d{0,2}(\.\d{3}){2,5}"), CellType.COMMA_WHOLE),
+        (matches(f"{_SIGN}({_WHOLE}{_EXPONENT}|(?i:inf|infinity))"), CellType.FLOAT),
+        (iso(_CLOCK + r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)", "TIMESTAMPTZ"), CellType.ZONED),
+        (iso(r"[ T]\d\d:\d\d:\d\d\.\d{7,9}", "TIMESTAMP_NS"), CellType.NANOSECONDS),
+        (iso(r"[ T]\d\d:\d\d:\d\d\.\d{7,9}(Z|[+-]\d\d:?\d\d)", "TIMESTAMPTZ"), CellType.ZONED),
+        (matches(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"), CellType.TIME),
+        (f"{_written_date(cell)} IS NOT NULL", CellType.WRITTEN),
+        (f"{day_first} = {month_first}", CellType.WRITTEN),
+        (f"{day_first} <> {month_first}", CellType.EITHER_ORDER),
+        (f"{day_first} IS NOT NULL", CellType.DAY_FIRST),
+        (f"{month_first} IS NOT NULL", CellType.MONTH_FIRST),
     ]
     return f"CASE {' '.join(f'WHEN {test} THEN {literal(kind.value)}' for test, kind in tests)} ELSE 'text' END"
 
@@ -106,7 +106,7 @@ def number_text(cell: str, decimal: str) -> str:
     return f"CASE WHEN TRY_CAST({cell} AS DOUBLE) IS NULL THEN {translated} ELSE {cell} END"  # translate is slow
 
 
-def timestamp(cell: str, order: Kind, type: str) -> str:
+def timestamp(cell: str, order: CellType, type: str) -> str:
     """SQL for a cell of any of the date kinds. NULL for a blank."""
     iso = f"CASE WHEN regexp_matches({cell}, {literal('^' + _ISO)}) THEN TRY_CAST({cell} AS {type}) END"
     return f"coalesce({iso}, CAST(coalesce({_written_date(cell)}, {_numeric_date(cell, order)}) AS {type}))"
@@ -133,8 +133,8 @@ def _written_date(cell: str) -> str:
     return f"coalesce({_parsed(cell, named, _WRITTEN)}, {_parsed(cell, dotted, ('%d %m %y', '%d %m %Y'))})"
 
 
-def _numeric_date(cell: str, order: Kind) -> str:
-    fields = "%d %m" if order is Kind.DAY_FIRST else "%m %d"
+def _numeric_date(cell: str, order: CellType) -> str:
+    fields = "%d %m" if order is CellType.DAY_FIRST else "%m %d"
     return _parsed(cell, r"\d\d?/\d\d?/\d\d(\d\d)?|\d\d?-\d\d?-\d{4}", (f"{fields} %y", f"{fields} %Y"))
 
 

@@ -17,7 +17,7 @@ _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T]\d.*)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class GridLayout:
     start: int
     """The position of the header, or of the first row if there is none."""
     has_header: bool
@@ -25,20 +25,20 @@ class Layout:
     """One for each column; blank where the header is."""
 
 
-def find_layout(rows: Sequence[Row], source: Source, label: str) -> Layout:
+def find_layout(rows: Sequence[Row], source: Source, label: str) -> GridLayout:
     """Find the table in a file's first rows, none of which is empty."""
     given: list[str] = source.options.get("columns", [])
     header: bool | None = source.options.get("header")
     if not rows:
         if given:
-            return Layout(0, False, given)
+            return GridLayout(0, False, given)
         raise Error(f"{label} is empty: it has no header and no rows. Export it again.")
     start = 0 if "skip" in source.options or header is False else _past_titles(rows, source, label)
     first, below = rows[start], rows[start + 1 :]
     width = max(_extent(first), min(len(first), usual_width(below or rows)))
     names = [unguarded_name(cell) for cell in first[:width]]
     if given and {name.lower() for name in names} <= {name.lower() for name in given}:
-        return Layout(start, True, names)  # such as fstore's own output, in place of a file with no header
+        return GridLayout(start, True, names)  # such as fstore's own output, in place of a file with no header
     if header is None:
         header = _is_header(first, below, markers(source.options), default=not given)
         if not header and not given:
@@ -46,11 +46,11 @@ def find_layout(rows: Sequence[Row], source: Source, label: str) -> Layout:
             message = f"{label} starts with values ({listed(names, 3)}), so its columns are named column0, column1..."
             warnings.warn(f"{message} To name them, {remedy}.", Warning, stacklevel=2)
     if not given:
-        return Layout(start, header, names if header else [f"column{position}" for position in range(width)])
+        return GridLayout(start, header, names if header else [f"column{position}" for position in range(width)])
     if not _extent(first) <= len(given) <= len(first):
         remedy = source.how_to_set("columns to one name for each")
         raise Error(f"{label} has {width} columns, but {len(given)} are named. Give the file a header, or {remedy}.")
-    return Layout(start, header, given)
+    return GridLayout(start, header, given)
 
 
 def usual_width(rows: Sequence[Row]) -> int:

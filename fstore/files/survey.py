@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fstore.files.kinds import Kind, formatted, kind_of
+from fstore.files.kinds import CellType, formatted, kind_of
 from fstore.files.scratch import Scratch
 
 _FIRST_ROWS = 2048
@@ -14,16 +14,16 @@ _FIRST_ROWS = 2048
 class Survey:
     """What one column holds."""
 
-    examples: dict[Kind, str] = field(default_factory=dict)
+    examples: dict[CellType, str] = field(default_factory=dict)
     """A cell of each kind."""
-    unformatted: set[Kind] = field(default_factory=set)
+    unformatted: set[CellType] = field(default_factory=set)
     """The kinds with a cell that `date_format` does not read."""
     has_formatted: bool = False
     has_clock: bool = False
 
     @property
-    def kinds(self) -> set[Kind]:
-        return self.examples.keys() - {Kind.BLANK}
+    def kinds(self) -> set[CellType]:
+        return self.examples.keys() - {CellType.BLANK}
 
 
 def survey(scratch: Scratch, table: str, columns: list[str], options: Mapping[str, Any]) -> dict[str, Survey]:
@@ -31,7 +31,7 @@ def survey(scratch: Scratch, table: str, columns: list[str], options: Mapping[st
     first = _scan(scratch, f"(FROM {table} LIMIT {_FIRST_ROWS})", columns, options)
     if not scratch.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {_FIRST_ROWS}"):
         return first
-    undecided = [column for column in columns if Kind.TEXT not in first[column].unformatted]
+    undecided = [column for column in columns if CellType.TEXT not in first[column].unformatted]
     return first | _scan(scratch, table, undecided, options)
 
 
@@ -47,9 +47,9 @@ def _scan(scratch: Scratch, rows: str, columns: list[str], options: Mapping[str,
         f" FROM {cells} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 DESC"
     ):
         found = surveys[column]
-        found.examples[Kind(kind)] = example
+        found.examples[CellType(kind)] = example
         found.has_clock |= has_clock
         found.has_formatted |= is_formatted
-        if not is_formatted and kind != Kind.BLANK:
-            found.unformatted.add(Kind(kind))
+        if not is_formatted and kind != CellType.BLANK:
+            found.unformatted.add(CellType(kind))
     return surveys

@@ -8,9 +8,10 @@ from typing import Any
 
 import duckdb
 
+from fstore.api.call import POSITION
 from fstore.api.quoting import identifier, literal
 from fstore.plan.markers import read_name
-from fstore.plan.nodes import Frame, Sort, Step, TableCall, Term, UnsupportedError, columns_of
+from fstore.plan.nodes import ColumnRole, Frame, Sort, Step, TableCall, Term, UnsupportedError, columns_of
 
 Json = dict[str, Any]
 
@@ -28,6 +29,7 @@ _COMPARISONS = {
 }
 _JOINS = ("comparison_join", "any_join", "asof_join", "cross_product", "positional_join")
 _JOIN_TYPES = ("INNER", "LEFT", "RIGHT", "FULL", "SINGLE", "SEMI", "ANTI", "MARK", "POSITIONAL")
+_ROLES: dict[str, ColumnRole] = {POSITION: "position", "delim_index": "row id"}
 _COSMETIC = ("alias", "query_location", "query_location_length", "arguments", "original_arguments")
 
 
@@ -163,12 +165,20 @@ def _source(kind: str, node: Json, children: list[Step]) -> Step:
 
 
 def _table_function(node: Json, children: list[Step]) -> Step:
+    children = list(map(_arguments_of_function, children))
     function, given = node["qname"]["path"][-1], columns_of(children)
     places = [column["index"] for column in node["column_indexes"]]
     types = [_type(node["returned_types"][at]) if at < _VIRTUAL else "BIGINT" for at in places]
     passed = [given[index] for index in node.get("projected_input", ())]
     outputs = [*(Term(function, type, given) for type in types), *passed]
     return Step("table_function", children, outputs, conditions=given)
+
+
+def _arguments_of_function(step: Step) -> Step:
+    """DuckDB leaves the columns unnumbered beneath a table function, so each argument may read any of them."""
+    if step.kind != "projection" or step.children[0].kind not in ("domain", "dummy_scan"):
+        raise UnsupportedError("a table function over a subquery")
+    return replace(step, outputs=[Term("unknown", term.type, columns_of(step.children)) for term in step.outputs])
 
 
 def _aggregate(node: Json, children: list[Step]) -> Step:
@@ -218,7 +228,7 @@ def _term(node: Json, offset: int = 0) -> Term:
         return Term("constant", _type(node["value"]["type"]), value=_value(node["value"]))
     type = _type(node["return_type"]) if "return_type" in node else "BOOLEAN"
     if kind == "BOUND_REF":
-        return Term("column", type, value=node["index"] + offset, alias=node["alias"])
+        return Term("column", type, value=node["index"] + offset, role=_ROLES.get(node["alias"]))
     if kind == "LAMBDA":
         return Term("lambda", type, value=_term(node["lambda_expr"]), parameters=node["parameter_count"])
     if kind == "CASE_EXPR":

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cache
 
-from fstore.api import types
 from fstore.plan.matches import always_matches, at_most_one_match
 from fstore.plan.nodes import SET_OPERATIONS, Step, Term
 
@@ -69,28 +68,16 @@ def value_steps(plan: Step, outputs: Iterable[int]) -> Live:
 
 def copied_column(term: Term) -> int | None:
     """The column whose value a term repeats, through casts that lose nothing and guards that make NaN a NULL."""
-    while term.name != "column":
-        if term.name == "cast" and keeps_value(term.arguments[0].type, term.type):
-            term = term.arguments[0]
-        elif (guarded := finite_guard(term)) and is_null(term.arguments[2]):
-            term = guarded
-        else:
-            return None
-    return int(term.value)
+    term = term.uncast()
+    if (guarded := finite_guard(term)) and term.arguments[2].is_null:
+        return copied_column(guarded)
+    return int(term.value) if term.name == "column" else None
 
 
 def finite_guard(term: Term) -> Term | None:
     """The `x` of `CASE WHEN isfinite(x) THEN x ELSE ... END`, which is how an operator reads its input."""
     is_guard = term.name == "case" and len(term.arguments) == 3 and term.arguments[0].name == "isfinite"
     return term.arguments[1] if is_guard and term.arguments[0].columns() == term.arguments[1].columns() else None
-
-
-def keeps_value(before: str, after: str) -> bool:
-    return before == after or any(family(before) and family(after) for family in (types.is_integer, types.is_text))
-
-
-def is_null(term: Term) -> bool:
-    return is_null(term.arguments[0]) if term.name == "cast" else term.name == "constant" and term.value is None
 
 
 class Origins:
@@ -133,8 +120,8 @@ class Origins:
         return self._numbers.setdefault(key, len(self._numbers))
 
 
-def related_outputs(plan: Step, outputs: Collection[int]) -> frozenset[int]:
-    """The outputs that share something of one row with these: what they are made from, and all else made from that.
+def related_outputs(plan: Step, outputs: Collection[int], derived: bool = False) -> frozenset[int]:
+    """These outputs, and the copies of what they are made from. With `derived`, also all else that is made from that.
 
     A window or an aggregate reads other rows, so next week's sales are not related to this week's.
     """
@@ -154,6 +141,7 @@ def related_outputs(plan: Step, outputs: Collection[int]) -> frozenset[int]:
             place
             for place, term in enumerate(step.outputs)
             if any(at in below[side] for side, at in map(step.child_of, _own_columns(term)))
+            and (derived or copied_column(term) is not None)
         )
 
     return related(plan, frozenset(outputs))

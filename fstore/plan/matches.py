@@ -13,7 +13,7 @@ def at_most_one_match(join: Step, side: int = 0) -> bool:
     if side == 0 and (join.join in _ONE_ANSWER or join.is_asof):
         return True
     other = join.children[1 - side]
-    terms = (pair[1 - side] for pair in join.equal_columns())
+    terms = (pair[1 - side].uncast() for pair in join.equal_columns())
     return is_empty(other) or _is_unique(other, {join.child_of(t.value)[1] for t in terms if t.name == "column"})
 
 

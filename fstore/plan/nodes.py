@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.operators import RowEffect
 
@@ -34,6 +35,8 @@ StepKind = Literal[
     "table_function",
     "unknown",  # the worst case: it reads every column of its children, and mixes all their rows
 ]
+ColumnRole = Literal["position", "row id"]
+"""A row's number that no author asked for: an operator did, or DuckDB, to match a subquery's result to its row."""
 SET_OPERATIONS = ("union", "except", "intersect")
 EQUALITIES = ("=", "IS NOT DISTINCT FROM")
 
@@ -74,7 +77,7 @@ class Term:
     value: Any = None
     """A column's place among the outputs of the step's children, laid end to end; a constant's value; the name of an
     input's `field`; or a lambda's body, whose columns are its parameters and then the arguments that follow it."""
-    alias: str = ""
+    role: ColumnRole | None = None
     partition: Sequence[Term] = ()
     order: Sequence[Sort] = ()
     filter: Term | None = None
@@ -102,6 +105,18 @@ class Term:
 
     def columns(self) -> list[int]:
         return [term.value for term in self.walk() if term.name == "column"]
+
+    def uncast(self) -> Term:
+        """The term within any casts that keep every value as it is."""
+        if self.name != "cast":
+            return self
+        before, after = self.arguments[0].type, self.type
+        is_kept = before == after or any(kind(before) and kind(after) for kind in (types.is_integer, types.is_text))
+        return self.arguments[0].uncast() if is_kept else self
+
+    @property
+    def is_null(self) -> bool:
+        return self.arguments[0].is_null if self.name == "cast" else self.name == "constant" and self.value is None
 
     @property
     def is_position(self) -> bool:

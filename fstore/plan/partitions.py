@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from fstore.plan.lineage import is_null, keeps_value
 from fstore.plan.nodes import EQUALITIES, SET_OPERATIONS, Step, Term, UnsupportedError
 
 Partitioning = Mapping[int, str | None]
@@ -153,13 +152,12 @@ def _output(step: Step, term: Term, given: Sequence[_Column], divided: bool) -> 
 
 
 def _value(term: Term, given: Sequence[_Column]) -> _Column:
+    term = term.uncast()
     if term.name == "column":
         return given[term.value]  # type: ignore[no-any-return]
     if term.name == "mark":  # its conditions were checked with the join
         return _Column()
-    if term.name == "cast" and keeps_value(term.arguments[0].type, term.type):
-        return _value(term.arguments[0], given)
-    if term.name == "case" and len(term.arguments) == 3 and is_null(term.arguments[2]):
+    if term.name == "case" and len(term.arguments) == 3 and term.arguments[2].is_null:
         _value(term.arguments[0], given)
         return replace(_value(term.arguments[1], given), nulled=True)
     # Positions still put one share's rows in the right order. They must not be used in any other way.

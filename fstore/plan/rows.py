@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from fstore.api.call import POSITION
 from fstore.plan.lineage import Live, Origins
 from fstore.plan.matches import always_matches, at_most_one_match
-from fstore.plan.nodes import SET_OPERATIONS, Step, TableCall, Term
+from fstore.plan.nodes import SET_OPERATIONS, ColumnRole, Step, TableCall, Term
 
 T = TypeVar("T")
 
@@ -88,6 +87,19 @@ def row_flow(
 _NUMBERING = CrossRowStep("row_number()", is_statistic=True)
 
 
+@dataclass(frozen=True)
+class _Position:
+    """A column that numbers the rows."""
+
+    in_order: bool
+    """Whether it does so in the order given."""
+    role: ColumnRole | None = None
+
+
+def _position(term: Term, positions: dict[int, _Position]) -> _Position | None:
+    return positions.get(term.value) if term.name == "column" else None
+
+
 class _Walk:
     def __init__(
         self,
@@ -100,8 +112,8 @@ class _Walk:
         self._live, self._origins, self._inputs = live, origins, inputs
         self._batch_functions, self._positions_count = batch_functions, positions_count
         self.flows: dict[Step, RowFlow | None] = {}
-        self.positions: dict[Step, dict[int, bool]] = {}
-        """Each step's outputs that number the rows, and whether they do so in the order given."""
+        self.positions: dict[Step, dict[int, _Position]] = {}
+        """Each step's outputs that number the rows."""
 
     def add(self, step: Step) -> None:
         """Work out a step's flow from its children's."""
@@ -112,17 +124,17 @@ class _Walk:
             for at in self._live[step]:
                 term = step.outputs[at]
                 if term.is_position:
-                    self.positions[step][at] = flow.in_order
+                    self.positions[step][at] = _Position(flow.in_order)
                 elif term.name == "column" and term.value in given:
-                    self.positions[step][at] = given[term.value]
+                    self.positions[step][at] = replace(given[term.value], role=given[term.value].role or term.role)
             flow = self._with_terms(step, flow, given)
         self.flows[step] = flow
 
-    def _given_positions(self, step: Step) -> dict[int, bool]:
-        found: dict[int, bool] = {}
+    def _given_positions(self, step: Step) -> dict[int, _Position]:
+        found: dict[int, _Position] = {}
         offset = 0
         for child in step.children:
-            found |= {offset + at: in_order for at, in_order in self.positions.get(child, {}).items()}
+            found |= {offset + at: position for at, position in self.positions.get(child, {}).items()}
             offset += len(child.outputs)
         return found
 
@@ -146,7 +158,7 @@ class _Walk:
                 return replace(before, filtered=after.filtered).mixed(CrossRowStep(step.call.name, call=step.call))
         return before
 
-    def _flow(self, step: Step, positions: dict[int, bool]) -> RowFlow | None:
+    def _flow(self, step: Step, positions: dict[int, _Position]) -> RowFlow | None:
         if step.kind == "input":
             return RowFlow() if step.input in self._inputs else None
         flows = [self.flows.get(child) for child in step.children]
@@ -165,8 +177,10 @@ class _Walk:
                 return replace(flow, filtered=True).mixed(CrossRowStep(_CHOOSING[step.kind]))
             case "order_by":
                 first = step.order[0]
-                restores = first.term.name == "column" and positions.get(first.term.value, False)
-                return replace(flow, in_order=restores and first.direction.startswith("ASC"))
+                position = _position(first.term, positions)
+                return replace(
+                    flow, in_order=position is not None and position.in_order and first.direction.startswith("ASC")
+                )
             case "join":
                 return self._joined(step, flow, flows)
         return self._regrouped(step, flow, all(flows))
@@ -209,12 +223,15 @@ class _Walk:
             return flow.mixed(CrossRowStep("a join that follows another table's rows"))
         return flow
 
-    def _with_terms(self, step: Step, flow: RowFlow, positions: dict[int, bool]) -> RowFlow:
+    def _with_terms(self, step: Step, flow: RowFlow, positions: dict[int, _Position]) -> RowFlow:
         """Add what the step's expressions do: windows, and uses of a row's number other than sorting."""
         outputs = [term for at in sorted(self._live[step]) if (term := step.outputs[at]).name != "column"]
         for term in outputs:
             if term.frame and not term.is_position:
-                mixing = CrossRowStep("a window", self._keys(step, term.partition), True)
+                # A window that breaks ties by an operator's position is that operator's, and documented with it.
+                by = (_position(sort.term, positions) for sort in term.order)
+                is_authors = not any(position and position.role == "position" for position in by)
+                mixing = CrossRowStep("a window", self._keys(step, term.partition), is_authors)
                 flow = replace(flow, in_order=False).mixed(mixing)
         if not positions and not self._batch_functions:
             return flow
@@ -226,8 +243,11 @@ class _Walk:
                     flow = flow.mixed(CrossRowStep(self._batch_functions[term.name]))
         return flow
 
-    def _is_counted(self, term: Term, positions: dict[int, bool]) -> bool:
-        return term.name == "column" and term.value in positions and (self._positions_count or term.alias != POSITION)
+    def _is_counted(self, term: Term, positions: dict[int, _Position]) -> bool:
+        if (position := _position(term, positions)) is None:
+            return False
+        role = term.role or position.role
+        return role is None or (role == "position" and self._positions_count)
 
     def _keys(self, step: Step, terms: Iterable[Term]) -> frozenset[int]:
         return frozenset(self._origins.of_term(step, term) for term in terms if term.columns())

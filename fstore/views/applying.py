@@ -11,6 +11,7 @@ from fstore.catalog import InputRecord, Version
 from fstore.engine.context import Options
 from fstore.engine.database import empty, errors_at
 from fstore.files import Source
+from fstore.frontend.tokens import first
 from fstore.plan import A_JOIN
 from fstore.views.bound import BoundView
 from fstore.views.cautions import warn_of_batch_statistics
@@ -142,10 +143,10 @@ def for_requests(view: BoundView) -> BoundView:
     flow = view.flow(name for name in view.columns if name != label)
     for step in flow.mixed_by:
         raise Error(
-            f"cannot answer for one request: {step} spans the supplied rows, so a row's features would depend on "
-            "those sent with it. Use fe_agg for a statistic that is learned at fit, or move that part into a view of "
-            "its own with @entity and join it with fe_history."
-        ).at(step.call.place if step.call else view.version.ref)
+            f"cannot answer for one request: {step} at {_where_mixed(view)} spans the supplied rows, so a row's "
+            "features would depend on those sent with it. Use fe_agg for a statistic that is learned at fit, or move "
+            "that part into a view of its own with @entity and join it with fe_history."
+        ).at(view.version.ref)
     for what in flow.multiplied_by:
         if what != A_JOIN:  # a join is held to one match as it runs
             raise Error(
@@ -153,6 +154,12 @@ def for_requests(view: BoundView) -> BoundView:
                 "values in a list."
             ).at(view.version.ref)
     return replace(view, blanked=(*view.blanked, label)) if label and view.flow().mixed_by else view
+
+
+def _where_mixed(view: BoundView) -> str:
+    """The place of the lowest view that mixes the new rows."""
+    lowest = next((inner for inner in reversed(view.tree()) if inner.new_leaves and inner.flow().mixed_by), view)
+    return first(lowest.version.definition.body).place
 
 
 def tell_of_new_rows(view: BoundView, session: Session) -> None:

@@ -1,9 +1,10 @@
 """DuckDB's settings that change values. A version pins them, and does not run where they would change its results."""
 
+import warnings
 from collections.abc import Callable, Mapping
 
 from fstore.api import types
-from fstore.api.errors import Error
+from fstore.api.errors import Error, Warning
 from fstore.api.quoting import literal
 from fstore.engine.database import PINNED_SETTINGS, Database
 from fstore.plan import Step, Term
@@ -14,6 +15,16 @@ _IN_ANY_ZONE = ("column", "field", "constant", "case", "coalesce", "isfinite", "
 
 
 def refuse_other_settings(view: BoundView, database: Database) -> None:
+    """The settings of a user's own connection are not fstore's to refuse, so there it warns."""
+    try:
+        _compare(view, database)
+    except Error as error:
+        if not database.is_borrowed:
+            raise
+        warnings.warn(str(error), Warning, stacklevel=2)
+
+
+def _compare(view: BoundView, database: Database) -> None:
     now = database.changed_settings
     for inner in view.tree():
         if (pinned := inner.version.settings) is None or pinned == now:
@@ -44,6 +55,8 @@ def _any(root: Term, matters: Callable[[Term], bool]) -> bool:
 
 def _reads_zone(term: Term) -> bool:
     if term.name in _IN_ANY_ZONE or term.name.startswith(("epoch", "<", ">", "=", "IS ")) or term.reads_other_rows:
+        return False
+    if term.name == "cast" and (term.is_null or all(types.is_zoned(part.type) for part in (term, *term.arguments))):
         return False
     return any("TIME ZONE" in part.type or "TZ" in part.type for part in (term, *term.arguments))
 

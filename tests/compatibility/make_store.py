@@ -33,7 +33,7 @@ CALLS = [
     *(f"fe_{name}(a, b, c, perplexity := 5)" for name in ("sne", "tsne", "largevis")), "fe_tfidf(note)",
     "fe_word2vec(note, vector_size := 4)", "fe_quantile(a)", "fe_clip(b)", "fe_spline(c)", "fe_polynomial(a, b)",
     "fe_normalize(a, b)", "fe_kmeans(a, b)", "fe_datetime(day)", "fe_svd(fe_tfidf(note, output := 'sparse'))",
-    "fe_bin(a, strategy := 'optimal', target := y)",
+    "fe_bin(a, strategy := 'optimal', target := y)", "fe_agg(a) OVER (PARTITION BY y)",
 ]  # fmt: skip
 NUMBERS = "(SELECT id, y, a, b, c, 2 * c AS d FROM t)"
 TABLES = [

@@ -12,7 +12,7 @@ from fstore.api.columns import quantiles
 from fstore.api.functions import Floats
 from fstore.api.statistics.bins import COMMON, Bins, bins_of, hashed, lone_share
 from fstore.api.statistics.facets import Facet, facets_of
-from fstore.api.statistics.samples import Kind, Sample, finite, kind_of
+from fstore.api.statistics.samples import Sample, ValueKind, finite, kind_of
 
 _MOST_KNOWN = 5000
 
@@ -46,7 +46,7 @@ class Profile:
     """A profile from an older release has none."""
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ValueKind:
         return kind_of(self.type)
 
     def statistics(self) -> dict[str, Any]:

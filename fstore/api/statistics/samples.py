@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +17,18 @@ from fstore.api import types
 from fstore.api.expression import Expression, sql
 from fstore.api.functions import Floats, floats
 
-if TYPE_CHECKING:
-    from fstore.api.statistics.profiles import Profile
-
-Kind = Literal["number", "moment", "category", "opaque"]
+ValueKind = Literal["number", "moment", "category", "opaque"]
 """Booleans are numbers, moments are read as seconds since 1970, and a list, struct, map or blob is opaque."""
 
 
-def kind_of(type: str) -> Kind:
+class _Typed(Protocol):
+    """A sample or a profile."""
+
+    @property
+    def type(self) -> str: ...
+
+
+def kind_of(type: str) -> ValueKind:
     if types.is_numeric(type) or type == "BOOLEAN":
         return "number"
     if types.is_nested(type) or type == "BLOB":
@@ -79,7 +83,7 @@ class Sample:
     items: it rises with the mean of a list of numbers, and is otherwise a hash of one item, or of a whole struct."""
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> ValueKind:
         return kind_of(self.type)
 
     @cached_property
@@ -94,11 +98,11 @@ class Sample:
         counted.pop(None, None)
         return dict(sorted(counted.items(), key=lambda item: (-item[1], item[0])))
 
-    def as_kind_of(self, other: Sample | Profile) -> Sample:
+    def as_kind_of(self, other: _Typed) -> Sample:
         """A column with no values may have been given any type, so it takes that of the one it is compared with."""
-        if self.kind == other.kind or self.missing < self.rows:
+        if self.kind == kind_of(other.type) or self.missing < self.rows:
             return self
-        nothing = np.full(len(self.values), None if other.kind == "category" else np.nan)
+        nothing = np.full(len(self.values), None if kind_of(other.type) == "category" else np.nan)
         return replace(self, type=other.type, values=nothing)
 
 

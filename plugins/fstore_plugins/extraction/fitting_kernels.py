@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstore.api import Floats
-from fstore_plugins.extraction.landmarks import Indices
+from fstore_plugins.extraction.indices import Indices
 from fstore_plugins.extraction.neighbour_kernels import fast_kernel, measure
 
 _NEGLIGIBLE = 30.0

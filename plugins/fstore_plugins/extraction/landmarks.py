@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fstore.api import (
     Columns,
@@ -21,8 +20,8 @@ from fstore.api import (
     matrix_function,
     numbered,
 )
+from fstore_plugins.extraction.indices import Indices
 
-Indices = NDArray[np.int64]
 Samples = Annotated[int, Range(3)]
 DenseSamples = Annotated[int, Range(3, 10_000)]
 """For a method that works on every pair of landmarks."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fstore.api import Floats, kernel
-from fstore_plugins.extraction.landmarks import Indices
+from fstore_plugins.extraction.indices import Indices
 
 fast_kernel = kernel(error_model="numpy", fastmath={"reassoc", "nsz"})
 """Its sums may be reordered for SIMD, but in the same way for every row."""

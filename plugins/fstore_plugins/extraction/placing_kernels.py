@@ -6,7 +6,7 @@ import numpy as np
 
 from fstore.api import Floats
 from fstore_plugins.extraction.fitting_kernels import gaussian_chances, largevis_push
-from fstore_plugins.extraction.landmarks import Indices
+from fstore_plugins.extraction.indices import Indices
 from fstore_plugins.extraction.neighbour_kernels import fast_kernel, measure
 
 MDS, SNE, TSNE, LARGEVIS = range(4)

@@ -7,7 +7,8 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 
 from fstore.api import Columns, Count, Floats, Positive, Range, require
-from fstore_plugins.extraction.landmarks import DenseSamples, Indices, LandmarkMethod, Layout, Map, Neighbourhoods
+from fstore_plugins.extraction.indices import Indices
+from fstore_plugins.extraction.landmarks import DenseSamples, LandmarkMethod, Layout, Map, Neighbourhoods
 from fstore_plugins.extraction.pca import principal_scores
 
 L = TypeVar("L", bound=Layout)

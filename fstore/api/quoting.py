@@ -36,16 +36,8 @@ def literal(value: object) -> str:
             return f"({value:f})" if value.is_finite() else _double(float(value))
         case bytes():
             return f"from_hex('{value.hex()}')"
-        case dt.datetime():
-            nanoseconds = getattr(value, "nanosecond", 0)
-            kind = ("TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP") + "_NS" * bool(nanoseconds)
-            return f"CAST('{value.isoformat(' ')}' AS {kind})"
-        case dt.date():
-            return f"CAST('{value.isoformat()}' AS DATE)"
-        case dt.time():
-            return f"CAST('{value.isoformat()}' AS {'TIMETZ' if value.tzinfo else 'TIME'})"
-        case dt.timedelta():
-            return f"CAST('{value.days} days {value.seconds} seconds {value.microseconds} microseconds' AS INTERVAL)"
+        case dt.date() | dt.time() | dt.timedelta():
+            return _temporal(value)
         case uuid.UUID():
             return f"CAST('{value}' AS UUID)"
         case list() | tuple():
@@ -56,6 +48,17 @@ def literal(value: object) -> str:
         if hasattr(value, method):
             return literal(getattr(value, method)())
     raise Error(f"a {type(value).__name__} has no SQL form. Pass a number, text, a date or a list of those.")
+
+
+def _temporal(value: dt.date | dt.time | dt.timedelta) -> str:
+    if isinstance(value, dt.datetime):
+        unit = "_NS" if getattr(value, "nanosecond", 0) else ""
+        return f"CAST('{value.isoformat(' ')}' AS {'TIMESTAMPTZ' if value.tzinfo else 'TIMESTAMP'}{unit})"
+    if isinstance(value, dt.date):
+        return f"CAST('{value.isoformat()}' AS DATE)"
+    if isinstance(value, dt.time):
+        return f"CAST('{value.isoformat()}' AS {'TIMETZ' if value.tzinfo else 'TIME'})"
+    return f"CAST('{value.days} days {value.seconds} seconds {value.microseconds} microseconds' AS INTERVAL)"
 
 
 def _double(value: float) -> str:

@@ -21,6 +21,16 @@ class Tags:
     drop_training: str | None = None
     check: tuple[str, ...] = ()
     fallback: tuple[str, ...] = ()
+    param: tuple[str, ...] = ()
+    """Each as `name = value`. A version's has the values that it was fitted with."""
+    owner: str | None = None
+    allow: tuple[str, ...] = ()
+    """The audit's findings that are accepted, each as `finding` or `finding feature`."""
+
+    @property
+    def params(self) -> dict[str, str]:
+        """The SQL of each parameter's value, by its name in lower case."""
+        return {name: value for name, _, value in (entry.partition(" = ") for entry in self.param)}
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -24,9 +24,31 @@ from fstore.engine.naming import ProposedName, prefix_of, proposed_name
 from fstore.engine.render import plain_sql, rebuilt
 from fstore.engine.scans import Condition, Scans
 from fstore.engine.scope import InputRows
-from fstore.frontend.calls import ColumnCall, only_call
-from fstore.frontend.expressions import column_name, is_unpacked, mentions, patterns, reference, star_at
-from fstore.frontend.tokens import Group, Node, Nodes, first, name_at, parens_at, spliced, text, word_at, written
+from fstore.frontend.calls import ColumnCall, calls_in, only_call
+from fstore.frontend.expressions import (
+    column_name,
+    is_unpacked,
+    mentions,
+    patterns,
+    reference,
+    replacements,
+    spreads,
+    star_at,
+)
+from fstore.frontend.tokens import (
+    Group,
+    Node,
+    Nodes,
+    first,
+    function_at,
+    mapped,
+    name_at,
+    parens_at,
+    spliced,
+    text,
+    word_at,
+    written,
+)
 
 SELECTORS: dict[str, Callable[[str], bool]] = {"fe_numeric": types.is_numeric, "fe_categorical": types.is_categorical}
 
@@ -164,28 +186,47 @@ class Binder:
         nodes = nodes[1:] if word_at(nodes, 0) == "*" and word_at(nodes, 1) == "COLUMNS" else nodes
         found = next((found for found in patterns(nodes) if not is_unpacked(*found)), None)
         if found is None and star_at(nodes) is None:
-            return [self._value(nodes)]
+            return self._around_call(nodes) or [self._value(nodes)]
         return self._matched(nodes, found[0][found[1] : found[1] + 2] if found else nodes, call)
+
+    def _around_call(self, nodes: list[Node]) -> list[Value] | None:
+        """An expression around a call that spreads, as in `ln(1 + fe_numeric(*))`, once for each of its columns."""
+        spreading = [call for call in dict.fromkeys(calls_in(nodes)) if _spreads(call)]
+        if len(spreading) != 1 or _takes_field(nodes, inner := spreading[0]):
+            return None
+        if len(self.results[inner].values) == 1 and self.results[inner].fields() is None:
+            return None
+
+        def with_value(value: Value) -> Value:
+            token = spliced([inner], self.context.inline(value.expression))
+            filled = mapped(nodes, lambda level: [token if node is inner else node for node in level])
+            return Value(Expression((text(self.spliced_in(filled)),), "leaf"), value.label, value.named)
+
+        return list(map(with_value, self.results[inner].values))
 
     def _matched(self, nodes: list[Node], pattern: Nodes, call: ColumnCall) -> list[Value]:
         """An argument, once for each column that the star or `COLUMNS(...)` in it matches."""
         group = parens_at(pattern, 1) if word_at(pattern, 0) == "COLUMNS" else None
         star = group.nodes if group else pattern
-        if any(node.word in ("REPLACE", "RENAME") for node in star):
-            raise Error("cannot spread a star with REPLACE or RENAME. Do that in a subquery.")
+        if any(node.word == "RENAME" for node in star):
+            raise Error("cannot spread a star with RENAME. Do that in a subquery.")
+        replaced = {(entry.alias or "").lower(): self._value(entry.nodes) for entry in replacements(star)}
         at = star_at(star)
         qualifier = star[:at] if at else []
         skipped = self.skipped().union(*(_names(a.nodes) for a in call.named if (a.name or "").lower() == "target"))
-        values = []
-        for name, type in self.source.scope.describe(f"SELECT {text(pattern)}{self.source.sql}"):
-            if name.lower() not in skipped:
-                leaf = text(qualifier) + identifier(name)
-                if len(nodes) == len(pattern):
-                    origin = self.source.origins(name_at(qualifier, len(qualifier) - 2)).get(name.lower())
-                    values.append(Value(Expression((leaf,), "leaf", type=type), name, True, origin))
-                else:
-                    around = text(self.spliced_in(nodes)).replace(text(pattern), f" {leaf} ")
-                    values.append(Value(Expression((around,), "leaf"), name, True))
+        origins = self.source.origins(name_at(qualifier, len(qualifier) - 2))
+        spelt, values = text(self.spliced_in(pattern)), []
+        for name, type in self.source.scope.describe(f"SELECT {spelt}{self.source.sql}"):
+            if name.lower() in skipped:
+                continue
+            leaf, origin = text(qualifier) + identifier(name), origins.get(name.lower())
+            if name.lower() in replaced:
+                leaf, origin = f"({replaced[name.lower()].expression.parts[0]})", None
+            if len(nodes) == len(pattern):
+                values.append(Value(Expression((leaf,), "leaf", type=type), name, True, origin))
+            else:
+                around = text(self.spliced_in(nodes)).replace(spelt, f" {leaf} ")
+                values.append(Value(Expression((around,), "leaf"), name, True))
         return values
 
     def _types(self, spread: dict[ColumnCall, list[Value]], input_rows: InputRows) -> dict[Expression, str]:
@@ -280,6 +321,24 @@ class Binder:
             )
             for index, output in enumerate(fit.outputs)
         ]
+
+
+def _spreads(call: ColumnCall) -> bool:
+    inner = (only_call(nodes) for nodes in call.positional)
+    return any(map(spreads, call.positional)) or any(_spreads(found) for found in inner if found)
+
+
+def _takes_field(nodes: Nodes, call: ColumnCall) -> bool:
+    """Whether the call's outputs are used as a struct: by `.name`, `['name']` or a struct function."""
+    for at, node in enumerate(nodes):
+        after = nodes[at + 1] if at + 1 < len(nodes) else None
+        if only_call([node]) is call and after and (after.word == "." or isinstance(after, Group)):
+            return True
+        if isinstance(node, Group):
+            is_of_struct = (function_at(nodes, at - 1) or "").startswith(("struct_", "to_json"))
+            if (is_of_struct and call in node.nodes) or _takes_field(node.nodes, call):
+                return True
+    return False
 
 
 def _names(nodes: Nodes) -> set[str]:

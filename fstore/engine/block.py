@@ -123,7 +123,9 @@ class Block:
         entity = {name.lower() for name in self.context.tags.entity} - self.source.names.keys()
         # In HAVING an alias wins over a column that is not grouped by.
         plain = {(entry.alias or "").lower() for entry in self.items if not any(calls_in(entry.nodes))}
-        return entity.union(*map(self.aliases_in, parts), mentions(self.clauses.get("HAVING", [])) & plain)
+        label = {(self.context.tags.label or "").lower()} - self.source.names.keys()  # a call's default target
+        hidden = (mentions(self.clauses.get("HAVING", [])) | label) & plain - {""}
+        return entity.union(*map(self.aliases_in, parts), hidden)
 
     @cached_property
     def is_aggregated(self) -> bool:

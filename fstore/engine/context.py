@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from fstore.api.call import Call, ColumnRef
+from fstore.api.errors import Error
 from fstore.api.expression import Expression
+from fstore.api.quoting import identifier
 from fstore.api.tags import SPLIT, Tags
 from fstore.engine import parameters
 from fstore.engine.database import Database
@@ -18,7 +20,7 @@ from fstore.engine.relation import Relation
 from fstore.engine.render import inline
 from fstore.engine.scope import Scope, under
 from fstore.frontend.outline import Argument, TableRef
-from fstore.frontend.tokens import Node, Token
+from fstore.frontend.tokens import Node, Token, parse
 from fstore.plan import Step, TableCall, read_plan
 
 
@@ -87,9 +89,23 @@ class Context:
     def operator_with(
         self, operator: OperatorClass, key: str, named: Sequence[Argument], ref: Callable[[list[Node]], ColumnRef]
     ) -> tuple[Any, dict[str, Any]]:
-        """An operator with a call's arguments, and the values of those that are constants."""
-        constants = self.fitted_calls.constants(key) or parameters.constants(operator, named, self.database)
-        return parameters.build(operator, constants, named, ref), constants
+        """An operator with a call's arguments, and the values of those that are constants.
+
+        Where it cannot do without `target`, that is the view's label.
+        """
+
+        def made(named: Sequence[Argument]) -> tuple[Any, dict[str, Any]]:
+            constants = self.fitted_calls.constants(key) or parameters.constants(operator, named, self.database)
+            return parameters.build(operator, constants, named, ref), constants
+
+        is_given = any((argument.name or "").lower() == "target" for argument in named)
+        if is_given or not self.tags.label or "target" not in parameters.parameters_of(operator):
+            return made(named)
+        try:
+            return made(named)
+        except Error:  # it may need a target, or need one with these arguments
+            with_label = [*named, Argument(name="target", nodes=parse(identifier(self.tags.label)))]
+            return made(with_label)
 
     @property
     def tagged(self) -> frozenset[str]:

@@ -3,8 +3,8 @@
 from fstore.engine.block import Block
 from fstore.engine.fits import Origin
 from fstore.frontend.calls import only_call
-from fstore.frontend.expressions import item, mentions, reference, star_at
-from fstore.frontend.tokens import Nodes, function_at, name_at, parens_at, split
+from fstore.frontend.expressions import mentions, reference, replacements, star_at
+from fstore.frontend.tokens import Nodes, function_at, name_at, parens_at
 
 Found = dict[str, Origin | None]
 
@@ -39,8 +39,7 @@ def _of_star(block: Block, nodes: Nodes, at: int) -> Found:
         listed = group.nodes if group else nodes[start + 1 :]
         if nodes[start].word in ("EXCLUDE", "EXCEPT"):
             left_out |= mentions(listed if group else listed[:1], qualified=True)
-        elif nodes[start].word == "REPLACE":
-            for entry in map(item, split(listed)):
-                values = block.binder.results[call].values if (call := only_call(entry.nodes)) else []
-                replaced[(entry.alias or "").lower()] = values[0].origin if len(values) == 1 else None
+    for entry in replacements(nodes[at:]):
+        values = block.binder.results[call].values if (call := only_call(entry.nodes)) else []
+        replaced[(entry.alias or "").lower()] = values[0].origin if len(values) == 1 else None
     return {name: origin for name, origin in found.items() if name not in left_out} | replaced

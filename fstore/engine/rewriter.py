@@ -79,6 +79,8 @@ class Rewriter:
         """A set operation, VALUES or PIVOT."""
         if self.context.view and word_at(body, 0) in ("PIVOT", "PIVOT_WIDER") and not _lists_values(body):
             raise Error("a PIVOT in a view needs ON x IN (...), so that new rows give the same columns.")
+        if len(body) == 2 and first(body[1:]).kind == "rows" and not self.context.view:
+            return Relation(f"FROM {self.context.database.keep(text(body))}")  # DuckDB parses it once, not at each scan
         nodes, parts = self._free_of_calls(body, scope, "VALUES, PIVOT, or the ORDER BY of a set operation")
         tagged = frozenset[str]().union(*(part.tagged for part in parts))
         has_new_rows, copies = any(part.has_new_rows for part in parts), merged(part.copies for part in parts)

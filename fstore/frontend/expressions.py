@@ -18,6 +18,7 @@ from fstore.frontend.tokens import (
     mapped,
     name_at,
     parens_at,
+    split,
     word_at,
     written,
 )
@@ -68,6 +69,15 @@ def star_at(nodes: Nodes) -> int | None:
     while name_at(nodes, at) and word_at(nodes, at + 1) == ".":
         at += 2
     return at if word_at(nodes, at) == "*" else None
+
+
+def replacements(star: Nodes) -> list[Item]:
+    """The items of a star's REPLACE."""
+    for at, node in enumerate(star):
+        if node.word == "REPLACE":
+            group = parens_at(star, at + 1)
+            return list(map(item, split(group.nodes if group else star[at + 1 :])))
+    return []
 
 
 def patterns(nodes: Nodes) -> Iterator[tuple[Nodes, int]]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import duckdb
@@ -9,6 +10,7 @@ import duckdb
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import literal
 from fstore.api.tags import Tags
+from fstore.frontend.params import declaration
 from fstore.frontend.tokens import name_at, parse, split
 
 NAMES = [field.name for field in dataclasses.fields(Tags)]
@@ -38,13 +40,40 @@ def read_tags(comments: str, file: str | None, line: int) -> tuple[Tags, dict[st
             raise error.at(f"{file}:{number}" if file else f"line {number}") from None
         values[name] = values[name] + value if name in values else value
         lines[name] = number
-    return Tags(**values), lines
+    tags = Tags(**values)
+    if len(tags.params) < len(tags.param):
+        place = f"{file}:{lines['param']}" if file else f"line {lines['param']}"
+        raise Error("@param declares one name twice. Keep one.").at(place)
+    return tags, lines
+
+
+def with_params(comments: str, values: Mapping[str, str]) -> str:
+    """The comments above a view, with other values in its `@param` tags."""
+    lines = comments.split("\n")
+    for at, tag, text in tag_lines(comments, 0):
+        name = declaration(text, None, at).partition(" ")[0] if tag == "param" else None
+        if name in values:
+            lines[at] = lines[at].replace(text, f"{name} = {values[name]}")
+    return "\n".join(lines)
+
+
+def description(comments: str) -> str:
+    """The comment that stands directly above a view, without its tags."""
+    block = re.split(r"\n\s*\n", comments.rstrip())[-1]
+    lines = (line for line in block.split("\n") if not _LINE.match(line))
+    return " ".join(" ".join(map(comment_text, lines)).split())
+
+
+def comment_text(line: str) -> str:
+    return re.sub(r"^\s*(--+|/\*+|\*(?!/))|\*+/\s*$", "", line).strip()
 
 
 def _value(name: str, text: str, file: str | None, line: int) -> str | tuple[str, ...]:
-    if name in ("check", "fallback"):
+    if name in ("check", "fallback", "allow"):
         return (text,)
-    if name in ("fit_where", "drop_training"):
+    if name == "param":
+        return (declaration(text, file, line),)
+    if name in ("fit_where", "drop_training", "owner"):
         return text
     if name in ("ttl", "delay"):
         duration = text.split("--")[0].strip().strip("'")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -21,7 +22,17 @@ from fstore.api.errors import Error
 MOST_CHARACTERS = 20_000_000
 MOST_NESTING = 100
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_CONSTANT = r"\s*+(?:[-+]?[\d.]++(?:e[-+]?\d++)?|NULL|TRUE|FALSE|(?:[a-z]{4,}\s++)?'(?:[^']++|'')*+')\s*+"
+_ROW = rf"\s*+\({_CONSTANT}(?:,{_CONSTANT})*+\)"
+_MANY_ROWS = re.compile(rf"(?<=VALUES){_ROW}(?:\s*+,{_ROW}){{500,}}+", re.IGNORECASE)
+_STAND_IN = " __fe_rows "
 _STRINGS = (TokenType.STRING, TokenType.HEREDOC_STRING, TokenType.BYTE_STRING, TokenType.NATIONAL_STRING)
+_KINDS = {
+    **dict.fromkeys(_STRINGS, "string"),
+    TokenType.IDENTIFIER: "quoted",
+    TokenType.VAR: "word",
+    TokenType.NUMBER: "number",
+}
 
 
 class _Tokenizer(Tokenizer):
@@ -42,7 +53,8 @@ del _Tokenizer._COMMENTS["{#"]  # sqlglot reads Jinja's comments in every dialec
 
 @dataclass(frozen=True, slots=True)
 class Token:
-    kind: Literal["word", "quoted", "string", "number", "symbol", "spliced"]
+    kind: Literal["word", "quoted", "string", "number", "symbol", "spliced", "rows"]
+    """`rows` is a whole long list of constant rows, which DuckDB alone need read."""
     written: str
     """As the author wrote it."""
     sql: str
@@ -96,32 +108,41 @@ def tokenize(text: str, file: str | None = None, line: int = 1) -> list[Token]:
             "Put data in a file, and name many columns with * or COLUMNS(...)."
         ).at(file)
     try:
-        found = _Tokenizer().tokenize(text)
+        found = _scan(text, list(_MANY_ROWS.finditer(text))) or _scan(text, [])
     except TokenError as error:
         raise Error(f"a quote or a comment is not closed ({error.__cause__ or error}).").at(file) from None
     breaks = [match.start() for match in re.finditer("\n", text)]
     tokens: list[Token] = []
-    end = 0
-
-    def add(kind: Any, start: int, written: str, value: str) -> None:
-        nonlocal end
+    last = 0
+    for kind, start, end, value in found:
+        written = text[start:end]
         is_word = kind == "symbol" or (kind == "word" and not (tokens and tokens[-1].word == "."))
-        gap = "" if start == end else "\n" if "\n" in text[end:start] else " "
+        gap = "" if start == last else "\n" if "\n" in text[last:start] else " "
         at = line + bisect.bisect_left(breaks, start)
+        value = value if kind in ("string", "quoted") else written
         tokens.append(Token(kind, written, written, value, written.upper() if is_word else "", gap, start, at, file))
-        end = start + len(written)
-
-    for token in found:
-        written = text[token.start : token.end + 1]
-        if token.token_type in _STRINGS:
-            add("string", token.start, written, token.text)
-        elif token.token_type == TokenType.IDENTIFIER:
-            add("quoted", token.start, written, token.text)
-        elif token.token_type == TokenType.VAR:
-            add("word", token.start, written, written)
-        else:
-            add("number" if token.token_type == TokenType.NUMBER else "symbol", token.start, written, written)
+        last = end
     return tokens
+
+
+def _scan(text: str, rows: Sequence[re.Match[str]]) -> list[tuple[Any, int, int, str]]:
+    """The kind, start, end and value of each token, with one for each of `rows`.
+
+    Empty if one is in a string or comment.
+    """
+    edges = [0, *(edge for match in rows for edge in match.span()), len(text)]
+    shortened = _STAND_IN.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    found, waiting, shift = [], deque(rows), 0
+    for token in _Tokenizer().tokenize(shortened):
+        if waiting and token.start + shift == waiting[0].start() + 1 and token.token_type == TokenType.VAR:
+            match = waiting.popleft()
+            found.append(("rows", text.index("(", match.start()), match.end(), ""))
+            shift += len(match[0]) - len(_STAND_IN)
+        else:
+            found.append(
+                (_KINDS.get(token.token_type, "symbol"), token.start + shift, token.end + 1 + shift, token.text)
+            )
+    return [] if waiting else found
 
 
 def nest(tokens: Sequence[Token]) -> list[Node]:
@@ -175,7 +196,10 @@ def written(nodes: Nodes) -> str:
 
 def canonical(nodes: Nodes) -> tuple[str, ...]:
     """The tokens, for telling whether two texts differ in more than layout."""
-    return tuple(token.written for token in tokens_of(nodes))
+    found: list[str] = []
+    for token in tokens_of(nodes):
+        found += [inner.written for inner in tokenize(token.written)] if token.kind == "rows" else [token.written]
+    return tuple(found)
 
 
 def first(nodes: Nodes) -> Token:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from fstore.api.errors import Error, listed, suggest
 from fstore.catalog import InputRecord, Version
-from fstore.engine.database import errors_at
+from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import OperatorClass
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.tokens import functions
-from fstore.views.fitting import unfitted_version
+from fstore.views.fitting import param_value, set_params, unfitted_version
 from fstore.views.inputs import current_rows
 from fstore.views.session import Session
 from fstore.views.versions import Versions
@@ -48,6 +50,23 @@ class Recipe:
     @property
     def view(self) -> Version:
         return next(reversed(self.views.values()))
+
+    @cached_property
+    def params(self) -> dict[str, Any]:
+        """The value of each parameter that its views declare. Where two declare one, the upper view's."""
+        values = {name: sql for version in self.views.values() for name, sql in version.tags.params.items()}
+        if not values:
+            return {}
+        with errors_at(f"{self.ref}: @param"), Database({}).connection as connection:
+            return dict(zip(values, connection.sql(f"SELECT {', '.join(values.values())}").fetchall()[0], strict=True))
+
+    def with_params(self, params: Mapping[str, Any]) -> Recipe:
+        values = {name: param_value(value) for name, value in params.items() if value != self.params[name]}
+        views = {
+            identity: replace(version, sql=set_params(version.definition, version.tags.params | values).text)
+            for identity, version in self.views.items()
+        }
+        return replace(self, views=views) if values else self
 
     def is_replaced(self, record: InputRecord, secondary: bool) -> bool:
         return not secondary and not record.upstream and record.base_name == self.table

@@ -9,7 +9,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fstore.api.errors import Error
+from fstore.api.errors import Error, suggest
 from fstore.interop.containers import as_kind, categories_of, kind_of, with_categories
 from fstore.interop.recipe import Recipe, recipe_of
 from fstore.interop.refit import Workbench, workbench
@@ -28,19 +28,34 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     Make one with `store.transformer(view)`.
     """
 
-    def __init__(self, view: Recipe, categories: bool = False) -> None:
+    def __init__(self, view: Recipe, categories: bool = False, **params: Any) -> None:
         self.view = view
         self.categories = categories
+        self._params = params
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Also each `@param` of the view, so that a grid can set `features__bins`."""
+        return {**self.view.params, **self._params, "view": self.view, "categories": self.categories}
+
+    def set_params(self, **params: Any) -> Self:
+        for name, value in params.items():
+            if name in ("view", "categories"):
+                setattr(self, name, value)
+            elif name in self.view.params:
+                self._params = {**self._params, name: value}
+            else:
+                raise ValueError(f"{self.view!r} has no parameter {name}.{suggest(name, self.view.params)}")
+        return self
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from `X`. If it lacks the view's `@label`, `y` takes that name."""
-        with workbench(self.view, X) as bench:
+        with workbench(self.view.with_params(self._params), X) as bench:
             self._learn(bench, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn from `X` and return its features, which are out-of-fold where an operator reads the label."""
-        with workbench(self.view, X) as bench:
+        with workbench(self.view.with_params(self._params), X) as bench:
             self._learn(bench, y)
             return self._output(bench.features(own_rows=True), X)
 

@@ -3,15 +3,17 @@
 import dataclasses
 import json
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from fstore.api.errors import Error, Notice, suggest
+from fstore.api.quoting import literal
 from fstore.api.tags import SPLIT
 from fstore.catalog import InputRecord, Version
 from fstore.catalog.records import parse_definition
 from fstore.engine.database import errors_at
 from fstore.frontend.outline import PREFIX, TableRef
 from fstore.frontend.statements import Definition
+from fstore.frontend.tags import with_params
 from fstore.frontend.tokens import canonical, first, functions
 from fstore.views.bound import BoundInput, BoundView
 from fstore.views.cautions import warn_of_batch_statistics, warn_of_nan
@@ -25,9 +27,19 @@ class Fitter:
     """Chooses a version for each view, fitting those in `refit` and those that are new or edited."""
 
     def __init__(
-        self, session: Session, refit: Collection[str] = (), all_rows: bool = False, follow: bool = True
+        self,
+        session: Session,
+        refit: Collection[str] = (),
+        all_rows: bool = False,
+        follow: bool = True,
+        params: Mapping[str, object] | None = None,
     ) -> None:
-        """With `follow`, a view is also refitted when an upstream's version is not the one that it pins."""
+        """With `follow`, a view is also refitted when an upstream's version is not the one that it pins.
+
+        `params` sets those of any view that is met, and the others of a view in `refit` go back to their defaults.
+        With None, a view that has not been edited keeps the values that its current version has.
+        """
+        self.params = None if params is None else {name.lower(): param_value(value) for name, value in params.items()}
         self.session, self.all_rows, self.follow = session, all_rows, follow
         self.refit = {name.lower() for name in refit}
         self.chosen: dict[str, Version] = {}
@@ -65,20 +77,36 @@ class Fitter:
         stale = any(ref.name.lower() in self.fitted for ref in refs) and not self.follow
         if current and self.follow:
             stale = pins != {record.upstream for record in current.inputs if record.upstream}
-        if current and name not in self.refit and not stale and not is_edited(definition, current, session):
-            return current
+        unedited = current if current and not is_edited(definition, current, session) else None
+        params = self._params(name, definition, unedited)
+        if unedited and name not in self.refit and not stale and params == unedited.tags.params:
+            return unedited
         self.fitted.add(name)
-        return self._fit(definition, self.all_rows and name in self.refit)
+        return self._fit(definition, params, self.all_rows and name in self.refit)
 
-    def _fit(self, definition: Definition, all_rows: bool) -> Version:
+    def _params(self, name: str, definition: Definition, current: Version | None) -> dict[str, str]:
+        defaults, given = definition.tags.params, self.params or {}
+        is_afresh = self.params is not None and name in self.refit
+        kept = {} if current is None or is_afresh else current.tags.params
+        return {key: given.get(key, kept.get(key, default)) for key, default in defaults.items()}
+
+    def refuse_unused_params(self) -> None:
+        declared = {name for version in self.chosen.values() for name in version.tags.params}
+        for name in (self.params or {}).keys() - declared:
+            remedy = suggest(name, sorted(declared)) or f" Declare it above the view: -- @param {name} = ..."
+            raise Error(f"no view here has the parameter {name}.{remedy}")
+
+    def _fit(self, definition: Definition, params: dict[str, str], all_rows: bool) -> Version:
         session, place = self.session, definition.statement.place
         session.report(f"Fitting {definition.name}")
-        unfitted = unfitted_version(definition, session, lambda name: self.version(name).identity)
+        unfitted = unfitted_version(set_params(definition, params), session, lambda name: self.version(name).identity)
         inputs = [self._input(record, ref) for record, ref in zip(unfitted.inputs, input_refs(definition), strict=True)]
         data = fingerprints([input.record for input in inputs], session)
         unfitted.all_rows, unfitted.settings = all_rows, dict(session.database.changed_settings)
-        unfitted.signature = signature(unfitted.definition, unfitted.macros, session)
+        unfitted.signature = signature(definition, unfitted.macros, session)
         unfitted.identity = _identity(unfitted, data, session)
+        if params != definition.tags.params:
+            unfitted.identity = digest(unfitted.identity, params)
         self.fingerprints[unfitted.identity] = data
         if same := session.versions.find(unfitted.identity):
             return same
@@ -97,6 +125,21 @@ class Fitter:
             # So that a new file of one row is read as this one was.
             pinned = {"path": source.path, "options": dict(self.session.reader.settled(source).options)}
             return dataclasses.replace(input, record=dataclasses.replace(input.record, source=pinned))
+
+
+def param_value(value: object) -> str:
+    """A parameter's value as SQL, which must fit on its tag's line."""
+    if "\n" in (sql := literal(value)) or "\r" in sql:
+        raise Error(f"a parameter's value cannot hold a line break, as {value!r:.80} does.")
+    return sql
+
+
+def set_params(definition: Definition, values: Mapping[str, str]) -> Definition:
+    """The definition with other values, which are SQL, in its `@param` tags."""
+    if values == definition.tags.params:
+        return definition
+    statement = definition.statement
+    return parse_definition(with_params(statement.comments, values) + statement.text, statement.file, statement.line)
 
 
 def unfitted_version(definition: Definition, session: Session, pin: Callable[[str], str]) -> Version:
@@ -173,8 +216,10 @@ def is_edited(definition: Definition, version: Version, session: Session) -> boo
 
 
 def signature(definition: Definition, macros: dict[str, str], session: Session) -> str:
-    """A digest of all in a definition that affects values. Layout, comments, checks and fallbacks do not."""
-    tags = dataclasses.replace(definition.tags, check=(), fallback=(), fit_where=None, drop_training=None)
+    """A digest of all in a definition that affects values. Layout, comments, and the tags for checking do not."""
+    tags = dataclasses.replace(
+        definition.tags, check=(), fallback=(), owner=None, allow=(), fit_where=None, drop_training=None
+    )
     conditions = [canonical(definition.condition(tag)) for tag in ("fit_where", "drop_training")]
     sources = (session.project.sources.get(ref.name.lower()) for ref in input_refs(definition))
     options = [json.dumps(dict(source.options), sort_keys=True) for source in sources if source and source.options]

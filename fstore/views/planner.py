@@ -18,6 +18,7 @@ from fstore.engine.rewriter import Rewriter
 from fstore.engine.scope import Scope, under
 from fstore.frontend.expressions import without_schemas
 from fstore.frontend.outline import Outliner, TableRef
+from fstore.frontend.params import with_values
 from fstore.frontend.tokens import Node, written
 from fstore.plan import Step
 from fstore.plan.markers import input_name
@@ -190,7 +191,8 @@ class _Planner:
         tables = qualified_names([input.record for input in inputs])
 
         def prepared(nodes: list[Node]) -> list[Node]:
-            return with_pinned(without_schemas(nodes, tables), version.macros, self.session)
+            nodes = with_values(without_schemas(nodes, tables), definition.tags.params)
+            return with_pinned(nodes, version.macros, self.session)
 
         if (context.options.training or context.options.own_rows) and not version.all_rows:
             condition = outliner.expression(prepared(definition.condition("fit_where")))

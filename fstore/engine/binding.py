@@ -13,7 +13,7 @@ from fstore.api.call import Call, ColumnRef, Input
 from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression, joined, present, sql
-from fstore.api.operators import MultiColumnOperator
+from fstore.api.operators import MultiColumnOperator, Output
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import TableOperator
 from fstore.engine.context import Context
@@ -49,6 +49,7 @@ from fstore.frontend.tokens import (
     word_at,
     written,
 )
+from fstore.plan.markers import fit_name
 
 SELECTORS: dict[str, Callable[[str], bool]] = {"fe_numeric": types.is_numeric, "fe_categorical": types.is_categorical}
 
@@ -311,6 +312,8 @@ class Binder:
             done: dict[Expression, Expression] = {}
             with operator_errors(fit.call.place):
                 fit.outputs = [replace(output, value=rebuilt(output.value, plain_sql, done)) for output in fit.outputs]
+        if self.context.options.traced:
+            fit.outputs = _markers(fit, len(self.context.results.fits))
         self.context.results.fits.append(fit)
         return [
             Value(
@@ -321,6 +324,21 @@ class Binder:
             )
             for index, output in enumerate(fit.outputs)
         ]
+
+
+def _markers(fit: Fit, number: int) -> list[Output]:
+    """In the place of each output, an expression of its type that shows a plan what the call reads."""
+    unknown = [output.value for output in fit.outputs if output.value.type is None]
+    found = dict(zip(unknown, fit.input_rows.types(unknown), strict=True)) if unknown else {}
+    others = joined("row(", (*fit.column_parameters(), fit.call.learned), ", ", ")")
+    inputs = joined("row(", (*fit.inputs, *fit.call.partition), ", ", ")")
+    markers = []
+    for at, output in enumerate(fit.outputs):
+        type = output.value.type or found[output.value]
+        test = sql("hash({}, {}, {}) IS NULL", fit_name(number, at), inputs, others)
+        marker = Expression(("CASE WHEN ", *test.parts, f" THEN CAST(NULL AS {type}) END"), type=type, finite=True)
+        markers.append(replace(output, value=marker))
+    return markers
 
 
 def _spreads(call: ColumnCall) -> bool:

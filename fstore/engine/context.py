@@ -36,6 +36,8 @@ class Options:
     """Whether to write plain SQL only, for another database."""
     remote: bool = False
     """Whether the rows come from an HTTP client."""
+    traced: bool = False
+    """Whether each column operator gives a mere marker of its inputs, for the plan to show. Such SQL is never run."""
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Results:
     fits: list[Fit] = field(default_factory=list)
     table_calls: list[TableCall] = field(default_factory=list)
     """By the numbers in their markers."""
+    table_fits: dict[TableCall, Fit] = field(default_factory=dict)
     stand_ins: list[str] = field(default_factory=list)
     """A CTE for each table that an operator made in Python, since DuckDB cannot show a plan that reads one."""
     reads_rows: bool = False
@@ -112,7 +115,7 @@ class Context:
         return frozenset(name.lower() for name in (SPLIT, *self.tags.columns))
 
     def inline(self, value: Expression) -> str:
-        return inline(value, self.database, lambdas=not self.options.portable)
+        return inline(value, self.database, lambdas=not (self.options.portable or self.options.traced))
 
     def for_planning(self, query: str, scope: Scope) -> str:
         """A query that is valid in a scope, as a statement whose plan can be read."""

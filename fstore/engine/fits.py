@@ -10,11 +10,12 @@ from typing import Any
 
 import duckdb
 
-from fstore.api.call import Call, Input
+from fstore.api.call import Call, ColumnRef, Input
 from fstore.api.columns import Column, Columns, Rows
 from fstore.api.errors import Error, NoValuesError, listed
 from fstore.api.expression import Expression, expression
 from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs
+from fstore.api.tables import Table
 from fstore.catalog import CallRecord, Version, plain
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
@@ -59,6 +60,18 @@ class Fit:
     state: Any = None
     groups: list[tuple[list[Any], Any]] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
+    table: Table | None = None
+    """For a table operator, its first table."""
+    result: str = ""
+    """For a table operator, the SELECT that it returned."""
+
+    def column_parameters(self) -> list[ColumnRef]:
+        """The columns that the call's named arguments give, such as its target."""
+        found = []
+        for value in vars(self.operator).values():
+            items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
+            found += [item for item in items if isinstance(item, ColumnRef)]
+        return found
 
     @property
     def argument(self) -> Input | list[Input]:

@@ -98,14 +98,15 @@ def apply_table_operator(
     call = context.call(call_place(ref.nodes), copies=merged(relation.copies for relation in given), **more)
     number = len(context.results.table_calls)
     effect: RowEffect | None = operator.row_effect or ("mixed" if operator.spans_rows else None)
-    context.results.table_calls.append(TableCall(ref.name, call.place, effect))
+    marker = TableCall(ref.name, call.place, effect)
+    context.results.table_calls.append(marker)
     table, *others = (
         TableArgument(relation, call_name(number, at), scope, context, call) for at, relation in enumerate(given)
     )
     table.others = others
     key, fitted_calls = context.key(first(ref.nodes)), context.fitted_calls
     instance, constants = context.operator_with(operator, key, named, table.parameter)
-    fit = Fit(f"{key}#0", instance, constants, call, table.input_rows, filters=context.fit_where)
+    fit = Fit(f"{key}#0", instance, constants, call, table.input_rows, filters=context.fit_where, table=table)
     names = [ref.tables[0].name or "subquery"]
     with operator_errors(call.place):
         if not fitted_calls.is_stored:
@@ -113,11 +114,12 @@ def apply_table_operator(
         fitted_calls.restore(fit, names)
         for argument in (table, *others):
             argument.was_read = False
-        query = fit.operator.apply(table, fit.state)
+        query = fit.result = fit.operator.apply(table, fit.state)
         context.results.reads_rows |= any(argument.was_read for argument in (table, *others))
-        scope.describe(query)
+        marker.columns.extend(name for name, _ in scope.describe(query))
         copies = merged([fit.operator.copies(table), call.copies]) if context.options.training else None
     context.results.fits.append(fit)
+    context.results.table_fits[marker] = fit
     origins = {
         name: o
         for relation in given[1:]

@@ -59,6 +59,27 @@ def read_view(
         return Step("unknown", children, outputs, conditions=everything, reason=str(error))
 
 
+def with_fits(plan: Step, fits: Sequence[object]) -> Step:
+    """The plan with a `call` term for each marked output of a column operator."""
+
+    def read(term: Term) -> Term:
+        test = term.arguments[0] if term.name == "case" else term
+        hashed = test.arguments[0].arguments if test.name == "is_null" else ()
+        marker = read_name(hashed[0].value) if hashed and isinstance(hashed[0].value, str) else None
+        if term.name == "case" and marker:
+            return Term("call", term.type, [read(hashed[1])], (fits[marker[1]], marker[2]), state=read(hashed[2]))
+        if not term.parts():
+            return term
+        order = [replace(sort, term=read(sort.term)) for sort in term.order]
+        parts = {"arguments": list(map(read, term.arguments)), "partition": list(map(read, term.partition))}
+        return replace(term, **parts, order=order, filter=term.filter and read(term.filter))  # type: ignore[arg-type]
+
+    for step in plan.ordered():
+        step.outputs, step.conditions = list(map(read, step.outputs)), list(map(read, step.conditions))
+        step.keys = list(map(read, step.keys))
+    return plan
+
+
 def input_step(number: int, columns: Mapping[str, str]) -> Step:
     return Step("input", (), [Term("field", type, value=name) for name, type in columns.items()], input=number)
 

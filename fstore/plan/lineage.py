@@ -148,4 +148,9 @@ def related_outputs(plan: Step, outputs: Collection[int], derived: bool = False)
 
 
 def _own_columns(term: Term) -> list[int]:
-    return [] if term.reads_other_rows or term.name == "mark" else term.columns()
+    """Those of its own row that a term's value is made from. What an operator learned from is no part of that."""
+    if term.name == "column":
+        return [term.value]
+    if term.reads_other_rows or term.name == "mark":
+        return []
+    return [column for part in term.arguments for column in _own_columns(part)]

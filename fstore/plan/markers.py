@@ -1,8 +1,8 @@
-"""The names of the CTEs by which a view's SQL shows the plan's reader where its parts begin."""
+"""The names, mostly of CTEs, by which a view's SQL shows the plan's reader where its parts begin."""
 
 import re
 
-_NAME = re.compile(r"__fe_(input|call)_(\d+)(?:_(\d+))?")
+_NAME = re.compile(r"__fe_(input|call|fit)_(\d+)(?:_(\d+))?")
 
 
 def input_name(number: int) -> str:
@@ -13,6 +13,11 @@ def input_name(number: int) -> str:
 def call_name(number: int, argument: int | None = None) -> str:
     """The result of a table operator's call, or one of its arguments."""
     return f"__fe_call_{number}" if argument is None else f"__fe_call_{number}_{argument}"
+
+
+def fit_name(number: int, output: int) -> str:
+    """An output of a column operator. It is text in `CASE WHEN hash(name, inputs, others) IS NULL THEN NULL END`."""
+    return f"__fe_fit_{number}_{output}"
 
 
 def marked(name: str, query: str) -> str:

@@ -6,7 +6,7 @@ A plan is a graph of steps, and a step's outputs are terms over its children's o
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from fstore.api import types
@@ -81,6 +81,8 @@ class Term:
     partition: Sequence[Term] = ()
     order: Sequence[Sort] = ()
     filter: Term | None = None
+    state: Term | None = None
+    """For a marked `call` of a column operator, whose `value` is its fit and output: what else the call names."""
     frame: Frame | None = None
     """Set for a window function."""
     is_aggregate: bool = False
@@ -90,7 +92,7 @@ class Term:
 
     def parts(self) -> list[Term]:
         """The terms that it is made of."""
-        parts = [*self.arguments, *self.partition, *(sort.term for sort in self.order), self.filter]
+        parts = [*self.arguments, *self.partition, *(sort.term for sort in self.order), self.filter, self.state]
         if self.frame:
             parts += [self.frame.start_offset, self.frame.end_offset, *(s.term for s in self.frame.argument_order)]
         return [part for part in parts if part]
@@ -136,6 +138,8 @@ class TableCall:
     place: str
     effect: RowEffect | None
     """What the operator declares. With None, its SQL is judged."""
+    columns: list[str] = field(default_factory=list)
+    """The names of those that it gives."""
 
 
 @dataclass(eq=False)

@@ -17,11 +17,11 @@ class Plan:
         root: Step,
         columns: Iterable[str],
         batch_functions: Mapping[str, str] | None = None,
-        entities: Mapping[Step, Collection[int]] | None = None,
+        views: Mapping[Step, Collection[int]] | None = None,
     ) -> None:
-        """`batch_functions` is as for `row_flow`. `entities` has the places of the key of each view within."""
+        """`batch_functions` is as for `row_flow`. `views` has the last step of each view, and the places of its key."""
         self.root, self.columns = root, list(columns)
-        self.batch_functions, self._entities = batch_functions or {}, entities or {}
+        self.batch_functions, self.views = batch_functions or {}, views or {}
         self._places = {name.lower(): at for at, name in enumerate(self.columns)}
         self._live: dict[frozenset[int], Live] = {}
         self._flows: dict[object, RowFlow | None] = {}
@@ -77,7 +77,7 @@ class Plan:
         flow = self.rows(inputs, outputs)
         found = [step for step in flow.mixed_by if step.is_statistic and not step.call] if flow else []
         for view in driving_steps(self.root) if found else ():
-            if places := self._entities.get(view):
+            if places := self.views.get(view):
                 entity = {self.origins.of_output(view, at) for at in places}
                 found = [step for step in found if not entity <= step.keys]
         return found

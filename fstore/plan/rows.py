@@ -143,11 +143,11 @@ class _Walk:
         if step.call is None or step.argument is not None or (after := self.flows[step.children[0]]) is None:
             return None
         arguments = {at: flow for at, table in step.call_arguments().items() if (flow := self.flows.get(table))}
-        if step.call.effect is None or arguments.keys() != {0}:
-            known = {mixing for flow in arguments.values() for mixing in flow.mixed_by}
-            return replace(
-                after, mixed_by=tuple(m if m in known else replace(m, call=step.call) for m in after.mixed_by)
-            )
+        known = {mixing for flow in arguments.values() for mixing in flow.mixed_by}
+        shows_how = step.call.effect == "mixed" and not known.issuperset(after.mixed_by)
+        if step.call.effect is None or shows_how or arguments.keys() != {0}:
+            mixed_by = (mixing if mixing in known else replace(mixing, call=step.call) for mixing in after.mixed_by)
+            return replace(after, mixed_by=tuple(mixed_by))
         before = arguments[0]
         match step.call.effect:
             case "filtered":

@@ -31,12 +31,17 @@ def row_alone(trial: Trial) -> None:
         whole = trial.apply(rows)
         if len(whole) < len(rows) and not may_drop:
             raise FaultError(f"it keeps {len(whole)} of {len(rows)}. Set drops_rows = True, so that users are told.")
-    if not bound.flow().mixed_by:
+    if not _says_it_mixes(trial):
         cuts = sorted({*range(min(len(rows), 4)), len(rows) - 1, len(rows)})
         with case("given the rows one at a time"):
             pieces = (trial.apply(rows[start:end]) for start, end in zip(cuts, cuts[1:], strict=False))  # noqa: RUF007
             remedy = "Keep the rows' order and use the state alone, or set spans_rows = True."
             same(values_of(whole), [row for piece in pieces for row in values_of(piece)], remedy)
+
+
+def _says_it_mixes(trial: Trial) -> bool:
+    operators = (fit.operator for fit in without_rows(trial.store.version(VIEW), trial.session).fits)
+    return any(operator.spans_rows or getattr(operator, "row_effect", None) == "mixed" for operator in operators)
 
 
 def zero_rows(trial: Trial) -> None:
@@ -179,7 +184,7 @@ def state_survives(trial: Trial) -> None:
 def _beside_others(trial: Trial, new: pa.Table) -> list[tuple[Any, ...]]:
     """Apply to new rows ahead of the example's, whose results they must not change. Returns all the results."""
     result = values_of(_finite(trial, trial.apply(trial.stacked(new, trial.rows))))
-    if not trial.example.is_report and not without_rows(trial.store.version(VIEW), trial.session).flow().mixed_by:
+    if not trial.example.is_report and not _says_it_mixes(trial):
         usual = values_of(trial.apply(trial.rows))
         same(usual, result[max(len(result) - len(usual), 0) :], "That is for another row of the same batch.")
     return result

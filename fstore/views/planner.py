@@ -46,6 +46,8 @@ class Tables:
     """Whether to read nothing: each base table is empty, to be swapped later."""
     online: Callable[[Version], Lookup] | None = None
     """If set, a secondary view with an entity is looked up in the online store."""
+    trains_history: bool = True
+    """Whether a secondary view gives the rows that it was materialised with, as against being applied."""
 
 
 TRAINING, APPLYING, SOURCES = Options(), Options(training=False), Tables()
@@ -165,7 +167,7 @@ class _Planner:
             rows = Conformed(f"SELECT * FROM ({nulls(version.columns)}) WHERE error({refusal})", version.columns)
             return BoundInput(record, rows, False, secondary, self.tables.online(version))
         # A secondary view is history: it stays as it was materialised, whatever rows are supplied.
-        view = self.bind(version, training or secondary, secondary)
+        view = self.bind(version, training or (secondary and self.tables.trains_history), secondary)
         return BoundInput(record, view, any(input.has_new_rows for input in view.inputs), secondary)
 
     def rewrite(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> ViewQuery:

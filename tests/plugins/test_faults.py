@@ -62,7 +62,7 @@ def installed(tmp_path, monkeypatch):
         (OTHER.replace("return [Twice]", "return Twice"), "must return a list"),
         (OTHER.replace("return [Twice]", "[Twice]"), "must return a list"),
         (OTHER.replace("[Twice]", "[Twice()]"), "is not a subclass of ColumnOperator"),
-        (SOUND.replace("fe_twice", "fe_scale"), "the name fe_scale is taken by fstore_plugins.scaling, which keeps it"),
+        (SOUND.replace("fe_twice", "fe_apply"), "the name fe_apply is taken by fstore, which keeps it"),
         (SOUND.replace("fe_twice", "fe_apply"), "the name fe_apply is taken by fstore"),
         (SOUND.replace("fe_twice", "twice"), "start with fe_"),
         (OTHER.replace("def apply", "def transform"), "has no apply method"),

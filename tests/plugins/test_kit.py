@@ -82,7 +82,7 @@ BROKEN = {
     "declaration: it is not frozen": dataclass(
         type("Thawed", (ColumnOperator,), {"name": "fe_trial", "apply": Sound.apply})
     ),
-    "declaration: .*the name fe_scale is taken": variant(name="fe_scale"),
+    "declaration: .*the name fe_apply is taken": variant(name="fe_apply"),
     "example: .*must call fe_trial": variant(example="SELECT 1"),
     "example: .*holds a object, which cannot be stored": variant(fit=lambda self, x: Learned(object())),
     "state survives: ": Remembers,

@@ -4,6 +4,7 @@ import duckdb
 import pytest
 
 import fstore
+from shipping.everyday import CALLS
 
 pytestmark = pytest.mark.filterwarnings("ignore::fstore.Warning")
 
@@ -93,7 +94,7 @@ def test_every_operator_is_either_tested_here_or_has_no_sql_form(store):
         for name, operator in store._session.registry.operators.items()
         if operator.__module__.startswith("fstore_plugins.") and not getattr(operator, "is_report", False)
     }
-    tested = {*re.findall(r"fe_\w+", " ".join(VIEWS)), "fe_history", "fe_use"}
+    tested = {*re.findall(r"fe_\w+", " ".join([*VIEWS, CALLS])), "fe_history", "fe_use"}
     assert {name.removeprefix("fe_") for name in built_in - tested} == set(IN_PYTHON.split())
 
 

@@ -18,6 +18,7 @@ class Dedup(TableOperator[None]):
         "FROM fe_dedup((FROM (VALUES ('a', 1), ('b', 1), ('a', 2)) t(id, day)), "
         "subset := id, keep := 'last', order_by := day)"
     )
+    spans_rows = True
     drops_rows = True
 
     subset: tuple[ColumnRef, ...] = ()

@@ -22,7 +22,7 @@ class Agg(ColumnOperator[Statistic]):
     """An aggregate of the rows at fit, over all of them or within `OVER (PARTITION BY ...)`.
 
     Unlike `avg(x) OVER (...)`, it is not computed again on the rows that are scored. A group that had no value at
-    fit gets the overall result, or 0 for `count` and `sum`.
+    fit gets the overall result, or 0 for `count` and `sum`. A row whose own value is missing gets its result too.
     """
 
     name = "fe_agg"

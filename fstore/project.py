@@ -1,13 +1,16 @@
 """A project folder: its settings, sources, views and macros."""
 
+import os
+import re
 import tomllib
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fstore.api.annotations import from_settings
 from fstore.api.errors import Error, suggest
-from fstore.files import Source
+from fstore.files import Source, expanded
 from fstore.frontend.statements import Definition, Statement, definition, macro_name, statements
 
 T = TypeVar("T")
@@ -15,42 +18,67 @@ T = TypeVar("T")
 SETTINGS = "fstore.toml"
 HOME = ".fstore"
 _SECTIONS = ("sources", "duckdb", "online", "serve", "monitoring")
+ENV_VARIABLE = "FSTORE_ENV"
+ONLINE_PREFIX = "fstore"
+
+Settings = dict[str, dict[str, Any]]
 
 
 @dataclass
 class Project:
     root: Path | None = None
     """None for a store in memory."""
-    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    settings: Settings = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     """By name in lower case, as are `views` and `helpers`."""
     views: dict[str, Definition] = field(default_factory=dict)
     helpers: dict[str, Statement] = field(default_factory=dict)
     """The macros and temporary views of sql/."""
+    env: str | None = None
+    stamp: object = None
+    """What tells whether its files have been edited since they were read."""
+
+    @property
+    def home(self) -> Path | None:
+        """The folder of all that is stored. Each environment has its own."""
+        if self.root is None:
+            return None
+        return self.root / HOME / "envs" / self.env if self.env else self.root / HOME
 
     def section(self, name: str, kind: type[T]) -> T:
-        """A section of fstore.toml, checked against the fields of a dataclass."""
+        """A section of fstore.toml with its variables filled in, checked against the fields of a dataclass."""
         try:
-            return from_settings(kind, self.settings.get(name, {}))
+            written = self.settings.get(name, {})
+            values = expanded(written, {})
+            for one in fields(kind):  # type: ignore[arg-type]
+                if values.get(one.name) != written.get(one.name) and not re.search(r"\bstr\b", str(one.type)):
+                    with suppress(tomllib.TOMLDecodeError):  # a variable is text, where a number may be wanted
+                        values[one.name] = tomllib.loads(f"value = {values[one.name]}")["value"]
+            return from_settings(kind, values)
         except Error as error:
             raise error.at(f"{SETTINGS}: [{name}]") from None
+
+    def is_edited(self) -> bool:
+        """Whether sql/ or fstore.toml has changed since it was read."""
+        return self.root is not None and self.stamp is not None and _stamp(self.root) != self.stamp
 
 
 def is_project(folder: Path) -> bool:
     return (folder / SETTINGS).is_file() or (folder / "sql").is_dir() or (folder / HOME).is_dir()
 
 
-def load(root: Path) -> Project:
+def load(root: Path, env: str | None = None) -> Project:
     if not root.is_dir():
         raise Error(f"{root} is not a folder. Give a project's folder, or make one with fstore init.")
-    project = Project(root.resolve(), _settings(root / SETTINGS))
+    stamp = _stamp(root.resolve())  # first, so that an edit made while the files are read is noticed later
+    project = Project(root.resolve(), _for_environment(_settings(root / SETTINGS), env), env=env, stamp=stamp)
     for source, setting in project.settings.get("sources", {}).items():
         try:
             project.sources[source.lower()] = Source.from_setting(source, setting)
         except Error as error:
             raise error.at(SETTINGS) from None
     places = dict.fromkeys(project.sources, f"a source in {SETTINGS}")
-    for path in sorted(path for path in root.glob("sql/**/*.sql") if not path.name.startswith(".")):
+    for path in _sql_files(root):
         file = path.relative_to(root).as_posix()
         for statement in statements(read_text(path, file), file):
             view = definition(statement)
@@ -69,6 +97,19 @@ def load(root: Path) -> Project:
     return project
 
 
+def _sql_files(root: Path) -> list[Path]:
+    return sorted(path for path in root.glob("sql/**/*.sql") if not path.name.startswith("."))
+
+
+def _stamp(root: Path) -> object:
+    found = []
+    for path in (root / SETTINGS, *_sql_files(root)):
+        with suppress(OSError):
+            stat = os.stat(path)
+            found.append((path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return found
+
+
 def read_text(path: Path, shown: str) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -78,14 +119,40 @@ def read_text(path: Path, shown: str) -> str:
         raise Error(f"it cannot be read: {error.strerror}.").at(shown) from None
 
 
-def _settings(path: Path) -> dict[str, dict[str, Any]]:
+def _settings(path: Path) -> Settings:
     try:
         settings = tomllib.loads(read_text(path, SETTINGS)) if path.exists() else {}
     except tomllib.TOMLDecodeError as error:
         raise Error(f"{error}. Put a Windows path in 'single quotes'." if "\\" in str(error) else f"{error}.").at(
             SETTINGS
         ) from None
+    _check_sections(settings, (*_SECTIONS, "env"), "")
+    for env, own in settings.get("env", {}).items():
+        if not isinstance(own, dict):
+            raise Error(f"[env] holds a table for each environment, such as [env.{env}.sources].").at(SETTINGS)
+        _check_sections(own, _SECTIONS, f"env.{env}.")
+    return settings
+
+
+def _check_sections(settings: dict[str, Any], known: tuple[str, ...], prefix: str) -> None:
     for name, section in settings.items():
-        if name not in _SECTIONS or not isinstance(section, dict):
-            raise Error(f"{name} is not a section.{suggest(f'[{name}]', (f'[{s}]' for s in _SECTIONS))}").at(SETTINGS)
+        if name not in known or not isinstance(section, dict):
+            near = suggest(f"[{prefix}{name}]", (f"[{prefix}{other}]" for other in known))
+            raise Error(f"{prefix}{name} is not a section.{near}").at(SETTINGS)
+
+
+def _for_environment(settings: Settings, env: str | None) -> Settings:
+    """The settings with `[env.NAME]` laid over them. An environment never inherits the place of the online rows."""
+    environments = settings.pop("env", {})
+    if env is None:
+        return settings
+    if not re.fullmatch(r"\w[\w-]*", env):
+        raise Error(f"{env!r} cannot name an environment. Use letters, digits, _ and -.")
+    online = settings.setdefault("online", {})
+    online.pop("path", None)
+    online["prefix"] = f"{online.get('prefix', ONLINE_PREFIX)}:env:{env}"
+    for name, section in environments.get(env, {}).items():
+        replaced = {key.lower() for key in section}
+        kept = {key: value for key, value in settings.get(name, {}).items() if key.lower() not in replaced}
+        settings[name] = kept | section
     return settings

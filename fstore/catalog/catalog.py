@@ -3,7 +3,6 @@
 import dataclasses
 import datetime as dt
 import json
-import re
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,23 @@ from typing import Any
 import xxhash
 
 from fstore.api.errors import Error, listed, suggest
-from fstore.catalog import plain
-from fstore.catalog.records import CallRecord, InputRecord, Run, Version, now
-from fstore.catalog.storage import Storage
+from fstore.catalog import plain, promotions
+from fstore.catalog.records import CallRecord, InputRecord, Run, Version, now, parse_definition
+from fstore.catalog.storage import Storage, insert
+from fstore.frontend.statements import Definition
 
 _SPECIFIED = ("view", "signature", "sql", "file", "line", "macros", "columns", "all_rows", "skipped", "settings")
+_NEXT_NUMBER = """
+SELECT coalesce(max(number), 0) + 1 FROM (
+    SELECT number FROM versions WHERE view = :view UNION ALL SELECT highest_dropped FROM views WHERE view = :view
+)"""
+_DELETE_VERSION = (
+    "UPDATE views SET published = NULL WHERE view = :view AND :number = (SELECT version FROM runs WHERE id = published)",
+    "UPDATE views SET highest_dropped = max(highest_dropped, :number) WHERE view = :view",
+    "DELETE FROM snapshots WHERE view = :view AND version = :number",
+    "DELETE FROM runs WHERE view = :view AND version = :number",
+    "DELETE FROM versions WHERE view = :view AND number = :number",
+)
 
 
 class Catalog:
@@ -77,21 +88,18 @@ class Catalog:
                 inputs = [_renamed(vars(record), "secondary", "side") for record in version.inputs]
                 specification = json.dumps({name: getattr(version, name) for name in _SPECIFIED} | {"inputs": inputs})
                 calls = plain.dumps([vars(call) for call in version.calls])
-                connection.execute(
-                    "INSERT INTO versions SELECT ?, coalesce(?, max(number) + 1, 1), ?, ?, ?, ?, ?, ? "
-                    "FROM versions WHERE view = ?",
-                    [
-                        view,
-                        number,
-                        version.identity,
-                        now().isoformat(),
-                        specification,
-                        calls,
-                        _checksum(specification, calls),
-                        version.profile,
-                        view,
-                    ],
-                )
+                values = {
+                    "view": view,
+                    "number": number or connection.execute(_NEXT_NUMBER, {"view": view}).fetchone()[0],
+                    "identity": version.identity,
+                    "created_at": now().isoformat(),
+                    "specification": specification,
+                    "calls": calls,
+                    "checksum": _checksum(specification, calls),
+                    "profile": version.profile,
+                    "digests": json.dumps(version.digests),
+                }
+                insert(connection, "versions", values)
                 connection.execute("INSERT OR IGNORE INTO views (view) VALUES (?)", [view])
                 row = connection.execute(query, [version.identity]).fetchone()
         version.number, version.created_at = row[0], dt.datetime.fromisoformat(row[1])
@@ -101,6 +109,23 @@ class Catalog:
         with self.storage.transaction() as connection:
             query = "UPDATE views SET current = ?, definition = ? WHERE view = ?"
             connection.execute(query, [version.number, definition, version.view.lower()])
+            connection.execute("UPDATE versions SET definition = ? WHERE identity = ?", [definition, version.identity])
+
+    def is_current(self, version: Version) -> bool:
+        current = self.current(version.view)
+        return current is not None and current.identity == version.identity
+
+    def own_definition(self, version: Version) -> Definition:
+        """A version as it was written when it was last current. Its checks may have been edited since its fit."""
+        rows = self.storage.rows("SELECT definition FROM versions WHERE identity = ?", [version.identity])
+        return parse_definition(rows[0][0], version.file, version.line) if rows and rows[0][0] else version.definition
+
+    def delete(self, version: Version) -> None:
+        """Remove a version for good, with its runs and snapshots."""
+        with self.storage.transaction() as connection:
+            for statement in _DELETE_VERSION:
+                connection.execute(statement, {"view": version.view.lower(), "number": version.number})
+        self._loaded.pop(version.identity, None)
 
     def drop(self, view: str) -> None:
         """Leave a view with no current version. Its versions stay."""
@@ -117,11 +142,7 @@ class Catalog:
         return {alias: number for alias, number in rows}  # noqa: C416
 
     def promote(self, version: Version, alias: str) -> None:
-        if not re.fullmatch(r"[^\W\d][\w.-]*", alias):
-            raise Error(f"{alias} cannot be an alias. Start with a letter, and go on with letters, digits, _, - or .")
-        with self.storage.transaction() as connection:
-            values = [version.view.lower(), alias.lower(), version.number]
-            connection.execute("INSERT OR REPLACE INTO aliases VALUES (?, ?, ?)", values)
+        promotions.move(self.storage, version.view, alias, version.number, "promote")
 
     def record(self, run: Run, publish: bool = False) -> Run:
         """Add a run. If it is published, its file becomes the view's stored data."""
@@ -131,8 +152,7 @@ class Catalog:
             "finished_at": run.finished_at.isoformat(),
         }
         with self.storage.transaction() as connection:
-            query = f"INSERT INTO runs ({', '.join(values)}) VALUES ({', '.join(':' + name for name in values)})"
-            id = connection.execute(query, values).lastrowid
+            id = insert(connection, "runs", values)
             if publish:
                 connection.execute("UPDATE views SET published = ? WHERE view = ?", [id, values["view"]])
         return dataclasses.replace(run, id=id)
@@ -148,6 +168,12 @@ class Catalog:
         rows = self.storage.rows(
             "SELECT runs.* FROM runs JOIN views ON id = published WHERE views.view = ?", [view.lower()]
         )
+        return _run(rows[0]) if rows else None
+
+    def last_written(self, version: Version) -> Run | None:
+        """The latest run that wrote this version's rows and passed its checks, whether or not it is current."""
+        query = "SELECT * FROM runs WHERE view = ? AND version = ? AND path IS NOT NULL ORDER BY id DESC LIMIT 1"
+        rows = self.storage.rows(query, [version.view.lower(), version.number])
         return _run(rows[0]) if rows else None
 
 
@@ -180,4 +206,5 @@ def _read(row: sqlite3.Row) -> Version:
         number=row["number"],
         created_at=dt.datetime.fromisoformat(row["created_at"]),
         profile=row["profile"],
+        digests=json.loads(row["digests"] or "{}"),
     )

@@ -56,7 +56,7 @@ class CallRecord:
 
 @dataclass(eq=False)
 class Version:
-    """A view's definition with all that it learned. Its last three fields are set once, as it is stored."""
+    """A view's definition with all that it learned. Its number, time and profile are set as it is stored."""
 
     view: str
     identity: str
@@ -80,6 +80,8 @@ class Version:
     created_at: dt.datetime | None = None
     profile: bytes | None = field(default=None, repr=False)
     """Of the rows that it learned from, for monitoring."""
+    digests: dict[str, str] = field(default_factory=dict, repr=False)
+    """By input, a digest of the rows that it was fitted on."""
 
     def __repr__(self) -> str:
         return f"<Version {self.ref}>"
@@ -115,7 +117,7 @@ class Run:
     version: int
     kind: str
     status: str
-    """`ok`, `degraded` or `failed`. `up to date` is reported and not recorded."""
+    """`ok`, `degraded` or `failed`. `up to date` and `skipped` are reported and not recorded."""
     started_at: dt.datetime
     finished_at: dt.datetime = field(default_factory=now)
     rows: int | None = None
@@ -125,10 +127,16 @@ class Run:
     """A digest of all that its rows depend on."""
     message: str | None = None
     id: int | None = None
+    rows_computed: int | None = None
+    """How many of its rows were computed, and not taken over from an earlier run."""
 
     @property
     def ref(self) -> str:
         return f"{self.view}@{self.version}"
+
+    @property
+    def seconds(self) -> float:
+        return (self.finished_at - self.started_at).total_seconds()
 
 
 def parse_definition(sql: str, file: str | None = None, line: int = 1) -> Definition:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.catalog.catalog import Catalog
+from fstore.catalog.storage import insert
 
 Reading = dict[str, Any]
 """One feature at one stage: its `COLUMNS`, less those that are NULL, and what the report draws."""
@@ -67,7 +68,7 @@ def add(catalog: Catalog, snapshot: Snapshot) -> None:
         "features": packed(snapshot.features),
     }
     with catalog.storage.transaction() as connection:
-        connection.execute(f"INSERT INTO snapshots ({', '.join(values)}) VALUES (:{', :'.join(values)})", values)
+        insert(connection, "snapshots", values)
 
 
 def stored(catalog: Catalog, view: str | None = None, most: int = -1) -> list[Snapshot]:

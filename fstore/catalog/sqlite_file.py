@@ -41,6 +41,14 @@ class SqliteFile:
         return stat.st_dev, stat.st_ino
 
 
+def scrub(connection: sqlite3.Connection) -> None:
+    """Write the file anew and empty its log, since both keep the bytes of deleted rows."""
+    connection.execute("VACUUM")
+    [(is_busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    if is_busy:
+        raise sqlite3.OperationalError("its log, which holds deleted rows, is locked")
+
+
 def remedy_for(error: sqlite3.Error) -> str:
     if "locked" in str(error):
         return "Another process is writing: try again."

@@ -2,13 +2,13 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from fstore.api.errors import Error
-from fstore.catalog.sqlite_file import SqliteFile, remedy_for
+from fstore.catalog.sqlite_file import SqliteFile, remedy_for, scrub
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -40,6 +40,11 @@ class Storage:
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 yield connection
+
+    def scrub(self) -> None:
+        """Leave no byte of what has been deleted."""
+        with self._guard():
+            scrub(self._open())
 
     def close(self) -> None:
         if self._connection is not None:
@@ -109,6 +114,12 @@ class Storage:
                 for statement in step.read_text(encoding="utf-8").split(";\n"):
                     connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {len(steps)}")
+
+
+def insert(connection: sqlite3.Connection, table: str, values: Mapping[str, Any]) -> int | None:
+    """Add one row, and return its id."""
+    query = f"INSERT INTO {table} ({', '.join(values)}) VALUES (:{', :'.join(values)})"
+    return connection.execute(query, values).lastrowid
 
 
 def _in_memory() -> sqlite3.Connection:

@@ -23,8 +23,9 @@ def chosen_views(session: Session, names: Sequence[str]) -> list[str]:
 
 def fit(session: Session, names: Sequence[str], all_rows: bool = False) -> list[Version]:
     """Fit the views, and any new or edited ones beneath them, and store all or none."""
-    started, names, catalog = now(), chosen_views(session, names), session.catalog
+    started, catalog = now(), session.catalog
     with writing(session):
+        names = chosen_views(session, names)
         fitter = Fitter(session, names, all_rows)
         wanted = [fitter.version(name) for name in names]
         for name, version in fitter.chosen.items():

@@ -1,18 +1,16 @@
-"""Materialising views, each after those that it reads."""
+"""Materialising views, and the older versions that aliases rely on, each after those that it reads."""
 
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
+from fstore.api.errors import Error, Warning
 from fstore.catalog import Run, Version
 from fstore.catalog.records import now
-from fstore.engine.database import errors_at
-from fstore.lifecycle.fit import chosen_views
-from fstore.lifecycle.publish import Writer, publish, write_here
+from fstore.lifecycle.publish import Writer, drafted, publish, write_here
+from fstore.lifecycle.service import OnlineStore, aliases_over, in_service, with_upstreams
+from fstore.lifecycle.work import Task, Work, decide, runs_beneath, stored_task, tasks_for
 from fstore.lifecycle.writing import writing
-from fstore.monitoring.rules import Rules, rules_of
-from fstore.views.fitting import Fitter
-from fstore.views.inputs import fingerprints
-from fstore.views.macros import digest
 from fstore.views.session import Session
 
 
@@ -21,44 +19,82 @@ def materialize(
     names: Sequence[str],
     refit: bool = False,
     writer: Writer = write_here,
-    then: Callable[[list[Run]], None] = lambda runs: None,
+    online: OnlineStore | None = None,
+    each: Callable[[Run], None] = lambda run: None,
 ) -> list[Run]:
-    """Materialise the views and those beneath them. `then` gets the runs while the project is still locked."""
-    names = chosen_views(session, names)
+    """Materialise the views and those beneath them, and return their runs. With `online`, load that afterwards.
+
+    `each` is told of every run as it ends, also those of older versions.
+    """
     with writing(session):
-        fitter = Fitter(session, names if refit else ())
-        for name in names:  # all are fitted first, so that a mistake in the last leaves the first unchanged
-            fitter.version(name)
-        rules = {
-            name: rules_of(session.names.definition(name) or version.definition, version, session.database)
-            for name, version in fitter.chosen.items()
-        }
+        tasks = tasks_for(session, names, refit)
+        if online:
+            guard_against_mock_rows(session, (task.version for task in tasks), online)
         runs: dict[str, Run] = {}
-        for name, version in fitter.chosen.items():
-            beneath = {r.upstream: runs[r.upstream] for r in version.inputs if r.upstream in runs}
-            if held := [run for run in beneath.values() if run.status == "failed"]:
-                message = f"not run, since {held[0].view} failed."
-                run = Run(version.view, version.number or 0, "materialize", "failed", now(), message=message)
-            else:
-                degraded = {identity: run for identity, run in beneath.items() if run.status == "degraded"}
-                run = _materialize(session, version, fitter, writer, rules[name], degraded)
-            runs[version.identity] = run
-        then(list(runs.values()))
-    return list(runs.values())
+        for task in tasks:
+            runs[task.version.identity] = run = _run(session, task, runs, writer)
+            each(run)
+        if online:
+            _remove_stale(session, online)
+            online.load([run for run in runs.values() if run.status != "skipped"])
+    return [runs[task.version.identity] for task in tasks if task.becomes_current]
 
 
-def _materialize(
-    session: Session, version: Version, fitter: Fitter, writer: Writer, rules: Rules, degraded: Mapping[str, Run]
-) -> Run:
-    definition = session.names.definition(version.view) or version.definition
-    with errors_at(definition.statement.place):
-        data = fitter.fingerprints.get(version.identity) or fingerprints(version.inputs, session)
-    tags, beneath = definition.tags, (run.fingerprint for run in degraded.values())
-    state = digest(version.identity, data, tags.check, tags.fallback, *beneath)
-    last = session.catalog.published(version.view)
-    is_same = last and last.fingerprint == state and (session.home / (last.path or "")).exists()
-    if last and is_same and not rules.reads("staleness"):  # a feed that has stopped is what that check is for
-        if session.catalog.current(version.view) is not version:
-            session.catalog.make_current(version, definition.text)
-        return dataclasses.replace(last, status="up to date", message=None) if last.status == "ok" else last
-    return publish(session, version, state, writer, rules, degraded)
+def _run(session: Session, task: Task, runs: Mapping[str, Run], writer: Writer) -> Run:
+    version = task.version
+    failure = Run(version.view, version.number or 0, "materialize", "failed", now())
+    if held := [run for run in runs_beneath(version, runs).values() if run.status == "failed"]:
+        name = held[0].view if task.becomes_current else held[0].ref
+        return replace(failure, message=f"not run, since {name} failed.")
+    try:
+        work = decide(session, task, runs)
+        if work.action == "compute":
+            with drafted(session, work, writer) as draft:
+                return publish(session, draft)
+    except Error as error:
+        if task.becomes_current:
+            raise
+        if not version.tags.entity and not task.rules.checks:  # it still applies to new rows, which is all it does
+            return replace(failure, status="skipped", message=str(error), finished_at=now())
+        return session.catalog.record(replace(failure, message=str(error), finished_at=now()))
+    if task.becomes_current and not session.catalog.is_current(version):
+        session.catalog.make_current(version, task.definition.text)
+    return unchanged(work)
+
+
+def unchanged(work: Work) -> Run:
+    """What is reported of work that is skipped. A run that was degraded still is."""
+    assert work.last is not None
+    run = replace(work.last, rows_computed=0)
+    return replace(run, status="up to date", message=None) if run.status == "ok" else run
+
+
+def guard_against_mock_rows(session: Session, versions: Iterable[Version], online: OnlineStore) -> None:
+    """Keep a frame that stands in for a source, as in a test, from replacing the rows that an alias serves."""
+    for version in versions if session.names.frames and session.project.root else ():
+        for record, _ in session.versions.inputs(version) if version.tags.entity else ():
+            if record.source and record.base_name in session.names.frames:
+                problem = f"the frame registered as {record.name} stands in for the source of {version.ref}"
+                remedy = "For a test, use an environment: fstore.connect(path, env='test')."
+                if aliases := aliases_over(version, session):
+                    raise Error(f"{problem}, so its rows would be served by {aliases[0]}. {remedy}")
+                if version.identity in with_upstreams(online.loaded(), session):
+                    warnings.warn(f"{problem}, and replaces its rows online. {remedy}", Warning, stacklevel=2)
+
+
+def _remove_stale(session: Session, online: OnlineStore) -> None:
+    """Take a version that nothing keeps fresh out of the online store once its rows are out of date.
+
+    This comes before the load, so that the version which the load replaces stays for the requests under way.
+    """
+    kept = in_service(session) | with_upstreams(online.named(), session)
+    unused = [version for version in online.loaded() if version.identity not in kept]
+    online.remove([version for version in unused if not _is_fresh(session, version, online)])
+
+
+def _is_fresh(session: Session, version: Version, online: OnlineStore) -> bool:
+    try:
+        work = decide(session, stored_task(session, version), {})
+    except Error:
+        return False
+    return work.action == "skip" and work.last is not None and online.holds(version, work.last)

@@ -2,8 +2,9 @@
 
 import urllib.parse
 import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fstore.api.errors import listed
@@ -12,9 +13,10 @@ from fstore.catalog import Run, Version, snapshots
 from fstore.catalog.records import now
 from fstore.engine.database import errors_at
 from fstore.files import write
+from fstore.lifecycle.work import Task, Work
 from fstore.lifecycle.writing import DATA, remove
 from fstore.monitoring.feeds import Feed, from_sources
-from fstore.monitoring.gate import inspect
+from fstore.monitoring.gate import Inspection, inspect
 from fstore.monitoring.rules import Rules
 from fstore.views.applying import on_sources
 from fstore.views.bound import BoundView
@@ -34,47 +36,62 @@ def write_here(session: Session, bound: BoundView, path: Path) -> int:
     return write(session.database.connection, bound.sql, path)
 
 
-def publish(
-    session: Session, version: Version, fingerprint: str, writer: Writer, rules: Rules, degraded: Mapping[str, Run]
-) -> Run:
-    """The file is written under a new name and checked. One transaction then stores the version and switches to both.
+@dataclass(frozen=True)
+class Draft:
+    """A version's rows, written under a new name and checked. They count for nothing until they are published."""
 
-    `degraded` has the runs of the upstream versions that were published with a fallback, by identity.
-    """
-    catalog, paths = session.catalog, [_new_path(version.view)]
-    run = Run(version.view, 0, "materialize", "ok", now(), path=paths[0], fingerprint=fingerprint)
+    task: Task
+    run: Run
+    inspection: Inspection
+
+
+@contextmanager
+def drafted(session: Session, work: Work, writer: Writer = write_here) -> Iterator[Draft]:
+    """Write and check a version's rows. Unless they are published within, they are removed afterwards."""
+    paths = [_new_path(work.task.version.view) for _ in ("as computed", "with fallbacks")]
     (session.home / DATA).mkdir(exist_ok=True)
-    session.report(f"Writing {version.view}")
     try:
-        with errors_at(version.definition.statement.place):
-            feed = _feed(session, version, rules, degraded)
-            rows = writer(session, feed.bound, session.home / paths[0])
-            written = stored_rows(run, session)
-            inspection = inspect(session, feed, written, rules)
-            verdict = inspection.verdict
-            if verdict.fallbacks:
-                paths.append(_new_path(version.view))
-                items = ", ".join(f"{value} AS {identifier(name)}" for name, value in verdict.fallbacks.items())
-                write(
-                    session.database.connection, f"SELECT * REPLACE ({items}) FROM ({written})", session.home / paths[1]
-                )
-        run = replace(run, status=verdict.status, message=verdict.message, rows=rows, path=paths[-1])
-        if run.status == "failed":
-            run = replace(run, path=None)
-        elif degraded:
-            reads = f"It reads the fallbacks of {listed(other.view for other in degraded.values())}."
-            run = replace(run, status="degraded", message=f"{run.message}\n  {reads}" if verdict.fallbacks else reads)
+        with errors_at(work.task.definition.statement.place):
+            draft = _write(session, work, writer, paths)
         session.reader.check_unchanged()
-        with catalog.storage.transaction():
-            run = replace(run, version=catalog.add(version), finished_at=now())
-            snapshots.add(catalog, inspection.of(version))
-            if run.path:
-                catalog.make_current(version, (session.names.definition(version.view) or version.definition).text)
-            return catalog.record(run, publish=bool(run.path))
+        yield draft
     finally:
         for path in paths:
-            if not catalog.has_run_at(path):
+            if not session.catalog.has_run_at(path):
                 remove(session.home / path)
+
+
+def publish(session: Session, draft: Draft) -> Run:
+    """In one transaction, store the version and the run and, if it passed its checks, switch to its rows."""
+    catalog, task, version = session.catalog, draft.task, draft.task.version
+    with catalog.storage.transaction():
+        run = replace(draft.run, version=catalog.add(version))
+        snapshots.add(catalog, draft.inspection.of(version))
+        if run.path and task.becomes_current:
+            catalog.make_current(version, task.definition.text)
+        return catalog.record(run, publish=bool(run.path) and catalog.is_current(version))
+
+
+def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -> Draft:
+    version, rules = work.task.version, work.task.rules
+    run = Run(version.view, version.number or 0, "materialize", "ok", now(), path=paths[0])
+    session.report(f"Writing {version.ref}")
+    feed = _feed(session, version, rules, work.degraded)
+    rows = writer(session, feed.bound, session.home / paths[0])
+    written = stored_rows(run, session)
+    inspection = inspect(session, feed, written, rules)
+    verdict = inspection.verdict
+    run = replace(run, status=verdict.status, message=verdict.message, rows=rows, rows_computed=rows)
+    if verdict.fallbacks:
+        items = ", ".join(f"{value} AS {identifier(name)}" for name, value in verdict.fallbacks.items())
+        write(session.database.connection, f"SELECT * REPLACE ({items}) FROM ({written})", session.home / paths[1])
+        run = replace(run, path=paths[1])
+    if run.status == "failed":
+        run = replace(run, path=None)
+    elif work.degraded:
+        reads = f"It reads the fallbacks of {listed(other.view for other in work.degraded.values())}."
+        run = replace(run, status="degraded", message=f"{run.message}\n  {reads}" if verdict.fallbacks else reads)
+    return Draft(work.task, replace(run, fingerprint=work.fingerprint, finished_at=now()), inspection)
 
 
 def _new_path(view: str) -> str:

@@ -8,10 +8,13 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from fstore.api.errors import Error, Notice
+from fstore.catalog import datasets
 from fstore.views.session import SPILL, Session
 
 DATA = "data"
 """The folder of materialisations in `.fstore`. A file there counts only once a run in the catalogue names it."""
+DATASETS = "datasets"
+"""The same for saved training sets."""
 
 
 @contextmanager
@@ -19,6 +22,7 @@ def writing(session: Session) -> Iterator[None]:
     """Hold the project's lock, and see one state of each source."""
     lock = _locked(session) if session.project.root else nullcontext()
     with lock, session.reader.snapshot(), session.database.resources.holding():
+        session.notice_edits()  # also those made while it waited for the lock
         yield
 
 
@@ -45,20 +49,6 @@ def _locked(session: Session) -> Iterator[None]:
         lock.release()
 
 
-def collect_garbage(session: Session, keep: int = 0) -> list[tuple[Path, int]]:
-    """Remove all but each view's published materialisation and the `keep` before it. Returns paths and sizes."""
-    removed = []
-    with writing(session):
-        runs = [run for run in session.catalog.runs() if run.path and (session.home / run.path).exists()]
-        for view in {run.view for run in runs}:
-            old = [run for run in reversed(runs) if run.view == view and run != session.catalog.published(view)]
-            for path in (session.home / (run.path or "") for run in old[keep:]):
-                removed.append((path, sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())))
-                remove(path)
-        session.reader.clear_cache()
-    return removed
-
-
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
@@ -68,7 +58,8 @@ def remove(path: Path) -> None:
 
 def _clear_leftovers(session: Session) -> None:
     known = {session.home / run.path for run in session.catalog.runs() if run.path}
-    for path in set((session.home / DATA).iterdir()) - known:
+    known |= {session.home / dataset.path for dataset in datasets.stored(session.catalog)}
+    for path in {*session.home.glob(f"{DATA}/*"), *session.home.glob(f"{DATASETS}/*")} - known:
         remove(path)
     for path in session.home.glob(f"{SPILL}*"):
         if (owner := path.name.split("-")[1]).isdecimal() and not _is_running(int(owner)):

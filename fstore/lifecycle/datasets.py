@@ -1,0 +1,44 @@
+"""Saving a version's rows as a training set that never changes."""
+
+import re
+import uuid
+
+from fstore.api.errors import Error
+from fstore.catalog import datasets
+from fstore.catalog.datasets import Dataset
+from fstore.catalog.records import now
+from fstore.engine.database import errors_at
+from fstore.lifecycle.publish import write_here
+from fstore.lifecycle.writing import DATASETS, remove, writing
+from fstore.views.applying import on_sources
+from fstore.views.fitting import stored
+from fstore.views.inputs import fingerprints
+from fstore.views.session import Session
+
+
+def save(session: Session, name: str, ref: str) -> Dataset:
+    """Save what `FROM v` and `store.xy` give now."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise Error(f"{name!r} cannot name a dataset. Use letters, digits, _, - and .")
+    with writing(session):
+        if name.lower() in (dataset.name.lower() for dataset in datasets.stored(session.catalog)):
+            raise Error(f"the dataset {name} exists, and a dataset never changes. Choose another name, or drop it.")
+        version, path = stored(ref, session), f"{DATASETS}/{uuid.uuid4().hex}.parquet"
+        tables = {record.name: record for record, _ in session.versions.inputs(version) if not record.upstream}
+        (session.home / DATASETS).mkdir(exist_ok=True)
+        session.report(f"Writing {name}")
+        with errors_at(version.ref):
+            digests = dict(zip(tables, fingerprints(list(tables.values()), session), strict=True))
+            rows = write_here(session, on_sources(version, session), session.home / path)
+        session.reader.check_unchanged()
+        dataset = Dataset(name, version.view.lower(), version.number or 0, now(), rows, path, digests)
+        datasets.add(session.catalog, dataset)
+    return dataset
+
+
+def drop(session: Session, name: str) -> Dataset:
+    with writing(session):
+        dataset = datasets.named(session.catalog, name)
+        datasets.remove(session.catalog, dataset)
+        remove(session.home / dataset.path)
+    return dataset

@@ -1,0 +1,50 @@
+"""Removing the stored rows that nothing needs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fstore.catalog import Run
+from fstore.lifecycle.service import OnlineStore, in_service, with_upstreams
+from fstore.lifecycle.writing import remove, writing
+from fstore.views.session import Session
+
+
+@dataclass(frozen=True)
+class Collected:
+    """What `gc` removed."""
+
+    materializations: int
+    bytes: int
+    online_versions: int
+
+
+def collect_garbage(session: Session, online: OnlineStore, keep: int = 0) -> Collected:
+    """Remove old materialisations, but for the last `keep` of each view, and the online rows of unused versions."""
+    with writing(session):
+        old = superseded(session)
+        paths = [
+            session.home / (run.path or "")
+            for view in {run.view for run in old}
+            for run in [run for run in reversed(old) if run.view == view][keep:]
+        ]
+        size = sum(file.stat().st_size for path in paths for file in files_at(path))
+        for path in paths:
+            remove(path)
+        session.reader.clear_cache()
+        kept = in_service(session) | with_upstreams(online.named(), session)
+        unused = [version for version in online.loaded() if version.identity not in kept]
+        return Collected(len(paths), size, online.remove(unused))
+
+
+def superseded(session: Session) -> list[Run]:
+    """The runs whose rows are still on disk, and are neither published nor the latest of a version in service."""
+    catalog = session.catalog
+    runs = [run for run in catalog.runs() if run.path and (session.home / run.path).exists()]
+    needed = {catalog.published(view) for view in {run.view for run in runs}}
+    needed |= {catalog.last_written(version) for version in in_service(session).values()}
+    return [run for run in runs if run not in needed]
+
+
+def files_at(path: Path) -> list[Path]:
+    """The file, or those in the folder."""
+    return [file for file in (path, *sorted(path.rglob("*"))) if file.is_file()]

@@ -1,0 +1,81 @@
+"""Moving aliases. An alias only ever moves to a version that is ready to be served."""
+
+import warnings
+from contextlib import ExitStack
+
+from fstore.api.errors import CheckFailedError, Error, Warning, suggest
+from fstore.catalog import Run, Version, promotions
+from fstore.catalog.promotions import Promotion
+from fstore.lifecycle.materialize import guard_against_mock_rows, unchanged
+from fstore.lifecycle.publish import Draft, drafted, publish
+from fstore.lifecycle.service import OnlineStore, with_upstreams
+from fstore.lifecycle.work import decide, stored_task
+from fstore.lifecycle.writing import writing
+from fstore.views.fitting import stored
+from fstore.views.session import Session
+
+
+def promote(session: Session, ref: str, alias: str, online: OnlineStore) -> Promotion:
+    promotions.check_name(alias)
+    with writing(session):
+        return _move(session, stored(ref, session), alias, "promote", online)
+
+
+def rollback(session: Session, view: str, alias: str, online: OnlineStore) -> Promotion:
+    """Undo an alias's last promotion."""
+    with writing(session):
+        present = _behind(session, view, alias)
+        if (number := promotions.earlier_version(session.catalog.storage, view, alias)) is None:
+            raise Error(f"{view}@{alias} had no version before {present.ref}. Promote the one that you want.")
+        if number not in [version.number for version in session.catalog.versions(view)]:
+            raise Error(f"{view}@{alias} was {view}@{number} before, which has been dropped. Promote another version.")
+        return _move(session, session.catalog.version(f"{view}@{number}"), alias, "rollback", online)
+
+
+def retire(session: Session, view: str, alias: str) -> Promotion:
+    """Remove an alias, so that nothing is kept up to date for its sake."""
+    with writing(session):
+        _behind(session, view, alias)
+        return promotions.move(session.catalog.storage, view, alias, None, "retire")
+
+
+def _behind(session: Session, view: str, alias: str) -> Version:
+    if "@" in view:
+        raise Error(f"give the view and the alias apart, as in: {view.partition('@')[0]} {alias}")
+    if alias.lower() not in (known := session.catalog.aliases(view)):
+        raise Error(f"{view} has no alias {alias}.{suggest(alias, known)}")
+    return session.catalog.version(f"{view}@{alias}")
+
+
+def _move(session: Session, version: Version, alias: str, kind: str, online: OnlineStore) -> Promotion:
+    """Nothing is published, and the alias stays, until all the rows have passed their checks and are loaded."""
+    with ExitStack() as stack:
+        try:
+            drafts = _make_ready(session, version, online, stack) if online.exists() else []
+        except Error as error:
+            raise type(error)(f"{version.ref} cannot be served, so nothing was changed. {error}") from error
+        with session.catalog.storage.transaction():
+            for draft in drafts:
+                publish(session, draft)
+            return promotions.move(session.catalog.storage, version.view, alias, version.number, kind)
+
+
+def _make_ready(session: Session, version: Version, online: OnlineStore, stack: ExitStack) -> list[Draft]:
+    """Load the current rows of all that is looked up by key, in the version and beneath it."""
+    online.check_servable(version)
+    keyed = [inner for inner in session.versions.with_upstreams(version) if inner.tags.entity]
+    guard_against_mock_rows(session, keyed, online)
+    drafts: list[Draft] = []
+    runs: dict[str, Run] = {}
+    for identity, inner in with_upstreams(keyed, session).items():
+        work = decide(session, stored_task(session, inner), runs)
+        if work.action == "compute":
+            drafts.append(stack.enter_context(drafted(session, work)))
+        run = runs[identity] = drafts[-1].run if work.action == "compute" else unchanged(work)
+        if run.status == "failed":
+            raise CheckFailedError(f"{run.ref}: {run.message}")
+        if run.status == "degraded":
+            warnings.warn(f"{run.ref} is degraded: {run.message}", Warning, stacklevel=2)
+    if runs:
+        online.load(list(runs.values()))
+    return drafts

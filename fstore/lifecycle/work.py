@@ -1,0 +1,98 @@
+"""What a run has to do. `plan` shows these decisions, and `materialize` and `promote` carry them out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fstore.catalog import Run, Version
+from fstore.engine.database import errors_at
+from fstore.frontend.statements import Definition
+from fstore.lifecycle.fit import chosen_views
+from fstore.lifecycle.service import relied_on, with_upstreams
+from fstore.monitoring.rules import Rules, rules_of
+from fstore.views.fitting import Fitter
+from fstore.views.inputs import fingerprints
+from fstore.views.macros import digest
+from fstore.views.session import Session
+
+
+@dataclass(frozen=True)
+class Task:
+    """A version that a run must bring up to date."""
+
+    version: Version
+    definition: Definition
+    """The text whose checks it is held to."""
+    rules: Rules
+    becomes_current: bool = False
+    """Whether it is what sql/ defines now, as against an older version that something relies on."""
+    is_fitted: bool = False
+    """Whether it was chosen anew, since the view is new or edited, or its upstream is."""
+
+
+@dataclass(frozen=True)
+class Work:
+    task: Task
+    action: Literal["compute", "skip"]
+    reason: str
+    fingerprint: str
+    """A digest of all that the rows depend on."""
+    last: Run | None
+    """The run that wrote the version's present rows."""
+    degraded: Mapping[str, Run]
+    """By identity, the runs of the upstream versions that were published with a fallback."""
+
+
+def tasks_for(session: Session, names: Sequence[str], refit: bool) -> list[Task]:
+    """The views, by default all, then their older versions that are in service; each after those that it reads.
+
+    All are fitted here and none is stored, so that a mistake in the last leaves the first unchanged.
+    """
+    views = chosen_views(session, names)
+    fitter = Fitter(session, views if refit else ())
+    for name in views:
+        fitter.version(name)
+    tasks = {}
+    for name, version in fitter.chosen.items():
+        definition = session.names.definition(name) or version.definition
+        rules = rules_of(definition, version, session.database)
+        tasks[version.identity] = Task(version, definition, rules, True, name in fitter.fitted)
+    older = [version for version in relied_on(session).values() if not names or version.view.lower() in fitter.chosen]
+    versions = with_upstreams([*fitter.chosen.values(), *older], session)
+    return [tasks.get(identity) or stored_task(session, version) for identity, version in versions.items()]
+
+
+def stored_task(session: Session, version: Version) -> Task:
+    """A stored version, under its own checks."""
+    definition = session.catalog.own_definition(version)
+    return Task(version, definition, rules_of(definition, version, session.database))
+
+
+def decide(session: Session, task: Task, runs: Mapping[str, Run]) -> Work:
+    """Whether a version's rows must be computed, and why. `runs` has those of the versions beneath it, by identity."""
+    version, tags = task.version, task.definition.tags
+    degraded = {identity: run for identity, run in runs_beneath(version, runs).items() if run.status == "degraded"}
+    with errors_at(task.definition.statement.place):
+        data = fingerprints(version.inputs, session)
+    beneath = (run.fingerprint for run in degraded.values())
+    fingerprint = digest(version.identity, data, tags.check, tags.fallback, *beneath)
+    last = session.catalog.last_written(version)
+    if last is None:
+        reason = "it has not been materialised"
+    elif last.fingerprint != fingerprint:
+        before = session.catalog.own_definition(version).tags
+        same_checks = (before.check, before.fallback) == (tags.check, tags.fallback)
+        reason = "the rows beneath it have changed" if same_checks else "its checks have been edited"
+    elif not (session.home / (last.path or "")).exists():
+        reason = "its stored rows are gone"
+    elif task.becomes_current and last != session.catalog.published(version.view):
+        reason = "another version's rows are published"
+    elif task.rules.reads("staleness"):  # a feed that has stopped is what that check is for
+        reason = "it has a check on staleness"
+    else:
+        return Work(task, "skip", "it is up to date", fingerprint, last, degraded)
+    return Work(task, "compute", reason, fingerprint, last, degraded)
+
+
+def runs_beneath(version: Version, runs: Mapping[str, Run]) -> dict[str, Run]:
+    return {record.upstream: runs[record.upstream] for record in version.inputs if record.upstream in runs}

@@ -26,8 +26,7 @@ class Task:
     rules: Rules
     becomes_current: bool = False
     """Whether it is what sql/ defines now, as against an older version that something relies on."""
-    is_fitted: bool = False
-    """Whether it was chosen anew, since the view is new or edited, or its upstream is."""
+
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def tasks_for(session: Session, names: Sequence[str], refit: bool) -> list[Task]
     for name, version in fitter.chosen.items():
         definition = session.names.definition(name) or version.definition
         rules = rules_of(definition, version, session.database)
-        tasks[version.identity] = Task(version, definition, rules, True, name in fitter.fitted)
+        tasks[version.identity] = Task(version, definition, rules, becomes_current=True)
     older = [version for version in relied_on(session).values() if not names or version.view.lower() in fitter.chosen]
     versions = with_upstreams([*fitter.chosen.values(), *older], session)
     return [tasks.get(identity) or stored_task(session, version) for identity, version in versions.items()]

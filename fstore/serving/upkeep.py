@@ -1,0 +1,78 @@
+"""The online store as the lifecycle works on it: loading, checking and removing versions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fstore.catalog import Run, Version
+from fstore.engine.database import errors_at
+from fstore.serving.applier import Applier
+from fstore.serving.load import load
+from fstore.serving.packing import pack, unpack
+from fstore.serving.values import key_reader
+from fstore.views.applying import without_rows
+
+_TIMES = 3
+"""How many values stand before a stored row's columns."""
+
+
+class Upkeep:
+    """See `OnlineStore` for what each method does."""
+
+    def __init__(self, applier: Applier) -> None:
+        self._applier, self._session, self._backend = applier, applier.session, applier.online.backend
+
+    def exists(self) -> bool:
+        return self._backend.is_remote or bool(self._identities())
+
+    def load(self, runs: Sequence[Run]) -> None:
+        load(self._session, self._backend, runs)
+
+    def check_servable(self, version: Version) -> None:
+        session = self._session
+        with errors_at(version.ref):
+            without_rows(version, session)
+        joined = (record.upstream for record, secondary in session.versions.inputs(version) if secondary)
+        if not version.tags.entity and any(session.versions.pinned(one).tags.entity for one in joined if one):
+            self._applier.prepared(version, online=True)
+
+    def loaded(self) -> list[Version]:
+        return [self._session.versions.pinned(identity) for identity in self._identities()]
+
+    def named(self) -> list[Version]:
+        catalog = self._session.catalog
+        readings = (self._backend.read(view, []) for (view,) in catalog.storage.rows("SELECT view FROM views"))
+        return [version for reading in readings if reading and (version := catalog.by_identity(reading[0]))]
+
+    def holds(self, version: Version, run: Run) -> bool:
+        return self._backend.stamps([version.identity]) == [run.fingerprint]
+
+    def remove(self, versions: Sequence[Version]) -> int:
+        return self._backend.prune((), [version.identity for version in versions]) if versions else 0
+
+    def erase(self, version: Version, values: Mapping[str, Any], dry_run: bool) -> int:
+        layout, count = self._applier.online.layout(version), 0
+        in_key = {
+            at: pack(key_reader(version.columns[name])(values[name]))
+            for at, name in enumerate(layout.entity)
+            if name in values
+        }
+        in_row = {_TIMES + at: values[name] for at, name in enumerate(layout.columns) if name in values}
+
+        def is_unwanted(key: bytes, value: bytes) -> bool:
+            nonlocal count
+            parts, rows = unpack(key), unpack(value) if in_row else ()
+            found = any(pack(parts[at]) == wanted for at, wanted in in_key.items())
+            found = found or any(row[at] == wanted for row in rows for at, wanted in in_row.items())
+            count += found
+            return found and not dry_run
+
+        if in_key or in_row:
+            self._backend.erase(version.identity, is_unwanted)
+        return count
+
+    def scrub(self) -> None:
+        self._backend.scrub()
+
+    def _identities(self) -> list[str]:
+        known = [identity for (identity,) in self._session.catalog.storage.rows("SELECT identity FROM versions")]
+        return [identity for identity, stamp in zip(known, self._backend.stamps(known), strict=True) if stamp]

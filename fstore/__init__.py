@@ -3,16 +3,26 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["CheckFailedError", "Error", "Notice", "Run", "Store", "Version", "Warning", "connect", "init"]
+__all__ = [
+    "CheckFailedError", "Error", "Notice", "Warning",
+    "Collected", "Dataset", "Forgotten", "PlannedRun", "Promotion", "Run", "Validation", "Version",
+    "Store", "connect", "init",
+]
 
 if TYPE_CHECKING:
     from fstore.api.errors import CheckFailedError, Error, Notice, Warning
     from fstore.catalog import Run, Version
+    from fstore.catalog.datasets import Dataset
+    from fstore.catalog.promotions import Promotion
+    from fstore.lifecycle.erasure import Forgotten
+    from fstore.lifecycle.garbage import Collected
+    from fstore.lifecycle.preview import PlannedRun
+    from fstore.lifecycle.validation import Validation
     from fstore.scaffold import init
     from fstore.store import Store, connect
 else:
     # On first use, so that the command line decides how the libraries are imported.
-    _HOMES = {"Run": "catalog", "Version": "catalog", "Store": "store", "connect": "store", "init": "scaffold"}
+    _HOMES = {"Run": "catalog", "Version": "catalog", "Store": "store", "connect": "store", "init": "scaffold", "Dataset": "catalog.datasets", "Promotion": "catalog.promotions", "Forgotten": "lifecycle.erasure", "Collected": "lifecycle.garbage", "PlannedRun": "lifecycle.preview", "Validation": "lifecycle.validation"}
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

@@ -63,6 +63,4 @@ def _redacted(reading: Reading, columns: Collection[str]) -> Reading:
         reading["bins"]["labels"] = [label and _ERASED for label in reading["bins"]["labels"]]
     if "message" in reading:
         reading["message"] = _QUOTED.sub(_ERASED, reading["message"])
-    if "findings" in reading:
-        reading["findings"] = [[status, _QUOTED.sub(_ERASED, message)] for status, message in reading["findings"]]
     return reading

@@ -15,20 +15,27 @@ from fstore.cli.terminal import say
 _MODULES = {
     "init": "init",
     "sql": "sql",
+    "validate": "production",
+    "plan": "production",
     "fit": "build",
     "materialize": "build",
     "apply": "build",
     "list": "browse",
     "show": "browse",
     "diff": "browse",
-    "promote": "browse",
     "operators": "browse",
     "monitor": "monitor",
     "report": "monitor",
     "serve": "serve",
     "export": "ship",
     "bundle": "ship",
-    "gc": "build",
+    "promote": "production",
+    "rollback": "production",
+    "retire": "production",
+    "dataset": "production",
+    "gc": "production",
+    "forget": "production",
+    "drop": "production",
 }
 
 
@@ -40,7 +47,8 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         module = importlib.import_module(f"fstore.cli.{_MODULES[cmd_name]}")
-        return next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+        command: click.Command = getattr(module, "list_views" if cmd_name == "list" else cmd_name)
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
@@ -69,8 +77,9 @@ def _show_warning(message: object, category: type, *_: object, **__: object) -> 
     type=click.Path(path_type=Path),
     help="The project's folder; by default the working directory or the nearest project above it.",
 )
+@click.option("--env", metavar="NAME", help="An environment, with stored things of its own; by default FSTORE_ENV.")
 @click.version_option(package_name="fstore")
-def main(project: Path | None) -> None:
+def main(project: Path | None, env: str | None) -> None:
     """A feature store that you drive with SQL.
 
     Exit status: 0 done, 1 error, 2 usage, 3 a check failed.

@@ -1,20 +1,19 @@
 """The commands that fit, write and apply."""
 
-from contextlib import ExitStack
+import time
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import click
 
-from fstore.catalog import Run
-from fstore.cli.opening import open_session, open_store
-from fstore.cli.terminal import emit, output_option, path_or_url, progress, rows_format_option, say
-from fstore.files import shown, write
-from fstore.lifecycle import fit as fitting
-from fstore.lifecycle import materialize as materializing
-from fstore.lifecycle.publish import Writer, file_stem, write_here
-from fstore.lifecycle.writing import collect_garbage
-from fstore.views.queries import stored_rows
-from fstore.views.session import Session
+from fstore import CheckFailedError, Run, Store
+from fstore.api.quoting import literal
+from fstore.cli.opening import open_store
+from fstore.cli.terminal import answer, emit, format_option, output_option, path_or_url, print_json, progress, rows_format_option, say
+from fstore.files import shown
+from fstore.lifecycle.publish import file_stem
+
+_RUN_FIELDS = ("view", "version", "status", "rows", "rows_computed", "message")
 
 engine_option = click.option("--engine", type=click.Choice(["local", "dask"]), default="local", show_default=True)
 scheduler_option = click.option(
@@ -25,15 +24,19 @@ scheduler_option = click.option(
 @click.command()
 @click.argument("views", metavar="[VIEW]...", nargs=-1)
 @click.option("--all-rows", is_flag=True, help="Ignore @fit_where, for the final model.")
-def fit(views: tuple[str, ...], all_rows: bool) -> None:
+@format_option
+def fit(views: tuple[str, ...], all_rows: bool, format: str) -> None:
     """Fit views on the current data, and store a version of each that changed."""
-    session = open_session()
-    before = {name: session.catalog.current(name) for name in session.names.view_names()}
-    with progress(session):
-        versions = fitting.fit(session, views, all_rows)
+    store = open_store()
+    before = {(view["view"].lower(), view["version"]) for view in store.views(online=False)}
+    with progress(store):
+        versions = store.fit_views(*views, all_rows=all_rows)
+    records, lines = [], []
     for version in versions:
-        same = (old := before.get(version.view.lower())) is not None and old.identity == version.identity
-        say(f"{version.ref}: {'unchanged' if same else f'{len(version.features):,} features'}")
+        changed = (version.view.lower(), version.number) not in before
+        records.append({"view": version.view, "version": version.number, "changed": changed})
+        lines.append(f"{version.ref}: {f'{len(version.features):,} features' if changed else 'unchanged'}")
+    answer(format, records, *lines)
 
 
 @click.command()
@@ -49,32 +52,51 @@ def fit(views: tuple[str, ...], all_rows: bool) -> None:
 @click.option("--online", is_flag=True, help="Also load the online store.")
 @engine_option
 @scheduler_option
+@format_option
 def materialize(
-    views: tuple[str, ...], output: Path | str | None, refit: bool, online: bool, engine: str, scheduler: str | None
+    views: tuple[str, ...], output: Path | str | None, refit: bool, online: bool, engine: str, scheduler: str | None, format: str
 ) -> None:
-    """Fit what is new or edited, write Parquet, and record the run and a snapshot."""
+    """Fit what is new or edited, write Parquet, and record the run and a snapshot.
+
+    The older versions that aliases rely on are refreshed too, each under its own checks.
+    """
     store = open_store()
-    session = store._session
-    names = [name.lower() for name in fitting.chosen_views(session, views)]
-    if output and not _is_folder(output) and len(names) > 1:
+    _uses_dask(engine, scheduler)
+    copied = _views_to_copy(store, views, output) if output else []
+    ended: list[tuple[Run, float]] = []
+    times = [time.monotonic()]
+
+    def each(run: Run) -> None:
+        times.append(time.monotonic())
+        ended.append((run, times[-1] - times[-2]))
+        if format != "json":
+            say(_outcome(*ended[-1]))
+
+    with progress(store), suppress(CheckFailedError):  # each failure has been said
+        store.materialize(*views, refit=refit, online=online, engine=engine, scheduler=scheduler, each=each)
+    if format == "json":
+        print_json([{name: getattr(run, name) for name in _RUN_FIELDS} | {"seconds": seconds} for run, seconds in ended])
+    if output:
+        failed = {run.view.lower() for run, _ in ended if run.status == "failed"}
+        for view in copied:
+            if view not in failed:
+                _copy(store, view, output)
+    if any(run.status in ("failed", "degraded") for run, _ in ended):
+        click.get_current_context().exit(3)
+
+
+def _outcome(run: Run, seconds: float) -> str:
+    outcome = f"{run.rows:,} rows in {seconds:.1f} s" if run.status == "ok" else run.status
+    return f"{run.ref if run.version else run.view}: {outcome}" + (f": {run.message}" if run.message else "")
+
+
+def _views_to_copy(store: Store, views: tuple[str, ...], output: Path | str) -> list[str]:
+    names = views or [view["view"] for view in store.views(online=False) if view["status"] != "removed"]
+    if not _is_folder(output) and len(names) > 1:
         raise click.UsageError(
             f"{shown(output)} is one file, and there are {len(names)} views. Name one, or give a folder."
         )
-    with ExitStack() as stack:
-        writer: Writer = write_here
-        if _uses_dask(engine, scheduler):
-            from fstore.cluster import cluster_writer
-
-            writer = stack.enter_context(cluster_writer(scheduler))
-        with progress(session):
-            runs = materializing.materialize(session, views, refit, writer, store._loader(online))
-    for run in runs:
-        outcome = f"{run.rows:,} rows" if run.status == "ok" else run.status
-        say(f"{run.ref if run.version else run.view}: {outcome}" + (f": {run.message}" if run.message else ""))
-        if output and run.status != "failed" and run.view.lower() in names:
-            _copy(session, run, output)
-    if any(run.status in ("failed", "degraded") for run in runs):
-        click.get_current_context().exit(3)
+    return list(dict.fromkeys(map(str.lower, names)))
 
 
 def _is_folder(output: Path | str) -> bool:
@@ -83,14 +105,14 @@ def _is_folder(output: Path | str) -> bool:
     return output.is_dir() or not output.suffix
 
 
-def _copy(session: Session, run: Run, output: Path | str) -> None:
-    name = f"{file_stem(run.view)}.parquet"
+def _copy(store: Store, view: str, output: Path | str) -> None:
+    name = f"{file_stem(view)}.parquet"
     if _is_folder(output) and isinstance(output, Path):
         output.mkdir(parents=True, exist_ok=True)
         output /= name
     elif _is_folder(output):
         output = f"{str(output).rstrip('/')}/{name}"
-    write(session.database.connection, stored_rows(run, session), output)
+    store.write(store.sql(f"FROM fe_stored({literal(view)})"), output)
     say(f"Wrote {shown(output)}.")
 
 
@@ -111,14 +133,12 @@ def apply(
     store = open_store()
     rows, named = replacements(files)
     if _uses_dask(engine, scheduler):
-        from fstore.cluster import cluster_apply
-
         if not isinstance(output, Path):
             raise click.UsageError("--engine dask needs -o, a folder on a shared disk for the workers' Parquet files.")
-        count = cluster_apply(store._session, store.version(ref), rows, named, output, scheduler)
+        count = store.apply_on_cluster(ref, rows, output, tables=named, scheduler=scheduler)
         say(f"Wrote {count:,} rows to {output}.")
     else:
-        emit(store._session, store.apply(ref, rows, tables=named), format, output)
+        emit(store, store.apply(ref, rows, tables=named), format, output)
 
 
 def replacements(files: tuple[str, ...]) -> tuple[Path | None, dict[str, Path]]:
@@ -140,22 +160,3 @@ def _uses_dask(engine: str, scheduler: str | None) -> bool:
     if scheduler and engine != "dask":
         raise click.UsageError("--scheduler needs --engine dask.")
     return engine == "dask"
-
-
-@click.command()
-@click.option(
-    "--keep",
-    type=click.IntRange(0),
-    default=0,
-    show_default=True,
-    help="Earlier materialisations to keep for each view.",
-)
-def gc(keep: int) -> None:
-    """Remove old materialisations, and unused versions' online rows. Versions and the published data always stay."""
-    from fstore.serving.load import prune
-
-    store = open_store()
-    removed = collect_garbage(store._session, keep)
-    say(f"Removed {len(removed):,} old materialisations, {sum(size for _, size in removed) / 1e6:,.1f} MB.")
-    if pruned := prune(store._session, store._applier.online.backend):
-        say(f"Removed the online rows of {pruned:,} versions that are neither current nor behind an alias.")

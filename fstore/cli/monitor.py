@@ -6,7 +6,7 @@ import click
 import duckdb
 
 from fstore.cli.build import replacements
-from fstore.cli.opening import open_session
+from fstore.cli.opening import open_store
 from fstore.cli.terminal import emit, output_option, path_or_url, progress, rows_format_option, say
 from fstore.files import shown, write_text
 from fstore.monitoring.findings import RANK, summaries
@@ -38,25 +38,23 @@ def monitor(
     The rows are those of FILE, or else the sources' current ones. It says each problem once, worst first. A short
     table follows, of the worst features or with --by of the periods. The other formats have every row and column.
     """
-    from fstore.monitoring.monitor import as_relation, record_snapshots
-
-    session = open_session()
+    store = open_store()
     rows, named = replacements(files)
-    with progress(session, f"Monitoring {ref}"):
-        taken = record_snapshots(session, ref, rows, by=by, reference=reference, tables=named)
-    found = summaries(taken)
-    for summary in found[:_MOST_SAID]:
-        say(summary)
+    found: list[tuple[str, str]] = []
+    with progress(store, f"Monitoring {ref}"):
+        relation = store.monitor(ref, rows, by=by, reference=reference, tables=named, each=lambda *one: found.append(one))
+    for _, problem in found[:_MOST_SAID]:
+        say(problem)
     if len(found) > _MOST_SAID:
-        say(f"And {len(found) - _MOST_SAID:,} more. See them all with: fstore report {taken[0].view} -o report.html")
-    relation = as_relation(session, taken)
+        view = ref.partition("@")[0]
+        say(f"And {len(found) - _MOST_SAID:,} more. See them all with: fstore report {view} -o report.html")
     if output is None and format in (None, "table"):
-        emit(session, _by_period(relation) if by else _worst_features(relation), format)
-        if by or len(taken[0].features) > _MOST_FEATURES:
+        emit(store, _by_period(relation) if by else _worst_features(relation), format)
+        if by or len(relation) > _MOST_FEATURES:
             say("For every feature's figures, add --format csv, or query fe_snapshots().")
     else:
-        emit(session, relation, format, output)
-    if any(summary.worst.status == "failed" for summary in found):
+        emit(store, relation, format, output)
+    if any(status == "failed" for status, _ in found):
         click.get_current_context().exit(3)
 
 
@@ -86,7 +84,5 @@ def _by_period(readings: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
 @click.option("-o", "--output", type=path_or_url, metavar="PATH", required=True, help="The HTML file to write.")
 def report(views: tuple[str, ...], output: Path | str) -> None:
     """Write the recorded snapshots as one HTML page, which needs no network."""
-    from fstore.monitoring.report import page
-
-    write_text(page(open_session(), views), output)
+    open_store().report(*views, output=output)
     say(f"Wrote {shown(output)}.")

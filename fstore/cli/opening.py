@@ -21,7 +21,7 @@ def open_store(project_needed: bool = True) -> fstore.Store:
         raise Error(
             f"{folder or here} is not an fstore project: it has no sql/ or {SETTINGS}. Use -p FOLDER, or fstore init."
         )
-    return context.with_resource(fstore.connect(folder))
+    return context.with_resource(fstore.connect(folder, env=context.find_root().params["env"]))
 
 
 def open_session(project_needed: bool = True) -> Session:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from fstore.api.errors import Error
+from fstore import Error, Store
 from fstore.cli.terminal import say
 from fstore.engine.parameters import parameters_of
 from fstore.frontend.statements import Statement, statements
@@ -15,10 +15,10 @@ from fstore.views.session import Session
 _HISTORY = Path("~/.fstore_history")
 
 
-def shell(session: Session, execute: Callable[[Statement], None]) -> None:
+def shell(store: Store, execute: Callable[[str], None]) -> None:
     say("End a statement with ; and leave with Ctrl-D. Tab completes. FROM fe_operators(); lists the operators.")
     script = ""
-    with _line_editing(session):
+    with _line_editing(store):
         while True:
             try:
                 line = input("   ...> " if script else "fstore> ")
@@ -27,8 +27,7 @@ def shell(session: Session, execute: Callable[[Statement], None]) -> None:
                 script += line + "\n" if script or line.strip() else ""
                 if _is_complete(script):
                     whole, script = script, ""
-                    for statement in statements(whole):
-                        execute(statement)
+                    execute(whole)
             except Error as error:
                 say(f"Error: {error}")
             except KeyboardInterrupt:
@@ -36,20 +35,6 @@ def shell(session: Session, execute: Callable[[Statement], None]) -> None:
                 say("")
             except EOFError:
                 return say("")
-
-
-def completions(session: Session, prefix: str) -> list[str]:
-    """Operators, their parameters, views, tables, columns and keywords that start with `prefix`."""
-    operators = session.registry.operators
-    words = {f"{name}(" for name in (*operators, *VIEW_FUNCTIONS, *CATALOGUE_TABLES, "fe_numeric", "fe_categorical")}
-    words |= {parameter.name for operator in operators.values() for parameter in parameters_of(operator).values()}
-    words |= {*session.names.view_names(), *session.project.sources}
-    words |= {name for view in session.catalog.views() for name in session.catalog.version(view).columns}
-    known = "SELECT unnest([table_name, column_name]) FROM duckdb_columns() WHERE schema_name = 'main' AND NOT internal"
-    words |= {
-        word for (word,) in session.database.rows(f"{known} UNION SELECT upper(keyword_name) FROM duckdb_keywords()")
-    }
-    return sorted(word for word in words if word.lower().startswith(prefix.lower()) and word.strip("(").isidentifier())
 
 
 def _is_complete(script: str) -> bool:
@@ -60,7 +45,7 @@ def _is_complete(script: str) -> bool:
 
 
 @contextlib.contextmanager
-def _line_editing(session: Session) -> Iterator[None]:
+def _line_editing(store: Store) -> Iterator[None]:
     try:
         import readline
     except ImportError:
@@ -69,7 +54,7 @@ def _line_editing(session: Session) -> Iterator[None]:
     matches: list[str] = []
 
     def complete(prefix: str, index: int) -> str | None:
-        matches[:] = matches if index else completions(session, prefix)
+        matches[:] = matches if index else store.completions(prefix)
         return matches[index] if index < len(matches) else None
 
     readline.set_completer(complete)

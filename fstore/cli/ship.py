@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from fstore.cli.opening import open_session
-from fstore.cli.terminal import out, path_or_url, say
+from fstore.cli.opening import open_store
+from fstore.cli.terminal import answer, format_option, out, path_or_url
 from fstore.views.fitting import stored
 
 
@@ -21,13 +21,7 @@ from fstore.views.fitting import stored
 @click.option("--features-only", is_flag=True, help="Leave out the label, and what only the label needs.")
 def export(ref: str, dialect: str, features_only: bool) -> None:
     """Print a version as one standalone SELECT, with its state inlined."""
-    from fstore.shipping.export import exported
-    from fstore.shipping.formatting import formatted
-
-    session = open_session()
-    query = exported(session, stored(ref, session), dialect, features_only)
-    if dialect.lower() in ("duckdb", "postgres", "postgresql"):  # sqlglot has laid out the others
-        query = formatted(query)
+    query = open_store().export(ref, dialect, features_only=features_only)
     if sys.stdout.isatty():
         out(f"{query};")
     else:
@@ -37,14 +31,10 @@ def export(ref: str, dialect: str, features_only: bool) -> None:
 @click.command()
 @click.argument("ref", metavar="VIEW[@VERSION]")
 @click.option("-o", "--output", required=True, type=path_or_url, metavar="PATH", help="A new or empty folder.")
-def bundle(ref: str, output: Path | str) -> None:
+@format_option
+def bundle(ref: str, output: Path | str, format: str) -> None:
     """Write a project that holds one version and its upstreams, and no training data."""
-    from fstore.shipping.bundle import notes_on, write_bundle
-
     if isinstance(output, str):
         raise click.UsageError("A bundle is a folder on a disk. Write it to one, and then upload it.")
-    session = open_session()
-    versions = write_bundle(session, stored(ref, session), output)
-    say(f"Wrote {', '.join(version.ref for version in versions)} to {output}.")
-    for note in notes_on(versions, session):
-        say(note)
+    written = open_store().bundle(ref, output)
+    answer(format, written, f"Wrote {', '.join(written['versions'])} to {output}.", *written["notes"])

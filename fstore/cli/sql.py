@@ -4,33 +4,12 @@ import sys
 from pathlib import Path
 
 import click
+import duckdb
 
-from fstore.cli.opening import open_session
+from fstore import Store, Version
+from fstore.cli.opening import open_store
 from fstore.cli.terminal import emit, output_option, progress, rows_format_option, say
-from fstore.frontend.statements import Statement, definition, statements
-from fstore.frontend.tokens import word_at
-from fstore.lifecycle.statements import run
 from fstore.project import read_text
-from fstore.views.session import Session
-
-_SILENT = {
-    "CREATE",
-    "DROP",
-    "ALTER",
-    "SET",
-    "RESET",
-    "USE",
-    "INSERT",
-    "UPDATE",
-    "DELETE",
-    "COPY",
-    "ATTACH",
-    "DETACH",
-    "BEGIN",
-    "COMMIT",
-    "ROLLBACK",
-    "LOAD",
-}
 
 
 @click.command()
@@ -45,25 +24,34 @@ def sql(query: str | None, file: Path | None, format: str | None, output: Path |
     """
     if query is not None and file:
         raise click.UsageError("Give a QUERY or --file, not both.")
-    session = open_session(project_needed=False)
+    store = open_store(project_needed=False)
     if query is None and file is None and sys.stdin.isatty():
         from fstore.cli.shell import shell
 
-        shell(session, lambda statement: execute(session, statement, format, None))
+        shell(store, lambda script: _execute(store, script, format))
         return
     script = read_text(file, str(file)) if file else sys.stdin.read() if query is None else query
-    found = statements(script, str(file) if file else None)
-    for statement in found:
-        execute(session, statement, format, output, shown=statement is found[-1])
+    last = None
+    with progress(store, "Fitting"):
+        for last in store.script(script, str(file) if file else None):
+            _tell(last)
+    if isinstance(last, duckdb.DuckDBPyRelation):
+        emit(store, last, format, output)
 
 
-def execute(
-    session: Session, statement: Statement, format: str | None, output: Path | str | None, shown: bool = True
-) -> None:
-    with progress(session, "Fitting"):
-        result = run(session, statement)
-    if view := definition(statement):
-        say(f"{view.name} is {session.catalog.version(view.name).ref}.")
-    returns = word_at(statement.nodes, 0) not in _SILENT or any(node.word == "RETURNING" for node in statement.nodes)
-    if shown and returns and result is not None:
-        emit(session, result, format, output)
+def _execute(store: Store, script: str, format: str | None) -> None:
+    """Run a script, and print every result."""
+    outcomes = store.script(script)
+    while True:
+        with progress(store, "Fitting"):
+            outcome = next(outcomes, False)
+        if outcome is False:
+            return
+        _tell(outcome)
+        if isinstance(outcome, duckdb.DuckDBPyRelation):
+            emit(store, outcome, format)
+
+
+def _tell(outcome: object) -> None:
+    if isinstance(outcome, Version):
+        say(f"{outcome.view} is {outcome.ref}.")

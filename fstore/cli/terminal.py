@@ -1,6 +1,8 @@
 """What commands print. Data goes to standard output, all else to standard error."""
 
+import dataclasses
 import io
+import json
 import re
 import shutil
 import sys
@@ -12,9 +14,10 @@ from typing import Any
 import click
 import duckdb
 
+from fstore.catalog import plain
 from fstore.engine.database import errors_at
-from fstore.files import is_url, shown, stream, write
-from fstore.views.session import Session
+from fstore.files import is_url, shown
+from fstore.store import Store
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SHOWN_ROWS = 40
@@ -60,27 +63,39 @@ def print_columns(rows: Sequence[Sequence[Any]], indent: str = "") -> None:
         click.echo(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def emit(
-    session: Session, relation: duckdb.DuckDBPyRelation, format: str | None, output: Path | str | None = None
-) -> None:
+def print_json(value: Any) -> None:
+    """Records, such as runs, become objects."""
+
+    def fields(one: Any) -> Any:
+        return vars(one) if dataclasses.is_dataclass(one) else one
+
+    document = [fields(one) for one in value] if isinstance(value, list) else fields(value)
+    click.echo(json.dumps(json.loads(plain.to_json(document)), indent=2))
+
+
+def answer(format: str, value: Any, *lines: str) -> None:
+    """Say what a command did, or print it as JSON."""
+    if format == "json":
+        print_json(value)
+    else:
+        say("\n".join(lines))
+
+
+def emit(store: Store, relation: duckdb.DuckDBPyRelation, format: str | None, output: Path | str | None = None) -> None:
     """Print a result, or write it to a file."""
-    connection = session.database.connection
-    with errors_at(None):
-        if output is None and format in (None, "table"):
-            with progress(session, "Running"):
-                table = _as_table(relation)
-            click.echo(harmless(table))
-            if _CUT_SHORT.search(table):
-                say("Only part of the result is shown. For all of it, add --format csv, or -o FILE.")
-            return
-        relation.create_view("__fe_result")
-        if output is None:
-            stream(connection, "FROM __fe_result", format or "csv", sys.stdout.buffer)
-            sys.stdout.flush()
-            return
-        with progress(session, f"Writing {shown(output)}"):
-            rows = write(connection, "FROM __fe_result", output, None if format == "table" else format)
+    if output is not None:
+        with progress(store, f"Writing {shown(output)}"):
+            rows = store.write(relation, output, None if format == "table" else format)
         say(f"Wrote {rows:,} rows to {shown(output)}.")
+    elif format in (None, "table"):
+        with errors_at(None), progress(store, "Running"):
+            table = _as_table(relation)
+        click.echo(harmless(table))
+        if _CUT_SHORT.search(table):
+            say("Only part of the result is shown. For all of it, add --format csv, or -o FILE.")
+    else:
+        store.write(relation, sys.stdout.buffer, format)
+        sys.stdout.flush()
 
 
 def _as_table(relation: duckdb.DuckDBPyRelation) -> str:
@@ -93,7 +108,7 @@ def _as_table(relation: duckdb.DuckDBPyRelation) -> str:
 
 
 @contextmanager
-def progress(session: Session, step: str = "Working") -> Iterator[None]:
+def progress(store: Store, step: str = "Working") -> Iterator[None]:
     """On a terminal, show the current step, how far DuckDB is with its query, and the time so far."""
     if not sys.stderr.isatty():
         yield
@@ -102,20 +117,13 @@ def progress(session: Session, step: str = "Working") -> Iterator[None]:
     from rich.progress import Progress, ProgressColumn, SpinnerColumn, Task, TextColumn, TimeElapsedColumn
     from rich.text import Text
 
-    connection = session.database.connection
-
     class Share(ProgressColumn):
         def render(self, task: Task) -> Text:
-            done = connection.query_progress()
+            done = percent_done()
             return Text(f"{done:.0f}%" if done > 0 else "")
 
-    connection.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), Share(), TimeElapsedColumn())
-    before = session.report
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+    display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    with store.reporting(lambda step: display.update(task, description=harmless(step))) as percent_done, display:
         task = display.add_task(harmless(step), total=None)
-        session.report = lambda step: display.update(task, description=harmless(step))
-        try:
-            yield
-        finally:
-            session.report = before
+        yield

@@ -7,19 +7,24 @@ from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.api.tags import SPLIT
+from fstore.catalog import datasets
 from fstore.engine.database import errors_at
 from fstore.interop.containers import as_kind, as_sparse, categories_of, for_model, with_categories, with_nan
-from fstore.views.applying import on_sources
+from fstore.views.applying import on_sources, without_rows
 from fstore.views.bound import BoundView
 from fstore.views.fitting import stored
+from fstore.views.queries import dataset_rows
 from fstore.views.session import Session
 
 
 def xy(
-    session: Session, ref: str, split: str | None = None, *, sparse: bool = False, categories: bool = False
+    session: Session, ref: str, split: str | None = None, *, sparse: bool = False, categories: bool = False, dataset: str | None = None
 ) -> tuple[Any, Any]:
     """A DataFrame and a Series where pandas is installed, and otherwise an Arrow table and a NumPy array."""
-    version = stored(ref, session)
+    saved = None if dataset is None else datasets.named(session.catalog, dataset)
+    version = stored(saved.ref if saved and saved.view == ref.lower() else ref, session)
+    if saved and saved.ref != version.ref.lower():
+        raise Error(f"the dataset {saved.name} has the rows of {saved.ref}, not of {version.ref}. Name that version.")
     with errors_at(version.ref), session.database.resources.holding():
         if sparse and categories:
             raise Error("a sparse matrix cannot hold categories. Give sparse=True or categories=True.")
@@ -31,8 +36,8 @@ def xy(
             raise Error(
                 f"has no column named {SPLIT}. Read from fe_split(...) and select {SPLIT}, or leave out split=."
             )
-        bound = on_sources(version, session)
-        source = f"({bound.sql})"
+        bound = without_rows(version, session) if saved else on_sources(version, session)
+        source = f"({dataset_rows(saved, session) if saved else bound.sql})"
         side = "" if split is None else f" WHERE {SPLIT}::VARCHAR = {literal(str(split))}"
         rows = session.database.arrow(
             f"SELECT {', '.join(map(identifier, (*version.features, label)))} FROM {source}{side}"

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fstore.catalog import Run
-from fstore.lifecycle.service import OnlineStore, in_service, with_upstreams
+from fstore.lifecycle.online import OnlineStore
+from fstore.views.service import in_service, with_upstreams
 from fstore.lifecycle.writing import remove, writing
 from fstore.views.session import Session
 

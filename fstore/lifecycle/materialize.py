@@ -8,7 +8,8 @@ from fstore.api.errors import Error, Warning
 from fstore.catalog import Run, Version
 from fstore.catalog.records import now
 from fstore.lifecycle.publish import Writer, drafted, publish, write_here
-from fstore.lifecycle.service import OnlineStore, aliases_over, in_service, with_upstreams
+from fstore.lifecycle.online import OnlineStore
+from fstore.views.service import aliases_over, in_service, with_upstreams
 from fstore.lifecycle.work import Task, Work, decide, runs_beneath, stored_task, tasks_for
 from fstore.lifecycle.writing import writing
 from fstore.views.session import Session
@@ -33,6 +34,8 @@ def materialize(
         runs: dict[str, Run] = {}
         for task in tasks:
             runs[task.version.identity] = run = _run(session, task, runs, writer)
+            if not task.becomes_current and run.status in ("degraded", "skipped"):
+                warnings.warn(f"{run.ref}, which is in service, is {run.status}: {run.message}", Warning, stacklevel=2)
             each(run)
         if online:
             _remove_stale(session, online)

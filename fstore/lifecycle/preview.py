@@ -7,7 +7,7 @@ from fstore.api.errors import Error
 from fstore.catalog import Run, Version
 from fstore.catalog.records import now
 from fstore.lifecycle.materialize import unchanged
-from fstore.lifecycle.service import aliases_over
+from fstore.views.service import aliases_over
 from fstore.lifecycle.work import Task, decide, tasks_for
 from fstore.plan.digests import output_digests
 from fstore.views.applying import without_rows

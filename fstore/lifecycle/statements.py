@@ -4,6 +4,7 @@ import duckdb
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
+from fstore.catalog import Version
 from fstore.engine.database import errors_at
 from fstore.engine.resources import keep_with
 from fstore.frontend.outline import PREFIX
@@ -14,6 +15,12 @@ from fstore.views.helpers import create_helpers
 from fstore.views.queries import needs_rewriting, rewritten
 from fstore.views.session import Session
 
+_SILENT = {
+    *("CREATE", "DROP", "ALTER", "SET", "RESET", "USE", "INSERT", "UPDATE", "DELETE", "COPY", "ATTACH", "DETACH"),
+    *("BEGIN", "COMMIT", "ROLLBACK", "LOAD"),
+}
+"""The statements whose result, such as a count, is not worth showing."""
+
 
 def run_script(
     session: Session, script: str, parameters: Parameters | None = None, file: str | None = None
@@ -23,6 +30,15 @@ def run_script(
     for statement in found:
         result = run(session, statement, parameters if statement is found[-1] else None)
     return result
+
+
+def outcome_of(session: Session, statement: Statement) -> duckdb.DuckDBPyRelation | Version | None:
+    """Run a statement, and return the version that it creates or the rows that it asks for."""
+    result = run(session, statement)
+    if view := definition(statement):
+        return session.catalog.version(view.name)
+    returns = word_at(statement.nodes, 0) not in _SILENT or any(node.word == "RETURNING" for node in statement.nodes)
+    return result if returns else None
 
 
 def run(session: Session, statement: Statement, parameters: Parameters | None = None) -> duckdb.DuckDBPyRelation | None:

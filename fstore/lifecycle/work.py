@@ -8,7 +8,7 @@ from fstore.catalog import Run, Version
 from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
 from fstore.lifecycle.fit import chosen_views
-from fstore.lifecycle.service import relied_on, with_upstreams
+from fstore.views.service import relied_on, with_upstreams
 from fstore.monitoring.rules import Rules, rules_of
 from fstore.views.fitting import Fitter
 from fstore.views.inputs import fingerprints
@@ -26,6 +26,8 @@ class Task:
     rules: Rules
     becomes_current: bool = False
     """Whether it is what sql/ defines now, as against an older version that something relies on."""
+    data: list[str] | None = None
+    """The fingerprints of its inputs, if its fit has just taken them."""
 
 
 
@@ -55,7 +57,7 @@ def tasks_for(session: Session, names: Sequence[str], refit: bool) -> list[Task]
     for name, version in fitter.chosen.items():
         definition = session.names.definition(name) or version.definition
         rules = rules_of(definition, version, session.database)
-        tasks[version.identity] = Task(version, definition, rules, becomes_current=True)
+        tasks[version.identity] = Task(version, definition, rules, True, fitter.fingerprints.get(version.identity))
     older = [version for version in relied_on(session).values() if not names or version.view.lower() in fitter.chosen]
     versions = with_upstreams([*fitter.chosen.values(), *older], session)
     return [tasks.get(identity) or stored_task(session, version) for identity, version in versions.items()]
@@ -72,7 +74,7 @@ def decide(session: Session, task: Task, runs: Mapping[str, Run]) -> Work:
     version, tags = task.version, task.definition.tags
     degraded = {identity: run for identity, run in runs_beneath(version, runs).items() if run.status == "degraded"}
     with errors_at(task.definition.statement.place):
-        data = fingerprints(version.inputs, session)
+        data = task.data or fingerprints(version.inputs, session)
     beneath = (run.fingerprint for run in degraded.values())
     fingerprint = digest(version.identity, data, tags.check, tags.fallback, *beneath)
     last = session.catalog.last_written(version)

@@ -94,6 +94,14 @@ def rules_of(definition: Definition, version: Version, database: Database) -> Ru
     return Rules(checks, fallbacks)
 
 
+def check_syntax(definition: Definition, database: Database) -> None:
+    """As much of `rules_of` as can be done without knowing the view's columns."""
+    for tag, rule in _read(definition):
+        if tag == "check":
+            with errors_at(rule.place):
+                _test_condition(rule, database)
+
+
 def fallback_value(rule: Rule, output: str | None, version: Version, database: Database) -> str:
     """The value as SQL of the output's own type. It may use the other outputs."""
     type = version.columns[output] if output else None

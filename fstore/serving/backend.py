@@ -1,6 +1,6 @@
 """What an online store must do."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -42,5 +42,11 @@ class Backend(Protocol):
 
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:
         """Remove the `known` identities that are not `kept`, and return how many there were."""
+
+    def erase(self, identity: str, is_unwanted: Callable[[bytes, bytes], bool]) -> None:
+        """Remove the entries of a version for whose key and value `is_unwanted` holds."""
+
+    def scrub(self) -> None:
+        """Leave no byte of what has been removed or replaced."""
 
     def close(self) -> None: ...

@@ -28,58 +28,29 @@ _ROUNDED_BY_PARQUET = ("HUGEINT[", "HUGEINT,", "HUGEINT)", "INTERVAL", "TIME WIT
 
 
 def load(session: Session, backend: Backend, runs: Sequence[Run]) -> None:
-    """Load what these runs published, and the older versions that they, or an alias, rely on."""
+    """Load the rows of these runs. A view's bare name comes to mean its current version."""
     loads, catalog = [], session.catalog
-    published = {catalog.version(run.ref): run for run in runs if run.status != "failed"}
-    keyed = {version: run for version, run in published.items() if version.tags.entity}
-    for version, run in keyed.items():
-        current = catalog.current(version.view) is version
-        loads.append(_load(session, backend, version, run, version.view.lower() if current else None))
-    views = {version.view.lower() for version in keyed}
-    older = {version for version in _with_upstreams(_aliased(session), session) if version.view.lower() in views}
-    held = {run.view.lower() for run in runs if run.status in ("failed", "degraded")}
-    for version in (older | _with_upstreams(published, session)) - keyed.keys():
-        if version.tags.entity and version.view.lower() not in held:
-            try:
-                loads.append(_load(session, backend, version, None, None))
-            except Error as error:
-                warnings.warn(f"{version.ref} keeps its old rows online: {error}", Warning, stacklevel=2)
+    for run in runs:
+        if run.status != "failed" and (version := catalog.version(run.ref)).tags.entity:
+            name = version.view.lower() if catalog.is_current(version) else None
+            loads.append(_load(session, backend, version, run, name))
     if loads:
         session.report("Loading the online store")
         backend.write(loads)
-    elif not held:
+    elif not any(run.status in ("failed", "degraded") for run in runs):
         warnings.warn("Nothing was loaded online: no view has a key. Tag it with @entity.", Warning, stacklevel=2)
 
 
-def prune(session: Session, backend: Backend) -> int:
-    """Remove the versions that no view's name or alias relies on, and return how many."""
-    catalog = session.catalog
-    with writing(session):
-        current = [version for view in catalog.views() if (version := catalog.current(view))]
-        kept = {version.identity for version in _with_upstreams([*current, *_aliased(session)], session)}
-        kept |= {reading[0] for version in catalog.versions() if (reading := backend.read(version.view.lower(), []))}
-        return backend.prune(kept, [version.identity for version in catalog.versions()])
-
-
-def _aliased(session: Session) -> list[Version]:
-    catalog = session.catalog
-    return [version for version in catalog.versions() if version.number in catalog.aliases(version.view).values()]
-
-
-def _with_upstreams(versions: Iterable[Version], session: Session) -> set[Version]:
-    return {inner for version in versions for inner in session.versions.with_upstreams(version)}
-
-
-def _load(session: Session, backend: Backend, version: Version, run: Run | None, view: str | None) -> Load:
+def _load(session: Session, backend: Backend, version: Version, run: Run, view: str | None) -> Load:
     with errors_at(version.ref):
-        stamp = (run and run.fingerprint) or digest(fingerprints(version.inputs, session))
+        stamp = run.fingerprint or ""
         if (reading := backend.read(version.identity, [])) and reading[1] == stamp:
             return Load(version.identity, stamp, None, view)
-        layout, is_degraded = OnlineSchema(version), run is not None and run.status == "degraded"
+        layout, is_degraded = OnlineSchema(version), run.status == "degraded"
         if layout.text_keys:  # asked of the view itself, since Parquet keeps no collation
             bound = without_rows(version, session) if is_degraded else bind(version, session, APPLYING)
             refuse_collated(version, layout.text_keys, bound.sql, session.database)
-        if run and (is_degraded or _serves_as_published(version, session)):
+        if is_degraded or _serves_as_published(version, session):
             rows = stored_rows(run, session)
         else:
             rows = on_sources(version, session, APPLYING).sql
@@ -92,7 +63,7 @@ def _serves_as_published(version: Version, session: Session) -> bool:
         return False
     return not any(
         inner.tags.drop_training or any(stored_operator(c, session.registry).trains_otherwise for c in inner.calls)
-        for inner in _with_upstreams([version], session)
+        for inner in session.versions.with_upstreams(version)
     )
 
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+from fstore.project import ONLINE_PREFIX
 from fstore.serving.backend import Backend
 from fstore.views.session import Session
 
@@ -14,7 +15,7 @@ class OnlineSettings:
     """The section [online] of fstore.toml."""
 
     url: str | None = None
-    prefix: str = "fstore"
+    prefix: str = ONLINE_PREFIX
     path: str | None = None
 
 

@@ -1,9 +1,11 @@
 """The online store in Redis: a hash for each version, filled under another name and then renamed into place."""
 
 import itertools
+import re
+import time
 import uuid
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -17,6 +19,7 @@ _DRAFT_SECONDS = 3600
 """How long Redis keeps the unfinished load of a writer that died."""
 _FIELD_BYTES = 200
 """A generous guess at what a field costs Redis beyond its key and value."""
+_WRITING = ("rdb_bgsave_in_progress", "aof_rewrite_in_progress", "aof_rewrite_scheduled")
 _NO_CLUSTER = "the online store's URL names a Redis Cluster, which fstore does not support. Use a standalone Redis."
 _DROPPED = "Redis dropped part of the load. Give it more memory, or set its maxmemory-policy to noeviction."
 
@@ -74,6 +77,35 @@ class RedisBackend:
         unused = [self._hash(identity) for identity in known if identity not in kept]
         with self._errors():
             return int(self._client.unlink(*unused)) if unused else 0
+
+    def erase(self, identity: str, is_unwanted: Callable[[bytes, bytes], bool]) -> None:
+        with self._errors():
+            entries = self._client.hscan_iter(self._hash(identity), count=10_000)
+            if keys := {key for key, value in entries if key != _STAMP and is_unwanted(key, value)}:
+                self._client.hdel(self._hash(identity), *keys)
+
+    def scrub(self) -> None:
+        """Remove the drafts of writers that died, and have Redis write its files anew."""
+        with self._errors():
+            pattern = re.sub(r"[][*?\\]", r"\\\g<0>", self._prefix) + ":draft:*"
+            for draft in self._client.scan_iter(pattern, count=10_000):
+                self._client.delete(draft)
+            try:
+                if self._once_idle().get("aof_enabled"):
+                    self._client.bgrewriteaof()
+                    self._once_idle()
+                if self._client.config_get("save").get("save"):
+                    self._client.bgsave()
+                    self._once_idle()
+            except self._exceptions.ResponseError as error:
+                message = f"Redis's own files may still hold the rows, as it would not write them anew: {error}"
+                warnings.warn(message, Warning, stacklevel=2)
+
+    def _once_idle(self) -> dict[str, Any]:
+        """What Redis says of its files, once it is writing none."""
+        while any((facts := self._client.info("persistence")).get(name) for name in _WRITING):
+            time.sleep(0.05)
+        return dict(facts)
 
     def close(self) -> None:
         self._client.close()

@@ -1,12 +1,12 @@
 """The online store in one SQLite file. In WAL mode, readers see the last whole load while the next is written."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from fstore.api.errors import Error
-from fstore.catalog.sqlite_file import SqliteFile, remedy_for
+from fstore.catalog.sqlite_file import SqliteFile, remedy_for, scrub
 from fstore.serving.backend import Load, OnlineError, Reading
 
 _FORMAT = 1
@@ -75,6 +75,20 @@ class SqliteBackend:
                 self._remove(connection, identity)
                 connection.execute("DELETE FROM names WHERE identity = ?", [identity])
         return len(unused)
+
+    def erase(self, identity: str, is_unwanted: Callable[[bytes, bytes], bool]) -> None:
+        with self._transaction() as connection:
+            query = "SELECT load, key, value FROM entries WHERE load = (SELECT load FROM names WHERE name = ?)"
+            rows = connection.execute(query, [identity])
+            keys = [(load, key) for load, key, value in rows if is_unwanted(key, value)]
+            connection.executemany("DELETE FROM entries WHERE load = ? AND key = ?", keys)
+
+    def scrub(self) -> None:
+        try:
+            if connection := self._open(create=False):
+                scrub(connection)
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
 
     def close(self) -> None:
         if self._connection:

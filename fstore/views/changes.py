@@ -1,6 +1,7 @@
 """What a version learned, and how two versions differ, in plain words."""
 
 import datetime as dt
+import difflib
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -79,12 +80,25 @@ def changes(old: Version, new: Version, session: Session) -> list[tuple[str, str
         ),
     )
     note("inputs", *_compared(*(_pins(version, session) for version in (old, new))))
+    note("sources", *(f"{name} has other rows" for name in _other_rows(old, new)))
     note("macros", *(f"{name} changed" for name, text in new.macros.items() if old.macros.get(name, text) != text))
     if canonical(old.definition.body) != canonical(new.definition.body):
         note("SQL", "edited")
     if old.all_rows != new.all_rows:
         note("fit", "now on all rows" if new.all_rows else "now only on the rows of @fit_where")
     return [(subject, "; ".join(texts)) for subject, texts in found.items()]
+
+
+def sql_diff(old: Version, new: Version) -> str:
+    before, after = (version.sql.strip().splitlines() for version in (old, new))
+    return "\n".join(difflib.unified_diff(before, after, old.ref, new.ref, lineterm=""))
+
+
+def _other_rows(old: Version, new: Version) -> list[str]:
+    """The inputs whose rows differed between the two fits. Another upstream version is said by itself."""
+    pins = {record.upstream for record in old.inputs}
+    names = dict.fromkeys(record.base_name for record in new.inputs if record.upstream in (None, *pins))
+    return [n for n in names if n in old.digests and n in new.digests and old.digests[n] != new.digests[n]]
 
 
 def _calls(version: Version, session: Session) -> dict[tuple[str, str, int], dict[str, Any]]:

@@ -1,5 +1,6 @@
 """The catalogue as tables."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from fstore.api.quoting import literal
 from fstore.catalog import Version, plain, snapshots
+from fstore.catalog.promotions import history
 from fstore.engine.parameters import parameters_of
 from fstore.engine.registry import kind_of
 from fstore.views.session import Session
@@ -83,7 +85,7 @@ def versions(session: Session) -> pa.Table:
 
 def runs(session: Session) -> pa.Table:
     rows = [
-        (r.id, r.view, r.version, r.kind, r.status, r.started_at, r.finished_at, r.rows, r.message)
+        (r.id, r.view, r.version, r.kind, r.status, r.started_at, r.finished_at, r.rows, r.message, r.rows_computed)
         for r in session.catalog.runs()
     ]
     return _table(
@@ -97,7 +99,13 @@ def runs(session: Session) -> pa.Table:
         finished_at=_MOMENT,
         rows=_NUMBER,
         message=_TEXT,
+        rows_computed=_NUMBER,
     )
+
+
+def promotions(session: Session) -> pa.Table:
+    rows = map(dataclasses.astuple, history(session.catalog.storage))
+    return _table(rows, view=_TEXT, alias=_TEXT, version=_NUMBER, previous=_NUMBER, kind=_TEXT, promoted_at=_MOMENT)
 
 
 def lineage(session: Session) -> pa.Table:
@@ -124,6 +132,7 @@ TABLES: dict[str, Callable[[Session], pa.Table]] = {
     "fe_operators": operators,
     "fe_versions": versions,
     "fe_runs": runs,
+    "fe_promotions": promotions,
     "fe_lineage": lineage,
     "fe_snapshots": lambda session: snapshots.table(session.catalog),
 }

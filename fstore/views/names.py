@@ -10,6 +10,8 @@ from fstore.project import Project
 
 VIEW_FUNCTIONS = ("fe_apply", "fe_inverse", "fe_stored", "fe_state")
 CATALOGUE_TABLES = ("fe_operators", "fe_versions", "fe_runs", "fe_snapshots", "fe_lineage")
+YIELDING_FUNCTIONS = ("fe_promotions", "fe_dataset")
+"""Table functions whose names a plugin's operator may take, as it could before they were built in."""
 
 
 class Names:
@@ -17,7 +19,7 @@ class Names:
 
     def __init__(self, project: Project, catalog: Catalog) -> None:
         self._project, self._catalog = project, catalog
-        self.macros = {name: s.text for name, s in project.helpers.items() if macro_name(s)}
+        self.macros = _macros_of(project)
         """The CREATE MACRO text of each macro."""
         self.created: set[str] = set()
         """Which of the project's helpers, and which pinned macros, DuckDB has been given."""
@@ -30,6 +32,18 @@ class Names:
         self.frames: set[str] = set()
         self.defined: dict[str, Definition | None] = {}
         """The views created or dropped through SQL, which override those of sql/ while the store is open."""
+
+    def follow(self, project: Project) -> None:
+        """Take up an edited project. What was edited in its files wins over what a statement defined earlier."""
+        old, self._project = self._project, project
+        for name in {*old.views, *project.views}:
+            if name not in old.views or name not in project.views or old.views[name].text != project.views[name].text:
+                self.defined.pop(name, None)
+        before, after = _macros_of(old), _macros_of(project)
+        for name in before.keys() - after.keys():
+            self.macros.pop(name, None)
+        self.macros |= {name: text for name, text in after.items() if before.get(name) != text}
+        self.signatures.clear()
 
     def is_view(self, name: str) -> bool:
         project, view = self._project, name.lower().partition("@")[0]
@@ -57,3 +71,7 @@ class Names:
     def view_names(self) -> list[str]:
         names = dict.fromkeys((*self._project.views, *self._catalog.views()))
         return [name for name in names if self.is_view(name)]
+
+
+def _macros_of(project: Project) -> dict[str, str]:
+    return {name: statement.text for name, statement in project.helpers.items() if macro_name(statement)}

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from fstore.api.errors import Error
-from fstore.catalog import Run
+from fstore.api.quoting import identifier
+from fstore.catalog import Run, datasets
+from fstore.catalog.datasets import Dataset
 from fstore.engine.context import Context
 from fstore.engine.database import empty
 from fstore.engine.fits import FittedCalls
@@ -19,8 +21,9 @@ from fstore.views.fitting import Fitter, for_query, stored
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
-from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS
+from fstore.views.names import VIEW_FUNCTIONS, YIELDING_FUNCTIONS
 from fstore.views.planner import as_relation, as_view
+from fstore.views.service import relied_on
 from fstore.views.session import Session
 
 
@@ -48,6 +51,15 @@ def stored_rows(run: Run, session: Session) -> str:
     return session.reader.select(Source(str(path)))
 
 
+def dataset_rows(dataset: Dataset, session: Session) -> str:
+    """A SELECT of a saved training set, with its version's types, some of which Parquet lacks."""
+    if not (path := session.home / dataset.path).exists():
+        raise Error(f"the dataset {dataset.name} is gone from {path}. Restore it from a backup.")
+    columns = session.catalog.version(dataset.ref).columns
+    items = (f"CAST({identifier(name)} AS {type}) AS {identifier(name)}" for name, type in columns.items())
+    return f"SELECT {', '.join(items)} FROM ({session.reader.select(Source(str(path)))})"
+
+
 class _Query:
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -61,7 +73,12 @@ class _Query:
 
     def _resolve(self, ref: TableRef, scope: Scope) -> Relation | None:
         session = self.session
-        if ref.kind == "operator" and ref.name in CATALOGUE_TABLES:
+        yields = ref.kind == "operator" and ref.name in YIELDING_FUNCTIONS
+        if yields and ref.name in session.registry.operators:
+            return None
+        if yields and ref.name == "fe_dataset":
+            return self._dataset(ref)
+        if ref.kind == "operator" and ref.name in listings.TABLES:
             if ref.tables or ref.named:
                 raise Error("takes no arguments. Filter it with WHERE.")
             return Relation(session.database.stage(listings.TABLES[ref.name](session)))
@@ -85,6 +102,28 @@ class _Query:
         version = for_query(ref.name, self.fitter)
         return Relation(f"({empty(version.columns)})", view=as_view(version, self.session))
 
+    def _dataset(self, ref: TableRef) -> Relation:
+        if len(ref.tables) != 1 or ref.tables[0].kind not in ("name", "string", "cte") or ref.named:
+            raise Error("expected fe_dataset('name').")
+        dataset = datasets.named(self.session.catalog, ref.tables[0].name)
+        return self._as_stored(dataset_rows(dataset, self.session), dataset.ref)
+
+    def _stored(self, ref: str) -> Relation:
+        catalog, view = self.session.catalog, ref.partition("@")[0]
+        run = catalog.published(view)
+        if "@" in ref and (run is None or run.version != catalog.version(ref).number):
+            run = catalog.last_written(catalog.version(ref))
+            # An older version's rows are kept up to date only while it is in service.
+            if run and catalog.version(ref).identity not in relied_on(self.session):
+                run = None
+        if run is None:
+            stored(ref, self.session)
+            raise Error(f"{ref} is not materialised. Run: fstore materialize {view}")
+        return self._as_stored(stored_rows(run, self.session), run.ref)
+
+    def _as_stored(self, rows: str, ref: str) -> Relation:
+        return Relation(f"({rows})", tagged=frozenset(map(str.lower, self.session.catalog.version(ref).tags.columns)))
+
     def _view_function(self, ref: TableRef, scope: Scope) -> Relation:
         session, (view, *rest) = self.session, ref.tables or [ref]
         takes_rows = ref.name in ("fe_apply", "fe_inverse")
@@ -97,12 +136,7 @@ class _Query:
         ):
             raise Error(f"expected {ref.name}(view{', rows' * takes_rows}), where the view is such as v or 'v@2'.")
         if ref.name == "fe_stored":
-            run = session.catalog.published(view.name.partition("@")[0])
-            if run is None or ("@" in view.name and run.version != session.catalog.version(view.name).number):
-                stored(view.name, session)
-                raise Error(f"{view.name} is not materialised. Run: fstore materialize {view.name.partition('@')[0]}")
-            tagged = frozenset(map(str.lower, session.catalog.version(run.ref).tags.columns))
-            return Relation(f"({stored_rows(run, session)})", tagged=tagged)
+            return self._stored(view.name)
         if ref.name == "fe_state":
             table = session.database.stage(listings.state(for_query(view.name, self.fitter)))
             return Relation(f"(SELECT * REPLACE (value::JSON AS value) FROM {table})")

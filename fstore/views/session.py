@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import uuid
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -13,12 +14,15 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
+from fstore.api.errors import Warning
+from fstore.api.quoting import identifier
 from fstore.catalog import Catalog
 from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import Registry
 from fstore.engine.turns import Turns
-from fstore.files import Reader
-from fstore.project import HOME, SETTINGS, Project
+from fstore.files import Reader, expanded
+from fstore.frontend.statements import macro_name
+from fstore.project import SETTINGS, Project, load
 from fstore.views.bound import ViewQuery
 from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS, Names
 from fstore.views.versions import Versions
@@ -34,9 +38,9 @@ class Session:
         self.project, self.plugins = project, plugins
         self.turns = Turns(self)
         self.root = project.root or Path.cwd()
-        self.catalog = Catalog(project.root and project.root / HOME / "catalog.sqlite")
+        self.catalog = Catalog(project.home and project.home / "catalog.sqlite")
         self.database = database or self._connect()
-        cache = project.root and project.root / HOME / "cache"
+        cache = project.home and project.home / "cache"
         self.reader = Reader(self.database.connection, self.root, plugins, cache)
         self.names = Names(project, self.catalog)
         self.versions = Versions(self.catalog)
@@ -46,14 +50,31 @@ class Session:
         """Told of each long step as it starts."""
 
     def _connect(self) -> Database:
-        home = self.root / HOME
-        folder = home if self.project.root and os.access(home, os.W_OK) else Path(tempfile.gettempdir())
+        home = self.project.home
+        folder = home if home and os.access(home, os.W_OK) else Path(tempfile.gettempdir())
         spill = folder / f"{SPILL}{os.getpid()}-{uuid.uuid4().hex[:8]}"
         with errors_at(f"{SETTINGS}: [duckdb]"):
-            database = Database({"temp_directory": str(spill), **self.project.settings.get("duckdb", {})})
+            database = Database({"temp_directory": str(spill), **expanded(self.project.settings.get("duckdb", {}), {})})
             if "duckdb" in self.project.settings:
                 database.changed_settings  # noqa: B018  it refuses what would break a guarantee
         return database
+
+    def notice_edits(self) -> None:
+        """Read sql/ and fstore.toml again if they have changed."""
+        old = self.project
+        if not old.is_edited():
+            return
+        self.project = new = load(self.root, old.env)
+        for name in old.sources.keys() - new.sources.keys() - self.names.frames:
+            self.database.rows(f"DROP VIEW IF EXISTS memory.main.{identifier(name)}")
+        for name, helper in old.helpers.items():
+            if name in self.names.created and (name not in new.helpers or new.helpers[name].text != helper.text):
+                self.database.rows(f"DROP {'MACRO' if macro_name(helper) else 'VIEW'} IF EXISTS {identifier(name)}")
+                self.names.created.remove(name)
+        self.database.forget_macros()
+        self.names.follow(new)
+        if new.settings.get("duckdb") != old.settings.get("duckdb"):
+            warnings.warn(f"[duckdb] in {SETTINGS} has changed. Connect again to use it.", Warning, stacklevel=2)
 
     @cached_property
     def registry(self) -> Registry:
@@ -62,8 +83,8 @@ class Session:
     @cached_property
     def home(self) -> Path:
         """Where materialisations go: `.fstore`, or for a store in memory a folder that goes when it does."""
-        if self.project.root:
-            return self.project.root / HOME
+        if self.project.home:
+            return self.project.home
         folder = Path(tempfile.mkdtemp(prefix="fstore-"))
         self._remove_home = weakref.finalize(self, _remove, folder, self.turns)
         return folder

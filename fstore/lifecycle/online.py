@@ -1,0 +1,38 @@
+"""What the lifecycle asks of the online store."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from fstore.catalog import Run, Version
+from fstore.views.session import Session
+
+
+class OnlineStore(Protocol):
+    """The online store, which is built in a layer above this one."""
+
+    def exists(self) -> bool:
+        """Whether the project has one."""
+
+    def load(self, runs: Sequence[Run]) -> None:
+        """Switch to the rows of these runs, all or none."""
+
+    def check_servable(self, version: Version) -> None:
+        """Raise an Error if the version could answer no request, even with all that it joins loaded."""
+
+    def loaded(self) -> list[Version]:
+        """The versions that it has rows of."""
+
+    def named(self) -> list[Version]:
+        """The versions that views' bare names mean there."""
+
+    def holds(self, version: Version, run: Run) -> bool:
+        """Whether a version's rows there are those of this run."""
+
+    def remove(self, versions: Sequence[Version]) -> int:
+        """Remove these versions' rows, and return how many had any."""
+
+    def erase(self, version: Version, values: Mapping[str, Any], dry_run: bool) -> int:
+        """Remove each key that has one of these values in its column, and return how many there were."""
+
+    def scrub(self) -> None:
+        """Leave no byte of what has been removed."""

@@ -1,0 +1,223 @@
+"""The Python API. Each method hands over to the module that does the work."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import duckdb
+
+from fstore import project
+from fstore.api.errors import CheckFailedError, Error
+from fstore.catalog import Run, Version
+from fstore.engine.resources import keep_with
+from fstore.frontend.statements import Parameters, statements
+from fstore.lifecycle.statements import outcome_of, run_script
+from fstore.store.base import after_edits, in_turn
+from fstore.store.browsing import Browsing, Place
+from fstore.store.production import Production
+from fstore.views.attach import attach
+from fstore.views.fitting import stored
+from fstore.views.frames import register
+from fstore.views.session import Session
+
+
+def connect(path: Place | None = None, *, plugins: Sequence[object] = (), env: str | None = None) -> Store:
+    """Open the project in a folder. With no path, the store is in memory and writes nothing that outlasts it.
+
+    `plugins` are modules or objects with the `fstore_operators` hook, or operator classes, beside those installed.
+    `env`, by default FSTORE_ENV, names an environment with a catalogue, data and online store of its own.
+    """
+    if path is None:
+        return Store(Session(project.Project(), plugins))
+    name = os.environ.get(project.ENV_VARIABLE) if env is None else env
+    return Store(Session(project.load(Path(path), name or None), plugins))
+
+
+class Store(Production, Browsing):
+    """An open project, which threads may share. Keep it open while you use its relations."""
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._session.turns.is_forked:  # the connections are the parent's
+            return
+        with self._session.turns:
+            if "_applier" in vars(self):
+                self._applier.close()
+            self._session.close()
+
+    @in_turn
+    def register(self, name: str, frame: Any) -> None:
+        """Make a pandas, Polars or Arrow frame, or a list of dicts, a table, in the place of any source so named."""
+        register(name, frame, self._session)
+
+    @after_edits
+    def sql(self, query: str, params: Parameters | None = None) -> duckdb.DuckDBPyRelation:
+        """Run statements, and return the last one's result as a DuckDB relation. CREATE VIEW returns None."""
+        return run_script(self._session, query, params)  # type: ignore[return-value]
+
+    def script(self, text: str, file: str | None = None) -> Iterator[duckdb.DuckDBPyRelation | Version | None]:
+        """Run statements one by one. Each gives its rows, or the version of the view that it creates, or None."""
+        for statement in statements(text, file):
+            with (turns := self._session.turns):
+                self._notice_edits()
+                outcome = turns.guard(outcome_of(self._session, statement))
+            yield outcome
+
+    def fit(self, view: str, *, all_rows: bool = False) -> Version:
+        """Fit a view on the current data, and store a version if anything changed. `all_rows` ignores `@fit_where`."""
+        return self.fit_views(view, all_rows=all_rows)[0]
+
+    @after_edits
+    def fit_views(self, *views: str, all_rows: bool = False) -> list[Version]:
+        """Fit several views, by default all, and store all or none."""
+        from fstore.lifecycle.fit import fit
+
+        return fit(self._session, views, all_rows)
+
+    @in_turn
+    def version(self, ref: str) -> Version:
+        """The stored version that `v`, `v@2` or `v@prod` names."""
+        return stored(ref, self._session)
+
+    @after_edits
+    def materialize(
+        self,
+        *views: str,
+        refit: bool = False,
+        online: bool = False,
+        engine: str = "local",
+        scheduler: str | None = None,
+        each: Callable[[Run], None] = lambda run: None,
+    ) -> list[Run]:
+        """Write the views, by default all, and those beneath them. Raises `CheckFailedError` if one is held back.
+
+        The older versions that aliases rely on are refreshed too. `each` is told of every run as it ends, theirs too.
+        """
+        from fstore.lifecycle.materialize import materialize
+        from fstore.lifecycle.publish import write_here
+
+        if engine not in ("local", "dask") or (scheduler and engine != "dask"):
+            raise Error("engine must be 'local' or 'dask', and a scheduler needs 'dask'.")
+        every: list[Run] = []
+
+        def ended(run: Run) -> None:
+            every.append(run)
+            each(run)
+
+        with ExitStack() as stack:
+            if engine == "dask":
+                from fstore.cluster import cluster_writer
+            writer = stack.enter_context(cluster_writer(scheduler)) if engine == "dask" else write_here
+            runs = materialize(self._session, views, refit, writer, self._online if online else None, ended)
+        if failed := [run for run in every if run.status == "failed"]:
+            raise CheckFailedError("\n".join(f"{r.view if r in runs else r.ref}: {r.message}" for r in failed))
+        return runs
+
+    @in_turn
+    def apply(
+        self, ref: str, rows: Any = None, *, online: bool = False, tables: Mapping[str, Any] | None = None
+    ) -> duckdb.DuckDBPyRelation:
+        """A stored version on new rows: a frame, a path or a list of dicts.
+
+        `tables` replaces sources or upstream views by name. With `online`, `fe_history` reads the online store.
+        """
+        with suppress(Error):  # a stored version needs nothing of a file that is half written
+            self._notice_edits()
+        with self._session.database.resources.holding() as held:
+            return keep_with(self._applier.relation(self.version(ref), rows, tables or {}, online), held)
+
+    @in_turn
+    def online(self, ref: str, keys: Sequence[Mapping[str, Any]], *, as_of: Any = None) -> list[dict[str, Any]]:
+        """Each key's row in the online store at `as_of`, by default now. With no such row, its values are None."""
+        return self._applier.online.read(ref, keys, as_of)[1]
+
+    @after_edits
+    def apply_on_cluster(
+        self,
+        ref: str,
+        rows: Place | None,
+        output: Place,
+        *,
+        tables: Mapping[str, Place] | None = None,
+        scheduler: str | None = None,
+    ) -> int:
+        """Apply a version to files with Dask, write a new folder of Parquet files, and return how many rows."""
+        from fstore.cluster import cluster_apply
+
+        named = {name: Path(path).absolute() for name, path in (tables or {}).items()}
+        main = None if rows is None else Path(rows).absolute()
+        return cluster_apply(self._session, self.version(ref), main, named, Path(output), scheduler)
+
+    @after_edits
+    def xy(
+        self, ref: str, split: str | None = None, *, sparse: bool = False, categories: bool = False, dataset: str | None = None
+    ) -> tuple[Any, Any]:
+        """A version's features and label, on the sources' current rows or on one side of the split.
+
+        `sparse` gives the features as a SciPy matrix. `categories` gives text as categories, for LightGBM and its like.
+        `dataset` reads a saved training set in the place of the sources.
+        """
+        from fstore.interop.arrays import xy
+
+        return xy(self._session, ref, split, sparse=sparse, categories=categories, dataset=dataset)
+
+    @after_edits
+    def transformer(self, view: str, *, table: str | None = None, categories: bool = False) -> Any:
+        """A scikit-learn transformer that fits the view in memory on the rows that it is given.
+
+        If the view joins several tables, `table` names the one that those rows replace. `categories` is as in `xy`.
+        """
+        from fstore.interop.transformer import transformer
+
+        return transformer(self._session, view, table, categories)
+
+    @after_edits
+    def monitor(
+        self,
+        ref: str,
+        rows: Any = None,
+        *,
+        by: str | None = None,
+        reference: Any = None,
+        tables: Mapping[str, Any] | None = None,
+        each: Callable[[str, str], None] = lambda status, problem: None,
+    ) -> duckdb.DuckDBPyRelation:
+        """Record a snapshot of new rows, or of the sources' current ones, and return it. `by` makes one per period.
+
+        `each` is told the status and the wording of each problem, worst first.
+        """
+        from fstore.monitoring.findings import summaries
+        from fstore.monitoring.monitor import as_relation, record_snapshots
+
+        with self._session.database.resources.holding() as held:
+            taken = record_snapshots(self._session, ref, rows, by=by, reference=reference, tables=tables)
+            for summary in summaries(taken):
+                each(summary.worst.status, str(summary))
+            return keep_with(as_relation(self._session, taken), held)
+
+    @contextmanager
+    def reporting(self, step: Callable[[str], None]) -> Iterator[Callable[[], float]]:
+        """Within this, `step` is told of each long step. It gives a function for the running query's percentage."""
+        session, before = self._session, self._session.report
+        with session.turns:
+            session.database.rows("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
+        session.report = step
+        try:
+            yield session.database.connection.query_progress
+        finally:
+            session.report = before
+
+    @after_edits
+    def attach(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Register every stored version, and each of its fitted calls, as functions on a connection of your own."""
+        attach(self._session, connection)

@@ -1,0 +1,98 @@
+"""The calls that look after a project in production."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fstore.catalog import Version, datasets
+from fstore.store.base import Base, after_edits
+
+if TYPE_CHECKING:
+    from fstore.catalog.datasets import Dataset
+    from fstore.catalog.promotions import Promotion
+    from fstore.lifecycle.erasure import Forgotten
+    from fstore.lifecycle.garbage import Collected
+    from fstore.lifecycle.preview import PlannedRun
+    from fstore.lifecycle.validation import Validation
+
+
+class Production(Base):
+    @after_edits
+    def plan(self, *views: str, refit: bool = False) -> list[PlannedRun]:
+        """What `materialize` would fit, compute or skip, and why. Nothing is stored."""
+        from fstore.lifecycle.preview import plan
+
+        return plan(self._session, views, refit)
+
+    @after_edits
+    def validate(self) -> list[Validation]:
+        """Check the SQL, tags, parameters and settings, with no need of data."""
+        from fstore.lifecycle.validation import validate
+        from fstore.monitoring.settings import settings_of
+        from fstore.serving.guard import ServeSettings
+        from fstore.serving.opening import OnlineSettings
+
+        project = self._session.project
+        sections = (partial(project.section, "online", OnlineSettings), partial(ServeSettings.of, project))
+        return validate(self._session, (*sections, partial(settings_of, project)))
+
+    @after_edits
+    def promote(self, ref: str, alias: str) -> Promotion:
+        """Point an alias, such as `prod`, at a version. What it needs online is brought up to date first."""
+        from fstore.lifecycle.promotion import promote
+
+        return promote(self._session, ref, alias, self._online)
+
+    @after_edits
+    def rollback(self, view: str, alias: str) -> Promotion:
+        """Undo an alias's last promotion, with the same care as `promote`."""
+        from fstore.lifecycle.promotion import rollback
+
+        return rollback(self._session, view, alias, self._online)
+
+    @after_edits
+    def retire(self, view: str, alias: str) -> Promotion:
+        """Remove an alias."""
+        from fstore.lifecycle.promotion import retire
+
+        return retire(self._session, view, alias)
+
+    @after_edits
+    def save_dataset(self, name: str, ref: str) -> Dataset:
+        """Save a version's rows, on the sources as they are now, as a training set that never changes."""
+        from fstore.lifecycle.datasets import save
+
+        return save(self._session, name, ref)
+
+    @after_edits
+    def datasets(self) -> list[Dataset]:
+        """The saved training sets, oldest first."""
+        return datasets.stored(self._session.catalog)
+
+    @after_edits
+    def drop_dataset(self, name: str) -> Dataset:
+        from fstore.lifecycle.datasets import drop
+
+        return drop(self._session, name)
+
+    @after_edits
+    def gc(self, keep: int = 0) -> Collected:
+        """Remove old materialisations, but for `keep` of each view, and the online rows of unused versions."""
+        from fstore.lifecycle.garbage import collect_garbage
+
+        return collect_garbage(self._session, self._online, keep)
+
+    @after_edits
+    def forget(self, column: str, value: object, *, dry_run: bool = False) -> Forgotten:
+        """Remove the rows with this value from all that is stored. `dry_run` only counts them."""
+        from fstore.lifecycle.erasure import forget
+
+        return forget(self._session, column, value, self._online, dry_run)
+
+    @after_edits
+    def drop(self, ref: str, *, dry_run: bool = False) -> Version:
+        """Delete a version that nothing relies on. `dry_run` only checks that it could be."""
+        from fstore.lifecycle.erasure import drop
+
+        return drop(self._session, ref, self._online, dry_run)

@@ -4,9 +4,21 @@ import importlib
 from typing import TYPE_CHECKING
 
 __all__ = [
-    "CheckFailedError", "Error", "Notice", "Warning",
-    "Collected", "Dataset", "Forgotten", "PlannedRun", "Promotion", "Run", "Validation", "Version",
-    "Store", "connect", "init",
+    "CheckFailedError",
+    "Collected",
+    "Dataset",
+    "Error",
+    "Forgotten",
+    "Notice",
+    "PlannedRun",
+    "Promotion",
+    "Run",
+    "Store",
+    "Validation",
+    "Version",
+    "Warning",
+    "connect",
+    "init",
 ]
 
 if TYPE_CHECKING:
@@ -22,7 +34,19 @@ if TYPE_CHECKING:
     from fstore.store import Store, connect
 else:
     # On first use, so that the command line decides how the libraries are imported.
-    _HOMES = {"Run": "catalog", "Version": "catalog", "Store": "store", "connect": "store", "init": "scaffold", "Dataset": "catalog.datasets", "Promotion": "catalog.promotions", "Forgotten": "lifecycle.erasure", "Collected": "lifecycle.garbage", "PlannedRun": "lifecycle.preview", "Validation": "lifecycle.validation"}
+    _HOMES = {
+        "Run": "catalog",
+        "Version": "catalog",
+        "Store": "store",
+        "connect": "store",
+        "init": "scaffold",
+        "Dataset": "catalog.datasets",
+        "Promotion": "catalog.promotions",
+        "Forgotten": "lifecycle.erasure",
+        "Collected": "lifecycle.garbage",
+        "PlannedRun": "lifecycle.preview",
+        "Validation": "lifecycle.validation",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

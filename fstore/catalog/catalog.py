@@ -21,7 +21,7 @@ SELECT coalesce(max(number), 0) + 1 FROM (
     SELECT number FROM versions WHERE view = :view UNION ALL SELECT highest_dropped FROM views WHERE view = :view
 )"""
 _DELETE_VERSION = (
-    "UPDATE views SET published = NULL WHERE view = :view AND :number = (SELECT version FROM runs WHERE id = published)",
+    "UPDATE views SET published = NULL WHERE (:view, :number) = (SELECT view, version FROM runs WHERE id = published)",
     "UPDATE views SET highest_dropped = max(highest_dropped, :number) WHERE view = :view",
     "DELETE FROM snapshots WHERE view = :view AND version = :number",
     "DELETE FROM runs WHERE view = :view AND version = :number",

@@ -44,7 +44,9 @@ def remove(catalog: Catalog, dataset: Dataset) -> None:
 def stored(catalog: Catalog) -> list[Dataset]:
     """All of them, oldest first."""
     return [
-        Dataset(**{**row, "saved_at": dt.datetime.fromisoformat(row["saved_at"]), "sources": json.loads(row["sources"])})
+        Dataset(
+            **{**row, "saved_at": dt.datetime.fromisoformat(row["saved_at"]), "sources": json.loads(row["sources"])}
+        )
         for row in catalog.storage.rows("SELECT * FROM datasets ORDER BY saved_at")
     ]
 

@@ -9,7 +9,17 @@ import click
 from fstore import CheckFailedError, Run, Store
 from fstore.api.quoting import literal
 from fstore.cli.opening import open_store
-from fstore.cli.terminal import answer, emit, format_option, output_option, path_or_url, print_json, progress, rows_format_option, say
+from fstore.cli.terminal import (
+    answer,
+    emit,
+    format_option,
+    output_option,
+    path_or_url,
+    print_json,
+    progress,
+    rows_format_option,
+    say,
+)
 from fstore.files import shown
 from fstore.lifecycle.publish import file_stem
 
@@ -54,7 +64,13 @@ def fit(views: tuple[str, ...], all_rows: bool, format: str) -> None:
 @scheduler_option
 @format_option
 def materialize(
-    views: tuple[str, ...], output: Path | str | None, refit: bool, online: bool, engine: str, scheduler: str | None, format: str
+    views: tuple[str, ...],
+    output: Path | str | None,
+    refit: bool,
+    online: bool,
+    engine: str,
+    scheduler: str | None,
+    format: str,
 ) -> None:
     """Fit what is new or edited, write Parquet, and record the run and a snapshot.
 
@@ -75,7 +91,9 @@ def materialize(
     with progress(store), suppress(CheckFailedError):  # each failure has been said
         store.materialize(*views, refit=refit, online=online, engine=engine, scheduler=scheduler, each=each)
     if format == "json":
-        print_json([{name: getattr(run, name) for name in _RUN_FIELDS} | {"seconds": seconds} for run, seconds in ended])
+        print_json(
+            [{name: getattr(run, name) for name in _RUN_FIELDS} | {"seconds": seconds} for run, seconds in ended]
+        )
     if output:
         failed = {run.view.lower() for run, _ in ended if run.status == "failed"}
         for view in copied:

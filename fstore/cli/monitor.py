@@ -8,8 +8,8 @@ import duckdb
 from fstore.cli.build import replacements
 from fstore.cli.opening import open_store
 from fstore.cli.terminal import emit, output_option, path_or_url, progress, rows_format_option, say
-from fstore.files import shown, write_text
-from fstore.monitoring.findings import RANK, summaries
+from fstore.files import shown
+from fstore.monitoring.findings import RANK
 
 _FIGURES = ("missing_rate", "mean", "unseen_rate", "psi", "p_value")
 _MOST_SAID = 20
@@ -42,7 +42,9 @@ def monitor(
     rows, named = replacements(files)
     found: list[tuple[str, str]] = []
     with progress(store, f"Monitoring {ref}"):
-        relation = store.monitor(ref, rows, by=by, reference=reference, tables=named, each=lambda *one: found.append(one))
+        relation = store.monitor(
+            ref, rows, by=by, reference=reference, tables=named, each=lambda *one: found.append(one)
+        )
     for _, problem in found[:_MOST_SAID]:
         say(problem)
     if len(found) > _MOST_SAID:

@@ -6,11 +6,7 @@ from pathlib import Path
 
 from fstore import Error, Store
 from fstore.cli.terminal import say
-from fstore.engine.parameters import parameters_of
-from fstore.frontend.statements import Statement, statements
 from fstore.frontend.tokens import tokenize
-from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS
-from fstore.views.session import Session
 
 _HISTORY = Path("~/.fstore_history")
 

@@ -7,7 +7,6 @@ import click
 
 from fstore.cli.opening import open_store
 from fstore.cli.terminal import answer, format_option, out, path_or_url
-from fstore.views.fitting import stored
 
 
 @click.command()

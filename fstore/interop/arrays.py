@@ -18,7 +18,13 @@ from fstore.views.session import Session
 
 
 def xy(
-    session: Session, ref: str, split: str | None = None, *, sparse: bool = False, categories: bool = False, dataset: str | None = None
+    session: Session,
+    ref: str,
+    split: str | None = None,
+    *,
+    sparse: bool = False,
+    categories: bool = False,
+    dataset: str | None = None,
 ) -> tuple[Any, Any]:
     """A DataFrame and a Series where pandas is installed, and otherwise an Arrow table and a NumPy array."""
     saved = None if dataset is None else datasets.named(session.catalog, dataset)

@@ -14,10 +14,10 @@ from fstore.engine.database import errors_at
 from fstore.files import write
 from fstore.lifecycle.garbage import files_at, superseded
 from fstore.lifecycle.online import OnlineStore
-from fstore.views.service import aliases_over
 from fstore.lifecycle.writing import remove, writing
 from fstore.views.applying import without_rows
 from fstore.views.inputs import current_rows
+from fstore.views.service import aliases_over
 from fstore.views.session import Session
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from fstore.catalog import Run
 from fstore.lifecycle.online import OnlineStore
-from fstore.views.service import in_service, with_upstreams
 from fstore.lifecycle.writing import remove, writing
+from fstore.views.service import in_service, with_upstreams
 from fstore.views.session import Session
 
 

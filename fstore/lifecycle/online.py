@@ -1,10 +1,9 @@
 """What the lifecycle asks of the online store."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from fstore.catalog import Run, Version
-from fstore.views.session import Session
 
 
 class OnlineStore(Protocol):

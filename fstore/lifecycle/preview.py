@@ -7,11 +7,11 @@ from fstore.api.errors import Error
 from fstore.catalog import Run, Version
 from fstore.catalog.records import now
 from fstore.lifecycle.materialize import unchanged
-from fstore.views.service import aliases_over
 from fstore.lifecycle.work import Task, decide, tasks_for
 from fstore.plan.digests import output_digests
 from fstore.views.applying import without_rows
 from fstore.views.fitting import is_edited
+from fstore.views.service import aliases_over
 from fstore.views.session import Session
 
 

@@ -148,7 +148,9 @@ class _Validator:
                 self._schemas[name] = dict(session.database.describe(current_rows(record, session)))
         if name not in self._schemas:
             for version in sorted(session.catalog.versions(), key=lambda version: str(version.created_at)):
-                self._schemas |= {name: r.columns for r in version.inputs if r.base_name == name and not r.upstream}
+                for fitted in version.inputs:
+                    if fitted.base_name == name and not fitted.upstream:
+                        self._schemas[name] = fitted.columns
         return self._schemas.get(name)
 
     def _made_up(self, record: InputRecord, secondary: bool) -> str | None:

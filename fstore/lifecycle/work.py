@@ -8,11 +8,11 @@ from fstore.catalog import Run, Version
 from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
 from fstore.lifecycle.fit import chosen_views
-from fstore.views.service import relied_on, with_upstreams
 from fstore.monitoring.rules import Rules, rules_of
 from fstore.views.fitting import Fitter
 from fstore.views.inputs import fingerprints
 from fstore.views.macros import digest
+from fstore.views.service import relied_on, with_upstreams
 from fstore.views.session import Session
 
 
@@ -28,7 +28,6 @@ class Task:
     """Whether it is what sql/ defines now, as against an older version that something relies on."""
     data: list[str] | None = None
     """The fingerprints of its inputs, if its fit has just taken them."""
-
 
 
 @dataclass(frozen=True)
@@ -96,4 +95,5 @@ def decide(session: Session, task: Task, runs: Mapping[str, Run]) -> Work:
 
 
 def runs_beneath(version: Version, runs: Mapping[str, Run]) -> dict[str, Run]:
-    return {record.upstream: runs[record.upstream] for record in version.inputs if record.upstream in runs}
+    pinned = (record.upstream for record in version.inputs if record.upstream)
+    return {identity: runs[identity] for identity in pinned if identity in runs}

@@ -26,12 +26,6 @@ from fstore.views.frames import new_rows
 from fstore.views.session import Session
 
 
-def monitor(
-    session: Session, ref: str, rows: Any = None, *, by: str | None = None, reference: Any = None
-) -> duckdb.DuckDBPyRelation:
-    return as_relation(session, record_snapshots(session, ref, rows, by=by, reference=reference))
-
-
 def as_relation(session: Session, taken: Sequence[Snapshot]) -> duckdb.DuckDBPyRelation:
     return session.database.connection.sql(f"FROM {session.database.stage(snapshots.as_table(taken))}")
 

@@ -11,14 +11,11 @@ from fstore.api.quoting import identifier
 from fstore.catalog import Run, Version
 from fstore.engine.database import errors_at
 from fstore.engine.fits import stored_operator
-from fstore.lifecycle.writing import writing
 from fstore.serving.backend import Backend, Load
 from fstore.serving.collation import refuse_collated
 from fstore.serving.layout import OnlineSchema
 from fstore.serving.packing import packer
 from fstore.views.applying import on_sources, without_rows
-from fstore.views.inputs import fingerprints
-from fstore.views.macros import digest
 from fstore.views.planner import APPLYING, bind
 from fstore.views.queries import stored_rows
 from fstore.views.session import Session

@@ -160,7 +160,13 @@ class Store(Production, Browsing):
 
     @after_edits
     def xy(
-        self, ref: str, split: str | None = None, *, sparse: bool = False, categories: bool = False, dataset: str | None = None
+        self,
+        ref: str,
+        split: str | None = None,
+        *,
+        sparse: bool = False,
+        categories: bool = False,
+        dataset: str | None = None,
     ) -> tuple[Any, Any]:
         """A version's features and label, on the sources' current rows or on one side of the split.
 

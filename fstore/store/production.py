@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fstore.catalog import Version, datasets
@@ -30,12 +31,18 @@ class Production(Base):
         """Check the SQL, tags, parameters and settings, with no need of data."""
         from fstore.lifecycle.validation import validate
         from fstore.monitoring.settings import settings_of
-        from fstore.serving.guard import ServeSettings
         from fstore.serving.opening import OnlineSettings
 
         project = self._session.project
-        sections = (partial(project.section, "online", OnlineSettings), partial(ServeSettings.of, project))
-        return validate(self._session, (*sections, partial(settings_of, project)))
+        sections: list[Callable[[], object]] = [
+            lambda: project.section("online", OnlineSettings),
+            lambda: settings_of(project),
+        ]
+        with suppress(ImportError):  # the server is an extra
+            from fstore.serving.guard import Limits
+
+            sections.append(lambda: Limits.of(project))
+        return validate(self._session, sections)
 
     @after_edits
     def promote(self, ref: str, alias: str) -> Promotion:

@@ -108,10 +108,11 @@ class Fitter:
         if params != definition.tags.params:
             unfitted.identity = digest(unfitted.identity, params)
         self.fingerprints[unfitted.identity] = data
+        unfitted.digests = {record.base_name: one for record, one in zip(unfitted.inputs, data, strict=True)}
         if same := session.versions.find(unfitted.identity):
             return same
         view = fit_version(unfitted, inputs, session)
-        _check(view)
+        check_view(view)
         warn_of_batch_statistics(view, place)
         warn_of_nan(view, session.database, place)
         session.versions.drafts[unfitted.identity] = view.version
@@ -236,7 +237,8 @@ def default_views(session: Session) -> Iterable[str]:
     ]
 
 
-def _check(view: BoundView) -> None:
+def check_view(view: BoundView) -> None:
+    """Hold a view's tags to its columns."""
     definition, tags, columns = view.version.definition, view.version.tags, {name.lower() for name in view.columns}
     for tag in ("entity", "timestamp", "created", "label", "keep"):
         value = getattr(tags, tag)

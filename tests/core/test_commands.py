@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -37,7 +38,7 @@ def test_init_writes_a_project_that_runs(cli, tmp_path):
 
 
 def test_materialize_skips_what_is_up_to_date_and_never_refits_unasked(cli, folder):
-    assert cli("materialize").stderr.splitlines() == ["first@1: 3 rows", "second@1: 3 rows"]
+    assert re.fullmatch(r"first@1: 3 rows in \d+\.\d s\nsecond@1: 3 rows in \d+\.\d s\n", cli("materialize").stderr)
     assert cli("materialize").stderr.splitlines() == ["first@1: up to date", "second@1: up to date"]
     (folder / "data/people.csv").write_text(FILES["data/people.csv"] + "4,62,red\n")
     assert cli("materialize").stderr.splitlines() == ["first@1: 4 rows", "second@1: 4 rows"]
@@ -86,7 +87,12 @@ def test_diff_speaks_plainly(cli, folder):
     (folder / "data/people.csv").write_text(FILES["data/people.csv"] + "4,41,teal\n")
     cli("fit", "first")
     lines = cli("diff", "first@1", "first@2").stdout.splitlines()
-    assert lines == ["age: median 38 to 41", "color: added teal", "columns: added color_teal"]
+    assert lines == [
+        "age: median 38 to 41",
+        "color: added teal",
+        "columns: added color_teal",
+        "sources: people has other rows",
+    ]
     assert "No difference" in cli("diff", "first@2", "first").stdout
 
 

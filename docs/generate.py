@@ -64,7 +64,10 @@ def commands() -> Iterator[str]:
     for name in main.list_commands(root):
         command = main.get_command(root, name)
         assert command is not None
-        yield f"\n## {name}\n\n```text\n{command.get_help(click.Context(command, root, name))}\n```"
+        context = click.Context(command, root, name)
+        yield f"\n## {name}\n\n```text\n{command.get_help(context)}\n```"
+        for inner_name, inner in getattr(command, "commands", {}).items():
+            yield f"\n```text\n{inner.get_help(click.Context(inner, context, inner_name))}\n```"
 
 
 def pages() -> dict[Path, str]:

@@ -37,13 +37,17 @@ def test_init_writes_a_project_that_runs(cli, tmp_path):
     assert "already exists" in cli("init", tmp_path / "project", status=1).stderr
 
 
+def untimed(result):
+    return [line.partition(" in ")[0] for line in result.stderr.splitlines()]
+
+
 def test_materialize_skips_what_is_up_to_date_and_never_refits_unasked(cli, folder):
     assert re.fullmatch(r"first@1: 3 rows in \d+\.\d s\nsecond@1: 3 rows in \d+\.\d s\n", cli("materialize").stderr)
     assert cli("materialize").stderr.splitlines() == ["first@1: up to date", "second@1: up to date"]
     (folder / "data/people.csv").write_text(FILES["data/people.csv"] + "4,62,red\n")
-    assert cli("materialize").stderr.splitlines() == ["first@1: 4 rows", "second@1: 4 rows"]
+    assert untimed(cli("materialize")) == ["first@1: 4 rows", "second@1: 4 rows"]
     assert rows(cli, "SELECT m FROM fe_stored(second)") == [(0,), (0.5,), (1,), (2,)]
-    assert cli("materialize", "--refit").stderr.splitlines() == ["first@2: 4 rows", "second@2: 4 rows"]
+    assert untimed(cli("materialize", "--refit")) == ["first@2: 4 rows", "second@2: 4 rows"]
 
 
 @pytest.mark.parametrize(

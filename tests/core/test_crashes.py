@@ -108,7 +108,7 @@ def test_two_writers_both_finish(project):
     folder = project(FILES)
     command = [sys.executable, "-m", "fstore", "materialize"]
     writers = [subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) for _ in range(2)]
-    outcomes = sorted(writer.communicate()[1].splitlines()[-1] for writer in writers)
+    outcomes = sorted(writer.communicate()[1].splitlines()[-1].partition(" in ")[0] for writer in writers)
     assert outcomes == ["v@1: 40,000 rows", "v@1: up to date"]
     assert state(folder) == BEFORE
 

@@ -25,11 +25,12 @@ from fstore.api.operators import (
     numbered,
 )
 from fstore.api.quoting import identifier, literal, names_in
-from fstore.api.tables import Fitted, Table, TableOperator, View
+from fstore.api.tables import ASKED_ROW, Fitted, Table, TableOperator, View
 from fstore.api.tags import SPLIT, Tags
 from fstore.api.timeline import Timeline
 
 __all__ = [
+    "ASKED_ROW",
     "MOST_COLUMNS",
     "SPLIT",
     "Call",

@@ -31,6 +31,10 @@ class Fitted:
 
 Lookup = Callable[[Sequence[str], str | None, bool], str]
 """Given SQL for the entity's columns and for a time, and whether the join is strict: SQL for a struct of features."""
+ASKED_ROW = "__fe_asked_row"
+Windows = Callable[[str, str], str]
+"""Given a SELECT of a row's number, the entity's columns and a time, and the type of that time: a SELECT of the number,
+as `ASKED_ROW`, and the view's columns at that time. It has no row where the key or the time is NULL."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class View:
     calls: Sequence[Fitted]
     online: Lookup | None = None
     """Set if its rows must come from the online store. The table itself then cannot be read."""
+    windows: Windows | None = None
+    """Set for a view with `@window` that is not online. Its table has only the latest values."""
 
 
 class Table(ABC):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 SPLIT = "split"
 """The column that says which side of a split a row is on. It is never a feature."""
+WINDOW_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
+"""In seconds."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,17 @@ class Tags:
     owner: str | None = None
     allow: tuple[str, ...] = ()
     """The audit's findings that are accepted, each as `finding` or `finding feature`."""
+    window: tuple[str, ...] = ()
+    """Each is `all`, or a whole number and one of `WINDOW_UNITS`, such as `7 day`."""
+
+    @property
+    def windows(self) -> dict[str, int | None]:
+        """By the suffix that it gives to a feature's name, each window's length in seconds. None is `all`."""
+        lengths: dict[str, int | None] = {}
+        for window in self.window:
+            number, _, unit = window.partition(" ")
+            lengths[number + unit[:1]] = int(number) * WINDOW_UNITS[unit] if unit else None
+        return lengths
 
     @property
     def params(self) -> dict[str, str]:

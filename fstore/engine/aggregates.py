@@ -23,6 +23,9 @@ class Aggregates:
             else:
                 self._macros.setdefault(name, []).append(definition)
 
+    def is_macro(self, name: str) -> bool:
+        return name in self._macros
+
     def __contains__(self, name: str) -> bool:
         if name not in self._answers:
             self._answers[name] = False  # a macro may call the function whose name it has taken

@@ -50,6 +50,8 @@ class Results:
     table_fits: dict[TableCall, Fit] = field(default_factory=dict)
     stand_ins: list[str] = field(default_factory=list)
     """A CTE for each table that an operator made in Python, since DuckDB cannot show a plan that reads one."""
+    plain_forms: dict[str, str] = field(default_factory=dict)
+    """For SQL that is fast and has an obscure plan, SQL that gives the same rows and whose plan says what it does."""
     reads_rows: bool = False
     """Whether a table operator looked at the rows to write its SQL, which then holds for those rows only."""
     said: set[str] = field(default_factory=set)
@@ -119,8 +121,11 @@ class Context:
 
     def for_planning(self, query: str, scope: Scope) -> str:
         """A query that is valid in a scope, as a statement whose plan can be read."""
+        query = scope.without_rows(query)
+        for fast, plain in reversed(self.results.plain_forms.items()):
+            query = query.replace(fast, plain)
         stand_ins = f"WITH {', '.join(self.results.stand_ins)}" if self.results.stand_ins else ""
-        return under(stand_ins, scope.without_rows(query))
+        return under(stand_ins, query)
 
     def plan(self, query: str, scope: Scope) -> Step:
         return read_plan(self.for_planning(query, scope), self.database.connection, self.results.table_calls)

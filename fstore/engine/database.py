@@ -206,6 +206,9 @@ class Database:
     def is_aggregate(self, name: str) -> bool:
         return name in self._aggregates
 
+    def is_aggregating_macro(self, name: str) -> bool:
+        return name in self._aggregates and self._aggregates.is_macro(name)
+
     @cached_property
     def _aggregates(self) -> Aggregates:
         return Aggregates(self.connection)

@@ -70,7 +70,7 @@ class CallFinder:
         at = 0
         while at < len(nodes):
             node, name = nodes[at], function_at(nodes, at)
-            end = _call_end(nodes, at) if name else at + 1
+            end = call_end(nodes, at) if name else at + 1
             if name and self._is_operator(name) and word_at(nodes, at - 1) != ".":
                 result.append(self._call(nodes[at:end], name, stage))
             elif name and stage in ("having", "group") and self._aggregates_calls(nodes[at:end], name):
@@ -96,7 +96,7 @@ class CallFinder:
             if isinstance(node, Branch):
                 if self.has_aggregate(node.nodes):
                     return True
-            elif (name := function_at(nodes, at)) and self._aggregates(nodes[at : _call_end(nodes, at)], name):
+            elif (name := function_at(nodes, at)) and self._aggregates(nodes[at : call_end(nodes, at)], name):
                 return True
         return False
 
@@ -182,7 +182,7 @@ def call_place(nodes: Nodes) -> str:
     return f"{first(nodes).place}: {text if len(text) <= 80 else text[:76] + '...)'}"
 
 
-def _call_end(nodes: Nodes, start: int) -> int:
+def call_end(nodes: Nodes, start: int) -> int:
     end = start + 2
     while True:
         if word_at(nodes, end) == "WITHIN" and parens_at(nodes, end + 2):

@@ -9,7 +9,7 @@ import duckdb
 
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import literal
-from fstore.api.tags import Tags
+from fstore.api.tags import WINDOW_UNITS, Tags
 from fstore.frontend.params import declaration
 from fstore.frontend.tokens import name_at, parse, split
 
@@ -75,6 +75,8 @@ def _value(name: str, text: str, file: str | None, line: int) -> str | tuple[str
         return (declaration(text, file, line),)
     if name in ("fit_where", "drop_training", "owner"):
         return text
+    if name == "window":
+        return tuple(_window(part.strip(" '").lower()) for part in text.split("--")[0].split(","))
     if name in ("ttl", "delay"):
         duration = text.split("--")[0].strip().strip("'")
         with duckdb.connect() as connection:
@@ -89,3 +91,17 @@ def _value(name: str, text: str, file: str | None, line: int) -> str | tuple[str
         wanted = "column names with commas between them" if several else "one column's name"
         raise Error(f'@{name} needs {wanted}, not {text}. Put a name with spaces in "double quotes".')
     return names if several else names[0]
+
+
+def _window(text: str) -> str:
+    if text == "all":
+        return text
+    found = re.fullmatch(r"(\d{1,9})\s*([a-z]+?)s?", text)
+    if found and found[2] in ("month", "quarter", "year"):
+        raise Error(f"@window cannot be {text}, since a {found[2]} has no fixed length. Give it in days.")
+    if not found or found[2] not in WINDOW_UNITS or not int(found[1]):
+        raise Error(
+            f"@window needs whole numbers of seconds, minutes, hours, days or weeks, or all, not {text or 'nothing'}. "
+            "For example: -- @window 1 hour, 7 days"
+        )
+    return f"{int(found[1])} {found[2]}"

@@ -13,8 +13,9 @@ from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Lookup
 from fstore.catalog import Version
+from fstore.engine.collation import is_collated
 from fstore.serving.backend import OnlineError
-from fstore.serving.collation import collated_key, is_collated
+from fstore.serving.collation import collated_key
 from fstore.serving.layout import OnlineSchema
 from fstore.serving.opening import open_backend
 from fstore.serving.packing import unpack

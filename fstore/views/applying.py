@@ -17,7 +17,7 @@ from fstore.views.bound import BoundView
 from fstore.views.cautions import warn_of_batch_statistics
 from fstore.views.conform import Conformed
 from fstore.views.inputs import current_rows, source_of
-from fstore.views.planner import APPLYING, TRAINING, Tables, bind
+from fstore.views.planner import APPLYING, TRAINING, Tables, bind, joins_events
 from fstore.views.session import Session
 
 NewRows = str | Path
@@ -43,6 +43,9 @@ def on_new_rows(
     with errors_at(version.ref):
         for name in named.keys() - known:
             raise Error(f"reads nothing named {name}.{suggest(name, sorted(known))}")
+        for record, _ in session.versions.inputs(version):
+            if record.base_name in named and joins_events(record, session):
+                raise Error(f"joins the window view {record.name}, which rows cannot replace. Replace its source.")
         main = None if rows is None else main_input(version, session, frozenset(named))
         unread = label_tables(version, session, frozenset(named))
     if rows is None:  # a call that names its tables gets the label too, where that can be had

@@ -23,6 +23,7 @@ from fstore.plan import Plan, RowFlow, Step, read_view
 from fstore.plan.lineage import InputColumn
 from fstore.plan.markers import input_name
 from fstore.views.conform import Conformed
+from fstore.windows import WindowView
 
 Swap = Callable[["BoundInput"], str | None]
 """Gives other SQL for an input, or None."""
@@ -45,6 +46,9 @@ class ViewQuery:
     """The functions and tables that the SQL needs."""
     linked: LRUCache[object, Plan] = field(default_factory=lambda: LRUCache(4))
     """Its plan joined to those of the views beneath it, for each way in which they were bound."""
+    windows: WindowView | None = None
+    events: ViewQuery | None = None
+    """For a view with `@window`: the query of its events, from which `sql` makes each key's latest values."""
 
     @property
     def reads_rows(self) -> bool:
@@ -122,6 +126,12 @@ class BoundView:
     def training(self) -> bool:
         return self.query.context.options.training
 
+    @cached_property
+    def events(self) -> BoundView:
+        """A window view's events in the place of its rows: their key, their times and the aggregates' arguments."""
+        assert self.query.events is not None
+        return BoundView(self.version, self.query.events, self.inputs)
+
     @property
     def body(self) -> str:
         """Its SELECT, which reads the inputs from CTEs."""
@@ -178,7 +188,7 @@ class BoundView:
     def needed(self, outputs: Iterable[str] | None = None) -> list[list[str]]:
         """For each of `leaves()`, the columns on which the outputs depend. By default, those that must be right."""
         if outputs is None:
-            outputs = self.columns if self.training else self.version.features
+            outputs = self.columns if self.training or self.query.windows else self.version.features
         needed = self.plan.needed(outputs)
         return [[name for name in leaf.columns if (at, name) in needed] for at, leaf in enumerate(self.leaves())]
 

@@ -25,6 +25,8 @@ def main_leaves(view: BoundView) -> list[int]:
 
 def batch_statistics(view: BoundView) -> list[CrossRowStep]:
     """The windows and aggregates that give a row's features other values when other rows are scored with it."""
+    if view.query.events:  # a window view's own aggregates are over each key's history
+        return view.events.plan.batch_statistics(main_leaves(view.events), view.events.columns)
     return view.plan.batch_statistics(main_leaves(view), view.version.features)
 
 

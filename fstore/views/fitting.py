@@ -241,7 +241,7 @@ def check_view(view: BoundView) -> None:
     """Hold a view's tags to its columns."""
     definition, tags, columns = view.version.definition, view.version.tags, {name.lower() for name in view.columns}
     for tag in ("entity", "timestamp", "created", "label", "keep"):
-        value = getattr(tags, tag)
+        value = None if tags.window and tag in ("timestamp", "created") else getattr(tags, tag)  # the events have those
         for name in (value,) if isinstance(value, str) else value or ():
             if name.lower() not in columns:
                 place = dataclasses.replace(first(definition.body), line=definition.tag_lines[tag]).place

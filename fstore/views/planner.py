@@ -6,21 +6,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from cachetools import LRUCache
+
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Fitted, Lookup, View
 from fstore.catalog import InputRecord, Version
-from fstore.engine.context import Context, Options
+from fstore.engine.context import Context, Options, Results
 from fstore.engine.database import empty, errors_at, nulls
 from fstore.engine.fits import FittedCalls, revived, stored_operator
 from fstore.engine.relation import Relation
 from fstore.engine.rewriter import Rewriter
 from fstore.engine.scope import Scope, under
+from fstore.frontend.calls import CallFinder
 from fstore.frontend.expressions import without_schemas
 from fstore.frontend.outline import Outliner, TableRef
 from fstore.frontend.params import with_values
 from fstore.frontend.tokens import Node, written
-from fstore.plan import Step
+from fstore.plan import Plan, Step
 from fstore.plan.markers import input_name
 from fstore.views.bound import BoundInput, BoundView, ViewQuery, inputs_clause
 from fstore.views.conform import Conformed, conform
@@ -28,6 +31,7 @@ from fstore.views.inputs import current_rows, input_key, qualified_names
 from fstore.views.macros import with_pinned
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
+from fstore.windows import WindowJoin, WindowSelect, WindowView, split_select
 
 Supply = Callable[[InputRecord, bool], str | None]
 """Given an input, and whether it is secondary, returns a SELECT to take its place, or None."""
@@ -88,7 +92,15 @@ def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
     """A version as a table of another query."""
     beneath = {name for inner in view.tree() for name in inner.query.context.tagged}
     tagged = frozenset(name.lower() for name in view.columns if name.lower() in beneath)
-    return Relation(sql, view.origins, tagged, view=as_view(view.version, session), copies=view.query.copies)
+    given = as_view(view.version, session)
+    if view.query.windows and view.query.events:
+        given = replace(given, windows=WindowJoin(view.query.windows, f"({view.events.sql})", session.database, {}))
+    return Relation(sql, view.origins, tagged, view=given, copies=view.query.copies)
+
+
+def joins_events(record: InputRecord, session: Session) -> bool:
+    """Whether an input is a window view that a table operator joins. Its rows are then that view's events."""
+    return bool(record.secondary and record.upstream and session.versions.pinned(record.upstream).tags.window)
 
 
 def as_view(version: Version, session: Session, online: Lookup | None = None) -> View:
@@ -168,6 +180,8 @@ class _Planner:
             return BoundInput(record, rows, False, secondary, self.tables.online(version))
         # A secondary view is history: it stays as it was materialised, whatever rows are supplied.
         view = self.bind(version, training or (secondary and self.tables.trains_history), secondary)
+        if joins_events(record, self.session):
+            view = view.events
         return BoundInput(record, view, any(input.has_new_rows for input in view.inputs), secondary)
 
     def rewrite(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> ViewQuery:
@@ -176,19 +190,28 @@ class _Planner:
             context = self._context(version, inputs, fitted, training)
             no_rows = inputs_clause(inputs, lambda input: empty(input.columns))
             scope = Scope(database, inputs_clause(inputs) if training else no_rows, no_rows)
-            relation = self._rewritten(version, inputs, context, scope)
+            relation, select = self._rewritten(version, inputs, context, scope)
             sql, origins, copies = relation.sql, dict(relation.origins), relation.copies
-            if names := definition.columns:
+            if not select and (names := definition.columns):
                 before = [name.lower() for name, _ in scope.describe(sql)]
                 after = [*map(str.lower, names), *before[len(names) :]]
                 origins = {new: origins[old] for old, new in zip(before, after, strict=False) if old in origins}
                 copies = copies and copies.renamed()
                 sql = f"SELECT * FROM ({sql}) AS renamed({', '.join(map(identifier, names))})"
             columns = dict(database.describe(under(no_rows or "WITH __fe_none AS (SELECT 1)", sql)))
+            query = ViewQuery(sql, columns, origins, copies, [input.columns for input in inputs], context, scope, held)
+            if select:
+                windows = WindowView(select, version.tags, columns, scope.without_rows(sql), database)
+                events = replace(query, origins={}, copies=None, windows=windows)
+                sql, linked = windows.snapshot(f"({sql})"), LRUCache[object, Plan](4)
+                query = replace(events, sql=sql, columns=windows.columns, linked=linked, events=events)
         database.resources.hold(held)
-        return ViewQuery(sql, columns, origins, copies, [input.columns for input in inputs], context, scope, held)
+        return query
 
-    def _rewritten(self, version: Version, inputs: Sequence[BoundInput], context: Context, scope: Scope) -> Relation:
+    def _rewritten(
+        self, version: Version, inputs: Sequence[BoundInput], context: Context, scope: Scope
+    ) -> tuple[Relation, WindowSelect | None]:
+        """The view's query, or a window view's events and the rest of its SELECT."""
         definition, outliner, rewriter = version.definition, Outliner(), Rewriter(context)
         tables = qualified_names([input.record for input in inputs])
 
@@ -201,11 +224,16 @@ class _Planner:
             context.fit_where = rewriter.condition(condition, scope)
         if context.options.training:
             context.drop_training = outliner.expression(prepared(definition.condition("drop_training")))
-        return rewriter.query(outliner.query(prepared(definition.body)), scope, outermost=True)
+        query, select = outliner.query(prepared(definition.body)), None
+        if version.tags.window:
+            finder = CallFinder(context.is_macro, context.database.is_aggregate)
+            select = split_select(query, version.tags, definition.columns, finder)
+        return rewriter.query(select.events if select else query, scope, outermost=True), select
 
     def _context(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> Context:
+        results = Results()
         relations = {
-            input_key(input.record.written, input.record.secondary): self._relation(input_name(at), input)
+            input_key(input.record.written, input.record.secondary): self._relation(input_name(at), input, results)
             for at, input in enumerate(inputs)
         }
         upstreams = [input.rows if isinstance(input.rows, BoundView) else None for input in inputs]
@@ -225,6 +253,7 @@ class _Planner:
             version.macros.__contains__,
             self.session.root,
             replace(self.options, training=training),
+            results,
             view=version.definition.name,
             line=version.definition.statement.line,
             tags=version.tags,
@@ -232,7 +261,7 @@ class _Planner:
             upstream=upstream,
         )
 
-    def _relation(self, name: str, input: BoundInput) -> Relation:
+    def _relation(self, name: str, input: BoundInput, results: Results) -> Relation:
         session, view = self.session, input.rows
         if not input.record.upstream:
             copies = session.names.copies.get(input.record.name.lower())
@@ -240,5 +269,8 @@ class _Planner:
         if not isinstance(view, BoundView):  # its rows are supplied, and what it learned still counts
             version = session.versions.pinned(input.record.upstream)
             view = _Planner(session, self.options, Tables(dry=True)).bind(version, False, False)
-        relation = as_relation(view, name, session)
-        return replace(relation, has_new_rows=input.has_new_rows, view=as_view(view.version, session, input.online))
+        relation, given = as_relation(view, name, session), as_view(view.version, session, input.online)
+        if (windows := view.query.windows) and input.record.secondary and not input.online:
+            join = WindowJoin(windows, name, session.database, results.plain_forms, self.options.portable)
+            return Relation(f"({windows.snapshot(name)})", view=replace(given, windows=join))
+        return replace(relation, has_new_rows=input.has_new_rows, view=given)

@@ -12,6 +12,7 @@ class History(TableOperator[None]):
     """Join each row to the features of views as they stood at its time. Every row comes back once, in order.
 
     From each view it takes the entity's latest row that was known by `as_of` and had not expired, or else NULLs.
+    From a view with `@window` it takes the aggregates over the windows that end at `as_of`.
     """
 
     name = "fe_history"
@@ -31,7 +32,7 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
     def fit(self, table: Table) -> None:
         for joined in self._joined(table):
             timeline = self._timeline(joined)
-            if timeline is None or self.as_of is None or self.strict or timeline.tags.delay:
+            if timeline is None or self.as_of is None or self.strict or timeline.tags.delay or timeline.tags.window:
                 continue
             if share := own_outcomes(table, joined, timeline, self.as_of):
                 table.call.warn(

@@ -4,10 +4,10 @@ The ASOF join carries only keys and times, and finds the rank of the row that co
 row of that rank. So the features are never sorted, and a tie shows as two rows instead of being broken by chance.
 """
 
-from fstore.api import ColumnRef, Table, Timeline, identifier, sql
+from fstore.api import ASKED_ROW, ColumnRef, Table, Timeline, identifier, sql
 from fstore_plugins.history.use import Joined
 
-ROW = "__fe_asked_row"
+ROW = ASKED_ROW
 _CHECKED_ROWS = 2000
 
 
@@ -15,6 +15,9 @@ def matches(
     numbered: str, rows: Table, joined: Joined, timeline: Timeline | None, as_of: ColumnRef | None, strict: bool
 ) -> str:
     """A SELECT of `ROW` and the view's features, for those of the numbered rows that have a match."""
+    if joined.view.windows and as_of is not None:
+        given = f"SELECT {ROW}, {', '.join(_asked_keys(rows, joined))}, {as_of.sql} FROM {numbered}"
+        return joined.view.windows(given, as_of.type)
     keys, features = _key_names(joined), list(map(identifier, joined.features))
     facts = [*_own_keys(joined), *(f"{name} AS f{at}" for at, name in enumerate(features))]
     asked = [ROW, *_asked_keys(rows, joined)]

@@ -1,0 +1,20 @@
+"""Whether DuckDB compares some text by its bytes, as Python and the online store do."""
+
+from collections.abc import Sequence
+
+from fstore.api.quoting import identifier
+from fstore.engine.database import Database
+
+
+def is_collated(key: str) -> str:
+    """SQL for whether a value's collation ignores case, accents or Unicode forms. Its type does not tell."""
+    return f"(left(concat({key}), 0) || 'a\u00e9' IN ('A\u00e9', 'ae', 'ae\u0301'))"
+
+
+def collated_columns(names: Sequence[str], rows: str, database: Database) -> list[str]:
+    """Those of a query's text columns that have such a collation. No row is read."""
+    if not names:
+        return []
+    tests = ", ".join(is_collated(f"own.{identifier(name)}") for name in names)
+    [found] = database.rows(f"SELECT {tests} FROM (SELECT 1) LEFT JOIN (FROM ({rows}) LIMIT 0) AS own ON true")
+    return [name for name, collated in zip(names, found, strict=True) if collated]

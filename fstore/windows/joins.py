@@ -1,0 +1,142 @@
+"""A window view's features for rows that each have a key and a time: what fe_history joins.
+
+On the tuned route DuckDB deals the keys into parts, and gathers each part's events and asked times into two lists.
+Its threads then hand those to `Sweep`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from fstore.api.functions import ArrowFunction
+from fstore.api.tables import ASKED_ROW
+from fstore.api.timeline import Timeline
+from fstore.engine.database import Database
+from fstore.windows.summaries import Summary
+from fstore.windows.sweep import Sweep, as_lists, in_order
+from fstore.windows.view import WindowView, same, window_value
+
+_PARTS = 32
+
+_SWEPT = """
+    WITH keys AS MATERIALIZED (
+        SELECT *, (row_number() OVER () - 1)::INTEGER AS id FROM (SELECT DISTINCT {keys} FROM __fe_times)
+    ),
+    both_kinds AS (
+        SELECT id, stamped, {inputs} FROM __fe_events AS events JOIN keys ON {events_key}
+        UNION ALL BY NAME
+        SELECT id, t AS stamped, {row} FROM __fe_times AS asked JOIN keys ON {asked_key}
+    )
+    SELECT unnest({sweep}(
+        list(struct_pack(key := id // {parts}, stamped, {row})) FILTER (WHERE {row} IS NOT NULL),
+        list(struct_pack(key := id // {parts}, stamped, {fields})) FILTER (WHERE {row} IS NULL)
+    ), max_depth := 2)
+    FROM both_kinds GROUP BY id % {parts}"""
+
+
+@dataclass(frozen=True)
+class WindowJoin:
+    view: WindowView
+    events: str
+    """Text that can follow FROM."""
+    database: Database
+    plain_forms: dict[str, str]
+    """Gains the general route's SQL for the tuned route's, since only the former has a plan that says what it does."""
+    portable: bool = False
+
+    def __call__(self, asked: str, time_type: str) -> str:
+        plain = self._query(asked, time_type, [])
+        if self.portable or not self.view.tuned:
+            return plain
+        query = self._query(asked, time_type, list(self.view.tuned))
+        self.plain_forms[query] = plain
+        return query
+
+    def _query(self, asked: str, time_type: str, swept: Sequence[int]) -> str:
+        view, timeline = self.view, self.view.timeline(time_type)
+        keys = ", ".join(view.keys)
+        given = f"({asked}) AS given({ASKED_ROW}, {keys}, moment)"
+        times = f"SELECT {ASKED_ROW}, {keys}, {timeline.ticks('moment')} AS t FROM {given}"
+        present = " AND ".join(f"{name} IS NOT NULL" for name in [*view.keys, "t"])
+        tables, values = "__fe_times AS asked", {}
+        if swept:
+            sweep, values = self._tuned(timeline)
+            tables += f" JOIN ({sweep}) AS swept ON swept.{ASKED_ROW} = asked.{ASKED_ROW}"
+        if others := [call for call in range(len(view.calls)) if call not in swept]:
+            joins, more = view.general(others, [ASKED_ROW], timeline)
+            tables, values = tables + joins, values | more
+        return (
+            f"WITH __fe_events AS ({view.events(self.events, timeline)}), "
+            f"__fe_times AS NOT MATERIALIZED (SELECT * FROM ({times}) WHERE {present}) "
+            f"{view.finished(values, tables, [ASKED_ROW])}"
+        )
+
+    def _tuned(self, timeline: Timeline) -> tuple[str, dict[str, str]]:
+        """A SELECT of each asked row's summaries, and over it the SQL of each tuned aggregate's values."""
+        view = self.view
+        inputs = {"known": "BIGINT"} if timeline.tags.created or timeline.tags.delay else {}
+        for summary in view.summaries:
+            inputs |= summary.inputs
+        function = _sweeping(view.summaries, inputs, view.lengths(timeline))
+        self.database.use(function)
+        query = _SWEPT.format(
+            keys=", ".join(view.keys),
+            inputs="".join(f"{sql} AS input_{at}, " for at, sql in enumerate(inputs)),
+            fields="".join(f"input_{at}, " for at in range(len(inputs))),
+            events_key=same(view.keys, "events", "keys"),
+            asked_key=same(view.keys, "asked", "keys"),
+            row=ASKED_ROW,
+            sweep=function.name,
+            parts=_PARTS,
+        )
+        values = {}
+        for window in range(len(view.windows)):
+            for call, aggregate in view.tuned.items():
+                columns = [
+                    f"swept.{_state_name(view.summaries.index(summary), at, window)}"
+                    for summary in aggregate.summaries
+                    for at in range(len(summary.outputs))
+                ]
+                sql = f"CAST({aggregate.sql.format(*columns)} AS {view.value_types[call]})"
+                values[window_value(window, call)] = sql
+        return query, values
+
+
+def _state_name(summary: int, output: int, window: int) -> str:
+    return f"state_{summary}_{output}_{window}"
+
+
+def _sweeping(summaries: Sequence[Summary], inputs: dict[str, str], lengths: Sequence[int | None]) -> ArrowFunction:
+    """The function from a part's asked times and its events to each asked row's summaries."""
+    returned = {ASKED_ROW: "BIGINT"} | {
+        _state_name(number, at, window): type
+        for number, summary in enumerate(summaries)
+        for at, type in enumerate(summary.outputs)
+        for window in range(len(lengths))
+    }
+
+    def one_part(asked: pa.StructArray, events: pa.StructArray) -> pa.StructArray:
+        asked_keys, times, rows = asked.flatten()
+        keys, stamped, *others = events.flatten()
+        columns = dict(zip(inputs, others, strict=True))
+        sweep = Sweep(keys, stamped, columns.get("known"), asked_keys, times, lengths)
+        results = [in_order(rows, sweep.asked_order)]
+        for summary in summaries:
+            for output in summary.sweep(sweep, *(columns[sql] for sql in summary.inputs)):
+                results += [output.slice(window * len(asked), len(asked)) for window in range(len(lengths))]
+        return pa.StructArray.from_arrays(results, list(returned))
+
+    def parts(asked: pa.ListArray, events: pa.ListArray) -> pa.ListArray:
+        return as_lists(
+            [one_part(asked[at : at + 1].flatten(), events[at : at + 1].flatten()) for at in range(len(asked))]
+        )
+
+    head = {"key": "INTEGER", "stamped": "BIGINT"}
+    fields = {f"input_{at}": type for at, type in enumerate(inputs.values())}
+    parameters = (_list_of(head | {ASKED_ROW: "BIGINT"}), _list_of(head | fields))
+    return ArrowFunction(lambda _: parts, parameters, _list_of(returned))
+
+
+def _list_of(fields: dict[str, str]) -> str:
+    return f"STRUCT({', '.join(f'{name} {type}' for name, type in fields.items())})[]"

@@ -1,0 +1,155 @@
+"""The compiled loops of a sweep. Events and asked times are each sorted by key and then by time.
+
+`starts[key]` is where a key's events begin, and `asked_starts[key]` where its asked times do.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fstore.api.kernels import kernel
+
+Integers = NDArray[np.int64]
+ADD, LEAST, MOMENTS = range(3)
+"""How two states are merged. A state is a row of numbers."""
+
+
+@kernel()
+def by_key(keys: Integers, order: Integers, count: int) -> tuple[Integers, Integers]:
+    """`order` sorted by key and otherwise as it is, and where each key starts."""
+    starts = np.zeros(count + 1, np.int64)
+    for key in keys:
+        starts[key + 1] += 1
+    for key in range(count):
+        starts[key + 1] += starts[key]
+    free, result = starts.copy(), np.empty(len(order), np.int64)
+    for row in order:
+        result[free[keys[row]]] = row
+        free[keys[row]] += 1
+    return result, starts
+
+
+@kernel()
+def first_from(stamped: Integers, starts: Integers, times: Integers, asked_starts: Integers) -> Integers:
+    """For each time, the first of its key's events that is stamped then or later."""
+    result = np.empty(len(times), np.int64)
+    for key in range(len(starts) - 1):
+        event = starts[key]
+        for asked in range(asked_starts[key], asked_starts[key + 1]):
+            while event < starts[key + 1] and stamped[event] < times[asked]:
+                event += 1
+            result[asked] = event
+    return result
+
+
+@kernel(inline="always")
+def _copy(target: NDArray[Any], at: int, source: NDArray[Any], other: int) -> None:
+    for lane in range(target.shape[1]):
+        target[at, lane] = source[other, lane]
+
+
+@kernel(inline="always")
+def _merge(how: int, target: NDArray[Any], at: int, source: NDArray[Any], other: int) -> None:
+    if how == ADD:
+        for lane in range(target.shape[1]):
+            target[at, lane] += source[other, lane]
+    elif how == LEAST:  # a rank, and then the event that has it
+        is_less = source[other, 0] < target[at, 0]
+        if is_less or (source[other, 0] == target[at, 0] and source[other, 1] < target[at, 1]):
+            target[at, 0], target[at, 1] = source[other, 0], source[other, 1]
+    elif target[at, 0] == 0:  # a count, a mean and a sum of squared deviations
+        _copy(target, at, source, other)
+    elif source[other, 0] > 0:
+        delta, share = source[other, 1] - target[at, 1], source[other, 0] / (target[at, 0] + source[other, 0])
+        target[at, 2] += source[other, 2] + delta * delta * target[at, 0] * share
+        target[at, 1] += delta * share
+        target[at, 0] += source[other, 0]
+
+
+@kernel()
+def merged(
+    how: int,
+    states: NDArray[Any],
+    empty: NDArray[Any],
+    starts: Integers,
+    known: Integers,
+    arrivals: Integers,
+    asked_starts: Integers,
+    times: Integers,
+    lows: Integers,
+    highs: Integers,
+) -> NDArray[Any]:
+    """For each window and asked time, the merged state of the known events from `lows` up to `highs`.
+
+    A key's states are the leaves of a segment tree. With `arrivals`, its events in the order in which they became
+    known, each enters the tree at that time. With none, all are there from the start.
+    """
+    result = np.empty((lows.size, states.shape[1]), states.dtype)
+    tree = np.empty((2 * np.max(starts[1:] - starts[:-1]), states.shape[1]), states.dtype)
+    for key in range(len(starts) - 1):
+        start, size = starts[key], starts[key + 1] - starts[key]
+        if len(arrivals):
+            for node in range(2 * size):
+                _copy(tree, node, empty, 0)
+        else:
+            for event in range(size):
+                _copy(tree, size + event, states, start + event)
+            for node in range(size - 1, 0, -1):
+                _copy(tree, node, tree, 2 * node)
+                _merge(how, tree, node, tree, 2 * node + 1)
+        arrived = start if len(arrivals) else start + size
+        for asked in range(asked_starts[key], asked_starts[key + 1]):
+            while arrived < start + size and known[arrivals[arrived]] <= times[asked]:
+                node = size + arrivals[arrived] - start
+                while node:
+                    _merge(how, tree, node, states, arrivals[arrived])
+                    node >>= 1
+                arrived += 1
+            for window in range(len(lows)):
+                at = window * len(times) + asked
+                _copy(result, at, empty, 0)
+                low, high = size + lows[window, asked] - start, size + highs[asked] - start
+                while low < high:
+                    if low & 1:
+                        _merge(how, result, at, tree, low)
+                    if high & 1:
+                        _merge(how, result, at, tree, high - 1)
+                    low, high = (low + 1) >> 1, high >> 1
+    return result
+
+
+@kernel()
+def distinct_counts(
+    codes: Integers,
+    starts: Integers,
+    known: Integers,
+    arrivals: Integers,
+    asked_starts: Integers,
+    times: Integers,
+    lows: Integers,
+) -> Integers:
+    """For each asked time, how many different codes the known events from `lows` on have. Code 0 is NULL."""
+    result = np.empty(len(times), np.int64)
+    copies = np.zeros(codes.max() + 1 if len(codes) else 1, np.int64)
+    is_in = np.zeros(len(codes), np.bool_)
+    for key in range(len(starts) - 1):
+        arrived = left = starts[key]
+        count = 0
+        for asked in range(asked_starts[key], asked_starts[key + 1]):
+            for event in range(left, lows[asked]):
+                if is_in[event]:
+                    copies[codes[event]] -= 1
+                    count -= copies[codes[event]] == 0
+            left = lows[asked]
+            while arrived < starts[key + 1] and known[arrivals[arrived]] <= times[asked]:
+                event = arrivals[arrived]
+                if event >= left and codes[event]:
+                    is_in[event] = True
+                    count += copies[codes[event]] == 0
+                    copies[codes[event]] += 1
+                arrived += 1
+            result[asked] = count
+        for event in range(starts[key], starts[key + 1]):
+            copies[codes[event]] = 0
+    return result

@@ -1,0 +1,149 @@
+"""Aggregating some keys' events at many times in one pass, which a hot key does not slow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+_MOST = np.iinfo(np.int64).max
+
+
+class Sweep:
+    """Each method takes columns of the events, and returns a value for each window and then each of `asked_order`."""
+
+    def __init__(
+        self,
+        keys: pa.Array,
+        stamped: pa.Array,
+        known: pa.Array | None,
+        asked_keys: pa.Array,
+        times: pa.Array,
+        lengths: Sequence[int | None],
+    ) -> None:
+        """Keys are small whole numbers, and times are ticks. With no `known`, an event is known just after its time."""
+        from fstore.windows import kernels  # numba is slow to import
+
+        self._kernels = kernels
+        own, theirs = _numbers(keys, np.int64), _numbers(asked_keys, np.int64)
+        count = int(theirs.max()) + 1
+        self._order, self._starts = kernels.by_key(own, _sorting(_numbers(stamped, np.int64)), count)
+        self.asked_order, self._asked_starts = kernels.by_key(theirs, _sorting(_numbers(times, np.int64)), count)
+        self._stamped = _numbers(stamped, np.int64)[self._order]
+        self._times = _numbers(times, np.int64)[self.asked_order]
+        self._known = self._arrivals = np.empty(0, np.int64)
+        if known is not None:
+            self._known = _numbers(known, np.int64)[self._order]
+            self._arrivals, _ = kernels.by_key(own[self._order], _sorting(self._known), count)
+        self._highs = self._first_from(self._times)
+        self._lows = np.stack([self._first_from(self._window_starts(length)) for length in lengths])
+
+    def counts(self, column: pa.Array | None = None) -> pa.Array:
+        if not len(self._arrivals) and not (column is not None and column.null_count):
+            return _arrow((self._highs - self._lows).ravel())
+        counted = np.ones(len(self._order), np.int64) if column is None else _is_valid(column).astype(np.int64)
+        return _arrow(self._merged(self._kernels.ADD, [counted], [0])[0])
+
+    def totals(self, column: pa.Array) -> list[pa.Array]:
+        values = _numbers(column, np.float64 if pa.types.is_floating(column.type) else np.int64)
+        lanes = [values] if pa.types.is_floating(column.type) else [values >> 32, values & 0xFFFFFFFF]
+        return list(map(_arrow, self._merged(self._kernels.ADD, lanes, [0] * len(lanes), column)))
+
+    def moments(self, column: pa.Array) -> list[pa.Array]:
+        lanes = [np.ones(len(column)), _numbers(column, np.float64), np.zeros(len(column))]
+        return list(map(_arrow, self._merged(self._kernels.MOMENTS, lanes, [0, 0, 0], column)))
+
+    def extremes(self, column: pa.Array, is_greatest: bool) -> pa.Array:
+        ranks = _ranks(column)
+        return self._least(column, ~ranks if is_greatest else ranks)
+
+    def firsts(self, column: pa.Array, sort_keys: pa.Array) -> pa.Array:
+        import pyarrow.compute as pc
+
+        return self._least(column, _numbers(pc.rank(sort_keys), np.int64))
+
+    def distinct_counts(self, column: pa.Array) -> pa.Array:
+        codes = np.where(_is_valid(column), _numbers(column.dictionary_encode().indices, np.int64) + 1, 0)[self._order]
+        known, arrivals = self._known, self._arrivals
+        if not len(arrivals):
+            known, arrivals = self._stamped + 1, np.arange(len(codes))
+        shared = (codes, self._starts, known, arrivals, self._asked_starts, self._times)
+        return _arrow(np.concatenate([self._kernels.distinct_counts(*shared, lows) for lows in self._lows]))
+
+    def _least(self, column: pa.Array, ranks: Integers) -> pa.Array:
+        _, events = self._merged(self._kernels.LEAST, [ranks, np.arange(len(column))], [_MOST, _MOST], column)
+        return column.take(_arrow(events, events != _MOST))
+
+    def _merged(
+        self, how: int, lanes: Sequence[NDArray[Any]], empty: Sequence[int], column: pa.Array | None = None
+    ) -> NDArray[Any]:
+        """Merge the states that `lanes` make up, but for the events at which `column` is NULL."""
+        states = np.empty((len(self._order), len(lanes)), lanes[0].dtype)
+        for at, lane in enumerate(lanes):
+            states[:, at] = lane[self._order]
+        if column is not None and column.null_count:
+            states[~_is_valid(column)[self._order]] = empty
+        events = (self._starts, self._known, self._arrivals)
+        asked = (self._asked_starts, self._times, self._lows, self._highs)
+        return self._kernels.merged(how, states, np.array([empty], states.dtype), *events, *asked).T
+
+    def _window_starts(self, length: int | None) -> Integers:
+        if length is None or length > _MOST:
+            return np.full(len(self._times), -_MOST)
+        return np.maximum(self._times, length - _MOST) - length
+
+    def _first_from(self, times: Integers) -> Integers:
+        return self._kernels.first_from(self._stamped, self._starts, times, self._asked_starts)
+
+
+def _sorting(times: Integers) -> Integers:
+    return np.arange(len(times)) if np.all(times[:-1] <= times[1:]) else np.argsort(times)
+
+
+def _ranks(column: pa.Array) -> Integers:
+    """Whole numbers that compare as the column's numbers or times do in DuckDB."""
+    if pa.types.is_floating(column.type):
+        values = _numbers(column, np.float64)
+        bits = np.where(np.isnan(values), np.nan, values).view(np.int64)  # a NaN may have either sign
+        return np.where(bits < 0, bits ^ _MOST, bits)
+    if pa.types.is_decimal(column.type):  # the low half of 128 bits
+        return np.frombuffer(column.buffers()[1], np.int64, 2 * len(column), 16 * column.offset)[::2]
+    return _numbers(column, np.int64)
+
+
+# These go by Arrow's buffers, since its own conversions import pandas, which takes longer than most sweeps.
+
+
+def _numbers(column: pa.Array, dtype: Any) -> NDArray[Any]:
+    """A column of numbers or times. What stands in the place of a NULL is arbitrary."""
+    if not len(column):
+        return np.empty(0, dtype)
+    kind = "f" if pa.types.is_floating(column.type) else "u" if pa.types.is_unsigned_integer(column.type) else "i"
+    width = column.type.byte_width
+    return np.frombuffer(column.buffers()[1], f"{kind}{width}", len(column), width * column.offset).astype(dtype)
+
+
+def _is_valid(column: pa.Array) -> NDArray[np.bool_]:
+    if not column.null_count:
+        return np.ones(len(column), np.bool_)
+    skipped, spare = divmod(column.offset, 8)
+    packed = np.frombuffer(column.buffers()[0], np.uint8, offset=skipped)
+    return np.unpackbits(packed, count=spare + len(column), bitorder="little")[spare:].view(np.bool_)
+
+
+def _arrow(values: NDArray[Any], is_valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    valid = None if is_valid is None else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
+    buffers = [valid, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def as_lists(rows: Sequence[pa.StructArray]) -> pa.ListArray:
+    """One list of each array's rows."""
+    offsets = np.cumsum([0, *map(len, rows)]).astype(np.int32)
+    return pa.ListArray.from_arrays(_arrow(offsets), pa.concat_arrays(rows))
+
+
+def in_order(column: pa.Array, order: Integers) -> pa.Array:
+    return column.take(_arrow(order))

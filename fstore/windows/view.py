@@ -1,0 +1,176 @@
+"""A window view with its types, and the general route: SQL by which DuckDB computes any aggregate over any window.
+
+At time `t`, a key's features are what the view's SELECT gives over its events with `t - window <= timestamp < t` that
+were known by `t`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from fstore.api import types
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier
+from fstore.api.tags import Tags
+from fstore.api.timeline import Timeline
+from fstore.engine.collation import collated_columns
+from fstore.engine.database import Database, empty
+from fstore.plan import read_plan
+from fstore.windows.aggregates import ORDER_FREE, Aggregate, tuned
+from fstore.windows.select import CREATED, TIMESTAMP, AggregateCall, WindowSelect, value_name
+
+_GENERAL = """
+    LEFT JOIN (
+        SELECT {asked_by}, true AS is_found, {aggregates}
+        FROM __fe_times AS asked JOIN __fe_events AS events ON {same_key} AND {in_window}
+        GROUP BY {asked_by}
+    ) AS {name} ON {same_row}"""
+
+_NEWEST = """
+    SELECT DISTINCT {keys}, (SELECT max(known) FROM __fe_events) AS t FROM __fe_events"""
+
+
+class WindowView:
+    def __init__(
+        self, select: WindowSelect, tags: Tags, event_columns: dict[str, str], events: str, database: Database
+    ) -> None:
+        """`events` is a statement with those columns. No row of it is read."""
+        self.select, self.event_columns = select, event_columns
+        texts = [name for name in select.arguments if event_columns.get(name) == "VARCHAR"]
+        self.collated = collated = collated_columns(texts, events, database)
+        self.windows = tags.windows
+        self._tags = replace(tags, timestamp=TIMESTAMP, created=tags.created and CREATED)
+        self._check_events(tags)
+        by_lower = {item.name.lower(): item.name for item in select.items}
+        self.entity = [by_lower[name.lower()] for name in tags.entity]
+        self.keys = [f"k{at}" for at in range(len(self.entity))]
+        self.features = [item for item in select.items if item.sql]
+
+        event_order = [TIMESTAMP, *select.arguments]  # so that ties fall the same way wherever the events are
+        usable = {name: type for name, type in event_columns.items() if name not in collated}
+        self.tuned: dict[int, Aggregate] = {
+            at: found for at, call in enumerate(select.calls) if (found := tuned(call, usable, event_order))
+        }
+        """By their places in `select.calls`."""
+        self.summaries = list(dict.fromkeys(one for aggregate in self.tuned.values() for one in aggregate.summaries))
+        self.calls = [self._ordered(call, event_order, database) for call in select.calls]
+        """The SQL of each aggregate over the events."""
+        self.no_events = f"SELECT {self.aggregates(range(len(self.calls)))} FROM ({empty(event_columns)})"
+        self.value_types = [type for _, type in database.describe(self.no_events)]
+        self.columns = self._columns(database)
+
+    def timeline(self, beside: str = "TIMESTAMP") -> Timeline:
+        return Timeline(self._tags, self.event_columns, beside)
+
+    def lengths(self, timeline: Timeline) -> list[int | None]:
+        """Each window's length in ticks, or None for `all`."""
+        return [seconds and seconds * 10**6 * timeline.ticks_per_microsecond for seconds in self.windows.values()]
+
+    def events(self, table: str, timeline: Timeline) -> str:
+        """A SELECT of `k0`, `k1` and so on, `stamped`, `known` and the arguments, for each event that can count."""
+        keys = [f"{identifier(name)} AS {key}" for name, key in zip(self.entity, self.keys, strict=True)]
+        times = [f"{timeline.stamped} AS stamped", f"{timeline.known(strict=True)} AS known"]
+        present = " AND ".join(f"{name} IS NOT NULL" for name in [*self.keys, "stamped", "known"])
+        items = ", ".join([*keys, *times, TIMESTAMP, *self.select.arguments])
+        return f"SELECT * FROM (SELECT {items} FROM {table}) WHERE {present}"
+
+    def aggregates(self, calls: Sequence[int]) -> str:
+        return ", ".join(f"{self.calls[call]} AS {value_name(call)}" for call in calls)
+
+    def general(self, calls: Sequence[int], by: Sequence[str], timeline: Timeline) -> tuple[str, dict[str, str]]:
+        """Joins to `__fe_times AS asked`, whose rows `by` tells apart, and the SQL of each of the calls' values."""
+        joins, values = f" CROSS JOIN ({self.no_events}) AS no_events", {}
+        for window, length in enumerate(self.lengths(timeline)):
+            name = f"window_{window}"
+            joins += _GENERAL.format(
+                asked_by=", ".join(f"asked.{column}" for column in by),
+                aggregates=self.aggregates(calls),
+                same_key=same(self.keys, "asked", "events"),
+                in_window="known <= t" + (f" AND stamped >= t - {length}" if length else ""),
+                name=name,
+                same_row=same(by, "asked", name),
+            )
+            for call in calls:
+                value = value_name(call)
+                sql = f"CASE WHEN {name}.is_found THEN {name}.{value} ELSE no_events.{value} END"
+                values[window_value(window, call)] = sql
+        return joins, values
+
+    def finished(self, values: Mapping[str, str], tables: str, kept: Sequence[str] = ()) -> str:
+        """A SELECT of the view's columns, after those `kept` of `asked`. `values` has each `window_value`."""
+        keys = [
+            f"TRY_CAST(asked.{key} AS {self.event_columns[name]}) AS {identifier(name)}"
+            for name, key in zip(self.entity, self.keys, strict=True)
+        ]
+        given = [*(f"asked.{name}" for name in kept), *keys, *(f"{sql} AS {name}" for name, sql in values.items())]
+        query = f"SELECT {', '.join(given)} FROM {tables}"
+        # The author's select list is written once for each window, so that an item can still use an earlier one's name.
+        own_names = [*map(value_name, range(len(self.calls))), *(identifier(item.name) for item in self.features)]
+        for window in range(len(self.windows)):
+            named = [f"{window_value(window, call)} AS {value_name(call)}" for call in range(len(self.calls))]
+            renamed = [
+                f"{identifier(item.name)} AS __fe_feature_{window}_{at}" for at, item in enumerate(self.features)
+            ]
+            query = f"SELECT *, {self.select_list} FROM (SELECT *, {', '.join(named)} FROM ({query}))"
+            query = f"SELECT * EXCLUDE ({', '.join(own_names)}), {', '.join(renamed)} FROM ({query})"
+        items = list(kept)
+        for item in self.select.items:
+            if item.sql is None:
+                items.append(identifier(item.name))
+            for window, suffix in enumerate(self.windows) if item.sql else ():
+                name = identifier(f"{item.name}_{suffix}")
+                items.append(f"__fe_feature_{window}_{self.features.index(item)} AS {name}")
+        return f"SELECT {', '.join(items)} FROM ({query})"
+
+    @property
+    def select_list(self) -> str:
+        """The features of one window, over the key and each `value_name`."""
+        return ", ".join(f"{item.sql} AS {identifier(item.name)}" for item in self.features)
+
+    def snapshot(self, table: str) -> str:
+        """One row for each key, just after the newest of the table's events was known."""
+        timeline = self.timeline()
+        joins, values = self.general(range(len(self.calls)), self.keys, timeline)
+        return (
+            f"WITH __fe_events AS ({self.events(table, timeline)}), "
+            f"__fe_times AS ({_NEWEST.format(keys=', '.join(self.keys))}) "
+            f"{self.finished(values, f'__fe_times AS asked {joins}')} "
+            f"ORDER BY {', '.join(map(identifier, self.entity))}"
+        )
+
+    def _check_events(self, tags: Tags) -> None:
+        for name, column in ((tags.timestamp, TIMESTAMP), (tags.created, CREATED)):
+            if name and not types.is_moment(type := self.event_columns[column]):
+                raise Error(f"{name} is tagged as a time, and is {types.spoken(type)}. Cast it in a subquery.")
+        if not set(self.select.arguments) <= self.event_columns.keys():
+            raise Error("an operator in an aggregate gives several columns. Call it in a subquery, and aggregate one.")
+
+    def _ordered(self, call: AggregateCall, event_order: Sequence[str], database: Database) -> str:
+        """The call with its events in order of time, if that can matter."""
+        if call.name in ORDER_FREE or call.within_group:
+            return call.sql()
+        if not database.is_aggregating_macro(call.name):
+            columns = [argument for argument in call.arguments if argument in self.event_columns]
+            return call.sql(columns if call.is_distinct else event_order)
+        plan = read_plan(f"SELECT {call.sql()} FROM ({empty(self.event_columns)})", database.connection, [])
+        terms = (term for step in plan.ordered() for output in step.outputs for term in output.walk())
+        for term in terms:
+            if term.is_aggregate and term.name not in ORDER_FREE:
+                raise Error(
+                    f"a macro calls {term.name}, and a macro's events cannot be put in order of time. "
+                    f"Write {term.name} in the view itself."
+                )
+        return call.sql()
+
+    def _columns(self, database: Database) -> dict[str, str]:
+        described = database.describe(self.snapshot(f"({empty(self.event_columns)})"))
+        if len({name.lower() for name, _ in described}) < len(described):
+            raise Error("a feature, with its window's suffix, has the name of another column. Rename it.")
+        return dict(described)
+
+
+def window_value(window: int, call: int) -> str:
+    return f"__fe_window_{window}_{call}"
+
+
+def same(columns: Sequence[str], left: str, right: str) -> str:
+    return " AND ".join(f"{left}.{column} = {right}.{column}" for column in columns)

@@ -127,6 +127,11 @@ class Catalog:
                 connection.execute(statement, {"view": version.view.lower(), "number": version.number})
         self._loaded.pop(version.identity, None)
 
+    def notice_drops(self) -> None:
+        """Let go of the versions that another process has deleted."""
+        stored = {tuple(row) for row in self.storage.rows("SELECT identity, number FROM versions")}
+        self._loaded = {key: version for key, version in self._loaded.items() if (key, version.number) in stored}
+
     def drop(self, view: str) -> None:
         """Leave a view with no current version. Its versions stay."""
         with self.storage.transaction() as connection:

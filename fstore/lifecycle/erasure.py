@@ -78,7 +78,7 @@ def drop(session: Session, ref: str, online: OnlineStore, dry_run: bool = False)
         with catalog.storage.transaction():
             redaction.redact_compared_with(catalog, version)
             catalog.delete(version)
-        session.versions.drafts.pop(version.identity, None)
+        session.versions.notice_drops()
         _scrub(session, online)
     return version
 

@@ -57,7 +57,8 @@ def _run(session: Session, task: Task, runs: Mapping[str, Run], writer: Writer) 
     except Error as error:
         if task.becomes_current:
             raise
-        if not version.tags.entity and not task.rules.checks:  # it still applies to new rows, which is all it does
+        # With no key and no checks, all that it does is apply to new rows, and it still can.
+        if not (version.tags.entity or task.rules.checks) or not aliases_over(version, session):
             return replace(failure, status="skipped", message=str(error), finished_at=now())
         return session.catalog.record(replace(failure, message=str(error), finished_at=now()))
     if task.becomes_current and not session.catalog.is_current(version):

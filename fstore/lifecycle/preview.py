@@ -35,6 +35,7 @@ class PlannedRun:
 
 def plan(session: Session, names: Sequence[str], refit: bool = False) -> list[PlannedRun]:
     with session.reader.snapshot(), session.database.resources.holding():
+        session.versions.notice_drops()
         tasks = tasks_for(session, names, refit)
         newest = {view: session.catalog.version(view).identity for view in session.catalog.views()}
         newest |= {task.version.view.lower(): task.version.identity for task in tasks if task.becomes_current}

@@ -9,7 +9,7 @@ from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
 from fstore.lifecycle.fit import chosen_views
 from fstore.monitoring.rules import Rules, rules_of
-from fstore.views.fitting import Fitter
+from fstore.views.fitting import Fitter, default_views
 from fstore.views.inputs import fingerprints
 from fstore.views.macros import digest
 from fstore.views.service import relied_on, with_upstreams
@@ -58,6 +58,10 @@ def tasks_for(session: Session, names: Sequence[str], refit: bool) -> list[Task]
         rules = rules_of(definition, version, session.database)
         tasks[version.identity] = Task(version, definition, rules, True, fitter.fingerprints.get(version.identity))
     older = [version for version in relied_on(session).values() if not names or version.view.lower() in fitter.chosen]
+    # A view that is left out of this run goes on joining the versions that it pins.
+    left_out = (session.catalog.current(name) for name in default_views(session) if name not in fitter.chosen)
+    pinned = with_upstreams(filter(None, left_out), session).values()
+    older += [version for version in pinned if version.tags.entity and version.view.lower() in fitter.chosen]
     versions = with_upstreams([*fitter.chosen.values(), *older], session)
     return [tasks.get(identity) or stored_task(session, version) for identity, version in versions.items()]
 

@@ -23,6 +23,7 @@ def writing(session: Session) -> Iterator[None]:
     lock = _locked(session) if session.project.root else nullcontext()
     with lock, session.reader.snapshot(), session.database.resources.holding():
         session.notice_edits()  # also those made while it waited for the lock
+        session.versions.notice_drops()
         yield
 
 

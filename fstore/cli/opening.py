@@ -7,7 +7,6 @@ import click
 import fstore
 from fstore.api.errors import Error
 from fstore.project import HOME, SETTINGS, is_project
-from fstore.views.session import Session
 
 
 def open_store(project_needed: bool = True) -> fstore.Store:
@@ -22,7 +21,3 @@ def open_store(project_needed: bool = True) -> fstore.Store:
             f"{folder or here} is not an fstore project: it has no sql/ or {SETTINGS}. Use -p FOLDER, or fstore init."
         )
     return context.with_resource(fstore.connect(folder, env=context.find_root().params["env"]))
-
-
-def open_session(project_needed: bool = True) -> Session:
-    return open_store(project_needed)._session

@@ -10,6 +10,11 @@ class Versions:
         self.drafts: dict[str, Version] = {}
         """Fitted and not stored, by identity."""
 
+    def notice_drops(self) -> None:
+        """Let go of the versions that have been deleted, so that the same fit makes a new one."""
+        self._catalog.notice_drops()
+        self.drafts = {identity: draft for identity, draft in self.drafts.items() if draft.number is None}
+
     def find(self, identity: str) -> Version | None:
         return self._catalog.by_identity(identity) or self.drafts.get(identity)
 

@@ -6,7 +6,8 @@ FILES = {
     "fstore.toml": '[sources]\npayments = "payments.csv"\norders = "orders.csv"\n',
     "payments.csv": "card,amount\n1,10\n2,20\n",
     "orders.csv": "card,price\n1,3\n2,4\n",
-    "sql/spend.sql": "-- @entity card\nCREATE VIEW spend AS SELECT card, sum(amount) AS spent FROM payments GROUP BY card;",
+    "sql/spend.sql": "-- @entity card\n"
+    "CREATE VIEW spend AS SELECT card, sum(amount) AS spent FROM payments GROUP BY card;",
     "sql/risk.sql": "CREATE VIEW risk AS SELECT price, spent FROM fe_history(orders, spend);",
 }
 

@@ -80,5 +80,5 @@ def test_an_open_store_notices_edits(project):
 
 
 def test_the_command_line_reaches_into_no_store():
-    commands = [path for path in Path(fstore.__file__).parent.glob("cli/*.py") if path.stem not in ("serve", "opening")]
+    commands = Path(fstore.__file__).parent.glob("cli/*.py")
     assert [path.name for path in commands if re.search(r"store\._|_session|Session", path.read_text())] == []

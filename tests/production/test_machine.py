@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import random
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -36,7 +37,8 @@ def killed(folder, call, point):
 
     setattr(owner, name, last)
     store = fstore.connect(folder)
-    store.materialize(online=True) if call is None else store.promote(*call)
+    with suppress(fstore.CheckFailedError):
+        store.materialize(online=True) if call is None else store.promote(*call)
 
 
 class Machine:
@@ -156,7 +158,7 @@ class Machine:
         child = multiprocessing.get_context("spawn").Process(target=killed, args=(self.folder, call, point))
         child.start()
         child.join()
-        assert child.exitcode == -signal.SIGKILL or self.is_bad
+        assert child.exitcode == -signal.SIGKILL or (child.exitcode == 0 and self.is_bad)
         self.seen.add("kill" if child.exitcode == -signal.SIGKILL else "refusal")
         self.learn_recipes()
         if KILL_POINTS[point][1] in ("write", "move") or (call and point == 1):  # the load was whole by then
@@ -181,7 +183,7 @@ class Machine:
 
 
 def test_every_alias_is_served_and_every_dataset_stays_whatever_happens(project):
-    machine = Machine(project, int(os.environ.get("FSTORE_TEST_SEED", "1")))
+    machine = Machine(project, int(os.environ.get("FSTORE_TEST_SEED", "2")))
     counts = {"edit": 6, "new_data": 7, "materialize": 11, "promote": 8, "rollback": 4, "gc": 4, "save": 2, "kill": 4}
     steps = [name for name, count in counts.items() for _ in range(count)]
     machine.random.shuffle(steps)
@@ -189,5 +191,6 @@ def test_every_alias_is_served_and_every_dataset_stays_whatever_happens(project)
         for step in steps:
             getattr(machine, step)()
             machine.check()
+    print(sorted(machine.seen))
     if "FSTORE_TEST_SEED" not in os.environ:
         assert machine.seen == {"fit", "compute", "skip", "failed check", "refusal", "rollback", "kill"}

@@ -20,11 +20,12 @@ from fstore.api.operators import Operator
 from fstore.api.quoting import identifier
 from fstore.catalog import InputRecord, Version
 from fstore.engine import parameters
-from fstore.engine.database import errors_at, nulls
+from fstore.engine.database import errors_at
 from fstore.frontend.calls import call_place
-from fstore.frontend.outline import PREFIX, arguments
+from fstore.frontend.outline import PREFIX, Argument, arguments
+from fstore.frontend.params import with_values
 from fstore.frontend.statements import Definition
-from fstore.frontend.tokens import Group, Nodes, function_at, parens_at, text, tokens_of, word_at
+from fstore.frontend.tokens import Group, Nodes, function_at, parens_at, parse, text, tokens_of, word_at
 from fstore.monitoring.rules import check_syntax, rules_of
 from fstore.views.applying import checked
 from fstore.views.fitting import check_view, default_views, is_edited, unfitted_version
@@ -99,7 +100,7 @@ class _Validator:
     def _check(self, definition: Definition) -> Version:
         session = self.session
         session.database.connection.extract_statements(text(definition.body))
-        _check_calls(definition.body, session)
+        _check_calls(definition, session)
         check_syntax(definition, session.database)
         unfitted = unfitted_version(definition, session, lambda name: name)
         self._refuse_unknown_tables(unfitted)
@@ -165,8 +166,8 @@ class _Validator:
         return f"SELECT {', '.join(items)} FROM range({_MADE_UP_ROWS}) AS made_up(n)"
 
     def _unreadable(self, record: InputRecord, secondary: bool) -> str | None:
-        columns = None if record.upstream else self._schema(record)
-        return f"SELECT * FROM ({nulls(columns)}) WHERE error('a row was read')" if columns else None
+        rows = self._made_up(record, secondary)
+        return rows and f"{rows} WHERE error('a row was read')"
 
     def _trial(self, unfitted: Version, supply: Callable[[InputRecord, bool], str | None]) -> Version:
         unfitted.identity = f"trial {uuid.uuid4()}"
@@ -224,13 +225,17 @@ def _calls(nodes: Nodes) -> Iterator[tuple[str, Nodes, str]]:
             yield from _calls(node.nodes)
 
 
-def _check_calls(nodes: Nodes, session: Session) -> None:
+def _check_calls(definition: Definition, session: Session) -> None:
     """Each operator must exist, and take the parameters that it is given."""
-    for name, call, _ in _calls(nodes):
+    for name, call, _ in _calls(with_values(definition.body, definition.tags.params)):
         if name not in (*session.names.macros, *session.registry.reserved) and (group := parens_at(call, 1)):
             with errors_at(call_place(call)):
                 named = [argument for argument in arguments(group) if argument.name]
-                parameters.constants(session.registry.find(name), named, session.database)
+                operator = session.registry.find(name)
+                lacks_target = "target" not in ((argument.name or "").lower() for argument in named)
+                if definition.tags.label and lacks_target and "target" in parameters.parameters_of(operator):
+                    named.append(Argument(name="target", nodes=parse(identifier(definition.tags.label))))
+                parameters.constants(operator, named, session.database)
 
 
 def _made_up_value(type: str, column: int) -> str:
@@ -242,4 +247,4 @@ def _made_up_value(type: str, column: int) -> str:
         return f"(hash(n, {column}) % 900 + 1) / 1000"
     if types.is_moment(type):
         return "TIMESTAMP '2020-01-01' + to_days(n::INTEGER)"
-    return f"{varied}::VARCHAR"
+    return f"['train', 'valid', 'test'][{varied} + 1]"  # words, which also suit a column named split

@@ -91,8 +91,12 @@ class Machine:
         self.write()
 
     def new_data(self):
-        amount = 5000 if not self.is_bad and self.random.random() < 0.25 else self.random.randint(1, 9)
-        self.payments = [*(row for row in self.payments if row[1] < 1000), (self.random.choice(CARDS), amount)]
+        good = [row for row in self.payments if row[1] < 1000]
+        self.payments = [*good, (self.random.choice(CARDS), self.random.randint(1, 9))]
+        self.write()
+
+    def bad_data(self):
+        self.payments.append((self.random.choice(CARDS), 5000))
         self.write()
 
     def materialize(self):
@@ -184,13 +188,24 @@ class Machine:
 
 def test_every_alias_is_served_and_every_dataset_stays_whatever_happens(project):
     machine = Machine(project, int(os.environ.get("FSTORE_TEST_SEED", "2")))
-    counts = {"edit": 6, "new_data": 7, "materialize": 11, "promote": 8, "rollback": 4, "gc": 4, "save": 2, "kill": 4}
+    counts = {
+        "edit": 6,
+        "new_data": 7,
+        "bad_data": 1,
+        "materialize": 10,
+        "promote": 8,
+        "rollback": 4,
+        "gc": 4,
+        "save": 2,
+        "kill": 4,
+    }
     steps = [name for name, count in counts.items() for _ in range(count)]
     machine.random.shuffle(steps)
+    steps += ["bad_data", "materialize", "promote", "new_data", "edit", "materialize"]  # whatever the seed
     with machine.store:
         for step in steps:
             getattr(machine, step)()
             machine.check()
-    print(sorted(machine.seen))
+    assert machine.seen >= {"fit", "compute", "failed check", "refusal"}
     if "FSTORE_TEST_SEED" not in os.environ:
-        assert machine.seen == {"fit", "compute", "skip", "failed check", "refusal", "rollback", "kill"}
+        assert machine.seen >= {"skip", "rollback", "kill"}

@@ -100,3 +100,26 @@ def test_validate_does_not_refuse_a_column_that_an_operator_would_learn(project,
     project(FILES)
     found = json.loads(cli("validate", "--format", "json").stdout)
     assert [one["status"] for one in found] == ["ok", "partial"]
+
+
+def test_validate_knows_of_parameters_and_of_the_label_as_a_target(project, cli):
+    view = "-- @label id\n-- @param n = 2\nCREATE VIEW b AS SELECT id, fe_bin(age, n_bins := $n), fe_woe(color) FROM t"
+    project(FILES | {"sql/b.sql": view})
+    assert cli("validate").stdout == "a: ok\nb: ok\n"
+
+
+WINDOWS = """-- @entity card
+-- @timestamp paid_at
+-- @window 7 days
+CREATE VIEW w AS SELECT card, count(*) AS n, sum(amount) AS spent FROM 'p.csv' GROUP BY card;
+CREATE VIEW top AS SELECT amount, n_7d, spent_7d FROM fe_history('p.csv', w, as_of := paid_at);"""
+
+
+def test_a_plan_follows_an_edit_through_a_window_view(project):
+    payments = "card,paid_at,amount\n1,2024-01-01 10:00:00,5\n1,2024-01-02 10:00:00,6\n"
+    with fstore.connect(project({"p.csv": payments, "sql/w.sql": WINDOWS})) as store:
+        assert [one.status for one in store.validate()] == ["ok", "ok"]
+        store.materialize()
+        project({"sql/w.sql": WINDOWS.replace("sum(amount)", "max(amount)")})
+        for run in store.plan():
+            assert {"spent_7d"} <= set(run.features) <= {"n_7d", "spent_7d"}

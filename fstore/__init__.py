@@ -8,6 +8,7 @@ __all__ = [
     "Collected",
     "Dataset",
     "Error",
+    "Finding",
     "Forgotten",
     "Notice",
     "PlannedRun",
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from fstore.lifecycle.garbage import Collected
     from fstore.lifecycle.preview import PlannedRun
     from fstore.lifecycle.validation import Validation
+    from fstore.lineage.findings import Finding
     from fstore.scaffold import init
     from fstore.store import Store, connect
 else:
@@ -42,6 +44,7 @@ else:
         "init": "scaffold",
         "Dataset": "catalog.datasets",
         "Promotion": "catalog.promotions",
+        "Finding": "lineage.findings",
         "Forgotten": "lifecycle.erasure",
         "Collected": "lifecycle.garbage",
         "PlannedRun": "lifecycle.preview",
@@ -55,3 +58,8 @@ else:
 
     def __dir__() -> list[str]:
         return __all__
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext fstore` calls."""
+    importlib.import_module("fstore.notebook").load(shell)

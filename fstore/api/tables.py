@@ -139,6 +139,10 @@ class TableOperator(Operator[S]):
     def apply(self, table: Table, state: S) -> str:
         """Return a SELECT from `table.sql` that keeps the rows' order."""
 
+    def explain(self, table: Table, state: S, column: str) -> str | None:
+        """For `fe_explain`, a SELECT of one text: where the table's one row got this column of the result from."""
+        return None
+
     def copies(self, table: Table) -> Copies | None:
         """Say so if it repeats training rows or makes new ones from them, so that later calls keep those together."""
         return None

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from fstore.api.tags import Tags
+from fstore.catalog.display import html_table
 from fstore.frontend.statements import Definition, definition, statements
 
 
@@ -86,6 +87,16 @@ class Version:
     def __repr__(self) -> str:
         return f"<Version {self.ref}>"
 
+    def facts(self) -> dict[str, Any]:
+        fitted = self.created_at and f"{self.created_at:%Y-%m-%d %H:%M:%S} UTC"
+        facts = {"version": self.ref, "fitted": fitted, "features": len(self.features), "label": self.label}
+        return facts | {"parameters": ", ".join(self.tags.param)}
+
+    def _repr_html_(self) -> str:
+        roles = dict.fromkeys(self.features, "feature") | ({self.label: "label"} if self.label else {})
+        columns = [{"column": name, "type": type, "role": roles.get(name)} for name, type in self.columns.items()]
+        return html_table([self.facts()]) + html_table(columns)
+
     @property
     def ref(self) -> str:
         """Such as `v@3`."""
@@ -133,6 +144,19 @@ class Run:
     @property
     def ref(self) -> str:
         return f"{self.view}@{self.version}"
+
+    def facts(self) -> dict[str, Any]:
+        seconds = f"{(self.finished_at - self.started_at).total_seconds():.1f}"
+        return {
+            "version": self.ref,
+            "status": self.status,
+            "rows": self.rows,
+            "seconds": seconds,
+            "message": self.message,
+        }
+
+    def _repr_html_(self) -> str:
+        return html_table([self.facts()])
 
     @property
     def seconds(self) -> float:

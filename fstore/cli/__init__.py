@@ -24,6 +24,10 @@ _MODULES = {
     "show": "browse",
     "diff": "browse",
     "operators": "browse",
+    "search": "inspecting",
+    "lineage": "inspecting",
+    "explain": "inspecting",
+    "audit": "inspecting",
     "monitor": "monitor",
     "report": "monitor",
     "serve": "serve",
@@ -82,5 +86,5 @@ def _show_warning(message: object, category: type, *_: object, **__: object) -> 
 def main(project: Path | None, env: str | None) -> None:
     """A feature store that you drive with SQL.
 
-    Exit status: 0 done, 1 error, 2 usage, 3 a check failed.
+    Exit status: 0 done, 1 error, 2 usage, 3 a check failed or the audit found something.
     """

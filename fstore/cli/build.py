@@ -1,6 +1,7 @@
 """The commands that fit, write and apply."""
 
 import time
+import tomllib
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -34,19 +35,31 @@ scheduler_option = click.option(
 @click.command()
 @click.argument("views", metavar="[VIEW]...", nargs=-1)
 @click.option("--all-rows", is_flag=True, help="Ignore @fit_where, for the final model.")
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Give a @param another value.")
 @format_option
-def fit(views: tuple[str, ...], all_rows: bool, format: str) -> None:
+def fit(views: tuple[str, ...], all_rows: bool, settings: tuple[str, ...], format: str) -> None:
     """Fit views on the current data, and store a version of each that changed."""
     store = open_store()
     before = {(view["view"].lower(), view["version"]) for view in store.views(online=False)}
     with progress(store):
-        versions = store.fit_views(*views, all_rows=all_rows)
+        versions = store.fit_views(*views, all_rows=all_rows, params=dict(map(_param, settings)))
     records, lines = [], []
     for version in versions:
         changed = (version.view.lower(), version.number) not in before
         records.append({"view": version.view, "version": version.number, "changed": changed})
         lines.append(f"{version.ref}: {f'{len(version.features):,} features' if changed else 'unchanged'}")
     answer(format, records, *lines)
+
+
+def _param(setting: str) -> tuple[str, object]:
+    """A value is read as TOML's are, such as 8, true, [1, 2] or '8'. Anything else is text."""
+    name, equals, value = setting.partition("=")
+    if not equals:
+        raise click.BadParameter(f"{setting} must be NAME=VALUE.", param_hint="--set")
+    try:
+        return name.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name.strip(), value
 
 
 @click.command()

@@ -51,21 +51,10 @@ def with_params(comments: str, values: Mapping[str, str]) -> str:
     """The comments above a view, with other values in its `@param` tags."""
     lines = comments.split("\n")
     for at, tag, text in tag_lines(comments, 0):
-        name = declaration(text, None, at).partition(" ")[0] if tag == "param" else None
+        name = declaration(text, None, at).partition(" ")[0] if tag == "param" else ""
         if name in values:
             lines[at] = lines[at].replace(text, f"{name} = {values[name]}")
     return "\n".join(lines)
-
-
-def description(comments: str) -> str:
-    """The comment that stands directly above a view, without its tags."""
-    block = re.split(r"\n\s*\n", comments.rstrip())[-1]
-    lines = (line for line in block.split("\n") if not _LINE.match(line))
-    return " ".join(" ".join(map(comment_text, lines)).split())
-
-
-def comment_text(line: str) -> str:
-    return re.sub(r"^\s*(--+|/\*+|\*(?!/))|\*+/\s*$", "", line).strip()
 
 
 def _value(name: str, text: str, file: str | None, line: int) -> str | tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Fitting views and storing their versions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fstore.api.errors import Error
 from fstore.catalog import Run, Version
@@ -21,13 +21,16 @@ def chosen_views(session: Session, names: Sequence[str]) -> list[str]:
     return views
 
 
-def fit(session: Session, names: Sequence[str], all_rows: bool = False) -> list[Version]:
+def fit(
+    session: Session, names: Sequence[str], all_rows: bool = False, params: Mapping[str, object] | None = None
+) -> list[Version]:
     """Fit the views, and any new or edited ones beneath them, and store all or none."""
     started, catalog = now(), session.catalog
     with writing(session):
         names = chosen_views(session, names)
-        fitter = Fitter(session, names, all_rows)
+        fitter = Fitter(session, names, all_rows, params=params or {})
         wanted = [fitter.version(name) for name in names]
+        fitter.refuse_unused_params()
         for name, version in fitter.chosen.items():
             rules = rules_of(session.names.definition(name) or version.definition, version, session.database)
             if version.number is None:

@@ -1,15 +1,17 @@
 """Running a script: feature views are stored, other statements go to DuckDB."""
 
 import duckdb
+import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.catalog import Version
 from fstore.engine.database import errors_at
 from fstore.engine.resources import keep_with
-from fstore.frontend.outline import PREFIX
+from fstore.frontend.outline import PREFIX, TableRef
 from fstore.frontend.statements import Definition, Parameters, Statement, definition, macro_name, statements
 from fstore.frontend.tokens import functions, name_at, parse, word_at
+from fstore.views.applying import NewRows
 from fstore.views.attach import attach
 from fstore.views.helpers import create_helpers
 from fstore.views.queries import needs_rewriting, rewritten
@@ -71,7 +73,7 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
         if any("@" in name or name == "duckdb_functions" for name in functions(statement.nodes)):
             attach(session, connection)
         if needs_rewriting(statement.nodes, session):
-            relation = rewritten(statement.with_parameters(parameters or ()).nodes, session)
+            relation = rewritten(statement.with_parameters(parameters or ()).nodes, session, _inspection)
             result, copies = connection.sql(relation.sql), relation.copies
         else:
             result, copies = connection.sql(statement.text, params=parameters), None
@@ -84,6 +86,12 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
         session.names.created.add(name)
         session.database.forget_macros()
     return result
+
+
+def _inspection(ref: TableRef, version: Version, rows: NewRows | None, session: Session) -> pa.Table:
+    from fstore.lineage.tables import answer  # a plain query need not load it
+
+    return answer(ref, version, rows, session)
 
 
 def _tables(session: Session) -> duckdb.DuckDBPyRelation:

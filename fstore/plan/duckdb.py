@@ -65,7 +65,8 @@ def with_fits(plan: Step, fits: Sequence[object]) -> Step:
     def read(term: Term) -> Term:
         test = term.arguments[0] if term.name == "case" else term
         hashed = test.arguments[0].arguments if test.name == "is_null" else ()
-        marker = read_name(hashed[0].value) if hashed and isinstance(hashed[0].value, str) else None
+        name = hashed[0].uncast().value if hashed else None
+        marker = read_name(name) if isinstance(name, str) else None
         if term.name == "case" and marker:
             return Term("call", term.type, [read(hashed[1])], (fits[marker[1]], marker[2]), state=read(hashed[2]))
         if not term.parts():

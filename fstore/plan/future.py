@@ -13,12 +13,18 @@ _INEQUALITIES = ("<", "<=", ">", ">=", "between")
 
 
 class Future:
-    """`stamps` has the values that views tag as their `@timestamp`. `timed` has those views' steps."""
+    """`stamps` has the values that views tag as their `@timestamp`, and `timed` those views' steps.
 
-    def __init__(self, plan: Step, origins: Origins, stamps: Collection[int], timed: Collection[Step]) -> None:
+    `windows` has the last step of each window view that is read as it stands after its newest event.
+    """
+
+    def __init__(
+        self, plan: Step, origins: Origins, stamps: Collection[int], timed: Collection[Step], windows: Iterable[Step]
+    ) -> None:
         self._plan, self._origins, self._stamps, self._timed = plan, origins, stamps, timed
         self._driving = driving_steps(plan)
         self._rows_have_times = _has_times(self._driving)
+        self._driving.update(step for view in windows if view in self._driving for step in view.ordered())
         self._of_operators = _within_calls(plan)
 
     def seen_by(self, output: int) -> Iterator[str]:

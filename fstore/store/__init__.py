@@ -14,11 +14,13 @@ import duckdb
 from fstore import project
 from fstore.api.errors import CheckFailedError, Error
 from fstore.catalog import Run, Version
+from fstore.catalog.display import Records
 from fstore.engine.resources import keep_with
 from fstore.frontend.statements import Parameters, statements
 from fstore.lifecycle.statements import outcome_of, run_script
 from fstore.store.base import after_edits, in_turn
 from fstore.store.browsing import Browsing, Place
+from fstore.store.inspecting import Inspecting
 from fstore.store.production import Production
 from fstore.views.attach import attach
 from fstore.views.fitting import stored
@@ -38,7 +40,7 @@ def connect(path: Place | None = None, *, plugins: Sequence[object] = (), env: s
     return Store(Session(project.load(Path(path), name or None), plugins))
 
 
-class Store(Production, Browsing):
+class Store(Production, Browsing, Inspecting):
     """An open project, which threads may share. Keep it open while you use its relations."""
 
     def __enter__(self) -> Store:
@@ -73,16 +75,23 @@ class Store(Production, Browsing):
                 outcome = turns.guard(outcome_of(self._session, statement))
             yield outcome
 
-    def fit(self, view: str, *, all_rows: bool = False) -> Version:
-        """Fit a view on the current data, and store a version if anything changed. `all_rows` ignores `@fit_where`."""
-        return self.fit_views(view, all_rows=all_rows)[0]
+    def fit(self, view: str, *, all_rows: bool = False, params: Mapping[str, Any] | None = None) -> Version:
+        """Fit a view on the current data, and store a version if anything changed.
+
+        `all_rows` ignores `@fit_where`. `params` sets each `@param` by name, here and in the views beneath.
+        """
+        return self.fit_views(view, all_rows=all_rows, params=params)[0]
 
     @after_edits
-    def fit_views(self, *views: str, all_rows: bool = False) -> list[Version]:
-        """Fit several views, by default all, and store all or none."""
+    def fit_views(self, *views: str, all_rows: bool = False, params: Mapping[str, Any] | None = None) -> list[Version]:
+        """Fit several views, by default all, and store all or none. It warns of the leaks that need no scan to find."""
         from fstore.lifecycle.fit import fit
+        from fstore.lineage.audit import warn_of_leaks
 
-        return fit(self._session, views, all_rows)
+        versions = fit(self._session, views, all_rows, params)
+        for version in versions:
+            warn_of_leaks(version, self._session)
+        return Records(versions)
 
     @in_turn
     def version(self, ref: str) -> Version:
@@ -121,7 +130,7 @@ class Store(Production, Browsing):
             runs = materialize(self._session, views, refit, writer, self._online if online else None, ended)
         if failed := [run for run in every if run.status == "failed"]:
             raise CheckFailedError("\n".join(f"{r.view if r in runs else r.ref}: {r.message}" for r in failed))
-        return runs
+        return Records(runs)
 
     @in_turn
     def apply(

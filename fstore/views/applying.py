@@ -68,11 +68,12 @@ def without_rows(
     version: Version, session: Session, portable: bool = False, unread: frozenset[str] = frozenset()
 ) -> BoundView:
     """A version as it is applied, over empty tables that `BoundView.over` can swap for others. It reads no data."""
+    return bind(version, session, replace(APPLYING, portable=portable), Tables(supply_nothing, unread=unread, dry=True))
 
-    def supply(record: InputRecord, secondary: bool) -> str | None:
-        return None if secondary or record.upstream else empty(record.columns)
 
-    return bind(version, session, replace(APPLYING, portable=portable), Tables(supply, unread=unread, dry=True))
+def supply_nothing(record: InputRecord, secondary: bool) -> str | None:
+    """Gives no rows as the new rows of each base table."""
+    return None if secondary or record.upstream else empty(record.columns)
 
 
 def checked(view: BoundView) -> BoundView:

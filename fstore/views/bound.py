@@ -19,7 +19,7 @@ from fstore.engine.fits import Fit, Origin
 from fstore.engine.render import functions_in
 from fstore.engine.resources import Held
 from fstore.engine.scope import Scope, under
-from fstore.plan import Plan, RowFlow, Step, read_view
+from fstore.plan import Plan, RowFlow, Step, read_view, with_fits
 from fstore.plan.lineage import InputColumn
 from fstore.plan.markers import input_name
 from fstore.views.conform import Conformed
@@ -60,6 +60,7 @@ class ViewQuery:
         context, results = self.context, self.context.results
         query = context.for_planning(self.sql, self.scope)
         root = read_view(query, context.database.connection, results.table_calls, self.input_columns, self.columns)
+        root = with_fits(root, results.fits) if context.options.traced else root
         return Plan(root, self.columns, self._batch_functions())
 
     def _batch_functions(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from fstore.engine.database import Database
 from fstore.plan import CrossRowStep
 from fstore.views.bound import BoundView
 
-_REMEDY = (
+BATCH_REMEDY = (
     "For a statistic that stays as it was at fit, use fe_agg(x) OVER (PARTITION BY ...). For each key's own history, "
     "tag the key with @entity."
 )
@@ -34,7 +34,7 @@ def warn_of_batch_statistics(view: BoundView, place: str) -> None:
     if found := batch_statistics(view):
         warnings.warn(
             f"{place}: {found[0]} is computed anew over whichever rows are scored together, so a row's features "
-            f"depend on the rows sent with it. {_REMEDY}",
+            f"depend on the rows sent with it. {BATCH_REMEDY}",
             Warning,
             stacklevel=2,
         )

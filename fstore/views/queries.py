@@ -1,10 +1,13 @@
 """A statement that stores nothing, with its operators fitted and its views, files and `fe_` tables put in."""
 
+from collections.abc import Callable
 from pathlib import Path
+
+import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
-from fstore.catalog import Run, datasets
+from fstore.catalog import Run, Version, datasets
 from fstore.catalog.datasets import Dataset
 from fstore.engine.context import Context
 from fstore.engine.database import empty
@@ -39,8 +42,12 @@ def needs_rewriting(nodes: Nodes, session: Session) -> bool:
     )
 
 
-def rewritten(nodes: Nodes, session: Session) -> Relation:
-    return _Query(session).rewriter.statement(Outliner().statement(nodes), Scope(session.database))
+Inspection = Callable[[TableRef, Version, NewRows | None, Session], pa.Table]
+"""Answers `fe_column_lineage`, `fe_explain` or `fe_audit`, given the call, its view and its rows."""
+
+
+def rewritten(nodes: Nodes, session: Session, inspection: Inspection) -> Relation:
+    return _Query(session, inspection).rewriter.statement(Outliner().statement(nodes), Scope(session.database))
 
 
 def stored_rows(run: Run, session: Session) -> str:
@@ -61,8 +68,8 @@ def dataset_rows(dataset: Dataset, session: Session) -> str:
 
 
 class _Query:
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, session: Session, inspection: Inspection) -> None:
+        self.session, self._inspection = session, inspection
         self.fitter = Fitter(session, follow=False)
         fitted_calls = FittedCalls(lambda: session.registry)
         context = Context(
@@ -82,6 +89,8 @@ class _Query:
             if ref.tables or ref.named:
                 raise Error("takes no arguments. Filter it with WHERE.")
             return Relation(session.database.stage(listings.TABLES[ref.name](session)))
+        if yields:
+            return self._inspected(ref, scope)
         if ref.kind == "operator" and ref.name in VIEW_FUNCTIONS:
             return self._view_function(ref, scope)
         if self._is_view(ref):
@@ -107,6 +116,14 @@ class _Query:
             raise Error("expected fe_dataset('name').")
         dataset = datasets.named(self.session.catalog, ref.tables[0].name)
         return self._as_stored(dataset_rows(dataset, self.session), dataset.ref)
+
+    def _inspected(self, ref: TableRef, scope: Scope) -> Relation:
+        if not 1 <= len(ref.tables) <= 2 or ref.tables[0].kind not in ("name", "string", "cte"):
+            raise Error("takes a view, such as v or 'v@2', as its first argument.")
+        view, *rest = ref.tables
+        rows = self._rows(rest[0], scope) if rest else None
+        version = stored(view.name, self.session) if rest else for_query(view.name, self.fitter)
+        return Relation(self.session.database.stage(self._inspection(ref, version, rows, self.session)))
 
     def _stored(self, ref: str) -> Relation:
         catalog, view = self.session.catalog, ref.partition("@")[0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fstore.api import ColumnRef, Error, Table, TableOperator, Timeline, identifier, types
 from fstore_plugins.history.joins import ROW, matches, own_outcomes
+from fstore_plugins.history.notes import note
 from fstore_plugins.history.use import Joined
 
 
@@ -68,6 +69,14 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
             f"WITH __fe_asked AS MATERIALIZED ({asked}) "
             f"SELECT {', '.join(items)} FROM __fe_asked AS asked {' '.join(joins)} ORDER BY asked.{ROW}"
         )
+
+    def explain(self, table: Table, state: None, column: str) -> str | None:
+        taken = set(map(str.lower, table.columns))
+        for joined in self._joined(table):
+            for name in joined.features:
+                if _claim(name, joined, taken) == column:
+                    return note(table, joined, name, self._timeline(joined), self.as_of, self.strict)
+        return None
 
     def _joined(self, table: Table) -> list[Joined]:
         return [Joined.of(other, table) for other in table.others]

@@ -4,6 +4,8 @@ The ASOF join carries only keys and times, and finds the rank of the row that co
 row of that rank. So the features are never sorted, and a tie shows as two rows instead of being broken by chance.
 """
 
+from collections.abc import Sequence
+
 from fstore.api import ASKED_ROW, ColumnRef, Table, Timeline, identifier, sql
 from fstore_plugins.history.use import Joined
 
@@ -12,13 +14,19 @@ _CHECKED_ROWS = 2000
 
 
 def matches(
-    numbered: str, rows: Table, joined: Joined, timeline: Timeline | None, as_of: ColumnRef | None, strict: bool
+    numbered: str,
+    rows: Table,
+    joined: Joined,
+    timeline: Timeline | None,
+    as_of: ColumnRef | None,
+    strict: bool,
+    columns: Sequence[str] | None = None,
 ) -> str:
-    """A SELECT of `ROW` and the view's features, for those of the numbered rows that have a match."""
+    """A SELECT of `ROW` and the view's features, or other `columns`, for the numbered rows that have a match."""
     if joined.view.windows and as_of is not None:
         given = f"SELECT {ROW}, {', '.join(_asked_keys(rows, joined))}, {as_of.sql} FROM {numbered}"
         return joined.view.windows(given, as_of.type)
-    keys, features = _key_names(joined), list(map(identifier, joined.features))
+    keys, features = _key_names(joined), list(map(identifier, columns or joined.features))
     facts = [*_own_keys(joined), *(f"{name} AS f{at}" for at, name in enumerate(features))]
     asked = [ROW, *_asked_keys(rows, joined)]
     if timeline and as_of is not None:

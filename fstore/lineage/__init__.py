@@ -1,0 +1,1 @@
+"""Where a feature comes from: its lineage, the explanation of one value, and the audit for leaks."""

@@ -1,0 +1,47 @@
+"""The audit of one version."""
+
+import warnings
+
+from fstore.api import types
+from fstore.api.errors import Warning
+from fstore.api.tags import SPLIT
+from fstore.catalog import Version
+from fstore.engine.database import errors_at
+from fstore.lineage import definition
+from fstore.lineage.columns import Lineage
+from fstore.lineage.data import Rows
+from fstore.lineage.findings import Finding, not_allowed
+from fstore.views.applying import on_sources
+from fstore.views.session import Session
+
+
+def audit(version: Version, session: Session, scan: bool = True) -> list[Finding]:
+    """The findings that the view does not `@allow`. Without `scan`, only those that need no data."""
+    lineage = Lineage(version, session)
+    with errors_at(version.ref), session.database.resources.holding():
+        checks = (definition.label_source, definition.fit_on_test, definition.future, definition.batch_statistic)
+        found = [finding for check in checks for finding in check(lineage)]
+        if scan and (version.label or SPLIT in map(str.lower, version.columns)):
+            rows = Rows(lineage, on_sources(version, session), session.database)
+            found += [*rows.split_overlap(), *rows.label_shift()]
+            known = {finding.feature for finding in found if finding.finding == "label_source"}
+            found += [finding for finding in rows.too_good() if finding.feature not in known]
+    is_latest = version.number is None or session.catalog.current(version.view) is version
+    written = session.names.definition(version.view) if is_latest else None  # @allow makes no new version
+    return not_allowed(found, version, written or version.definition)
+
+
+def warn_of_leaks(version: Version, session: Session) -> None:
+    """Tell of the findings that need no scan. Fitting has told of batch statistics already."""
+    views = session.versions.with_upstreams(version)
+    tables = [version.columns, *(record.columns for view in views for record in view.inputs)]
+    has_times = any(types.is_moment(type) for table in tables for type in table.values())
+    if not (version.label or has_times or SPLIT in map(str.lower, version.columns) or version.tags.timestamp):
+        return  # there is nothing to leak, and a wide view is slow to trace
+    by_kind: dict[str, list[Finding]] = {}
+    for finding in audit(version, session, scan=False):
+        if finding.finding != "batch_statistic":
+            by_kind.setdefault(finding.finding, []).append(finding)
+    for kind, (finding, *others) in by_kind.items():
+        more = f" The same holds for {len(others):,} more: run fstore audit {version.view}." if others else ""
+        warnings.warn(f"{finding.message} ({kind}){more}", Warning, stacklevel=2)

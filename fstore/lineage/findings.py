@@ -1,0 +1,37 @@
+"""What the audit can find, and which findings a view accepts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fstore.api.errors import Error, suggest
+from fstore.catalog import Version
+from fstore.frontend.statements import Definition
+
+FINDINGS = ("label_source", "fit_on_test", "future", "batch_statistic", "split_overlap", "label_shift", "too_good")
+
+
+@dataclass(frozen=True)
+class Finding:
+    finding: str
+    feature: str | None
+    """None if it is of the view as a whole."""
+    message: str
+    """The place, the path of columns, and the remedy."""
+
+
+def not_allowed(findings: Iterable[Finding], version: Version, definition: Definition) -> list[Finding]:
+    """Those that no `@allow` of the definition accepts."""
+    allowed = set()
+    for entry in definition.tags.allow:
+        finding, _, feature = entry.partition("--")[0].strip().partition(" ")
+        feature = feature.strip().strip('"')
+        if finding not in FINDINGS:
+            raise Error(f"@allow names {finding}, which is no finding.{suggest(finding, FINDINGS)}").at(
+                definition.statement.place
+            )
+        if feature and feature.lower() not in map(str.lower, version.columns):
+            raise Error(f"@allow names {feature}, which is no feature.{suggest(feature, version.features)}").at(
+                definition.statement.place
+            )
+        allowed.add((finding, feature.lower()))
+    return [f for f in findings if not {(f.finding, ""), (f.finding, (f.feature or "").lower())} & allowed]

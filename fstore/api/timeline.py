@@ -1,7 +1,8 @@
 """When a view's row counts. The point-in-time join and the online store both go by this one rule."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fstore.api import types
 from fstore.api.errors import Error
@@ -59,6 +60,29 @@ class Timeline:
     def expires(self) -> str | None:
         """The last time at which the row may be used, if there is a `@ttl`."""
         return self._of(self.tags.timestamp, self.tags.ttl) if self.tags.ttl else None
+
+    def counting(self, facts: str, asked: str, keys: Sequence[str]) -> str:
+        """A SELECT of the table `asked`, which has the keys and `t`, with the `rank` of the row that counts then.
+
+        The table `facts` has the keys, `known` and `rank`. Where no row is known yet, there is no result.
+        """
+        listed = ", ".join(keys)
+        # A correction can arrive after a newer row, so what counts is the highest rank known so far.
+        best = f"max(rank) OVER (PARTITION BY {listed} ORDER BY known)" if self.tags.created else "rank"
+        same_key = " AND ".join(f"asked.{key} = steps.{key}" for key in keys)
+        return f"""
+            SELECT asked.*, steps.rank FROM {asked} AS asked
+            ASOF JOIN (SELECT {listed}, known, {best} AS rank FROM {facts} WHERE known IS NOT NULL) AS steps
+            ON {same_key} AND asked.t >= steps.known"""
+
+    @staticmethod
+    def counting_row(rows: Sequence[Sequence[Any]], at: int, strict: bool) -> Sequence[Any] | None:
+        """`counting` for one key's rows, by rising rank, each of which begins with `stamped` and `known`."""
+        row: Sequence[Any]
+        for row in reversed(rows):
+            if row[1] <= at and not (strict and row[0] == at):
+                return row
+        return None
 
     def _of(self, name: str | None, plus: str | None = None) -> str:
         assert name is not None

@@ -73,6 +73,7 @@ def _param(setting: str) -> tuple[str, object]:
 )
 @click.option("--refit", is_flag=True, help="Fit again on the current data, even if the view is unedited.")
 @click.option("--online", is_flag=True, help="Also load the online store.")
+@click.option("--as-of", metavar="TIME", help="With --online, load as of this past time, to replay a day.")
 @engine_option
 @scheduler_option
 @format_option
@@ -81,6 +82,7 @@ def materialize(
     output: Path | str | None,
     refit: bool,
     online: bool,
+    as_of: str | None,
     engine: str,
     scheduler: str | None,
     format: str,
@@ -102,7 +104,9 @@ def materialize(
             say(_outcome(*ended[-1]))
 
     with progress(store), suppress(CheckFailedError):  # each failure has been said
-        store.materialize(*views, refit=refit, online=online, engine=engine, scheduler=scheduler, each=each)
+        store.materialize(
+            *views, refit=refit, online=online, as_of=as_of, engine=engine, scheduler=scheduler, each=each
+        )
     if format == "json":
         print_json(
             [{name: getattr(run, name) for name in _RUN_FIELDS} | {"seconds": seconds} for run, seconds in ended]

@@ -12,6 +12,9 @@ class OnlineStore(Protocol):
     def exists(self) -> bool:
         """Whether the project has one."""
 
+    def as_of(self, moment: Any) -> "OnlineStore":
+        """The same store, to be loaded as of a past time. None is now."""
+
     def load(self, runs: Sequence[Run]) -> None:
         """Switch to the rows of these runs, all or none."""
 

@@ -1,7 +1,7 @@
 """What an online store must do."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from fstore.api.errors import Error
@@ -27,6 +27,22 @@ class Load:
     """The name, in lower case, that is to mean this version from now on."""
 
 
+@dataclass(frozen=True)
+class Update:
+    """A change to some keys of a version that is loaded."""
+
+    identity: str
+    put: Mapping[bytes, bytes | None] = field(default_factory=dict)
+    """New values. None removes the key."""
+    append: Mapping[bytes, bytes] = field(default_factory=dict)
+    """Bytes to add to the end of a value, or to start one with."""
+    expected: Mapping[bytes, bytes | None] = field(default_factory=dict)
+    """The values that keys must still have."""
+    expected_stamp: str | None = None
+    stamp: str | None = None
+    """The load's stamp from now on."""
+
+
 class Backend(Protocol):
     is_remote: bool
     """Whether each read is a round trip, so that keys are worth gathering."""
@@ -39,6 +55,12 @@ class Backend(Protocol):
 
     def write(self, loads: Sequence[Load]) -> None:
         """Switch to all the loads at once, or to none."""
+
+    def update(self, updates: Sequence[Update]) -> list[dict[bytes, int]] | None:
+        """Make all the updates in one commit or round trip, and return the new size of each value that was added to.
+
+        If a version is not loaded, or anything is not as expected, make none and return None.
+        """
 
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:
         """Remove the `known` identities that are not `kept`, and return how many there were."""

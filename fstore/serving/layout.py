@@ -9,18 +9,22 @@ from fstore.api.errors import Error
 from fstore.api.tags import SPLIT
 from fstore.api.timeline import Timeline
 from fstore.catalog import Version
-from fstore.serving.packing import packer
+from fstore.serving.packing import pack
 from fstore.serving.values import MISFITS, key_reader
+from fstore.views.planner import APPLYING, Tables, bind
+from fstore.views.session import Session
+from fstore.windows import WindowView
 
 
 class OnlineSchema:
     """A key is the packed list of the entity's values. Its value is a packed list of rows, by rising rank.
 
     A row is `[stamped, known, expires, *columns]`, with the times in ticks. The first row is the one that counted at
-    the load; any others were not yet known then. The label and `split` are left out.
+    the load; any others were not yet known then. The label and `split` are left out. For the values of a window
+    view, see `OnlineWindows`.
     """
 
-    def __init__(self, version: Version) -> None:
+    def __init__(self, version: Version, windows: WindowView | None = None) -> None:
         self.version, tags = version, version.tags
         if not tags.entity:
             raise Error("has no key to be looked up by. Write -- @entity and its key columns above it.").at(version.ref)
@@ -28,10 +32,16 @@ class OnlineSchema:
         self.entity = [by_lower[name.lower()] for name in tags.entity]
         self.text_keys = [name for name in self.entity if version.columns[name] == "VARCHAR"]
         self.columns = [c for c in version.columns if c not in (*self.entity, version.label) and c.lower() != SPLIT]
-        self.timeline = Timeline(tags, version.columns) if tags.timestamp else None
+        self.windows = windows
+        self.timeline = windows.timeline() if windows else Timeline(tags, version.columns) if tags.timestamp else None
         self.ticks_per_microsecond = self.timeline.ticks_per_microsecond if self.timeline else 1
         self._readers = [key_reader(version.columns[name]) for name in self.entity]
-        self._pack = packer()
+
+    @classmethod
+    def of(cls, version: Version, session: Session) -> "OnlineSchema":
+        if not version.tags.window:
+            return cls(version)
+        return cls(version, bind(version, session, APPLYING, Tables(dry=True)).query.windows)
 
     @cached_property
     def feature_positions(self) -> list[int]:
@@ -45,4 +55,4 @@ class OnlineSchema:
             except MISFITS:
                 kind = types.spoken(self.version.columns[name])
                 raise Error(f"the key {name} must be {kind}, not {value!r:.80}.").at(self.version.ref) from None
-        return self._pack(parts)
+        return pack(parts)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Lookup
+from fstore.api.timeline import Timeline
 from fstore.catalog import Version
 from fstore.engine.collation import is_collated
 from fstore.serving.backend import OnlineError
@@ -19,7 +20,9 @@ from fstore.serving.collation import collated_key
 from fstore.serving.layout import OnlineSchema
 from fstore.serving.opening import open_backend
 from fstore.serving.packing import unpack
+from fstore.serving.stamps import read_stamp
 from fstore.serving.values import MISFITS, moment
+from fstore.serving.windows import OnlineWindows
 from fstore.views.fitting import stored
 from fstore.views.session import Session
 
@@ -56,6 +59,11 @@ class Online:
         self._latest: dict[str, OnlineSchema] = {}
         self._lookups: dict[str, Lookup] = {}
         self._request: _Request | None = None
+        self._windows: dict[str, OnlineWindows] = {}
+        self._stamps: dict[str, str] = {}
+        """That of each version's load, as SQL last read it."""
+        self.functions: dict[str, OnlineSchema] = {}
+        """By the name of each function that `lookup` has registered, what it reads. See `find`."""
 
     def read(
         self, ref: str, keys: Sequence[Mapping[str, Any]], as_of: Any = None
@@ -63,7 +71,7 @@ class Online:
         """A view's bare name means the version that was last loaded."""
         if not isinstance(keys, list | tuple):
             raise Error("keys must be a list of dicts, such as [{'id': 7}].").at(ref)
-        at = time.time_ns() // 1000 if as_of is None else _microseconds(as_of)
+        at = time.time_ns() // 1000 if as_of is None else microseconds(as_of)
         if "@" in ref:
             layout = self.layout(stored(ref, self.session))
             name = layout.version.identity
@@ -71,18 +79,53 @@ class Online:
             name = ref.lower()
             layout = self._latest.get(name) or self._loaded_as(name)
         entities = [_entity(key, layout) for key in keys]
-        reading = self.backend.read(name, [layout.key(entity) for entity in entities])
+        packed = [layout.key(entity) for entity in entities]
+        reading = self.backend.read(name, packed)
         if reading is None:
             raise _not_loaded(layout.version)
         if reading[0] != layout.version.identity:  # another version was loaded, whose key may differ
             del self._latest[name]
             return self.read(ref, keys, as_of)
         rows, statuses, names = [], [], layout.entity + layout.columns
-        for entity, value in zip(entities, reading[2], strict=True):
-            status, values = _counting(value, at * layout.ticks_per_microsecond, False)
+        for entity, key, value in zip(entities, packed, reading[2], strict=True):
+            status, values = self._answer(layout, entity, key, value, reading[1], at * layout.ticks_per_microsecond)
             rows.append(dict(zip(names, entity + (values or [None] * len(layout.columns)), strict=True)))
             statuses.append(status)
         return layout.version, rows, statuses
+
+    def find(
+        self, layout: OnlineSchema, entity: Sequence[Any], at: int | None, strict: bool = False
+    ) -> tuple[Status, list[Any] | None, str]:
+        """One key's `layout.columns` at a time, in ticks, and the stamp of the load. It is safe in threads."""
+        key = layout.key(entity)
+        if (reading := self.backend.read(layout.version.identity, [key])) is None:
+            raise _not_loaded(layout.version)
+        return *self._answer(layout, entity, key, reading[2][0], reading[1], at, strict), reading[1]
+
+    def windows(self, version: Version) -> OnlineWindows:
+        """What reads and changes a window view's events."""
+        self.layout(version)
+        return self._windows[version.identity]
+
+    def _answer(
+        self,
+        layout: OnlineSchema,
+        entity: Sequence[Any],
+        key: bytes,
+        value: bytes | None,
+        stamp: str,
+        at: int | None,
+        strict: bool = False,
+    ) -> tuple[Status, list[Any] | None]:
+        if at is None:
+            return "not_found", None
+        if layout.windows is None:
+            return _latest_row(value, at, strict)
+        if any(part is None or part != part for part in entity):  # NaN is missing
+            return "not_found", None
+        if (exact_from := read_stamp(stamp).exact_from) is not None and at < exact_from:
+            return "not_yet_known", None
+        return "found", self._windows[layout.version.identity].features(entity, key, value, at)
 
     def stamps(self, versions: Sequence[Version]) -> dict[str, str]:
         """By identity, what tells one load of each version from the next."""
@@ -109,7 +152,12 @@ class Online:
 
     def layout(self, version: Version) -> OnlineSchema:
         if version.identity not in self._layouts:
-            self._layouts[version.identity] = OnlineSchema(version)
+            layout = OnlineSchema.of(version, self.session)
+            if layout.windows:
+                self._windows[version.identity] = OnlineWindows(
+                    layout, layout.windows, self.backend, self.session.database
+                )
+            self._layouts[version.identity] = layout
         return self._layouts[version.identity]
 
     def lookup(self, version: Version) -> Lookup:
@@ -120,16 +168,17 @@ class Online:
 
     def _register(self, layout: OnlineSchema) -> Lookup:
         version, name = layout.version, f"fstore_online_{uuid.uuid4().hex[:12]}"
-        features = version.features
+        features, self.functions[name] = version.features, layout
 
         def find(place: str, key: dict[str, Any], value: bytes | None, at: int | None, strict: bool) -> Any:
             entity = list(key.values())
-            status, values = ("not_found", None) if at is None else _counting(value, at, strict)
+            packed = layout.key(entity) if layout.windows else b""
+            status, values = self._answer(layout, entity, packed, value, self._stamps[version.identity], at, strict)
             self.log.setdefault(place, []).append(
                 Looked(version.ref, dict(zip(layout.entity, entity, strict=True)), status)
             )
             return (
-                {name: values[at] for name, at in zip(features, layout.feature_positions, strict=True)}
+                {name: _for_duckdb(values[at]) for name, at in zip(features, layout.feature_positions, strict=True)}
                 if values and features
                 else None
             )
@@ -190,6 +239,7 @@ class Online:
                 request.failure = error
                 raise
             request.reads.append(reading[:2])
+            self._stamps[version.identity] = reading[1]
             values.update(zip(wanted, reading[2], strict=True))
         return [values[key] for key in keys]
 
@@ -205,14 +255,18 @@ class Online:
         return self._latest[view]
 
 
-def _counting(value: bytes | None, at: int, strict: bool) -> tuple[Status, list[Any] | None]:
+def _for_duckdb(value: Any) -> Any:
+    """DuckDB would make NULL of a NaN that a Python function returns."""
+    return "NaN" if isinstance(value, float) and value != value else value
+
+
+def _latest_row(value: bytes | None, at: int, strict: bool) -> tuple[Status, list[Any] | None]:
     """Of a key's rows, the columns of the one that counts at a time."""
     if value is None:
         return "not_found", None
-    for row in reversed(unpack(value)):
-        if row[1] <= at and not (strict and row[0] == at):
-            return ("expired", None) if row[2] is not None and row[2] < at else ("found", row[3:])
-    return "not_yet_known", None
+    if (row := Timeline.counting_row(unpack(value), at, strict)) is None:
+        return "not_yet_known", None
+    return ("expired", None) if row[2] is not None and row[2] < at else ("found", list(row[3:]))
 
 
 def _entity(key: Mapping[str, Any], layout: OnlineSchema) -> list[Any]:
@@ -226,7 +280,7 @@ def _entity(key: Mapping[str, Any], layout: OnlineSchema) -> list[Any]:
     return [given[name.lower()] for name in layout.entity]
 
 
-def _microseconds(as_of: Any) -> int:
+def microseconds(as_of: Any) -> int:
     try:
         return (moment(as_of) - _EPOCH) // dt.timedelta(microseconds=1)
     except MISFITS:

@@ -43,3 +43,13 @@ def pack(value: Any) -> bytes:
 
 def unpack(data: bytes) -> Any:
     return msgpack.unpackb(data, ext_hook=_value, strict_map_key=False)
+
+
+def unpack_all(data: bytes) -> list[Any]:
+    """The values that were packed one after another."""
+    try:
+        return [unpack(data)]
+    except msgpack.ExtraData:
+        unpacker = msgpack.Unpacker(ext_hook=_value, strict_map_key=False, max_buffer_size=len(data))
+        unpacker.feed(data)
+        return list(unpacker)

@@ -5,12 +5,14 @@ import re
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import msgpack
+
 from fstore.api.errors import Warning, require
-from fstore.serving.backend import Load, OnlineError, Reading
+from fstore.serving.backend import Load, OnlineError, Reading, Update
 from fstore.serving.redis_url import client_for
 
 _STAMP = b""
@@ -22,6 +24,29 @@ _FIELD_BYTES = 200
 _WRITING = ("rdb_bgsave_in_progress", "aof_rewrite_in_progress", "aof_rewrite_scheduled")
 _NO_CLUSTER = "the online store's URL names a Redis Cluster, which fstore does not support. Use a standalone Redis."
 _DROPPED = "Redis dropped part of the load. Give it more memory, or set its maxmemory-policy to noeviction."
+_UPDATE = """
+local updates = cmsgpack.unpack(ARGV[1])
+for at, update in ipairs(updates) do
+    if redis.call('HEXISTS', KEYS[at], '') == 0 then return false end
+    for _, pair in ipairs(update.expected) do
+        if redis.call('HGET', KEYS[at], pair[1]) ~= pair[2] then return false end
+    end
+end
+local sizes = {}
+for at, update in ipairs(updates) do
+    for _, pair in ipairs(update.put) do
+        if pair[2] then redis.call('HSET', KEYS[at], pair[1], pair[2]) else redis.call('HDEL', KEYS[at], pair[1]) end
+    end
+    sizes[at] = {}
+    for place, pair in ipairs(update.append) do
+        local value = (redis.call('HGET', KEYS[at], pair[1]) or '') .. pair[2]
+        redis.call('HSET', KEYS[at], pair[1], value)
+        sizes[at][place] = #value
+    end
+end
+return sizes
+"""
+"""Redis runs a script with nothing in between. To it, a missing value is false."""
 
 
 class RedisBackend:
@@ -72,6 +97,26 @@ class RedisBackend:
                 raise
         if None in self.stamps([load.identity for load in loads]):
             raise OnlineError(_DROPPED)
+
+    def update(self, updates: Sequence[Update]) -> list[dict[bytes, int]] | None:
+        def pairs(values: Mapping[bytes, bytes | None], stamp: str | None = None) -> list[list[Any]]:
+            stamped = {**values, _STAMP: stamp.encode()} if stamp else values
+            return [[key, False if value is None else value] for key, value in stamped.items()]
+
+        changes = [
+            {
+                "expected": pairs(update.expected, update.expected_stamp),
+                "put": pairs(update.put, update.stamp),
+                "append": pairs(update.append),
+            }
+            for update in updates
+        ]
+        hashes = [self._hash(update.identity) for update in updates]
+        with self._errors():  # Redis's MessagePack has no type for bytes, and takes them as strings
+            sizes = self._client.eval(_UPDATE, len(hashes), *hashes, msgpack.packb(changes, use_bin_type=False))
+        if sizes is None or sizes is False:
+            return None
+        return [dict(zip(update.append, own, strict=True)) for update, own in zip(updates, sizes, strict=True)]
 
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:
         unused = [self._hash(identity) for identity in known if identity not in kept]

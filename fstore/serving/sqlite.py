@@ -1,13 +1,15 @@
 """The online store in one SQLite file. In WAL mode, readers see the last whole load while the next is written."""
 
 import sqlite3
+import threading
+import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from fstore.api.errors import Error
 from fstore.catalog.sqlite_file import SqliteFile, remedy_for, scrub
-from fstore.serving.backend import Load, OnlineError, Reading
+from fstore.serving.backend import Load, OnlineError, Reading, Update
 
 _FORMAT = 1
 _SCHEMA = f"""
@@ -23,13 +25,34 @@ _READ = (
 )
 
 
+_VALUE = "SELECT value FROM entries WHERE load = ? AND key = ?"
+_APPEND = """
+INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = CAST(value || excluded.value AS BLOB)
+RETURNING length(value)"""
+
+
+class _Opened:
+    """One thread's connection, so that a read waits for no other thread's load."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = SqliteFile(path)
+        self.connection: sqlite3.Connection | None = None
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.close()
+            self.connection = None
+
+    __del__ = close
+
+
 class SqliteBackend:
     is_remote = False
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._file = SqliteFile(path)
-        self._connection: sqlite3.Connection | None = None
+        self._thread = threading.local()
+        self._opened = weakref.WeakSet[_Opened]()
 
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
         try:
@@ -66,6 +89,36 @@ class SqliteBackend:
                     query = "REPLACE INTO names SELECT ?, identity, stamp, load FROM names WHERE name = ?"
                     connection.execute(query, [load.view, load.identity])
 
+    def update(self, updates: Sequence[Update]) -> list[dict[bytes, int]] | None:
+        with self._transaction() as connection:
+            numbers = [self._as_expected(connection, update) for update in updates]
+            if None in numbers:
+                return None
+            sizes = []
+            for number, update in zip(numbers, updates, strict=True):
+                for key, value in update.put.items():
+                    if value is None:
+                        connection.execute("DELETE FROM entries WHERE load = ? AND key = ?", [number, key])
+                    else:
+                        connection.execute("REPLACE INTO entries VALUES (?, ?, ?)", [number, key, value])
+                added = update.append.items()
+                sizes.append(
+                    {key: connection.execute(_APPEND, [number, key, more]).fetchall()[0][0] for key, more in added}
+                )
+                if update.stamp:
+                    connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [update.stamp, update.identity])
+            return sizes
+
+    def _as_expected(self, connection: sqlite3.Connection, update: Update) -> int | None:
+        """The number of the load, if the update may be made."""
+        found = connection.execute("SELECT load, stamp FROM names WHERE name = ?", [update.identity]).fetchone()
+        if found is None or update.expected_stamp not in (None, found[1]):
+            return None
+        for key, value in update.expected.items():
+            if (connection.execute(_VALUE, [found[0], key]).fetchone() or [None])[0] != value:
+                return None
+        return int(found[0])
+
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:
         if not self._path.exists():
             return 0
@@ -91,9 +144,8 @@ class SqliteBackend:
             raise self._unusable(error) from error
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        for opened in list(self._opened):
+            opened.close()
 
     def _remove(self, connection: sqlite3.Connection, identity: str) -> None:
         connection.execute("DELETE FROM entries WHERE load = (SELECT load FROM names WHERE name = ?)", [identity])
@@ -110,15 +162,19 @@ class SqliteBackend:
             raise self._unusable(error) from error
 
     def _open(self, create: bool) -> sqlite3.Connection | None:
-        if self._connection and self._file.is_unchanged():
-            return self._connection
-        self.close()
+        opened: _Opened | None = getattr(self._thread, "opened", None)
+        if opened is None:
+            opened = self._thread.opened = _Opened(self._path)
+            self._opened.add(opened)
+        if opened.connection and opened.file.is_unchanged():
+            return opened.connection
+        opened.close()
         if not self._path.exists():
             if not create:
                 return None
             for suffix in ("-wal", "-shm"):  # those of a deleted file, which a reader may still hold
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
-        connection = self._file.connect()
+        connection = opened.file.connect()
         [(format,)] = connection.execute("PRAGMA user_version")
         if format > _FORMAT:
             connection.close()
@@ -130,7 +186,7 @@ class SqliteBackend:
             return None
         if not format:
             connection.executescript(_SCHEMA)
-        self._connection = connection
+        opened.connection = connection
         return connection
 
     def _unusable(self, error: sqlite3.Error) -> Error:

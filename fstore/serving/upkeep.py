@@ -1,13 +1,17 @@
 """The online store as the lifecycle works on it: loading, checking and removing versions."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fstore.api.errors import Error
 from fstore.catalog import Run, Version
 from fstore.engine.database import errors_at
 from fstore.serving.applier import Applier
 from fstore.serving.load import load
+from fstore.serving.online import microseconds
 from fstore.serving.packing import pack, unpack
+from fstore.serving.stamps import read_stamp
 from fstore.serving.values import key_reader
 from fstore.views.applying import without_rows
 
@@ -18,14 +22,22 @@ _TIMES = 3
 class Upkeep:
     """See `OnlineStore` for what each method does."""
 
-    def __init__(self, applier: Applier) -> None:
+    def __init__(self, applier: Applier, as_of: int | None = None) -> None:
+        self._as_of = as_of
         self._applier, self._session, self._backend = applier, applier.session, applier.online.backend
+
+    def as_of(self, moment: Any) -> "Upkeep":
+        if moment is None:
+            return self
+        if (at := microseconds(moment)) > time.time_ns() // 1000:
+            raise Error(f"as_of is {moment}, which is still to come. Times with no zone are UTC.")
+        return Upkeep(self._applier, at)
 
     def exists(self) -> bool:
         return self._backend.is_remote or bool(self._identities())
 
     def load(self, runs: Sequence[Run]) -> None:
-        load(self._session, self._backend, runs)
+        load(self._session, self._backend, runs, self._as_of)
 
     def check_servable(self, version: Version) -> None:
         session = self._session
@@ -44,7 +56,8 @@ class Upkeep:
         return [version for reading in readings if reading and (version := catalog.by_identity(reading[0]))]
 
     def holds(self, version: Version, run: Run) -> bool:
-        return self._backend.stamps([version.identity]) == [run.fingerprint]
+        [stamp] = self._backend.stamps([version.identity])
+        return stamp is not None and read_stamp(stamp).fingerprint == run.fingerprint
 
     def remove(self, versions: Sequence[Version]) -> int:
         return self._backend.prune((), [version.identity for version in versions]) if versions else 0
@@ -56,14 +69,16 @@ class Upkeep:
             for at, name in enumerate(layout.entity)
             if name in values
         }
-        in_row = {_TIMES + at: values[name] for at, name in enumerate(layout.columns) if name in values}
+        in_row = {
+            _TIMES + at: values[name] for at, name in enumerate(layout.columns) if name in values and not layout.windows
+        }
 
         def is_unwanted(key: bytes, value: bytes) -> bool:
             nonlocal count
             parts, rows = unpack(key), unpack(value) if in_row else ()
             found = any(pack(parts[at]) == wanted for at, wanted in in_key.items())
             found = found or any(row[at] == wanted for row in rows for at, wanted in in_row.items())
-            count += found
+            count += found and len(parts) == len(layout.entity)  # a longer key is that of a page of events
             return found and not dry_run
 
         if in_key or in_row:

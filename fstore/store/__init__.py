@@ -104,6 +104,7 @@ class Store(Production, Browsing, Inspecting):
         *views: str,
         refit: bool = False,
         online: bool = False,
+        as_of: Any = None,
         engine: str = "local",
         scheduler: str | None = None,
         each: Callable[[Run], None] = lambda run: None,
@@ -111,12 +112,16 @@ class Store(Production, Browsing, Inspecting):
         """Write the views, by default all, and those beneath them. Raises `CheckFailedError` if one is held back.
 
         The older versions that aliases rely on are refreshed too. `each` is told of every run as it ends, theirs too.
+        With `online`, a past `as_of` loads the online store as of that time, so that a day can be replayed.
         """
         from fstore.lifecycle.materialize import materialize
         from fstore.lifecycle.publish import write_here
 
         if engine not in ("local", "dask") or (scheduler and engine != "dask"):
             raise Error("engine must be 'local' or 'dask', and a scheduler needs 'dask'.")
+        if as_of is not None and not online:
+            raise Error("as_of is the time that the online store is loaded as of, so it needs online.")
+        loaded = self._online.as_of(as_of) if online else None
         every: list[Run] = []
 
         def ended(run: Run) -> None:
@@ -127,7 +132,7 @@ class Store(Production, Browsing, Inspecting):
             if engine == "dask":
                 from fstore.cluster import cluster_writer
             writer = stack.enter_context(cluster_writer(scheduler)) if engine == "dask" else write_here
-            runs = materialize(self._session, views, refit, writer, self._online if online else None, ended)
+            runs = materialize(self._session, views, refit, writer, loaded, ended)
         if failed := [run for run in every if run.status == "failed"]:
             raise CheckFailedError("\n".join(f"{r.view if r in runs else r.ref}: {r.message}" for r in failed))
         return Records(runs)

@@ -59,7 +59,7 @@ class WindowJoin:
         given = f"({asked}) AS given({ASKED_ROW}, {keys}, moment)"
         times = f"SELECT {ASKED_ROW}, {keys}, {timeline.ticks('moment')} AS t FROM {given}"
         present = " AND ".join(f"{name} IS NOT NULL" for name in [*view.keys, "t"])
-        tables, values = "__fe_times AS asked", {}
+        tables, values = "__fe_times AS asked", dict[str, str]()
         if swept:
             sweep, values = self._tuned(timeline)
             tables += f" JOIN ({sweep}) AS swept ON swept.{ASKED_ROW} = asked.{ASKED_ROW}"

@@ -98,7 +98,7 @@ def split_select(query: Query, tags: Tags, renamed: Sequence[str], finder: CallF
         if tagged:
             columns[column] = parse(identifier(tagged))
     columns |= splitter.columns
-    clauses = {keyword: select.clauses[keyword] for keyword in ("FROM", "WHERE") if keyword in select.clauses}
+    clauses = {keyword: nodes for keyword, nodes in select.clauses.items() if keyword in ("FROM", "WHERE")}
     clauses["SELECT"] = [node for name, nodes in columns.items() for node in (*nodes, *_alias(name))]
     events = replace(query, body=[replace(select, clauses=clauses)])
     return WindowSelect(events, list(splitter.columns), splitter.calls, items)

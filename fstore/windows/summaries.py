@@ -52,7 +52,9 @@ class Count(Summary):
     """How many events count. With no argument, all do."""
 
     empty = 0
-    merge = staticmethod(sum)
+
+    def merge(self, states: list[Any]) -> Any:
+        return sum(states)
 
     @property
     def state(self) -> str:
@@ -74,7 +76,9 @@ class Total(Summary):
     """The sum of DOUBLEs or of BIGINTs. Offline, the latter's high and low 32 bits are summed apart, to be exact."""
 
     empty = 0
-    merge = staticmethod(sum)
+
+    def merge(self, states: list[Any]) -> Any:
+        return sum(states)
 
     @property
     def state(self) -> str:

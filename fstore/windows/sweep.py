@@ -92,7 +92,7 @@ class Sweep:
     def _window_starts(self, length: int | None) -> Integers:
         if length is None or length > _MOST:
             return np.full(len(self._times), -_MOST)
-        return np.maximum(self._times, length - _MOST) - length
+        return np.asarray(np.maximum(self._times, length - _MOST) - length)
 
     def _first_from(self, times: Integers) -> Integers:
         return self._kernels.first_from(self._stamped, self._starts, times, self._asked_starts)

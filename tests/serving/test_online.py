@@ -144,7 +144,7 @@ def test_a_killed_load_leaves_the_last_one_and_the_next_finishes(shop, folder, c
 def test_a_full_disk_leaves_the_last_load(store):
     store.sql("CREATE TABLE t AS SELECT 1 AS id, 'a' AS x;\n-- @entity id\nCREATE VIEW v AS FROM t")
     store.materialize(online=True)
-    store._applier.online.backend._connection.execute("PRAGMA max_page_count = 10")
+    store._applier.online.backend._open(create=False).execute("PRAGMA max_page_count = 10")
     store.sql("CREATE OR REPLACE TABLE t AS SELECT id::INT AS id, 'b' AS x FROM range(20000) r(id)")
     with pytest.raises(fstore.Error, match="disk is full"):
         store.materialize(online=True)

@@ -33,13 +33,7 @@ def matches(
         facts += [f"{timeline.known(strict)} AS known", f"{timeline.rank} AS rank"]
         facts += [f"{timeline.expires} AS expires"] * bool(timeline.expires)
         asked.append(f"{timeline.ticks(as_of.sql)} AS t")
-        # A correction can arrive after a newer row, so what counts is the highest rank known so far.
-        best = f"max(rank) OVER (PARTITION BY {keys} ORDER BY known)" if timeline.tags.created else "rank"
-        steps = f"SELECT {keys}, known, {best} AS rank FROM facts WHERE known IS NOT NULL"
-        found = (
-            f"SELECT asked.*, steps.rank FROM asked ASOF JOIN ({steps}) AS steps "
-            f"ON {_same_key(joined, 'asked', 'steps')} AND asked.t >= steps.known"
-        )
+        found = timeline.counting("facts", "asked", keys)
         condition = f"{_same_key(joined, 'found', 'facts')} AND found.rank = facts.rank"
     else:
         found, condition = "FROM asked", _same_key(joined, "found", "facts")
@@ -86,8 +80,8 @@ def _tie(rows: Table, joined: Joined, timeline: Timeline | None) -> str:
     return rows.render(rows.call.fail(f"{joined.view.name} has rows with different values for ", *key, cause))
 
 
-def _key_names(joined: Joined) -> str:
-    return ", ".join(f"k{at}" for at in range(len(joined.keys)))
+def _key_names(joined: Joined) -> list[str]:
+    return [f"k{at}" for at in range(len(joined.keys))]
 
 
 def _own_keys(joined: Joined) -> list[str]:

@@ -1,0 +1,195 @@
+"""A window view in the online store: reading a key's features at a time, and changing its events.
+
+A key's value is the root of its `Tree`, and after it any events that were appended since. The other pages are stored
+under the key with their name added. So an event is added without reading anything, and folded in later.
+"""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier, literal
+from fstore.engine.database import Database, errors_at
+from fstore.serving.backend import Backend, OnlineError, Update
+from fstore.serving.layout import OnlineSchema
+from fstore.serving.packing import pack, unpack, unpack_all
+from fstore.windows import WindowView
+from fstore.windows.pages import LINK, STATES, Entry, Fetch, Page, Run, Tree, named_pages, page_names
+from fstore.windows.select import TIMESTAMP, value_name
+
+_TAIL_BYTES = 1024
+"""A key's appended events are folded into its tree each time that its value grows past a multiple of this."""
+_ALL_TIME = -(2**63)
+_MOST_TRIES = 20
+
+
+class _ChangedError(Exception):
+    """A page is gone, since another process has changed the key."""
+
+
+class OnlineWindows:
+    """Safe in threads. It runs DuckDB only for an aggregate that is not tuned, or an expression over aggregates."""
+
+    def __init__(self, layout: OnlineSchema, view: WindowView, backend: Backend, database: Database) -> None:
+        self.view, self._version, self._backend = view, layout.version, backend
+        if view.collated:
+            raise Error("aggregates text under a COLLATE rule, which the online store cannot keep. Use lower().")
+        self.lengths = view.lengths(view.timeline())
+        self._tree = Tree(view.summaries)
+        self._is_tuned = len(view.tuned) == len(view.calls)
+        self._arguments = [] if self._is_tuned else [TIMESTAMP, *view.select.arguments]
+        self._merges = [(STATES + at, summary.merge) for at, summary in enumerate(view.summaries)]
+        self._values = {
+            call: (aggregate.value, [view.summaries.index(summary) for summary in aggregate.summaries])
+            for call, aggregate in view.tuned.items()
+        }
+        calls = {value_name(call): call for call in view.tuned}
+        self._bare = [calls[item.sql] for item in view.features if item.sql in calls]
+        self.needs_duckdb = len(self._bare) < len(view.features)
+        # A connection of its own, since the store's may be in the middle of the query that asks.
+        self._cursor, self._lock = database.connection.cursor() if self.needs_duckdb else None, threading.Lock()
+
+    def events(self, rows: str) -> str:
+        """Given a SELECT of `BoundView.events`, one of the key's columns and then what `event` takes, row by row."""
+        texts = ", ".join(f"CAST({name} AS VARCHAR)" for name in self._arguments)
+        items = [*self.view.keys, "stamped", "known", f"[{texts}]" if texts else "NULL"]
+        items += [summary.state for summary in self.view.summaries]
+        return f"SELECT {', '.join(items)} FROM ({self.view.events(f'({rows})', self.view.timeline())})"
+
+    def event(self, row: Sequence[Any], id: bytes = b"", sequence: int = 0) -> Entry:
+        """A row of `events`, less its key. Of the events with one key, time and `id`, the highest `sequence` counts."""
+        stamped, known, texts, *states = row
+        return [stamped, known, id, [sequence, texts] if id or texts else None, *states]
+
+    def withdrawn(self, stamped: int, id: bytes, sequence: int) -> Entry:
+        """What cancels an event, as when a correction gives it another time or key."""
+        return [stamped, stamped + 1, id, [sequence, None], *(summary.empty for summary in self.view.summaries)]
+
+    def entries(self, key: bytes, events: Sequence[Entry]) -> list[tuple[bytes, bytes]]:
+        """All that is stored for a key, given its events in order of time and id."""
+        return list(self._stored(key, self._tree.built(events)))
+
+    def features(self, entity: Sequence[Any], key: bytes, value: bytes | None, at: int) -> list[Any]:
+        """The view's columns but its key at a time, in ticks, given what is stored under the key."""
+        starts = [_ALL_TIME if length is None else at - length for length in self.lengths]
+        fetch = self._fetcher(key)
+        for _ in range(_MOST_TRIES):
+            try:
+                runs = self._tree.runs(self._root(value, fetch), starts, at, fetch, self._is_tuned)
+                break
+            except _ChangedError:
+                value = self._read(key)
+        else:
+            raise self._damaged()
+        values = [self._tuned_values(window) for window in runs]
+        if self.needs_duckdb:
+            return self._by_duckdb(entity, values, runs)
+        return [window[call] for call in self._bare for window in values]
+
+    def appending(self, events: Mapping[bytes, Sequence[Entry]]) -> Update:
+        """What adds events to keys, in any order. Afterwards, give `tidy` the sizes that the backend returns."""
+        return Update(self._version.identity, append={key: pack([-1, list(own)]) for key, own in events.items()})
+
+    def tidy(self, update: Update, sizes: Mapping[bytes, int]) -> None:
+        """Fold in the appended events of the keys that have many. If another process gets in between, that can wait."""
+        for key, size in sizes.items():
+            if size // _TAIL_BYTES == (size - len(update.append[key])) // _TAIL_BYTES:
+                continue
+            value, replaced = self._read(key), list[bytes]()
+            try:
+                root = self._root(value, self._fetcher(key, replaced))
+            except _ChangedError:
+                continue
+            put = {**dict.fromkeys(replaced), **dict(self._stored(key, root))}
+            self._backend.update([Update(self._version.identity, put, expected={key: value})])
+
+    def replacing(self, events: Mapping[bytes, Sequence[Entry]]) -> Update:
+        """What gives keys these sorted events alone, or with none removes them. It fails if they change meanwhile."""
+        put: dict[bytes, bytes | None] = {}
+        expected = {key: self._read(key) for key in events}
+        for key, value in expected.items():
+            first = unpack_all(value)[0] if value else [-1]
+            try:
+                names = page_names(first, self._fetcher(key)) if first[0] > 0 else []
+            except _ChangedError:
+                names = []  # `expected` no longer holds
+            put |= dict.fromkeys([key, *(_page_key(key, name) for name in names)])
+            put.update(self.entries(key, events[key]) if events[key] else ())
+        return Update(self._version.identity, put, expected=expected)
+
+    def _root(self, value: bytes | None, fetch: Fetch) -> Page:
+        parts = unpack_all(value) if value else []
+        root = parts.pop(0) if parts and parts[0][0] >= 0 else self._tree.built([])
+        for _, events in parts:
+            root = self._tree.changed(root, events, fetch)
+        return root
+
+    def _stored(self, key: bytes, root: Page) -> Iterator[tuple[bytes, bytes]]:
+        for name, page in named_pages(root):
+            yield _page_key(key, name), pack(page)
+        yield key, pack(root)
+
+    def _fetcher(self, key: bytes, fetched: list[bytes] | None = None) -> Fetch:
+        def fetch(names: list[bytes]) -> list[Page]:
+            keys = [_page_key(key, name) for name in names]
+            reading = self._backend.read(self._version.identity, keys)
+            if reading is None or None in reading[2]:
+                raise _ChangedError
+            if fetched is not None:
+                fetched.extend(keys)
+            return [unpack(value) for value in reading[2] if value]
+
+        return fetch
+
+    def _read(self, key: bytes) -> bytes | None:
+        if (reading := self._backend.read(self._version.identity, [key])) is None:
+            raise self._damaged()
+        return reading[2][0]
+
+    def _damaged(self) -> Error:
+        return OnlineError(f"the online store has lost part of {self._version.ref}. Delete it, and load it again.")
+
+    def _tuned_values(self, runs: Sequence[Run]) -> dict[int, Any]:
+        if len(runs) == 1:
+            page, low, high = runs[0]
+            states = [merge(page[column][low:high]) for column, merge in self._merges]
+        else:
+            states = [
+                merge([state for page, low, high in runs for state in page[column][low:high]])
+                for column, merge in self._merges
+            ]
+        return {call: value(*[states[at] for at in places]) for call, (value, places) in self._values.items()}
+
+    def _by_duckdb(self, entity: Sequence[Any], values: Sequence[dict[int, Any]], runs: list[list[Run]]) -> list[Any]:
+        view, types = self.view, self.view.event_columns
+        others = [call for call in range(len(view.calls)) if call not in view.tuned]
+        typed = ", ".join(f"CAST(texts[{at}] AS {types[name]}) AS {name}" for at, name in enumerate(self._arguments, 1))
+        key = [
+            f"TRY_CAST({literal(value)} AS {types[name]}) AS {identifier(name)}"
+            for name, value in zip(view.entity, entity, strict=True)
+        ]
+        selects, texts = [], []
+        for window, tuned in enumerate(values):
+            given = [f"CAST({literal(v)} AS {view.value_types[c]}) AS {value_name(c)}" for c, v in tuned.items()]
+            rows = f"(SELECT {', '.join([*key, *given])})"
+            if others:
+                events = f"SELECT {typed} FROM (SELECT unnest(window_{window}) AS texts FROM __fe_texts)"
+                rows += f", (SELECT {view.aggregates(others)} FROM ({events}))"
+                links = (link for page, low, high in runs[window] for link in page[LINK][low:high])
+                texts.append(pa.array([[link[1] for link in links if link[1]]], pa.list_(pa.list_(pa.string()))))
+            selects.append(f"(SELECT {view.select_list} FROM {rows}) AS window_{window}")
+        assert self._cursor is not None
+        with self._lock, errors_at(self._version.ref):
+            if texts:
+                self._cursor.register("__fe_texts", pa.table({f"window_{at}": one for at, one in enumerate(texts)}))
+            [row] = self._cursor.execute(f"FROM {', '.join(selects)}").fetchall()
+        count = len(view.features)
+        return [value for item in range(count) for value in row[item::count]]
+
+
+def _page_key(key: bytes, name: bytes) -> bytes:
+    """It begins with the key's own values, so that erasing a key finds its pages too."""
+    return pack([*unpack(key), name])

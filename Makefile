@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmark reference
 
 demo: .venv/demo-installed data/flights.csv
-	$(BIN)/fstore materialize --online
+	$(BIN)/fstore materialize --online --as-of 2013-12-31
 	$(BIN)/python examples/flights/predict.py
 	$(BIN)/fstore monitor flight_delays --by "strftime(timezone('America/New_York', departs_at), '%Y-%m')"
 	$(BIN)/fstore report flight_delays -o data/report.html

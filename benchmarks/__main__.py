@@ -12,6 +12,7 @@ from benchmarks.harness import Result, measure
 WORKLOADS = [
     "tabular", "snapshot", "isolation_forest", "knn_imputation", "pca", "point_in_time", "online", "one_row", "wide",
     "many_categories", "startup", "growth", "deep",
+    "windows", "windows_growth", "window_read",
 ]  # fmt: skip
 
 

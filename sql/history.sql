@@ -28,3 +28,12 @@ FROM landings;
 CREATE VIEW airport_places AS
 SELECT faa, lat, lon
 FROM airports;
+
+-- How an airport's departures have been going. A flight counts from when it really left.
+-- @entity origin
+-- @timestamp left_at
+-- @window 1 hour, 6 hours
+CREATE VIEW origin_traffic AS
+SELECT origin, count(*) AS departed, avg(dep_delay) AS origin_delay
+FROM (SELECT *, time_hour + to_minutes(minute + dep_delay) AS left_at FROM flights)
+GROUP BY origin;

@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def showcase(folder):
     with fstore.connect(folder) as store:
-        assert store.materialize(online=True)[-1].rows == 336_776
+        assert store.materialize(online=True, as_of="2013-12-31")[-1].rows == 336_776
         yield store
 
 
@@ -51,10 +51,19 @@ def test_the_join_agrees_with_merge_asof(showcase):
     np.testing.assert_allclose(ours[names].astype(float), flights.sort_values("index")[names].astype(float))
 
 
+def test_the_windows_agree_with_a_count_by_hand(showcase):
+    flights = showcase.sql("FROM flights WHERE origin = 'JFK' AND dep_delay IS NOT NULL").df()
+    left = (flights.time_hour + pd.to_timedelta(flights.minute + flights.dep_delay, "min")).sort_values()
+    asked = "(FROM departures WHERE origin = 'JFK')"
+    ours = showcase.sql(f"FROM fe_history({asked}, origin_traffic, as_of := departs_at)").df()
+    counts = left.searchsorted(ours.departs_at) - left.searchsorted(ours.departs_at - pd.Timedelta("1h"))
+    np.testing.assert_array_equal(ours.departed_1h, counts)
+
+
 def test_a_model_is_trained_and_served(showcase, folder):
     said = run(folder, ROOT / "examples/flights/predict.py")
     assert float(said.split("AUC ")[1][:5]) > 0.65
-    assert said.count(": found") == 3
+    assert said.count(": found") == 4
 
 
 @pytest.mark.filterwarnings("ignore::fstore.Warning")
@@ -78,6 +87,7 @@ def test_a_new_process_applies_the_version_with_the_training_data_gone(showcase,
     for view in ("origin_weather", "plane_history", "airport_places"):
         showcase.sql(f"COPY (FROM fe_stored({view})) TO '{tmp_path / view}.parquet'")
     beside = [f"{view}={view}.parquet" for view in ("origin_weather", "plane_history", "airport_places")]
+    beside.append(f"flights={folder / 'data/flights.csv'}")  # the events of origin_traffic
     run(tmp_path, "-m", "fstore", "apply", "flight_delays@1", "new.csv", *beside, "-o", "out.parquet")
     features = showcase.version("flight_delays").features
     wanted = showcase.sql("FROM fe_stored(flight_delays) LIMIT 50").df()[features]

@@ -48,6 +48,8 @@ class View:
     """Set if its rows must come from the online store. The table itself then cannot be read."""
     windows: Windows | None = None
     """Set for a view with `@window` that is not online. Its table has only the latest values."""
+    has_trailing_window: Callable[[], bool] = lambda: False
+    """Tells whether it has an SQL window with `RANGE ... PRECEDING` over its `@timestamp`."""
 
 
 class Table(ABC):

@@ -85,7 +85,7 @@ class _Cluster:
         return client
 
     def write(self, session: Session, bound: BoundView, path: Path) -> int:
-        database = session.database
+        database, bound = session.database, bound.at_fixed_time()
         queries = [leaf.rows.sql for leaf in bound.leaves()]
         sizes = {query: database.rows(f"SELECT count(*) FROM ({query})")[0][0] for query in set(queries)}
         tables = [Table(leaf, query, sizes[query]) for leaf, query in zip(bound.leaves(), queries, strict=True)]

@@ -46,7 +46,7 @@ def on_new_rows(
         for record, _ in session.versions.inputs(version):
             if record.base_name in named and joins_events(record, session):
                 raise Error(f"joins the window view {record.name}, which rows cannot replace. Replace its source.")
-        main = None if rows is None else main_input(version, session, frozenset(named))
+        main = None if rows is None else main_input(version, session, _replaced(version, session, frozenset(named)))
         unread = label_tables(version, session, frozenset(named))
     if rows is None:  # a call that names its tables gets the label too, where that can be had
         unread = frozenset(name for name in unread if not _is_there(known[name], session))
@@ -62,6 +62,14 @@ def on_new_rows(
     return checked(
         bind(version, session, replace(APPLYING, remote=remote), Tables(supply, None, unread, online=online))
     )
+
+
+def _replaced(version: Version, session: Session, named: frozenset[str]) -> frozenset[str]:
+    """The named inputs that new rows cannot also stand for. Where the only table is its own history, they can."""
+    if base_tables(version, session, named):
+        return named
+    history = {record.base_name for record, secondary in session.versions.inputs(version) if secondary}
+    return named - history.intersection(base_tables(version, session))
 
 
 def without_rows(

@@ -133,6 +133,29 @@ class BoundView:
         assert self.query.events is not None
         return BoundView(self.version, self.query.events, self.inputs)
 
+    def at_fixed_time(self) -> BoundView:
+        """A window view with the time of its newest event worked out, so that its keys no longer depend on others."""
+        windows, events = self.query.windows, self.query.events
+        if windows is None or events is None:
+            return self
+        [(newest,)] = events.context.database.rows(windows.newest(f"({self.events.sql})"))
+        sql = windows.snapshot(f"({events.sql})", newest or 0)
+        return replace(self, query=replace(self.query, sql=sql, linked=LRUCache(4)))
+
+    def has_trailing_window(self) -> bool:
+        """Whether it has an SQL window with `RANGE ... PRECEDING` over its `@timestamp`."""
+        if self.query.windows or not self.version.tags.timestamp:
+            return False
+        plan = self.plan
+        timestamp = plan.origins_of([self.version.tags.timestamp])
+        return any(
+            plan.origins.of_term(step, part) in timestamp
+            for step, places in plan.live(self.version.features).items()
+            for term in (step.outputs[at] for at in places)
+            if term.frame and term.frame.start == "EXPR_PRECEDING_RANGE"
+            for part in term.order[0].term.walk()
+        )
+
     @property
     def body(self) -> str:
         """Its SELECT, which reads the inputs from CTEs."""

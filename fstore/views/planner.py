@@ -92,7 +92,7 @@ def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
     """A version as a table of another query."""
     beneath = {name for inner in view.tree() for name in inner.query.context.tagged}
     tagged = frozenset(name.lower() for name in view.columns if name.lower() in beneath)
-    given = as_view(view.version, session)
+    given = replace(as_view(view.version, session), has_trailing_window=view.has_trailing_window)
     if view.query.windows and view.query.events:
         given = replace(given, windows=WindowJoin(view.query.windows, f"({view.events.sql})", session.database, {}))
     return Relation(sql, view.origins, tagged, view=given, copies=view.query.copies)
@@ -270,6 +270,7 @@ class _Planner:
             version = session.versions.pinned(input.record.upstream)
             view = _Planner(session, self.options, Tables(dry=True)).bind(version, False, False)
         relation, given = as_relation(view, name, session), as_view(view.version, session, input.online)
+        given = replace(given, has_trailing_window=view.has_trailing_window)
         if (windows := view.query.windows) and input.record.secondary and not input.online:
             join = WindowJoin(windows, name, session.database, results.plain_forms, self.options.portable)
             return Relation(f"({windows.snapshot(name)})", view=replace(given, windows=join))

@@ -25,9 +25,6 @@ _GENERAL = """
         GROUP BY {asked_by}
     ) AS {name} ON {same_row}"""
 
-_NEWEST = """
-    SELECT DISTINCT {keys}, (SELECT max(known) FROM __fe_events) AS t FROM __fe_events"""
-
 
 class WindowView:
     def __init__(
@@ -126,13 +123,18 @@ class WindowView:
         """The features of one window, over the key and each `value_name`."""
         return ", ".join(f"{item.sql} AS {identifier(item.name)}" for item in self.features)
 
-    def snapshot(self, table: str) -> str:
-        """One row for each key, just after the newest of the table's events was known."""
+    def newest(self, table: str) -> str:
+        """A SELECT of the time, in ticks, at which the newest of the table's events was known."""
+        return f"SELECT max(known) FROM ({self.events(table, self.timeline())})"
+
+    def snapshot(self, table: str, at: int | None = None) -> str:
+        """One row for each key at a time, by default `newest`."""
+        time = "(SELECT max(known) FROM __fe_events)" if at is None else at
         timeline = self.timeline()
         joins, values = self.general(range(len(self.calls)), self.keys, timeline)
         return (
             f"WITH __fe_events AS ({self.events(table, timeline)}), "
-            f"__fe_times AS ({_NEWEST.format(keys=', '.join(self.keys))}) "
+            f"__fe_times AS (SELECT DISTINCT {', '.join(self.keys)}, {time} AS t FROM __fe_events) "
             f"{self.finished(values, f'__fe_times AS asked {joins}')} "
             f"ORDER BY {', '.join(map(identifier, self.entity))}"
         )

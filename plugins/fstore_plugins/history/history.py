@@ -33,6 +33,11 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
     def fit(self, table: Table) -> None:
         for joined in self._joined(table):
             timeline = self._timeline(joined)
+            if joined.view.has_trailing_window():
+                table.call.warn(
+                    f"{joined.view.name} has a RANGE ... PRECEDING window, which ends at a key's last event and not at "
+                    "the row's own time. For a window that does, write a GROUP BY under the tag @window."
+                )
             if timeline is None or self.as_of is None or self.strict or timeline.tags.delay or timeline.tags.window:
                 continue
             if share := own_outcomes(table, joined, timeline, self.as_of):

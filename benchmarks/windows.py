@@ -1,0 +1,87 @@
+"""Count, sum, mean and max over 1 hour, 1 day and 30 days, for 200,000 labels on 2M events of 50,000 keys."""
+
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+import fstore
+from benchmarks.harness import WORK, Result, medians
+
+KEYS = 50_000
+WINDOWS = ("1h", "1d", "30d")
+_VIEW = """
+-- @entity id
+-- @timestamp ts
+-- @window 1 hour, 1 day, 30 days
+CREATE VIEW spend AS SELECT id, count(*) AS n, sum(x) AS total, avg(x) AS mean, max(x) AS most FROM events GROUP BY id;
+
+-- @entity id
+-- @timestamp ts
+CREATE VIEW latest AS FROM events;
+"""
+_SETTINGS = """
+[sources]
+events = "events.parquet"
+labels = "labels.parquet"
+[duckdb]
+memory_limit = "2GB"
+"""
+_ROWS = """
+    SELECT CASE WHEN hash(i, 1) % 100 < {hot} THEN 0 ELSE hash(i * 7 + {seed}) % {keys} END::BIGINT AS id,
+           TIMESTAMP '2024-01-01' + to_microseconds((hash(i * 11 + {seed} + 1) % 31536000000000)::BIGINT) AS ts,
+           (hash(i * 13 + 5) % 100000) / 100 AS x
+    FROM range({rows}) AS t(i)"""
+
+
+def project(name: str, scale: int = 1, hot: int = 0, more: str = "") -> Path:
+    """A year's rows in no order. `hot` is the percentage of them on one key, and `more` a query of further events."""
+    folder = WORK / name
+    if not (folder / "fstore.toml").exists():
+        (folder / "sql").mkdir(parents=True, exist_ok=True)
+        events = _ROWS.format(hot=hot, seed=0, keys=KEYS * scale, rows=2_000_000 * scale) + more
+        labels = _ROWS.format(hot=hot, seed=3, keys=KEYS * scale, rows=200_000 * scale)
+        duckdb.sql(events).write_parquet(str(folder / "events.parquet"))
+        duckdb.sql(f"SELECT id, ts AS t FROM ({labels})").write_parquet(str(folder / "labels.parquet"))
+        (folder / "sql/views.sql").write_text(_VIEW)
+        (folder / "fstore.toml").write_text(_SETTINGS)
+    return folder
+
+
+def joined(store: fstore.Store) -> pa.Table:
+    return store.sql("FROM fe_history(labels, spend, as_of := t)").to_arrow_table()
+
+
+def by_polars(folder: Path) -> pl.DataFrame:
+    """The labels are put among the events as rows with no value, and each row gets its rolling aggregates."""
+    labels = pl.scan_parquet(folder / "labels.parquet").rename({"t": "ts"}).with_row_index("row")
+    rows = pl.concat([pl.scan_parquet(folder / "events.parquet"), labels], how="diagonal").sort("id", "ts").collect()
+    x, is_label = pl.col("x"), rows["row"].is_not_null()
+    result = rows.filter(is_label)
+    for window in WINDOWS:
+        named = {f"n_{window}": x.count(), f"total_{window}": x.sum(), f"mean_{window}": x.mean()}
+        rolled = rows.rolling("ts", period=window, closed="left", group_by="id").agg(
+            **named, **{f"most_{window}": x.max()}
+        )
+        result = result.hstack(rolled.filter(is_label).drop("id", "ts"))
+    return result.sort("row")
+
+
+def beside_polars(workload: str, folder: Path, repeats: int) -> Result:
+    with fstore.connect(folder) as store:
+        store.fit("spend")
+        ours, theirs = joined(store), by_polars(folder)
+        for name in store.version("spend").features:  # Polars sums no values to 0
+            np.testing.assert_allclose(ours[name].fill_null(0), theirs[name].fill_null(0), rtol=1e-6, atol=1e-6)
+        seconds = medians({"ours": lambda: joined(store), "polars": lambda: by_polars(folder)}, repeats)
+    mine, peer = seconds["ours"], seconds["polars"]
+    return Result(workload, "Polars rolling", mine, peer, "1.5x faster", peer >= 1.5 * mine)
+
+
+def run(repeats: int) -> list[Result]:
+    return [
+        beside_polars("Windows", project("windows"), repeats),
+        beside_polars("Windows, a fifth on one key", project("windows-hot", hot=20), repeats),
+    ]

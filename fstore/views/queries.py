@@ -81,7 +81,7 @@ class _Query:
     def _resolve(self, ref: TableRef, scope: Scope) -> Relation | None:
         session = self.session
         yields = ref.kind == "operator" and ref.name in YIELDING_FUNCTIONS
-        if yields and ref.name in session.registry.operators:
+        if yields and (ref.name in session.names.macros or ref.name in session.registry.operators):
             return None
         if yields and ref.name == "fe_dataset":
             return self._dataset(ref)

@@ -1,0 +1,175 @@
+"""A plan's steps as the statements of one Python function."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+
+from fstore.api import types
+from fstore.compiled.fallback import step_sql
+from fstore.compiled.rules import family
+from fstore.compiled.terms import NULL, Code, Columns, Terms
+from fstore.engine.database import Database
+from fstore.plan import Plan, Step, Term, UnsupportedError
+
+Row = dict[str, Any]
+_MOST_JOINED_ROWS = 200_000
+_KEYS = ("int", "text", "bool", "date", "timestamp", "zoned", "uuid", "enum", "decimal", "blob")
+_EXACT = {"DOUBLE": "type({0}) is not float or {0} != {0}", "VARCHAR": "type({0}) is not str or not {0}.isascii()"}
+"""Tests for a value that needs its reader. Most do not."""
+
+
+@dataclass(frozen=True)
+class Program:
+    run: Callable[[Mapping[str, Any]], Row | None]
+    """Gives None for a row that the view drops."""
+    fallbacks: list[str]
+    source: str
+
+
+def compile_plan(
+    plan: Plan,
+    outputs: Collection[str],
+    database: Database,
+    tables: Sequence[str | None],
+    readers: Mapping[str, Callable[[Any], Any]] | None = None,
+) -> Program:
+    """A function that computes `outputs`, and gives None for the other columns. Raises `UnsupportedError`.
+
+    `tables` has a SELECT for each input, which is read now, or None where the row goes in. `readers` turn the row's
+    values into its columns' types; without them, it must have those types already.
+    """
+    writer = _Writer(plan, outputs, database, tables, readers)
+    try:
+        source = writer.source()
+        exec(compile(source, "<compiled view>", "exec"), writer.terms.globals)
+    except (RecursionError, SyntaxError, MemoryError):
+        raise UnsupportedError("an expression that nests this deeply") from None
+    except duckdb.Error as error:
+        raise UnsupportedError(f"a step that DuckDB runs only in its place ({str(error).splitlines()[0]})") from None
+    return Program(writer.terms.globals["run"], list(dict.fromkeys(writer.terms.fallbacks)), source)
+
+
+class _Writer:
+    def __init__(
+        self,
+        plan: Plan,
+        outputs: Collection[str],
+        database: Database,
+        tables: Sequence[str | None],
+        readers: Mapping[str, Callable[[Any], Any]] | None,
+    ) -> None:
+        self.plan, self.outputs, self.tables, self.readers = plan, outputs, tables, readers
+        self.terms, self.live = Terms(database), plan.live(outputs)
+        self.lines: list[str] = []
+        self.columns: dict[Step, Columns] = {}
+        """For the steps that the row goes through."""
+
+    def source(self) -> str:
+        for step in self.plan.known_root.ordered():
+            is_entry = step.kind == "input" and self.tables[step.input] is None
+            if step in self.live and (is_entry or any(child in self.columns for child in step.children)):
+                self.columns[step] = self._entry(step) if is_entry else self._step(step)
+        if self.plan.root not in self.columns:
+            raise UnsupportedError("a view that does not read the row")
+        # Copying a dict of the right keys is quicker than building one.
+        self.lines.append(f"out = {self.terms.value(dict.fromkeys(self.plan.columns)).text}.copy()")
+        for name, term, code in zip(self.plan.columns, self.plan.root.outputs, self.columns[self.plan.root], strict=True):
+            if code and name in self.outputs:
+                # A list may be a constant or a joined row's, which the caller must not be able to change.
+                copy = self.terms.value(deepcopy).text if types.is_nested(term.type) and term.type[-2:] == "[]" else ""
+                self.lines.append(f"out[{self.terms.value(name).text}] = {copy}({code.text})")
+        return "\n    ".join(["def run(row):", *self.lines, "return out"])
+
+    def _entry(self, step: Step) -> Columns:
+        columns: list[Code | None] = [None] * len(step.outputs)
+        for at in sorted(self.live[step]):
+            field, name = step.outputs[at], self.terms.variable()
+            if family(field.type) in (None, "interval"):
+                raise UnsupportedError(f"a field of the type {field.type}")
+            self.lines.append(f"{name} = row[{self.terms.value(field.value).text}]")
+            if self.readers is not None:
+                read = self.terms.value(self.readers[field.value]).text
+                test = _EXACT.get(field.type, "True").format(name)
+                self.lines.append(f"if ({test}) and {name} is not None: {name} = {read}({name})")
+            columns[at] = Code(name)
+        return columns
+
+    def _step(self, step: Step) -> Columns:
+        if step.kind == "join":
+            return self._join(step)
+        if step.kind not in ("projection", "filter", "order_by", "window"):
+            raise UnsupportedError(f"a step of the kind {step.kind}")
+        given = self.columns[step.children[0]]
+        for condition in step.conditions:
+            self.lines.append(f"if not {self.terms.test(condition, given)}: return None")
+        return self._outputs(step, given)
+
+    def _outputs(self, step: Step, given: Columns, mark: Code = NULL) -> Columns:
+        def output(term: Term) -> Code:
+            if term.name == "mark":
+                return mark
+            code = self.terms.value(1) if term.is_position else self.terms.code(term, given)
+            return code if code.text.isidentifier() else Code(self._assign(code.text), code.nullable)
+
+        return [output(term) if at in self.live[step] else None for at, term in enumerate(step.outputs)]
+
+    def _assign(self, text: str) -> str:
+        self.lines.append(f"{(name := self.terms.variable())} = {text}")
+        return name
+
+    def _join(self, step: Step) -> Columns:
+        left, right = step.children
+        if right not in self.live:  # nothing of it is needed
+            return self._outputs(step, [*self.columns[left], *[None] * len(right.outputs)])
+        is_plain = step.join in ("INNER", "LEFT", "SINGLE", "SEMI", "ANTI", "MARK") and not step.is_asof
+        if not is_plain or right in self.columns:
+            raise UnsupportedError("a join that is not from the row to a table")
+        places, width = sorted(self.live[right]), len(left.outputs)
+        match = self.terms.variable()
+        theirs = [Code(f"({match}[{places.index(at)}])") if at in places else None for at in range(len(right.outputs))]
+        given = [*self.columns[left], *theirs]
+        pairs = [(mine, other) for mine, other in step.equal_columns() if family(other.type) in _KEYS]
+        rows = self._rows(right, places)
+        if not pairs and len(rows) > 1000:
+            raise UnsupportedError("a join to a large table with no equal keys")
+        if step.join == "MARK" and (len(step.conditions) != 1 or not pairs):
+            raise UnsupportedError("a subquery that compares more than one key")
+        index = self._index(rows, match, [self.terms.code(other, given).text for _, other in pairs])
+        key = self._assign(f"({''.join(f'{self.terms.code(mine, given).text}, ' for mine, _ in pairs)})")
+        test = " and ".join(self.terms.test(condition, given) for condition in step.conditions) or "True"
+        found = self._assign(f"list(filter(lambda {match}: {test}, {self.terms.value(index).text}.get({key}, ())))")
+        if step.join == "MARK":
+            is_in = step.conditions[0].name == "=" and bool(rows)
+            unknown = f"{(None,) in index} or None in {key}" if is_in else "False"
+            return self._outputs(step, given, Code(self._assign(f"True if {found} else None if {unknown} else False")))
+        if step.join in ("INNER", "SEMI", "ANTI"):
+            self.lines.append(f"if {'' if step.join == 'ANTI' else 'not '}{found}: return None")
+        if step.join not in ("SEMI", "ANTI"):
+            self.lines.append(f"if len({found}) > 1: undecided()")
+            self.lines.append(f"{match} = {found}[0] if {found} else (None,) * {len(places)}")
+        return self._outputs(step, given[:width] if step.join in ("SEMI", "ANTI") else given)
+
+    def _rows(self, step: Step, places: Sequence[int]) -> list[tuple[Any, ...]]:
+        if step.kind == "empty_result":
+            return []
+        if any(family(step.outputs[at].type) in (None, "interval") for at in places):
+            raise UnsupportedError("a joined column of a type that Python cannot hold")
+        table = step_sql(step, [sql or "" for sql in self.tables])
+        items = ", ".join(f"c{at}" for at in places) or "1"
+        rows = self.terms.database.rows(f"SELECT {items} FROM ({table}) LIMIT {_MOST_JOINED_ROWS + 1}")
+        if len(rows) > _MOST_JOINED_ROWS:
+            raise UnsupportedError(f"a join to more than {_MOST_JOINED_ROWS:,} rows")
+        return rows
+
+    def _index(self, rows: list[tuple[Any, ...]], match: str, keys: list[str]) -> dict[Any, list[Any]]:
+        key_of = eval(f"lambda {match}: ({''.join(f'{key}, ' for key in keys)})", self.terms.globals)
+        index: dict[Any, list[Any]] = {}
+        try:
+            for row in rows:
+                index.setdefault(key_of(row), []).append(row)
+        except Exception:
+            raise UnsupportedError("a join on a key that only DuckDB can compute") from None
+        return index

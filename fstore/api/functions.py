@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,10 @@ class ArrowFunction:
     parameters: tuple[str, ...]
     returns: str
     name: str = field(default_factory=lambda: f"fstore_udf_{uuid.uuid4().hex[:12]}")
+    make_for_row: Callable[[DuckDBPyConnection], Callable[..., Any]] | None = None
+    """Like `make`, for a function over one row's Python values. Without it, a row is wrapped in arrays."""
+    hints: int = 0
+    """How many of the first arguments only speed up a batch. The function for one row does not get them."""
 
     def __call__(self, *arguments: Expression, as_sql: Callable[[], Expression] | None = None) -> Expression:
         typed = (argument.cast(type) for argument, type in zip(arguments, self.parameters, strict=True))
@@ -88,13 +93,20 @@ def _column_function(
         whole = arrow(result.ravel())
         return pa.StructArray.from_arrays([whole.slice(at * len(packed), len(packed)) for at in range(width)], names)
 
+    def over_row(packed: dict[str, float | None]) -> dict[str, float | None]:
+        values = [x if x is not None and math.isfinite(x) else math.nan for x in packed.values()]
+        if not with_missing and any(map(math.isnan, values)):
+            return dict.fromkeys(names)
+        result = function(np.array(values).reshape(-1, 1)).ravel().tolist()
+        return {name: None if x != x else float(x) for name, x in zip(names, result, strict=True)}
+
     def struct(size: int) -> str:
         return f"STRUCT({', '.join(f'c{index} DOUBLE' for index in range(size))})"
 
     names = [f"c{index}" for index in range(width)]
     # A struct only points at its columns. DuckDB takes ten times as long to interleave them in an array.
     packed = joined("row(", map(unguarded, inputs), ", ", ")", struct(len(inputs)))
-    result = arrow_function(over_arrow, packed, returns=struct(width))
+    result = ArrowFunction(lambda _: over_arrow, (struct(len(inputs)),), struct(width), make_for_row=lambda _: over_row)(packed)
     return [sql("struct_extract({}, {})", result, name, type="DOUBLE") for name in names]
 
 

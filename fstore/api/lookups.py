@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,6 +44,8 @@ def position(x: Expression, keys: Sequence[Any], type: str) -> Expression:
     else:
         probe = x.cast(type)
     function = ArrowFunction(lambda connection: _finder(connection, keys, type), ("UBIGINT", type), "INTEGER")
+    if not types.is_nested(type):
+        function = replace(function, make_for_row=lambda connection: _places(connection, keys, type).get, hints=1)
     return function(sql("hash({})", probe, type="UBIGINT"), probe, as_sql=cases)
 
 
@@ -56,7 +59,12 @@ def take(index: Expression, values: Sequence[Any], type: str) -> Expression:
     if len(values) <= _MOST_LISTED:
         found = sql("list_extract({}, {} + 1)", expression(list(values)).cast(f"{type}[]"), inside)
     else:
-        found = ArrowFunction(lambda connection: _taker(connection, values, type), ("BIGINT",), type)(inside)
+        found = ArrowFunction(
+            lambda connection: _taker(connection, values, type),
+            ("BIGINT",),
+            type,
+            make_for_row=lambda connection: dict(enumerate(_in_python(connection, values, type))).get,
+        )(inside)
     return Expression(found.parts, found.kind, type=type, payload=found.payload, as_sql=cases)
 
 
@@ -71,13 +79,25 @@ def _text(value: object) -> str | None:
     return None if value is None else value.hex() if isinstance(value, bytes) else str(value)
 
 
-def _typed(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> pa.Table:
-    """The values as DuckDB would hand them to a function, and its hashes of them, which are never stored."""
+def _as_query(values: Sequence[Any], type: str) -> str:
     # Not through pyarrow, which imports pandas to read a list, and lacks some of DuckDB's types.
     texts = json.dumps([_text(value) for value in values])
     item = f"unnest(from_json({literal(texts)}, '[\"VARCHAR\"]'))"  # far quicker to parse than a list
     typed = f"unhex({item})" if type == "BLOB" else f"CAST({item} AS {type})"
-    query = f"SELECT value, hash(value) AS hash FROM (SELECT {typed} AS value)"
+    return f"SELECT {typed} AS value"
+
+
+def _in_python(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> list[Any]:
+    return [value for (value,) in connection.execute(_as_query(values, type)).fetchall()]
+
+
+def _places(connection: DuckDBPyConnection, keys: Sequence[Any], type: str) -> dict[Any, int]:
+    return {key: at for at, key in enumerate(_in_python(connection, keys, type)) if key is not None}
+
+
+def _typed(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> pa.Table:
+    """The values as DuckDB would hand them to a function, and its hashes of them, which are never stored."""
+    query = f"SELECT value, hash(value) AS hash FROM ({_as_query(values, type)})"
     return connection.sql(query).to_arrow_table().combine_chunks()
 
 

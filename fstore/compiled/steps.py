@@ -10,7 +10,7 @@ import duckdb
 from fstore.api import types
 from fstore.compiled.fallback import step_sql
 from fstore.compiled.rules import family
-from fstore.compiled.terms import NULL, Code, Columns, Terms
+from fstore.compiled.terms import NULL, Code, Columns, Direct, Terms
 from fstore.engine.database import Database
 from fstore.plan import Plan, Step, Term, UnsupportedError
 
@@ -23,8 +23,8 @@ _EXACT = {"DOUBLE": "type({0}) is not float or {0} != {0}", "VARCHAR": "type({0}
 
 @dataclass(frozen=True)
 class Program:
-    run: Callable[[Mapping[str, Any]], Row | None]
-    """Gives None for a row that the view drops."""
+    run: Callable[[Mapping[str, Any], Any], Row | None]
+    """Takes a row and a context for the direct functions. Gives None for a row that the view drops."""
     fallbacks: list[str]
     source: str
 
@@ -35,13 +35,14 @@ def compile_plan(
     database: Database,
     tables: Sequence[str | None],
     readers: Mapping[str, Callable[[Any], Any]] | None = None,
+    direct: Direct = lambda term: None,
 ) -> Program:
     """A function that computes `outputs`, and gives None for the other columns. Raises `UnsupportedError`.
 
     `tables` has a SELECT for each input, which is read now, or None where the row goes in. `readers` turn the row's
     values into its columns' types; without them, it must have those types already.
     """
-    writer = _Writer(plan, outputs, database, tables, readers)
+    writer = _Writer(plan, outputs, Terms(database, direct), tables, readers)
     try:
         source = writer.source()
         exec(compile(source, "<compiled view>", "exec"), writer.terms.globals)
@@ -57,12 +58,12 @@ class _Writer:
         self,
         plan: Plan,
         outputs: Collection[str],
-        database: Database,
+        terms: Terms,
         tables: Sequence[str | None],
         readers: Mapping[str, Callable[[Any], Any]] | None,
     ) -> None:
         self.plan, self.outputs, self.tables, self.readers = plan, outputs, tables, readers
-        self.terms, self.live = Terms(database), plan.live(outputs)
+        self.terms, self.live = terms, plan.live(outputs)
         self.lines: list[str] = []
         self.columns: dict[Step, Columns] = {}
         """For the steps that the row goes through."""
@@ -81,7 +82,7 @@ class _Writer:
                 # A list may be a constant or a joined row's, which the caller must not be able to change.
                 copy = self.terms.value(deepcopy).text if types.is_nested(term.type) and term.type[-2:] == "[]" else ""
                 self.lines.append(f"out[{self.terms.value(name).text}] = {copy}({code.text})")
-        return "\n    ".join(["def run(row):", *self.lines, "return out"])
+        return "\n    ".join(["def run(row, context):", *self.lines, "return out"])
 
     def _entry(self, step: Step) -> Columns:
         columns: list[Code | None] = [None] * len(step.outputs)
@@ -104,7 +105,7 @@ class _Writer:
             raise UnsupportedError(f"a step of the kind {step.kind}")
         given = self.columns[step.children[0]]
         for condition in step.conditions:
-            self.lines.append(f"if not {self.terms.test(condition, given)}: return None")
+            self.lines.append(f"if not {self.terms.code(condition, given).text}: return None")
         return self._outputs(step, given)
 
     def _outputs(self, step: Step, given: Columns, mark: Code = NULL) -> Columns:
@@ -139,7 +140,7 @@ class _Writer:
             raise UnsupportedError("a subquery that compares more than one key")
         index = self._index(rows, match, [self.terms.code(other, given).text for _, other in pairs])
         key = self._assign(f"({''.join(f'{self.terms.code(mine, given).text}, ' for mine, _ in pairs)})")
-        test = " and ".join(self.terms.test(condition, given) for condition in step.conditions) or "True"
+        test = " and ".join(self.terms.code(condition, given).text for condition in step.conditions) or "True"
         found = self._assign(f"list(filter(lambda {match}: {test}, {self.terms.value(index).text}.get({key}, ())))")
         if step.join == "MARK":
             is_in = step.conditions[0].name == "=" and bool(rows)

@@ -3,7 +3,6 @@
 import datetime as dt
 import hashlib
 import math
-import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import duckdb
 
 from fstore.compiled import runtime
 from fstore.compiled.fallback import COMPARISONS, constant, term_sql
+from fstore.compiled.kernels import for_one_row
 from fstore.compiled.rules import HELPERS, MAY_GIVE_NULL, RULES, family, limits
 from fstore.engine.database import Database
 from fstore.plan import Term, UnsupportedError
@@ -30,12 +30,15 @@ class Code:
 
 
 Columns = Sequence[Code | None]
+Direct = Callable[[Term], tuple[Callable[..., Any], Sequence[Term]] | None]
+"""May give a function to call in a term's place, and its arguments after the `context` of the call."""
 NULL = Code("None")
 
 
 class Terms:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, direct: Direct) -> None:
+        self.database, self._direct = database, direct
+        self._kernels: dict[str, Code] = {}
         self.globals: dict[str, Any] = {**vars(runtime), **HELPERS, "hashlib": hashlib, "isfinite": math.isfinite}
         self.fallbacks: list[str] = []
         self._numbers, self._values = count(), dict[str, Any]()
@@ -64,10 +67,6 @@ class Terms:
             del self.fallbacks[before:]
             return self._in_duckdb(term, columns, str(reason))
 
-    def test(self, term: Term, columns: Columns) -> str:
-        """Text that is truthy where the term is true."""
-        return self.code(term, columns).text
-
     def _compiled(self, term: Term, columns: Columns) -> Code:
         name = term.name
         if name == "constant":
@@ -76,9 +75,14 @@ class Terms:
             return self._case(term, columns)
         if name in ("list_transform", "list_filter") and term.arguments[1].parameters == 1:
             return self._lambda(term, columns)
-        if function := self.database.row_function(name):
-            given = (self.code(part, columns).text for part in term.arguments[function.skipped :])
-            return Code(f"({self.value(function.call).text}({', '.join(given)}))")
+        if direct := self._direct(term):
+            given = (self.code(part, columns).text for part in direct[1])
+            return Code(f"({self.value(direct[0]).text}(context, {', '.join(given)}))")
+        if function := self.database.functions.get(name):
+            if name not in self._kernels:
+                self._kernels[name] = self.value(for_one_row(function, self.database))
+            given = (self.code(part, columns).text for part in term.arguments[function.hints :])
+            return Code(f"({self._kernels[name].text}({', '.join(given)}))")
         if name == "cast" and term.arguments[0].name == "row" and term.type.startswith("STRUCT"):
             return self._struct(term.arguments[0], term.type, columns)
         if name == "struct_pack":
@@ -161,22 +165,21 @@ class Terms:
         given = term.arguments[0].type
         if given == term.type or part == NULL:
             return part
-        if part.text in self._values:
-            typed = Term("constant", given, value=term.arguments[0].value)
-            inner = typed if term.arguments[0].name == "constant" else term.arguments[0]
-            if not inner.columns():
-                return self._folded(Term(term.name, term.type, [inner]), part)
+        if part.text in self._values and not term.columns():
+            return self._folded(term, part)
         return self._by_rule(f"cast to {family(term.type)}", term, [part])
 
     def _folded(self, term: Term, part: Code) -> Code:
         value = self._values[part.text]
         if type(value) is int and abs(value) < 2**31 and term.type in ("DOUBLE", "BIGINT", "INTEGER"):
             return self.value(float(value) if term.type == "DOUBLE" else value)
+        sql = term_sql(term, lambda part: None)
+        months = f"year({sql}) <> 0 OR month({sql}) <> 0" if term.type == "INTERVAL" else "false"
         try:
-            [(value,)] = self.database.rows(f"SELECT {term_sql(term, lambda part: None)}")
+            [(value, has_months)] = self.database.rows(f"SELECT {sql}, {months}")
         except duckdb.Error:
             return Code("(undecided())")
-        if term.type == "INTERVAL" and re.search(r"(?i)mon|y(ea)?r|quarter|dec|cen|mil[l]?en|\dy", str(self._values[part.text])):
+        if has_months:
             raise UnsupportedError("an interval of months")
         return self.value(value)
 
@@ -198,7 +201,7 @@ class Terms:
     def _case(self, term: Term, columns: Columns) -> Code:
         outer, pieces, results = self._present, [], []
         for test, result in zip(term.arguments[:-1:2], term.arguments[1::2], strict=True):
-            condition = self.test(test, columns)
+            condition = self.code(test, columns).text
             if test.name in ("isfinite", "is_not_null") and test.arguments[0].name == "column":
                 self._present = outer | {self.code(test.arguments[0], columns).text}
             try:
@@ -244,7 +247,7 @@ class Terms:
             parts.append(self.code(part, columns).text)
             return f"CAST(${len(parts)} AS {part.type})"
 
-        if term.type == "INTERVAL" or term.reads_other_rows:
+        if term.type == "INTERVAL" or self._direct(term) or term.reads_other_rows:
             raise UnsupportedError(reason)
         query = f"SELECT {term_sql(term, given)}"
         self.fallbacks.append(f"{reason} has no compiled form")

@@ -90,6 +90,7 @@ class Database:
         self.resources = Resources(self._remove)
         self._in_use: WeakValueDictionary[str, Resource] = WeakValueDictionary()
         self._numbers = count()
+        self.settings_changes = 0
         self.is_borrowed = connection is not None
         """Whether the connection is a user's own."""
         if connection is not None:
@@ -220,3 +221,4 @@ class Database:
     def forget_settings(self) -> None:
         """Call it after a statement that may have changed one."""
         vars(self).pop("changed_settings", None)
+        self.settings_changes += 1

@@ -28,6 +28,8 @@ class Turns:
 
     def __init__(self, owner: object) -> None:
         self.is_forked = False
+        self.calls = 0
+        """Grows with each of the user's calls, any of which may have changed a table or an alias."""
         self.is_shared = False
         """Whether a second thread has taken a turn."""
         self._lock, self._first_thread = threading.RLock(), threading.get_ident()
@@ -52,6 +54,7 @@ class Turns:
 
     def guard(self, result: T) -> T:
         """A relation runs when it is read, so make it, and those made from it, take turns too. Other values pass."""
+        self.calls += 1
         if type(result) is duckdb.DuckDBPyRelation or type(result).__name__ == "GroupedRelation":
             result.__class__ = _taking_turns(type(result))
             _turns_of[id(result)] = self
@@ -100,4 +103,5 @@ def _abandon() -> None:
     """Closing a connection waits for DuckDB's threads, which a child lacks. So the child never frees what it got."""
     for turns, owner in list(_owners.items()):
         turns.is_forked = True
+        turns.calls += 1
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner()))

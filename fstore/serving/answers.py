@@ -1,4 +1,4 @@
-"""What the server says to a request, apart from HTTP."""
+"""What the server says to a request, apart from HTTP. It is safe in threads."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -6,15 +6,15 @@ from typing import Any
 
 from fstore.api.errors import Error
 from fstore.catalog import Version
-from fstore.engine.database import errors_at
-from fstore.serving.applier import Applier
+from fstore.serving.applier import Answer, Applier
 from fstore.serving.backend import OnlineError
-from fstore.serving.online import Looked
-from fstore.serving.prepared import Prepared
+from fstore.serving.features import Features
+from fstore.serving.fields import Row
 from fstore.views.session import Session
 
-Row = dict[str, Any]
+Reply = dict[str, Any]
 _WORST_FIRST = ("not_found", "not_yet_known", "expired", "found")
+_MOST_QUICK_ROWS = 16
 
 
 class UnknownViewError(Error):
@@ -22,66 +22,58 @@ class UnknownViewError(Error):
 
 
 class Answers:
-    """It serves one thread at a time."""
-
     def __init__(self, session: Session) -> None:
         self.session, self.applier = session, Applier(session, remote=True)
+        self._features: dict[str, Features] = {}
 
-    def features(self, ref: str, keys: Sequence[Row], as_of: Any) -> dict[str, Any]:
+    def features(self, ref: str, keys: Sequence[Row], as_of: Any) -> Reply:
         keys = _with_bytes(keys, self._version(ref).columns)
-        version, rows, statuses = self.applier.online.read(ref, keys, as_of)
+        with self.session.turns:
+            version, rows, statuses = self.applier.online.read(ref, keys, as_of)
         return {"version": version.ref, "rows": rows, "status": statuses}
 
-    def apply(self, ref: str, rows: Sequence[Row]) -> dict[str, Any]:
-        version = self._version(ref) if "@" in ref else self._ready(self._version(ref))
-        prepared = self.applier.prepared(version, online=True)
-        rows = _with_bytes(rows, prepared.columns)
-        for number, row in enumerate(rows):
-            given = set(map(str.lower, row))
-            for name in prepared.required:
-                if name.lower() not in given:
-                    raise Error(f"rows[{number}] has no field {name}. If its value is missing, send null.").at(
-                        version.ref
-                    )
-        with errors_at(version.ref):
-            answered = self.applier.from_one_load(prepared.bound, lambda: self._all(prepared, rows) if rows else [])
+    def apply(self, ref: str, rows: Sequence[Row]) -> Reply:
+        self._version(ref)
+        if (features := self._features.get(ref.lower())) is None:
+            features = self._features[ref.lower()] = Features(ref, self.applier)
+        rows = _with_bytes(rows, features.current().columns)
+        compiled, answers = features.answers(list(rows))
+        return self._applied(compiled.version, rows, answers)
+
+    def apply_at_once(self, ref: str, rows: Sequence[Row]) -> Reply | None:
+        """`apply`, if that takes less time than handing it to another thread would."""
+        features = self._features.get(ref.lower())
+        compiled = features.unchanged() if features and 0 < len(rows) <= _MOST_QUICK_ROWS else None
+        try:
+            answers = compiled.answers(rows, wait=False) if compiled and compiled.is_quick else None
+        except OnlineError:
+            return None
+        return self._applied(compiled.version, rows, answers) if compiled and answers else None
+
+    def _applied(self, version: Version, rows: Sequence[Row], answers: Sequence[Answer]) -> Reply:
+        """Every row that `/apply` answers passes here."""
         return {
             "version": version.ref,
-            "rows": [row for row, _ in answered],
+            "rows": [row for row, _ in answers],
             "status": [
                 "filtered"
                 if row is None
                 else min((one.status for one in looked), key=_WORST_FIRST.index, default="found")
-                for row, looked in answered
+                for row, looked in answers
             ],
-            "lookups": [[one._asdict() for one in looked] for _, looked in answered],
+            "lookups": [[one._asdict() for one in looked] for _, looked in answers],
         }
 
-    def _all(self, prepared: Prepared, rows: Sequence[Row]) -> list[tuple[Row | None, list[Looked]]]:
-        is_remote = self.applier.online.backend.is_remote and self.applier.looked_up(prepared.bound)
-        if is_remote and len(rows) > 1 and _joins_rows(prepared):
-            self._run(prepared, rows)  # each row will be run alone, so first fetch all their keys together
-        return self._each(prepared, rows)
-
-    def _each(self, prepared: Prepared, rows: Sequence[Row]) -> list[tuple[Row | None, list[Looked]]]:
-        """Each row's result and lookups. A batch is halved until its results can be paired with its rows."""
-        if len(rows) == 1 or not _joins_rows(prepared):
-            results, logs = self._run(prepared, rows)
-            if len(results) == len(rows) and all(len(log) == len(rows) for log in logs):
-                return [(row, [log[at] for log in logs]) for at, row in enumerate(results)]
-            if len(rows) == 1 and len(results) > 1:
-                raise Error(f"gives {len(results):,} rows for one, so it cannot be served. Use fstore apply.")
-            if len(rows) == 1:
-                return [(next(iter(results), None), [log[-1] for log in logs])]
-        return self._each(prepared, rows[: len(rows) // 2]) + self._each(prepared, rows[len(rows) // 2 :])
-
-    def _run(self, prepared: Prepared, rows: Sequence[Row]) -> tuple[list[Row], list[list[Looked]]]:
-        database, version, log = self.session.database, prepared.bound.version, self.applier.online.log
-        with database.resources.holding():
-            statement = prepared.statement(rows) or self.applier.bound(version, list(rows), {}, online=True).sql
-            log.clear()
-            results = database.rows(statement)
-        return [dict(zip(version.columns, row, strict=True)) for row in results], list(log.values())
+    def unservable_aliases(self) -> dict[str, str]:
+        """Why each alias that cannot be served cannot."""
+        catalog, found = self.session.catalog, {}
+        for ref in (f"{view}@{alias}" for view in catalog.views() for alias in catalog.aliases(view)):
+            try:
+                if lacking := self.applier.lacking(catalog.version(ref)):
+                    raise lacking
+            except Error as error:
+                found[ref] = str(error)
+        return found
 
     def _version(self, ref: str) -> Version:
         if not self.session.catalog.has_versions(view := ref.partition("@")[0]):
@@ -90,27 +82,6 @@ class Answers:
             return self.session.catalog.version(ref)
         except Error as error:
             raise UnknownViewError(*error.args) from None
-
-    def _ready(self, current: Version) -> Version:
-        """The current version or, while the views that it joins are still being loaded, the last one published."""
-        if not (lacking := self._lacking(current)):
-            return current
-        runs = (run for run in reversed(self.session.catalog.runs()) if run.view == current.view.lower() and run.path)
-        for ref in dict.fromkeys(run.ref for run in runs if run.status != "failed"):
-            if not self._lacking(earlier := self.session.catalog.version(ref)):
-                return earlier
-        raise lacking
-
-    def _lacking(self, version: Version) -> OnlineError | None:
-        try:
-            self.applier.online.stamps(self.applier.looked_up(self.applier.prepared(version, online=True).bound))
-        except OnlineError as error:
-            return error
-        return None
-
-
-def _joins_rows(prepared: Prepared) -> bool:
-    return bool(prepared.bound.flow().multiplied_by)
 
 
 def _with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]:

@@ -1,7 +1,7 @@
 """Applying stored versions to rows from Python or from a request, offline or online."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,15 +10,19 @@ import duckdb
 from fstore.api.errors import Error, Warning
 from fstore.catalog import Version
 from fstore.engine.database import errors_at
-from fstore.serving.online import Online
+from fstore.serving.backend import OnlineError
+from fstore.serving.online import Looked, Online
 from fstore.serving.prepared import Prepared
 from fstore.views.applying import for_requests, on_new_rows, say_dropped, tell_of_new_rows
 from fstore.views.bound import BoundView
+from fstore.views.fitting import stored
 from fstore.views.frames import new_rows
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
 
 T = TypeVar("T")
+Answer = tuple[dict[str, Any] | None, list[Looked]]
+"""A row's features, or None if the view drops it, and its lookups."""
 
 
 class Applier:
@@ -42,6 +46,58 @@ class Applier:
                 )
         refuse_other_settings(self._prepared[key].bound, self.session.database)
         return self._prepared[key]
+
+    def servable(self, ref: str) -> Version:
+        """A bare name means the current version or, until what that joins is loaded, the last one published."""
+        current, catalog = stored(ref, self.session), self.session.catalog
+        if "@" in ref or not (lacking := self.lacking(current)):
+            return current
+        runs = (run for run in reversed(catalog.runs()) if run.view == current.view.lower() and run.path)
+        for earlier in dict.fromkeys(run.ref for run in runs if run.status != "failed"):
+            if not self.lacking(version := catalog.version(earlier)):
+                return version
+        raise lacking
+
+    def lacking(self, version: Version) -> OnlineError | None:
+        """Why the online store cannot serve what a version joins, if it cannot."""
+        if (prepared := self._prepared.get((version.identity, True))) is None:
+            with self.session.turns:
+                prepared = self.prepared(version, online=True)
+        try:
+            if prepared.looked_up:
+                self.online.stamps(prepared.looked_up)
+        except OnlineError as error:
+            return error
+        return None
+
+    def answers(self, prepared: Prepared, rows: Sequence[Any]) -> tuple[list[Answer], set[tuple[str, str]]]:
+        """Each row's answer from DuckDB, and the stamps of the load that it read."""
+
+        def run() -> tuple[list[Answer], set[tuple[str, str]]]:
+            stamps = self.online.stamps(prepared.looked_up) if prepared.looked_up else {}
+            return self._paired(prepared, rows), set(stamps.items())
+
+        return self.from_one_load(prepared.bound, run)
+
+    def _paired(self, prepared: Prepared, rows: Sequence[Any]) -> list[Answer]:
+        """A batch is halved until its results can be paired with its rows."""
+        if len(rows) == 1 or not prepared.bound.flow().multiplied_by:
+            results, logs = self._run(prepared, rows)
+            if len(results) == len(rows) and all(len(log) == len(rows) for log in logs):
+                return [(row, [log[at] for log in logs]) for at, row in enumerate(results)]
+            if len(rows) == 1 and len(results) > 1:
+                raise Error(f"gives {len(results):,} rows for one, so it cannot be served. Use fstore apply.")
+            if len(rows) == 1:
+                return [(next(iter(results), None), [log[-1] for log in logs])]
+        return self._paired(prepared, rows[: len(rows) // 2]) + self._paired(prepared, rows[len(rows) // 2 :])
+
+    def _run(self, prepared: Prepared, rows: Sequence[Any]) -> tuple[list[dict[str, Any]], list[list[Looked]]]:
+        database, version, log = self.session.database, prepared.bound.version, self.online.log
+        with database.resources.holding():
+            statement = prepared.statement(rows) or self.bound(version, list(rows), {}, online=True).sql
+            log.clear()
+            results = database.rows(statement)
+        return [dict(zip(version.columns, row, strict=True)) for row in results], list(log.values())
 
     def bound(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> BoundView:
         """The general way, which casts what it can without loss and says what it cannot."""

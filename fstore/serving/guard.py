@@ -2,8 +2,10 @@
 
 import hmac
 import ipaddress
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -19,10 +21,17 @@ class Limits:
 
     max_rows: Count = 1000
     max_bytes: Count = 4_000_000
+    max_queue: Count = 256
 
     @classmethod
     def of(cls, project: Project) -> "Limits":
         return project.section("serve", cls)
+
+
+@lru_cache(64)
+def _names_loopback(host_header: str) -> bool:
+    found = re.fullmatch(r"(?:\[([\w:.]+)\]|([\w.-]+))(?::\d+)?", host_header)
+    return bool(found and is_loopback(found[1] or found[2]))
 
 
 def is_loopback(host: str) -> bool:
@@ -52,6 +61,7 @@ class Guard:
         if body is None:
             message = f"the body is over the limit of {self.limits.max_bytes:,} bytes. Send fewer rows at a time."
             return await self.refuse(request, 413, message)(scope, receive, send)
+        scope["fstore.body"] = body
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
@@ -61,7 +71,7 @@ class Guard:
 
     def _unauthorised(self, request: Request) -> Response | None:
         if self.token is None:  # a web page can reach loopback under a name of its own, so the name counts too
-            if is_loopback(request.url.hostname or ""):
+            if _names_loopback(request.headers.get("host")  or request.url.netloc):
                 return None
             return self.refuse(request, 403, "without a token, the server answers at localhost only.")
         scheme, _, given = request.headers.get("authorization", "").partition(" ")

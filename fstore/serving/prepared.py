@@ -33,13 +33,16 @@ class Prepared:
             bound = on_new_rows(version, session, self._rows_query(), online=online, remote=remote)
         self.bound: BoundView = for_requests(bound) if online else bound
         leaves, needed = bound.leaves(), bound.needed()
+        upstreams = (leaf.record.upstream for leaf in leaves if leaf.online)
+        self.looked_up = [session.versions.pinned(identity) for identity in upstreams if identity]
+        """The versions that it reads from the online store."""
         self.required = list(dict.fromkeys(name for at in bound.new_leaves for name in needed[at]))
         """The columns that the features depend on."""
         self._required = {self._fields[name.lower()][0] for name in self.required}
         # Any other table could change, and must be opened anew each time.
         is_closed = all(leaf.has_new_rows or leaf.online or leaf.is_unread for leaf in leaves)
-        is_alike = all(record.columns == self.columns for record in records)
-        self._is_usable = is_closed and is_alike and not self.bound.flow().mixed_by
+        self.is_alike = all(record.columns == self.columns for record in records)
+        self._is_usable = is_closed and self.is_alike and not self.bound.flow().mixed_by
         self._statements: dict[frozenset[str], str] = {}
         """By the fields that the rows have, of those that a label or kept column is made from."""
         _, sources = bound.plan.value_sources(name for name in bound.columns if not version.tags.is_feature(name))

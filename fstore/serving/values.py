@@ -3,9 +3,10 @@
 import datetime as dt
 import math
 import numbers
+import re
 import uuid
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 from fstore.api import types
@@ -22,6 +23,10 @@ def reader(type: str) -> Reader | None:
     if types.is_integer(type):
         size = 2 ** _BITS[type.removeprefix("U")]
         return _integers(0, size) if type.startswith("U") else _integers(-size // 2, size // 2)
+    if type.endswith("[]") and (item := reader(type[:-2])):
+        return lambda values: [None if value is None else item(value) for value in _of(list)(values)]
+    if found := re.fullmatch(r"DECIMAL\((\d+),\s*(\d+)\)", type):
+        return _decimals(*map(int, found.groups()))
     return _READERS.get(type)
 
 
@@ -68,6 +73,23 @@ def _integers(low: int, high: int) -> Reader:
     return read
 
 
+def _decimals(digits: int, scale: int) -> Reader:
+    step, context = Decimal(1).scaleb(-scale), Context(digits)
+
+    def read(value: Any) -> Decimal:
+        if type(value) not in (int, float, Decimal):
+            raise TypeError(value)
+        if (exact := Decimal(str(value))) != (fitted := exact.quantize(step, context=context)):
+            raise ValueError(value)
+        return fitted
+
+    return read
+
+
+def _text(value: Any) -> str:
+    return str.encode(value).decode()  # which refuses half of a surrogate pair
+
+
 def _number_key(value: Any) -> int | float | str | None:
     if type(value) is int:
         return value
@@ -91,7 +113,7 @@ def _naive(value: Any) -> dt.datetime:
 
 _READERS: dict[str, Reader] = {
     "DOUBLE": _double,
-    "VARCHAR": _of(str),
+    "VARCHAR": _text,
     "BOOLEAN": _of(bool),
     "BLOB": _of(bytes),
     "DATE": _date,

@@ -1,0 +1,208 @@
+"""One version, compiled. A row goes the quickest way that is sure: as it is, after casts, or through DuckDB."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from cachetools import LRUCache
+
+from fstore.api.quoting import identifier
+from fstore.catalog import Version
+from fstore.compiled import Program, compile_plan
+from fstore.engine.database import errors_at
+from fstore.plan import UnsupportedError
+from fstore.serving.applier import Answer, Applier
+from fstore.serving.backend import OnlineError
+from fstore.serving.fields import Fields, Row, Typed
+from fstore.serving.online import Looked
+from fstore.serving.reads import Reads, direct_lookup
+from fstore.serving.values import reader
+from fstore.views.applying import for_requests, on_new_rows
+from fstore.views.inputs import source_of
+
+_REREAD_SECONDS = 5
+_MOST_EXTRA_FIELDS = 1000
+
+
+class CompiledVersion:
+    def __init__(self, version: Version, applier: Applier) -> None:
+        """Call it in the session's turn."""
+        self.version, self.applier, self.session = version, applier, applier.session
+        self._prepared = prepared = applier.prepared(version, online=True)
+        self.columns, self.looked_up = prepared.columns, prepared.looked_up
+        self._files: dict[str, object] = {}
+        self._has_tables = False
+        self._made = (time.monotonic(), self.session.turns.calls, self.session.database.settings_changes)
+        self._one_load: set[tuple[str, str]] = set()
+        """Stamps that were in the online store at the same moment."""
+        bound = prepared.bound
+        read = {name for at in bound.new_leaves for name in bound.needed(bound.columns)[at]}
+        self.fields = Fields({n: t for n, t in self.columns.items() if n in read}, prepared.required, self.session)
+        self._optional = dict.fromkeys(self.fields.columns.keys() - set(prepared.required))
+        self._spellings = set(self.fields.columns)
+        self._blanks: LRUCache[frozenset[str], Sequence[str]] = LRUCache(64)
+        self._programs: LRUCache[frozenset[str], Program | None] = LRUCache(64)
+        self._held: list[object] = []
+        self.fallbacks: list[str] = []
+        self._program = self._compile(frozenset(), self.fields.readers)
+        self._without_optional = self._blanked(frozenset(self._optional))
+        self.fallbacks += [
+            f"the field {name} is cast by DuckDB, as a {type}"
+            for name, type in self.fields.columns.items()
+            if not reader(type)
+        ]
+        self.is_quick = not self.fallbacks and not (self.looked_up and applier.online.backend.is_remote)
+        """Whether a row waits for nothing."""
+
+    def is_stale(self) -> bool:
+        """Whether a setting, or a table that was read when it was compiled, may have changed."""
+        at, calls, settings = self._made
+        if self._has_tables and (calls != self.session.turns.calls or time.monotonic() > at + _REREAD_SECONDS):
+            return True
+        return settings != self.session.database.settings_changes or any(
+            _signature(path) != was for path, was in self._files.items()
+        )
+
+    def one(self, row: Any) -> Row | None:
+        if not self.looked_up and self._program:
+            try:  # noqa: SIM105  suppress would take a tenth of the time
+                return self._as_it_is(row, None)
+            except Exception:
+                pass
+        return self._from_one_load(partial(self._each, [row]))[0][0]
+
+    def answers(self, rows: Sequence[Any], wait: bool = True) -> list[Answer] | None:
+        """Without `wait`, None if a row needs DuckDB."""
+        found = self._from_one_load(partial(self._each, rows, wait=wait))
+        if len(found) < len(rows):
+            return None
+        return [(row, [one if isinstance(one, Looked) else _looked(*one) for one in log]) for row, log in found]
+
+    def _from_one_load(self, run: Callable[[Reads], list[Any]]) -> list[Any]:
+        while True:
+            found = run(reads := Reads())
+            if len(reads.stamps) <= 1 or reads.stamps <= self._one_load:
+                return found
+            self._one_load = now = set(self.applier.online.stamps(self.looked_up).items())
+            if reads.stamps <= now:
+                return found
+
+    def _each(self, rows: Sequence[Any], reads: Reads, wait: bool = True) -> list[Any]:
+        if len(rows) > 1 and self._program and self.looked_up and self.applier.online.backend.is_remote:
+            reads.gather(self.applier.online, partial(self._rehearse, rows, reads))
+        found = [self._tried(self._as_it_is, row, reads) if self._program else None for row in rows]
+        if None not in found:
+            return found
+        if not wait:
+            return []
+        with errors_at(self.version.ref):
+            for at, typed in enumerate(self.fields.typed(rows)):
+                if found[at] is None and typed.is_exact and self._program:
+                    found[at] = self._tried(self._after_casts, typed, reads)
+            if left := [at for at, answer in enumerate(found) if answer is None]:
+                with self.session.turns:
+                    answers, stamps = self.applier.answers(self._prepared, [rows[at] for at in left])
+                reads.stamps |= stamps
+                for at, answer in zip(left, answers, strict=True):
+                    found[at] = answer
+        return found
+
+    def _rehearse(self, rows: Sequence[Any], reads: Reads) -> None:
+        for row in rows:
+            with suppress(Exception):
+                self._as_it_is(row, reads)
+
+    def _tried(self, way: Callable[[Any, Reads], Row | None], row: Any, reads: Reads) -> tuple[Row | None, Any] | None:
+        reads.row = []
+        try:
+            return way(row, reads), reads.row
+        except OnlineError:
+            raise
+        except Exception:  # a slower way gives the answer, or the error
+            return None
+
+    def _as_it_is(self, row: Any, reads: Reads | None) -> Row | None:
+        assert self._program
+        if not self._spellings.issuperset(row):
+            if any(map(self.fields.is_other_spelling, row)):
+                raise KeyError
+            if len(self._spellings) < _MOST_EXTRA_FIELDS:
+                self._spellings.update(row)
+        if not self._optional or self._optional.keys() <= row.keys():
+            return self._program.run(row, reads)
+        is_none_given = self._optional.keys().isdisjoint(row)
+        blanked = self._without_optional if is_none_given else self._blanked(frozenset(self._optional.keys() - row))
+        return _with_nulls(self._program.run({**self._optional, **row}, reads), blanked)
+
+    def _after_casts(self, typed: Typed, reads: Reads) -> Row | None:
+        fractions = frozenset(typed.fractions)
+        if (program := self._programs.get(fractions, False)) is False:
+            with self.session.turns:
+                program = self._programs[fractions] = self._compile(fractions, None)
+        assert isinstance(program, Program)
+        return _with_nulls(program.run(typed.values, reads), self._blanked(frozenset(typed.absent)))
+
+    def _blanked(self, absent: frozenset[str]) -> Sequence[str]:
+        """The label and kept columns that are made from these fields."""
+        if (found := self._blanks.get(absent)) is None:
+            with self.session.turns:
+                bound = self._prepared.bound
+                found = bound.lacking({(at, name) for at in bound.new_leaves for name in absent}).blanked
+                self._blanks[absent] = found
+        return found
+
+    def _compile(self, fractions: frozenset[str], readers: dict[str, Any] | None) -> Program | None:
+        session, online = self.session, self.applier.online
+        items = (
+            f"{'0.5::DOUBLE' if name in fractions else f'CAST(NULL AS {type})'} AS {identifier(name)}"
+            for name, type in self.columns.items()
+        )
+        with session.database.resources.holding() as held, errors_at(self.version.ref):
+            self._watch_tables()
+            row = f"SELECT {', '.join(items)}"
+            bound = for_requests(on_new_rows(self.version, session, row, None, online.lookup, self.applier.remote))
+            tables = [None if leaf.has_new_rows else leaf.rows.sql for leaf in bound.leaves()]
+            outputs = {name for name in bound.columns if name not in bound.blanked}
+            self._held.append(held)
+            try:
+                if changed := session.database.changed_settings:
+                    raise UnsupportedError(f"DuckDB's setting {next(iter(changed))}")
+                if not self._prepared.is_alike:
+                    raise UnsupportedError("a table that was read with two sets of types")
+                direct = partial(direct_lookup, online)
+                program = compile_plan(bound.plan, outputs, session.database, tables, readers, direct)
+            except UnsupportedError as reason:
+                self.fallbacks += [f"the whole view, because of {reason}"] if readers is not None else []
+                return None
+        self.fallbacks += program.fallbacks if readers is not None else []
+        return program
+
+    def _watch_tables(self) -> None:
+        for leaf in self._prepared.bound.leaves():
+            if not (leaf.has_new_rows or leaf.online or leaf.is_unread):
+                source = source_of(leaf.record, self.session)
+                if source and os.path.isfile(path := os.path.join(self.session.root, source.path)):
+                    self._files.setdefault(path, _signature(path))
+                else:
+                    self._has_tables = True
+
+
+def _signature(path: str) -> object:
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_mtime_ns, stat.st_size
+
+
+def _with_nulls(row: Row | None, names: Sequence[str]) -> Row | None:
+    for name in names if row else ():
+        row[name] = None  # type: ignore[index]
+    return row
+
+
+def _looked(layout: Any, entity: Sequence[Any], status: Any) -> Looked:
+    return Looked(layout.version.ref, dict(zip(layout.entity, entity, strict=True)), status)

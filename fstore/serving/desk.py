@@ -1,0 +1,106 @@
+"""What the routes share: the queue of work, refusals, and the metrics that count every reply."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import prometheus_client as prometheus
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from pydantic_core import to_json
+
+from fstore.api.errors import Error
+from fstore.serving.answers import Answers, Reply, UnknownViewError
+from fstore.serving.backend import OnlineError
+from fstore.serving.guard import Limits
+from fstore.views.session import Session
+
+T = TypeVar("T")
+_ROUTES = ("features", "apply", "health", "ready", "metrics", "openapi.json")
+_THREADS = 8
+_log = logging.getLogger("fstore.server")
+
+
+class BusyError(Error):
+    pass
+
+
+class Desk:
+    def __init__(self, session: Session) -> None:
+        self.limits, self.answers = Limits.of(session.project), Answers(session)
+        self._threads, self._waiting = ThreadPoolExecutor(_THREADS), 0
+        self.registry = registry = prometheus.CollectorRegistry()
+        requests = prometheus.Counter("fstore_requests", "Requests answered", ["route", "code"], registry=registry)
+        rows = prometheus.Counter("fstore_rows", "Rows answered", ["route", "version", "status"], registry=registry)
+        buckets = [2**n / 16000 for n in range(16)]
+        seconds = prometheus.Histogram("fstore_request_seconds", "Time to answer", ["route"], buckets=buckets, registry=registry)
+        self._requests, self._rows, self._seconds = (lru_cache(4096)(one.labels) for one in (requests, rows, seconds))
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self.answers.applier.close()
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        """Raises `BusyError` if the queue is full."""
+        if self._waiting >= self.limits.max_queue:
+            raise BusyError(f"the server is busy with {self._waiting:,} requests. Try again shortly.")
+        self._waiting += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        finally:
+            self._waiting -= 1
+
+    def refusal(self, request: Request, code: int, message: str) -> Response:
+        self._requests(_route(request), code).inc()
+        return JSONResponse({"detail": message.encode(errors="replace").decode()}, code)
+
+    async def answer(self, request: Request, size: int, work: Callable[[], Awaitable[Reply]]) -> Response:
+        """Do the work for a request of so many rows, and turn its result or its error into a reply."""
+        route, most, started = _route(request), self.limits.max_rows, time.perf_counter()
+        if size > most:
+            return self.refusal(request, 413, f"{size:,} rows were sent, and the limit is {most:,}. Send fewer at a time.")
+        try:
+            reply = await work()
+            content = _json(reply)
+        except BusyError as error:
+            refusal = self.refusal(request, 503, str(error))
+            refusal.headers["Retry-After"] = "1"
+            return refusal
+        except OnlineError as error:
+            _log.error("%s %r: %s", request.method, request.url.path, error)
+            return self.refusal(request, 503, str(error))
+        except Error as error:
+            return self.refusal(request, 404 if isinstance(error, UnknownViewError) else 422, str(error))
+        except UnicodeError:
+            return self.refusal(request, 422, "a field holds half of a surrogate pair, which is not text.")
+        except Exception:
+            _log.exception("%s %r failed", request.method, request.url.path)
+            return self.refusal(request, 500, "the server failed. Its log has the cause.")
+        self._seconds(route).observe(time.perf_counter() - started)
+        self._requests(route, 200).inc()
+        for status in set(reply["status"]):
+            self._rows(route, reply["version"], status).inc(reply["status"].count(status))
+        return Response(content, media_type="application/json")
+
+
+def _route(request: Request) -> str:
+    """A label for the metrics, from a fixed set, so that clients cannot make them grow."""
+    first = request.scope["path"].removeprefix("/").partition("/")[0]
+    return first if first in _ROUTES else "other"
+
+
+def _json(reply: Reply) -> bytes:
+    def number(value: Any) -> Any:
+        """A decimal goes as a number if that loses nothing, and else as text."""
+        return float(value) if isinstance(value, Decimal) and Decimal(repr(float(value))) == value else value
+
+    rows = [
+        {name: number(value) for name, value in row.items()} if row and Decimal in set(map(type, row.values())) else row
+        for row in reply["rows"]
+    ]
+    return to_json(reply | {"rows": rows}, inf_nan_mode="null", bytes_mode="base64")

@@ -1,0 +1,86 @@
+"""What `store.compile` returns, and what the server answers with."""
+
+from collections.abc import Iterable, Mapping
+from time import monotonic
+from typing import Any
+
+from fstore.serving.applier import Answer, Applier
+from fstore.serving.backend import OnlineError
+from fstore.serving.compiled import CompiledVersion
+from fstore.serving.fields import Row
+
+_GLANCE_SECONDS = 0.0002
+"""Asking SQLite whether the catalogue has changed takes as long as a row, so it is done this often at most."""
+_LOOK_SECONDS = 1
+
+
+class Features:
+    """A view as a function from a dict of fields to a dict of features. It follows its alias, and new loads."""
+
+    def __init__(self, ref: str, applier: Applier) -> None:
+        self._ref, self._applier, self._turns = ref, applier, applier.session.turns
+        self._glance_at, self._look_at, self._calls = 0.0, 0.0, -1
+        self._catalogue: object = None
+        self._compiled: CompiledVersion
+        self.current()
+
+    def __call__(self, row: Mapping[str, Any]) -> Row | None:
+        """The row's features, or None if the view drops it."""
+        is_fresh = monotonic() < self._glance_at and self._calls == self._turns.calls
+        try:
+            return (self._compiled if is_fresh else self.current()).one(row)
+        except OnlineError:
+            return self.answers([row])[1][0][0]
+
+    def many(self, rows: Iterable[Mapping[str, Any]]) -> list[Row | None]:
+        """One result for each row, all from one version and one load."""
+        return [row for row, _ in self.answers(list(rows))[1]]
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """What still runs in DuckDB, and why."""
+        return list(self.current().fallbacks)
+
+    def answers(self, rows: list[Any]) -> tuple[CompiledVersion, list[Answer]]:
+        compiled = self.current()
+        try:
+            return compiled, compiled.answers(rows) or []
+        except OnlineError:  # a load may have taken that version's place
+            self._look_at = 0
+            if (other := self.current()) is compiled:
+                raise
+            return other, other.answers(rows) or []
+
+    def unchanged(self) -> CompiledVersion | None:
+        """The compiled version, if nothing has happened that could make it another. It never waits for DuckDB."""
+        self._turns.refuse_fork()
+        if (now := monotonic()) >= self._look_at or self._calls != self._turns.calls:
+            return None
+        if now >= self._glance_at:
+            if self._catalogue != self._catalogue_now() or self._compiled.is_stale():
+                return None
+            self._glance_at = now + _GLANCE_SECONDS
+        return self._compiled
+
+    def current(self) -> CompiledVersion:
+        if compiled := self.unchanged():
+            return compiled
+        now, calls, catalogue = monotonic(), self._turns.calls, self._catalogue_now()
+        version = self._applier.servable(self._ref)
+        if not self._is_compiled(version):
+            with self._turns:
+                if not self._is_compiled(version):  # another thread may have done it meanwhile
+                    self._compiled = CompiledVersion(version, self._applier)
+                compiled = self._compiled
+        is_waiting = "@" not in self._ref and version is not self._applier.session.catalog.current(self._ref)
+        self._calls, self._catalogue, self._glance_at = calls, catalogue, now + _GLANCE_SECONDS
+        self._look_at = now + (_GLANCE_SECONDS if is_waiting else _LOOK_SECONDS)
+        return compiled or self._compiled
+
+    def _is_compiled(self, version: Any) -> bool:
+        compiled = vars(self).get("_compiled")
+        return bool(compiled and compiled.version.identity == version.identity and not compiled.is_stale())
+
+    def _catalogue_now(self) -> object:
+        """A number that changes when another connection writes."""
+        return self._applier.session.catalog.storage.rows("PRAGMA data_version")[:1]

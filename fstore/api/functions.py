@@ -106,7 +106,9 @@ def _column_function(
     names = [f"c{index}" for index in range(width)]
     # A struct only points at its columns. DuckDB takes ten times as long to interleave them in an array.
     packed = joined("row(", map(unguarded, inputs), ", ", ")", struct(len(inputs)))
-    result = ArrowFunction(lambda _: over_arrow, (struct(len(inputs)),), struct(width), make_for_row=lambda _: over_row)(packed)
+    result = ArrowFunction(
+        lambda _: over_arrow, (struct(len(inputs)),), struct(width), make_for_row=lambda _: over_row
+    )(packed)
     return [sql("struct_extract({}, {})", result, name, type="DOUBLE") for name in names]
 
 

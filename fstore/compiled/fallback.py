@@ -49,7 +49,9 @@ def term_sql(term: Term, given: Callable[[Term], str | None], depth: int = 0) ->
     if name == "in":
         return f"{parts[0]} IN ({', '.join(parts[1:])})"
     only = f" FILTER (WHERE {_part(term.filter, term, given, depth)})" if term.filter else ""
-    return f"{name if name == 'coalesce' else identifier(name)}({'DISTINCT ' if term.is_distinct else ''}{listed}){only}"
+    return (
+        f"{name if name == 'coalesce' else identifier(name)}({'DISTINCT ' if term.is_distinct else ''}{listed}){only}"
+    )
 
 
 def _own_arguments(term: Term) -> int:

@@ -15,7 +15,9 @@ _MOMENT = "date|timestamp|zoned"
 
 RULES: dict[tuple[str, tuple[str, ...]], str] = {}
 """By a function's name and the families of its arguments. A cast is named `cast to` and a family."""
-MAY_GIVE_NULL = {"list_extract", "array_extract", "list_position", "list_max", "list_min"}
+MAY_GIVE_NULL = {"list_extract", "array_extract", "list_contains"}
+SECOND_MAY_BE_NULL = {"list_contains", "string_split", "str_split", "split"}
+"""The exceptions, whose rules see a NULL second argument."""
 HELPERS = {
     "normalize": unicodedata.normalize,
     "DAYS": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
@@ -71,10 +73,10 @@ _add("text", {"lower, lcase": "ascii_only({0}).lower()", "upper, ucase": "ascii_
 _add("text", {name: f"ascii_only({{0}}).{name[:-4]}strip(' ')" for name in ("trim", "ltrim", "rtrim")})
 _add("text", {"length, len": "len({0})", "md5": "hashlib.md5({0}.encode()).hexdigest()"})
 _add("text", {"nfc_normalize": "normalize('NFC', {0})"})
-_add("text", {"cast to int": "int({0}) if {0}.isascii() and {0}.isdigit() else undecided()"})
+_add("text", {"cast to int": "integer({0})"})
 _add("text text", {"||": "{0} + {1}", "contains": "{1} in {0}", "strpos, instr, position": "{0}.find({1}) + 1"})
 _add("text text", {"starts_with, prefix": "{0}.startswith({1})", "ends_with, suffix": "{0}.endswith({1})"})
-_add("text text", {"string_split, str_split, split": "{0}.split({1})"})
+_add("text text", {"string_split, str_split, split": "[{0}] if {1} is None else {0}.split({1})"})
 _add("text text", {"~~": "like({0}, {1})", "!~~": "not like({0}, {1})"})
 _add("text text text", {"replace": "{0}.replace({1}, {2}) if {1} else {0}"})
 _add("text text int", {"split_part": "item({0}.split({1}), {2}) or ''"})
@@ -86,7 +88,7 @@ _LISTS = "ints|doubles|texts|bools"
 _add(_LISTS, {"len, length, array_length": "len({0})"})
 _add(f"{_LISTS} int", {"list_extract, array_extract": "item({0}, {1})"})
 for _kind in ("int", "text"):
-    _add(f"{_kind}s {_kind}", {"list_contains, contains": "{1} in {0}"})
+    _add(f"{_kind}s {_kind}", {"list_contains": "(None if {0} else False) if {1} is None else {1} in {0}"})
 
 _PARTS = {name: f"naive({{0}}).{name}" for name in ("year", "month", "day", "hour", "minute", "second")}
 _add(_MOMENT, _PARTS | {"dayofmonth": _PARTS["day"], "quarter": "(naive({0}).month + 2) // 3"})

@@ -48,6 +48,8 @@ def rounded(x: float, digits: int = 0) -> float:
     if not math.isfinite(scaled):
         return x
     low = math.floor(abs(scaled))
+    if digits and abs(abs(scaled) - low - 0.5) <= 2 * math.ulp(scaled):  # scaling may have moved it across the half
+        undecided()
     return math.copysign(low + (abs(scaled) - low >= 0.5), x) / 10.0**digits
 
 
@@ -75,6 +77,12 @@ def among(x: Any, values: Sequence[Any]) -> bool | None:
 def ascii_only(text: str) -> str:
     """Beyond ASCII, Python's and DuckDB's tables of letters differ."""
     return text if text.isascii() else undecided()
+
+
+def integer(text: str) -> int:
+    if not re.fullmatch(r"-?[0-9]+|0x[0-9a-f]+", text):
+        undecided()
+    return int(text, 16 if text.startswith("0x") else 10)
 
 
 def substring(text: str, start: int, length: int = 2**31) -> str:

@@ -77,7 +77,9 @@ class _Writer:
             raise UnsupportedError("a view that does not read the row")
         # Copying a dict of the right keys is quicker than building one.
         self.lines.append(f"out = {self.terms.value(dict.fromkeys(self.plan.columns)).text}.copy()")
-        for name, term, code in zip(self.plan.columns, self.plan.root.outputs, self.columns[self.plan.root], strict=True):
+        for name, term, code in zip(
+            self.plan.columns, self.plan.root.outputs, self.columns[self.plan.root], strict=True
+        ):
             if code and name in self.outputs:
                 # A list may be a constant or a joined row's, which the caller must not be able to change.
                 copy = self.terms.value(deepcopy).text if types.is_nested(term.type) and term.type[-2:] == "[]" else ""

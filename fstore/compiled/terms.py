@@ -14,7 +14,7 @@ import duckdb
 from fstore.compiled import runtime
 from fstore.compiled.fallback import COMPARISONS, constant, term_sql
 from fstore.compiled.kernels import for_one_row
-from fstore.compiled.rules import HELPERS, MAY_GIVE_NULL, RULES, family, limits
+from fstore.compiled.rules import HELPERS, MAY_GIVE_NULL, RULES, SECOND_MAY_BE_NULL, family, limits
 from fstore.engine.database import Database
 from fstore.plan import Term, UnsupportedError
 
@@ -135,6 +135,10 @@ class Terms:
             rule = f"{result} if {low} <= ({result} := ({rule})) < {high} else undecided()"
         if name == "/" and self._values.get(parts[1].text):
             rule = "{0} / {1}"
+        if name in SECOND_MAY_BE_NULL:
+            second = self.variable()
+            rule = f"(lambda {second}, other: {rule.format('other', second)})({{1}}, {{0}})"
+            parts = [parts[0], Code(f"({parts[1].text})", False)]
         code = self._strict(rule, parts)
         return Code(code.text) if name in MAY_GIVE_NULL else code
 
@@ -190,7 +194,9 @@ class Terms:
         may_be_nan = kind in ("double", "float")
         if name.startswith("IS"):
             sides = f"ranked({a.text})", f"ranked({b.text})"
-            return Code(f"({(' == ' if 'NOT' in name else ' != ').join(sides if may_be_nan else (a.text, b.text))})", False)
+            return Code(
+                f"({(' == ' if 'NOT' in name else ' != ').join(sides if may_be_nan else (a.text, b.text))})", False
+            )
         symbol = {"=": "==", "<>": "!="}.get(name, name)
         if may_be_nan and known != known:
             return self._strict(f"ranked({{0}}) {symbol} ranked({{1}})", [a, b])

@@ -50,13 +50,13 @@ class Applier:
     def servable(self, ref: str) -> Version:
         """A bare name means the current version or, until what that joins is loaded, the last one published."""
         current, catalog = stored(ref, self.session), self.session.catalog
-        if "@" in ref or not (lacking := self.lacking(current)):
+        if "@" in ref or not self.lacking(current):
             return current
         runs = (run for run in reversed(catalog.runs()) if run.view == current.view.lower() and run.path)
         for earlier in dict.fromkeys(run.ref for run in runs if run.status != "failed"):
             if not self.lacking(version := catalog.version(earlier)):
                 return version
-        raise lacking
+        return current
 
     def lacking(self, version: Version) -> OnlineError | None:
         """Why the online store cannot serve what a version joins, if it cannot."""

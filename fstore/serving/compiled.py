@@ -68,7 +68,7 @@ class CompiledVersion:
 
     def one(self, row: Any) -> Row | None:
         if not self.looked_up and self._program:
-            try:  # noqa: SIM105  suppress would take a tenth of the time
+            try:
                 return self._as_it_is(row, None)
             except Exception:
                 pass

@@ -38,7 +38,9 @@ class Desk:
         requests = prometheus.Counter("fstore_requests", "Requests answered", ["route", "code"], registry=registry)
         rows = prometheus.Counter("fstore_rows", "Rows answered", ["route", "version", "status"], registry=registry)
         buckets = [2**n / 16000 for n in range(16)]
-        seconds = prometheus.Histogram("fstore_request_seconds", "Time to answer", ["route"], buckets=buckets, registry=registry)
+        seconds = prometheus.Histogram(
+            "fstore_request_seconds", "Time to answer", ["route"], buckets=buckets, registry=registry
+        )
         self._requests, self._rows, self._seconds = (lru_cache(4096)(one.labels) for one in (requests, rows, seconds))
 
     def close(self) -> None:
@@ -63,7 +65,9 @@ class Desk:
         """Do the work for a request of so many rows, and turn its result or its error into a reply."""
         route, most, started = _route(request), self.limits.max_rows, time.perf_counter()
         if size > most:
-            return self.refusal(request, 413, f"{size:,} rows were sent, and the limit is {most:,}. Send fewer at a time.")
+            return self.refusal(
+                request, 413, f"{size:,} rows were sent, and the limit is {most:,}. Send fewer at a time."
+            )
         try:
             reply = await work()
             content = _json(reply)

@@ -83,4 +83,4 @@ class Features:
 
     def _catalogue_now(self) -> object:
         """A number that changes when another connection writes."""
-        return self._applier.session.catalog.storage.rows("PRAGMA data_version")[:1]
+        return [row[0] for row in self._applier.session.catalog.storage.rows("PRAGMA data_version")]

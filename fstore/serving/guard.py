@@ -71,7 +71,7 @@ class Guard:
 
     def _unauthorised(self, request: Request) -> Response | None:
         if self.token is None:  # a web page can reach loopback under a name of its own, so the name counts too
-            if _names_loopback(request.headers.get("host")  or request.url.netloc):
+            if _names_loopback(request.headers.get("host") or request.url.netloc):
                 return None
             return self.refuse(request, 403, "without a token, the server answers at localhost only.")
         scheme, _, given = request.headers.get("authorization", "").partition(" ")

@@ -102,6 +102,18 @@ class Online:
             raise _not_loaded(layout.version)
         return *self._answer(layout, entity, key, reading[2][0], reading[1], at, strict), reading[1]
 
+    def find_many(
+        self, layout: OnlineSchema, questions: Sequence[tuple[Sequence[Any], int | None, bool]]
+    ) -> list[tuple[Status, list[Any] | None, str]]:
+        """`find` for each key, time and strictness, in one read."""
+        keys = [layout.key(entity) for entity, _, _ in questions]
+        if (reading := self.backend.read(layout.version.identity, keys)) is None:
+            raise _not_loaded(layout.version)
+        return [
+            (*self._answer(layout, entity, key, value, reading[1], at, strict), reading[1])
+            for (entity, at, strict), key, value in zip(questions, keys, reading[2], strict=True)
+        ]
+
     def windows(self, version: Version) -> OnlineWindows:
         """What reads and changes a window view's events."""
         self.layout(version)

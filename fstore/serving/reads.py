@@ -42,7 +42,10 @@ def direct_lookup(online: Online, term: Term) -> tuple[Callable[..., Any], Seque
     _, key, fetch, time, is_strict = term.arguments
     while len(fetch.arguments) == 1:
         [fetch] = fetch.arguments
-    identity, features = layout.version.identity, list(zip(layout.version.features, layout.feature_positions, strict=True))
+    identity, features = (
+        layout.version.identity,
+        list(zip(layout.version.features, layout.feature_positions, strict=True)),
+    )
 
     def look_up(reads: Reads, collated: str | None, at: int | None, strict: bool, *entity: Any) -> Any:
         if collated:

@@ -61,5 +61,3 @@ def described(token: str | None, *codes: int) -> dict[str, Any]:
         for code in sorted((*codes, 403 if token is None else 401))
     }
     return {"responses": responses, "dependencies": [] if token is None else [Depends(HTTPBearer(auto_error=False))]}
-
-

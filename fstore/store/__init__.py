@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -26,6 +26,9 @@ from fstore.views.attach import attach
 from fstore.views.fitting import stored
 from fstore.views.frames import register
 from fstore.views.session import Session
+
+if TYPE_CHECKING:
+    from fstore.serving.features import Features
 
 
 def connect(path: Place | None = None, *, plugins: Sequence[object] = (), env: str | None = None) -> Store:
@@ -148,7 +151,15 @@ class Store(Production, Browsing, Inspecting):
         with suppress(Error):  # a stored version needs nothing of a file that is half written
             self._notice_edits()
         with self._session.database.resources.holding() as held:
-            return keep_with(self._applier.relation(self.version(ref), rows, tables or {}, online), held)
+            version = self._applier.servable(ref) if online and not tables else self.version(ref)
+            return keep_with(self._applier.relation(version, rows, tables or {}, online), held)
+
+    @in_turn
+    def compile(self, ref: str) -> Features:
+        """A stored version as a quick function from one dict to another. `fe_history` reads the online store."""
+        from fstore.serving.features import Features
+
+        return Features(ref, self._applier)
 
     @in_turn
     def online(self, ref: str, keys: Sequence[Mapping[str, Any]], *, as_of: Any = None) -> list[dict[str, Any]]:

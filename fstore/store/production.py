@@ -44,11 +44,13 @@ class Production(Base):
             sections.append(lambda: Limits.of(project))
         return validate(self._session, sections)
 
-    def serve(self, host: str = "127.0.0.1", port: int = 8000, *, listening: Callable[[str], None] = print) -> None:
+    def serve(
+        self, host: str = "127.0.0.1", port: int = 8000, *, workers: int = 1, listening: Callable[[str], None] = print
+    ) -> None:
         """Serve the stored versions over HTTP, until interrupted. `listening` is told the URL first."""
         from fstore.serving.listening import serve
 
-        serve(self._session, host, port, listening)
+        serve(self._session, host, port, listening, workers)
 
     @after_edits
     def promote(self, ref: str, alias: str) -> Promotion:

@@ -33,7 +33,9 @@ def run(repeats: int) -> list[Result]:
     )
     with fstore.connect() as store:
         store.register("houses", X)
-        store.sql("CREATE VIEW v AS SELECT fe_scale(fe_impute(fe_numeric(*))), fe_onehot(fe_categorical(*)) FROM houses")
+        store.sql(
+            "CREATE VIEW v AS SELECT fe_scale(fe_impute(fe_numeric(*))), fe_onehot(fe_categorical(*)) FROM houses"
+        )
         ours = store.transformer("v")
     contenders = {
         name: lambda step=step: cross_val_score(make_pipeline(step, Ridge()), X, y, cv=5)

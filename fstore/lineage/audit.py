@@ -15,9 +15,9 @@ from fstore.views.applying import on_sources
 from fstore.views.session import Session
 
 
-def audit(version: Version, session: Session, scan: bool = True) -> list[Finding]:
+def audit(version: Version, session: Session, scan: bool = True, lineage: Lineage | None = None) -> list[Finding]:
     """The findings that the view does not `@allow`. Without `scan`, only those that need no data."""
-    lineage = Lineage(version, session)
+    lineage = lineage or Lineage(version, session)
     with errors_at(version.ref), session.database.resources.holding():
         checks = (definition.label_source, definition.fit_on_test, definition.future, definition.batch_statistic)
         found = [finding for check in checks for finding in check(lineage)]

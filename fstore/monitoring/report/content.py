@@ -1,4 +1,4 @@
-"""What the report says of one view, as JSON."""
+"""What the report says of one view's snapshots, as JSON."""
 
 import datetime as dt
 import math
@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from fstore.api import types
-from fstore.catalog import Version, snapshots
+from fstore.catalog import snapshots
 from fstore.catalog.snapshots import Reading, Snapshot
 from fstore.monitoring.findings import Summary, spoken, subject, summaries
 from fstore.views.session import Session
@@ -15,39 +15,19 @@ from fstore.views.session import Session
 Json = dict[str, Any]
 _MOST_READ = 1200
 _MOST_DRAWN = 60
-_MOST_RUNS = 10
 _SHOWN = (
     *("status", "message", "findings", "judged", "leakage", "signals", "box", "missing_rate", "mean", "psi", "p_value"),
     *("unseen_rate", "out_of_range_rate", "auc", "correlation", "mutual_information"),
 )
 
 
-def view_content(session: Session, view: str) -> Json:
-    catalog = session.catalog
-    taken, versions = snapshots.stored(catalog, view, _MOST_READ), catalog.versions(view)
-    current, aliases = catalog.current(view), catalog.aliases(view)
+def snapshot_content(session: Session, view: str, with_timelines: bool) -> Json:
+    taken = snapshots.stored(session.catalog, view, _MOST_READ)
     found = summaries(_standing(taken))
-    return {
-        "name": versions[-1].view,
-        "problems": [_problem(summary) for summary in found],
-        "timelines": _timelines(taken, [summary.worst.snapshot for summary in found]),
-        "versions": [
-            {
-                "ref": version.ref,
-                "created_at": version.created_at and moment(version.created_at),
-                "is_current": version is current,
-                "aliases": [alias for alias, number in aliases.items() if number == version.number],
-                "sql": version.sql.strip(),
-            }
-            for version in reversed(versions)
-        ],
-        "runs": [
-            {name: getattr(run, name) for name in ("status", "kind", "version", "rows", "message")}
-            | {"finished_at": moment(run.finished_at)}
-            for run in [run for run in reversed(catalog.runs()) if run.view == view][:_MOST_RUNS]
-        ],
-        "lineage": _lineage(current or versions[-1], session),
-    }
+    content: Json = {"problems": [_problem(summary) for summary in found], "has_snapshots": bool(taken)}
+    if with_timelines:
+        content["timelines"] = _timelines(taken, [summary.worst.snapshot for summary in found])
+    return content
 
 
 def moment(value: dt.datetime) -> str:
@@ -150,14 +130,3 @@ def _labels(bins: dict[str, Any], is_moment: bool) -> list[str]:
         shown(edge) if is_own else f"{'<' if is_below else '≤'} {shown(edge)}" for edge, is_own, is_below in named
     ]
     return [*labels, f"> {shown(edges[-1])}"]
-
-
-def _lineage(version: Version, session: Session) -> Json:
-    beneath = [
-        _lineage(session.versions.pinned(record.upstream), session)
-        if record.upstream
-        else {"name": record.name, "kind": record.source["path"] if record.source else record.kind, "beneath": []}
-        for record in version.inputs
-    ]
-    operators = ", ".join(dict.fromkeys(call.operator for call in version.calls))
-    return {"name": version.ref, "kind": operators or "view", "beneath": beneath}

@@ -21,7 +21,7 @@ function explanation(reading) {
   return "Not judged for drift: keys, times and kept columns are meant to change.";
 }
 
-function featurePanel(shown, key) {
+function featurePanel(shown, key, more) {
   const { timeline, chosen } = shown;
   const readings = timeline.features[key];
   const reading = readings[chosen];
@@ -35,12 +35,17 @@ function featurePanel(shown, key) {
   return el(
     "div",
     { class: "panel" },
-    el("p", {}, snapshotSelect(shown, "feature-snapshot"), " ", el("span", { class: "message" }, explanation(reading)), signals),
+    el("p", {}, snapshotSelect(shown, "feature-snapshot"), " ", el("span", { class: "message" }, explanation(reading)), signals, " ", more),
     el("div", { class: "charts" }, charts),
   );
 }
 
-function featureRow(shown, key) {
+function lineageLink(view, key) {
+  const [name] = view.features.find(([own]) => `output.${own}` === key) ?? [];
+  return name != null && el("a", { href: link("feature", { view: view.name, name }) }, "Its lineage and state");
+}
+
+function featureRow(shown, key, view) {
   const reading = shown.timeline.features[key][shown.chosen];
   const isOpen = key === shown.parameters.feature;
   const toggle = (event) => {
@@ -55,7 +60,7 @@ function featureRow(shown, key) {
     FIGURES.map(([label, metric, text]) => el("span", { "data-label": label, "data-metric": metric }, (reading && text(reading)) || null)),
   );
   const words = `${key} ${statusOf(reading)} ${reading?.leakage ? "leakage" : ""} ${findingsIn(reading)}`.toLowerCase();
-  return el("details", { class: "feature", open: isOpen, "data-words": words }, summary, isOpen && featurePanel(shown, key));
+  return el("details", { class: "feature", open: isOpen, "data-words": words }, summary, isOpen && featurePanel(shown, key, lineageLink(view, key)));
 }
 
 // A reading's status is only its worst finding, and the filter should find the others too.
@@ -69,8 +74,8 @@ function worstFirst(timeline, chosen) {
   return Object.keys(timeline.features).sort((a, b) => order(a)[0] - order(b)[0] || order(a)[1] - order(b)[1]);
 }
 
-function featureTable(shown) {
-  const rows = worstFirst(shown.timeline, shown.chosen).map((key) => featureRow(shown, key));
+function featureTable(shown, view) {
+  const rows = worstFirst(shown.timeline, shown.chosen).map((key) => featureRow(shown, key, view));
   const count = el("small", { role: "status" });
   function filter(text) {
     const words = text.toLowerCase().split(/\s+/);

@@ -1,7 +1,8 @@
 // The first page: what is wrong in all the views, and then the view that is worst.
 const MOST_PROBLEMS = 10;
+const MOST_IN_HEADER = 12;
 
-const statusOfView = (view) => view.problems[0]?.status ?? (view.timelines.length ? "ok" : "no snapshot");
+const statusOfView = (view) => view.problems[0]?.status ?? (view.has_snapshots ? "ok" : "no snapshot");
 const viewsByStatus = () => data.views.toSorted((a, b) => rank(a.problems[0]?.status ?? "ok") - rank(b.problems[0]?.status ?? "ok"));
 
 function problemSection(views) {
@@ -26,13 +27,24 @@ function problemSection(views) {
   );
 }
 
-function header(current) {
+function header({ name: current, q }) {
   const entry = (view) =>
     el("a", { href: link("view", { name: view.name }), "aria-current": view.name === current && "page" }, view.name, " ", badge(statusOfView(view)));
   return [
     el("h1", {}, el("a", { href: "#/" }, data.project), " ", el("small", {}, `feature report, ${data.made_at}`)),
-    el("nav", {}, viewsByStatus().map(entry)),
+    el(
+      "div",
+      { class: "controls" },
+      searchBox(q),
+      el("a", { href: link("search") }, `All ${counted(data.views.length, "view")}`),
+      data.views.length > 0 && el("a", { href: link("graph") }, "Graph"),
+      data.routes && el("a", { href: link("api") }, "Routes and requests"),
+    ),
+    el("nav", {}, viewsByStatus().slice(0, MOST_IN_HEADER).map(entry)),
   ];
 }
 
-pages.set("", (parameters) => [problemSection(data.views), viewSection(viewsByStatus()[0], parameters)]);
+pages.set("", (parameters) => {
+  const view = viewOfPage("", parameters);
+  return view ? [problemSection(data.views), viewSection(view, parameters)] : [el("section", {}, el("p", {}, "No view has been fitted yet. Run fstore materialize."))];
+});

@@ -54,33 +54,14 @@ function snapshotPart(view, parameters) {
     el("p", { class: "controls" }, view.timelines.length > 1 && timelineSelect(view, shown), snapshotSelect(shown, "snapshot"), el("small", {}, facts)),
     el("div", { class: "charts overview" }, driftChart(timeline, chosen), effectivenessChart(timeline, chosen), rowsChart(timeline, chosen)),
     glossary(),
-    featureTable(shown),
-  );
-}
-
-function historyPart(view) {
-  const version = (own) => {
-    const marks = (own.is_current ? ["current", ...own.aliases] : own.aliases).map((mark) => [" ", el("code", {}, mark)]);
-    return el("details", {}, el("summary", {}, own.ref, " ", el("small", {}, own.created_at), marks), el("pre", {}, own.sql));
-  };
-  const run = (own) => {
-    const facts = own.rows == null ? own.finished_at : `${own.finished_at}, ${counted(own.rows, "row")}`;
-    return el("li", { title: own.message }, badge(own.status), ` ${own.kind} @${own.version} `, el("small", {}, facts));
-  };
-  const node = (own) => el("li", {}, own.name, " ", el("small", {}, own.kind), own.beneath.length > 0 && el("ul", {}, own.beneath.map(node)));
-  return el(
-    "div",
-    { class: "history" },
-    el("div", {}, el("h3", {}, "Versions"), view.versions.map(version)),
-    el("div", {}, el("h3", {}, "Runs"), el("ul", { class: "runs" }, view.runs.map(run))),
-    el("div", {}, el("h3", {}, "Lineage"), el("ul", { class: "lineage" }, node(view.lineage))),
+    featureTable(shown, view),
   );
 }
 
 const viewSection = (view, parameters) =>
-  el("section", { class: "view" }, el("h2", {}, view.name), snapshotPart(view, parameters), historyPart(view));
+  el("section", { class: "view" }, el("h2", {}, view.name), definitionPart(view), snapshotPart(view, parameters), auditPart(view, view.audit), historyPart(view));
 
 pages.set("view", (parameters) => {
-  const view = data.views.find((own) => own.name === parameters.name);
+  const view = viewNamed(parameters.name);
   return view && [problemSection([view]), viewSection(view, parameters)];
 });

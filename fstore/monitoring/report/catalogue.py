@@ -1,0 +1,104 @@
+"""What the pages say of a view's definition, versions and features, as JSON."""
+
+import warnings
+from itertools import pairwise
+from typing import Any
+
+from fstore.api.errors import Error
+from fstore.catalog import Version
+from fstore.frontend.comments import description, feature_descriptions
+from fstore.lineage.audit import audit
+from fstore.lineage.columns import Lineage
+from fstore.monitoring.report.content import Json, moment
+from fstore.views.changes import changes, spoken, sql_diff
+from fstore.views.session import Session
+
+_MOST_RUNS = 10
+_MOST_SOURCES = 60
+"""Of one feature. A component of a wide PCA has thousands."""
+
+
+def outline(session: Session, version: Version) -> Json:
+    """What search and the graph need."""
+    written = session.names.definition(version.view) or version.definition
+    described = feature_descriptions(written, version.features)
+    inputs = {
+        session.versions.pinned(record.upstream).view if record.upstream else record.name: record
+        for record in version.inputs
+    }
+    return {
+        "name": version.view,
+        "description": description(written),
+        "owner": written.tags.owner,
+        "features": [[name, version.columns[name], described.get(name, "")] for name in version.features],
+        "inputs": [
+            {"name": name, "is_view": bool(record.upstream), "path": record.source and record.source["path"]}
+            for name, record in inputs.items()
+        ],
+    }
+
+
+def history(session: Session, version: Version) -> Json:
+    """A view's versions and runs, newest first."""
+    catalog, view = session.catalog, version.view.lower()
+    versions, aliases = catalog.versions(view), catalog.aliases(view)
+    differences = {
+        new.number: {"diff": sql_diff(old, new), "changes": changes(old, new, session)}
+        for old, new in pairwise(versions)
+    }
+    runs = [run for run in reversed(catalog.runs()) if run.view == view][:_MOST_RUNS]
+    return {
+        "sql": (session.names.definition(view) or version.definition).text.strip(),
+        "versions": [
+            {
+                "ref": own.ref,
+                "created_at": own.created_at and moment(own.created_at),
+                "is_current": catalog.is_current(own),
+                "aliases": [alias for alias, number in aliases.items() if number == own.number],
+                "sql": own.sql.strip(),
+                **differences.get(own.number, {}),
+            }
+            for own in reversed(versions)
+        ],
+        "runs": [
+            {name: getattr(run, name) for name in ("status", "kind", "version", "rows", "message")}
+            | {"finished_at": moment(run.finished_at)}
+            for run in runs
+        ],
+    }
+
+
+def origins(session: Session, version: Version) -> Json:
+    """The audit's findings that need no data, and each feature's sources and state. A fault is shown, not raised."""
+    lineage = Lineage(version, session)
+    try:
+        with warnings.catch_warnings(action="ignore"), session.database.resources.holding():
+            findings = audit(version, session, scan=False, lineage=lineage)
+            return {"audit": list(map(vars, findings)), **_of_features(lineage)}
+    except Error as error:
+        return {"audit": [], "sources": {}, "calls": [], "calls_of": {}, "fault": str(error)}
+
+
+def _of_features(lineage: Lineage) -> Json:
+    sources: dict[str, list[Any]] = {}
+    for row in lineage.rows():
+        sources.setdefault(row["feature"], []).append([row[name] for name in list(row)[1:]])
+    fits = {
+        feature: [fit for hop in lineage.hops(feature) if (fit := lineage.fit_of(hop)) and fit.state is not None]
+        for feature in lineage.version.features
+    }
+    numbers = {fit: at for at, fit in enumerate(dict.fromkeys(fit for own in fits.values() for fit in own))}
+    calls = [
+        {
+            "call": f"{fit.operator.name}({spoken([value.label for value in fit.values])})",
+            "view": fit.call.view,
+            "state": spoken(dict(fit.operator.summary(fit.state)), 40),
+            "groups": len(fit.groups),
+        }
+        for fit in numbers
+    ]
+    return {
+        "sources": {name: {"rows": own[:_MOST_SOURCES], "count": len(own)} for name, own in sources.items()},
+        "calls": calls,
+        "calls_of": {feature: [numbers[fit] for fit in own[-_MOST_SOURCES:]] for feature, own in fits.items()},
+    }

@@ -146,7 +146,7 @@ def test_300_features_are_filtered_and_drawn_on_demand(project, cli, tmp_path):
     cli("report", "v", "-o", tmp_path / "report.html")
     with opened(tmp_path / "report.html") as page:
         assert page.locator("#wrong a").all_text_contents() == ["input.x217 (and output)"]
-        page.locator("input").fill("input.x299")
+        page.locator("#filter").fill("input.x299")
         page.locator(".feature:visible summary").click()
         assert "Distribution" in drawn(page.locator(".feature:visible"))
 

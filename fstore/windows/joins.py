@@ -1,12 +1,14 @@
 """A window view's features for rows that each have a key and a time: what fe_history joins.
 
 On the tuned route DuckDB deals the keys into parts, and gathers each part's events and asked times into two lists.
-Its threads then hand those to `Sweep`.
+Threads then give each part to a `Sweep`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import duckdb
 import pyarrow as pa
 
 from fstore.api.functions import ArrowFunction
@@ -17,7 +19,7 @@ from fstore.windows.summaries import Summary
 from fstore.windows.sweep import Sweep, as_lists, in_order
 from fstore.windows.view import WindowView, same, window_value
 
-_PARTS = 32
+_PART_BITS = 5
 
 _SWEPT = """
     WITH keys AS MATERIALIZED (
@@ -29,10 +31,10 @@ _SWEPT = """
         SELECT id, t AS stamped, {row} FROM __fe_times AS asked JOIN keys ON {asked_key}
     )
     SELECT unnest({sweep}(
-        list(struct_pack(key := id // {parts}, stamped, {row})) FILTER (WHERE {row} IS NOT NULL),
-        list(struct_pack(key := id // {parts}, stamped, {fields})) FILTER (WHERE {row} IS NULL)
+        list(struct_pack(key := id >> {bits}, stamped, {row})) FILTER (WHERE {row} IS NOT NULL),
+        list(struct_pack(key := id >> {bits}, stamped, {fields})) FILTER (WHERE {row} IS NULL)
     ), max_depth := 2)
-    FROM both_kinds GROUP BY id % {parts}"""
+    FROM both_kinds GROUP BY id & {mask}"""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class WindowJoin:
             asked_key=same(view.keys, "asked", "keys"),
             row=ASKED_ROW,
             sweep=function.name,
-            parts=_PARTS,
+            bits=_PART_BITS,
+            mask=2**_PART_BITS - 1,
         )
         values = {}
         for window in range(len(view.windows)):
@@ -127,15 +130,23 @@ def _sweeping(summaries: Sequence[Summary], inputs: dict[str, str], lengths: Seq
                 results += [output.slice(window * len(asked), len(asked)) for window in range(len(lengths))]
         return pa.StructArray.from_arrays(results, list(returned))
 
-    def parts(asked: pa.ListArray, events: pa.ListArray) -> pa.ListArray:
-        return as_lists(
-            [one_part(asked[at : at + 1].flatten(), events[at : at + 1].flatten()) for at in range(len(asked))]
-        )
+    def for_connection(connection: duckdb.DuckDBPyConnection) -> Callable[..., pa.ListArray]:
+        [(threads,)] = connection.execute("SELECT current_setting('threads')").fetchall()
+
+        def all_parts(asked: pa.ListArray, events: pa.ListArray) -> pa.ListArray:
+            with ThreadPoolExecutor(threads) as pool:  # DuckDB hands over all the parts in one call
+                return as_lists(list(pool.map(one_part, _each(asked), _each(events))))
+
+        return all_parts
 
     head = {"key": "INTEGER", "stamped": "BIGINT"}
     fields = {f"input_{at}": type for at, type in enumerate(inputs.values())}
     parameters = (_list_of(head | {ASKED_ROW: "BIGINT"}), _list_of(head | fields))
-    return ArrowFunction(lambda _: parts, parameters, _list_of(returned))
+    return ArrowFunction(for_connection, parameters, _list_of(returned))
+
+
+def _each(lists: pa.ListArray) -> list[pa.StructArray]:
+    return [lists[at : at + 1].flatten() for at in range(len(lists))]
 
 
 def _list_of(fields: dict[str, str]) -> str:

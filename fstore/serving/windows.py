@@ -6,13 +6,17 @@ under the key with their name added. So an event is added without reading anythi
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
-from fstore.engine.database import Database, errors_at
+from fstore.compiled import Program, compile_plan
+from fstore.engine.database import Database, empty, errors_at
+from fstore.plan import Plan, UnsupportedError, read_plan
+from fstore.plan.markers import input_name
 from fstore.serving.backend import Backend, OnlineError, Update
 from fstore.serving.layout import OnlineSchema
 from fstore.serving.packing import pack, unpack, unpack_all
@@ -31,7 +35,7 @@ class _ChangedError(Exception):
 
 
 class OnlineWindows:
-    """Safe in threads. It runs DuckDB only for an aggregate that is not tuned, or an expression over aggregates."""
+    """Safe in threads. It runs DuckDB only for an aggregate that is not tuned, or an expression not compiled."""
 
     def __init__(self, layout: OnlineSchema, view: WindowView, backend: Backend, database: Database) -> None:
         self.view, self._version, self._backend = view, layout.version, backend
@@ -48,9 +52,11 @@ class OnlineWindows:
         }
         calls = {value_name(call): call for call in view.tuned}
         self._bare = [calls[item.sql] for item in view.features if item.sql in calls]
-        self.needs_duckdb = len(self._bare) < len(view.features)
+        is_bare = len(self._bare) == len(view.features)
+        self._program = _compiled(view, database) if self._is_tuned and not is_bare else None
+        self.needs_duckdb = not (is_bare or self._program)
         # A connection of its own, since the store's may be in the middle of the query that asks.
-        self._cursor, self._lock = database.connection.cursor() if self.needs_duckdb else None, threading.Lock()
+        self._cursor, self._lock = None if is_bare else database.connection.cursor(), threading.Lock()
 
     def events(self, rows: str) -> str:
         """Given a SELECT of `BoundView.events`, one of the key's columns and then what `event` takes, row by row."""
@@ -85,9 +91,13 @@ class OnlineWindows:
         else:
             raise self._damaged()
         values = [self._tuned_values(window) for window in runs]
-        if self.needs_duckdb:
-            return self._by_duckdb(entity, values, runs)
-        return [window[call] for call in self._bare for window in values]
+        if self._cursor is None:
+            return [window[call] for call in self._bare for window in values]
+        if self._program:
+            with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
+                rows = [self._program.run({value_name(c): v for c, v in window.items()}, None) for window in values]
+                return [row[item.name] for item in self.view.features for row in rows if row]
+        return self._by_duckdb(entity, values, runs)
 
     def appending(self, events: Mapping[bytes, Sequence[Entry]]) -> Update:
         """What adds events to keys, in any order. Afterwards, give `tidy` the sizes that the backend returns."""
@@ -188,6 +198,22 @@ class OnlineWindows:
             [row] = self._cursor.execute(f"FROM {', '.join(selects)}").fetchall()
         count = len(view.features)
         return [value for item in range(count) for value in row[item::count]]
+
+
+def _compiled(view: WindowView, database: Database) -> Program | None:
+    """One window's features as a Python function of its aggregates, if they need neither DuckDB nor the key."""
+    values = {value_name(call): type for call, type in enumerate(view.value_types)}
+    names, table = [item.name for item in view.features], input_name(0)
+    given = empty(values | {name: view.event_columns[name] for name in view.entity})
+    query = f"WITH {table} AS NOT MATERIALIZED ({given}) SELECT {view.select_list} FROM {table}"
+    try:
+        plan = Plan(read_plan(query, database.connection), names)
+        if database.changed_settings or any(name not in values for _, name in plan.needed()):
+            return None
+        program = compile_plan(plan, names, database, [None])
+    except UnsupportedError:
+        return None
+    return None if program.fallbacks else program
 
 
 def _page_key(key: bytes, name: bytes) -> bytes:

@@ -122,7 +122,9 @@ def _numbers(column: pa.Array, dtype: Any) -> NDArray[Any]:
         return np.empty(0, dtype)
     kind = "f" if pa.types.is_floating(column.type) else "u" if pa.types.is_unsigned_integer(column.type) else "i"
     width = column.type.byte_width
-    return np.frombuffer(column.buffers()[1], f"{kind}{width}", len(column), width * column.offset).astype(dtype, copy=False)
+    return np.frombuffer(column.buffers()[1], f"{kind}{width}", len(column), width * column.offset).astype(
+        dtype, copy=False
+    )
 
 
 def _is_valid(column: pa.Array) -> NDArray[np.bool_]:

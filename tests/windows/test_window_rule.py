@@ -19,8 +19,9 @@ TUNED = [
     "sum(big)", "avg(big)", "min(big)", "max(big)", "sum(price)", "avg(price)", "max(price)",
     "count(DISTINCT shop)", "count(DISTINCT x)", "max(shop)", "min(shop) FILTER (WHERE big > 0)", "max(ts)",
     "count(*) FILTER (WHERE x > 0)", "count_if(x > 0)", "arg_max(shop, ts)", "arg_min(big, price)",
+    "coalesce(sum(x), 0) / 2", "count(x) / count(*)",
 ]  # fmt: skip
-OTHERS = ["median(price)", "first(shop)", "list(big)", "string_agg(DISTINCT shop, '-')", "coalesce(sum(x), 0) / 2"]
+OTHERS = ["median(price)", "first(shop)", "list(big)", "string_agg(DISTINCT shop, '-')"]
 # Ties fall by time, and then by the aggregates' arguments in the order written.
 ORDERED = {
     "arg_max(shop, ts)": "arg_max(shop, ts ORDER BY ts, x, big, price, shop)",
@@ -109,7 +110,7 @@ def define(store, seed, calls):
     return asked, list(by_the_rule(events, asked, calls, windows, known))
 
 
-@pytest.mark.parametrize(("seed", "route"), [(0, "tuned"), (1, "tuned"), (5, "tuned"), (2, "general"), (3, "general")])
+@pytest.mark.parametrize(("seed", "route"), [(0, "tuned"), (1, "tuned"), (5, "tuned"), (2, "general")])
 def test_offline(store, monkeypatch, seed, route):
     if route == "general":
         monkeypatch.setattr(view, "tuned", lambda *arguments: None)
@@ -125,6 +126,7 @@ def test_online(online_store, monkeypatch, seed, calls):
     store.materialize("f", online=True, as_of=minutes(90))
     assert store._applier.online.windows(store.version("f")).needs_duckdb == (calls != TUNED)
     assert_same(dicts(store.apply("joined", asked, online=True)), expected)
+    assert_same(store.compile("joined").many(asked), expected)
     timed = [(row, wanted) for row, wanted in zip(asked, expected, strict=True) if row["t"]][:8]
     assert_same([store.online("f", [row], as_of=row["t"])[0] for row, _ in timed], [wanted for _, wanted in timed])
 

@@ -7,7 +7,8 @@ demo: .venv/demo-installed data/flights.csv
 	$(BIN)/fstore materialize --online --as-of 2013-12-31
 	$(BIN)/python examples/flights/predict.py
 	$(BIN)/fstore monitor flight_delays --by "strftime(timezone('America/New_York', departs_at), '%Y-%m')"
-	$(BIN)/fstore report flight_delays -o data/report.html
+	$(BIN)/fstore report -o data/report.html
+	@$(BIN)/python examples/flights/summary.py
 
 test: .venv/dev-installed
 	$(BIN)/pytest -q -rs --numprocesses 2 --dist loadfile

@@ -1,43 +1,51 @@
-"""The docs' examples run, in a new starter project for each page. A block opened as `sql norun` does not."""
+"""The docs' examples give the output that they show, in a new starter project for each page."""
 
+import io
 import re
 import runpy
-import shlex
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 
 import fstore
+from shown import assert_table, assert_text, commands, examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 GENERATED = ("operators.md", "commands.md")
 
 
-def blocks(page):
-    return re.findall(
-        r"^```(sql|python|console)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
-    )
-
-
 @pytest.mark.filterwarnings("ignore::fstore.Warning")
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if p.name not in GENERATED and blocks(p)], ids=lambda page: page.name
+    "page", [p for p in PAGES if p.name not in GENERATED and examples(p)], ids=lambda page: page.name
 )
-def test_examples_run(page, cli, tmp_path, monkeypatch):
+def test_examples_give_what_is_shown(page, cli, tmp_path, monkeypatch):
     cli("init", tmp_path / "project")
     monkeypatch.chdir(tmp_path / "project")
     with fstore.connect(".") as store:
         namespace = {"store": store}
-        for language, code in blocks(page):
-            if language == "python":
-                exec(code, namespace)
-            elif language == "sql":
-                result = store.sql(code)
-                assert result is None or result.to_arrow_table().num_columns
-            else:
-                for line in re.findall(r"^\$ fstore (.*)", code, re.MULTILINE):
-                    cli(*shlex.split(line, comments=True))
+        for example in examples(page):
+            if example["language"] == "python":
+                with redirect_stdout(io.StringIO()) as printed:
+                    exec(example["code"], namespace)
+                assert_text(example["text"] or "...", printed.getvalue())
+            elif example["language"] == "console":
+                for arguments, shown in commands(example["code"]):
+                    assert_text(shown or "...", cli(*arguments).output)
+            elif example["table"]:
+                assert_table(example["table"], store.sql(example["code"]))
+            elif (result := store.sql(example["code"])) is not None:
+                assert result.to_arrow_table().num_columns
+
+
+def test_a_wrong_output_is_noticed():
+    with fstore.connect() as store:
+        assert_table("| x |\n|---|\n| 0.33 |\n", store.sql("SELECT 1 / 3 AS x"))
+        with pytest.raises(AssertionError):
+            assert_table("| x |\n|---|\n| 0.34 |\n", store.sql("SELECT 1 / 3 AS x"))
+    with pytest.raises(AssertionError):
+        assert_text("v@1: 3 rows in 0.1 s\n", "v@1: 4 rows in 0.2 s\n")
 
 
 def test_the_references_are_up_to_date():

@@ -48,7 +48,7 @@ def harmless(text: object) -> str:
 
 
 def say(message: object) -> None:
-    print(harmless(message), file=sys.stderr)  # not click.echo, which would bypass a live progress line
+    print(harmless(message), file=sys.stderr, flush=True)  # not click.echo, which would bypass a live progress line
 
 
 def out(text: object = "") -> None:

@@ -92,3 +92,12 @@ def test_a_new_process_applies_the_version_with_the_training_data_gone(showcase,
     features = showcase.version("flight_delays").features
     wanted = showcase.sql("FROM fe_stored(flight_delays) LIMIT 50").df()[features]
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet")[features], wanted, check_dtype=False)
+
+
+def test_it_compiles_with_no_fallback(showcase):
+    rows = showcase.sql("FROM flights WHERE month = 12 AND day = 31 LIMIT 50").to_arrow_table().to_pylist()
+    features = showcase.compile("flight_delays")
+    assert features.fallbacks == []
+    assert features.current().answers(rows, wait=False), "a row was left to DuckDB"
+    expected = showcase.apply("flight_delays", rows, online=True).fetchall()
+    assert [tuple(row.values()) for row in features.many(rows)] == expected

@@ -1,6 +1,7 @@
 """What `store.compile` returns, and what the server answers with."""
 
 from collections.abc import Iterable, Mapping
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -11,7 +12,6 @@ from fstore.serving.fields import Row
 
 _GLANCE_SECONDS = 0.0002
 """Asking SQLite whether the catalogue has changed takes as long as a row, so it is done this often at most."""
-_LOOK_SECONDS = 1
 
 
 class Features:
@@ -20,6 +20,7 @@ class Features:
     def __init__(self, ref: str, applier: Applier) -> None:
         self._ref, self._applier, self._turns = ref, applier, applier.session.turns
         self._glance_at, self._look_at, self._calls = 0.0, 0.0, -1
+        """`_look_at` is when to choose the version again, though the catalogue has not changed."""
         self._catalogue: object = None
         self._compiled: CompiledVersion
         self.current()
@@ -54,7 +55,8 @@ class Features:
     def unchanged(self) -> CompiledVersion | None:
         """The compiled version, if nothing has happened that could make it another. It never waits for DuckDB."""
         self._turns.refuse_fork()
-        if (now := monotonic()) >= self._look_at or self._calls != self._turns.calls:
+        now = monotonic()
+        if now >= self._look_at or self._calls != self._turns.calls:
             return None
         if now >= self._glance_at:
             if self._catalogue != self._catalogue_now() or self._compiled.is_stale():
@@ -74,7 +76,7 @@ class Features:
                 compiled = self._compiled
         is_waiting = "@" not in self._ref and version is not self._applier.session.catalog.current(self._ref)
         self._calls, self._catalogue, self._glance_at = calls, catalogue, now + _GLANCE_SECONDS
-        self._look_at = now + (_GLANCE_SECONDS if is_waiting else _LOOK_SECONDS)
+        self._look_at = now + _GLANCE_SECONDS if is_waiting else inf
         return compiled or self._compiled
 
     def _is_compiled(self, version: Any) -> bool:

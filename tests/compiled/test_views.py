@@ -1,7 +1,10 @@
 """`store.compile` gives what `store.apply(..., online=True)` gives."""
 
 import random
+import runpy
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -22,7 +25,8 @@ OPERATORS = sorted(
     and not any(word in name for word in NOT_HERE)
 )
 TABLES = """
-CREATE TABLE t AS SELECT i AS k, (i / 3)::DOUBLE AS x, 'c' || i % 4 AS c, DATE '2024-01-01' + i::INT AS d FROM range(60) r(i);
+CREATE TABLE t AS
+SELECT i AS k, (i / 3)::DOUBLE AS x, 'c' || i % 4 AS c, DATE '2024-01-01' + i::INT AS d FROM range(60) r(i);
 CREATE TABLE u AS FROM (VALUES (1, 'one', 2.5::DOUBLE), (2, NULL, 0), (NULL, 'none', 1)) v(k, name, w);
 """
 
@@ -67,8 +71,8 @@ def test_an_operators_example(name, tmp_path, same):
 def number(draw, depth):
     if not depth:
         return draw.choice(["x", "t.k", "2", "0.5", "year(d)", "length(c)", "fe_scale(x)", "fe_label(c)"])
-    forms = ["({} + {})", "({} * {})", "({} / {})", "coalesce({}, {})", "greatest({}, {})", "round({})", "ln({})"]
-    forms += ["CASE WHEN {} > {} THEN {} END", "cbrt({})", "({})::INTEGER", "abs({})"]
+    forms = ["({} + {})", "({} * {})", "({} / {})", "coalesce({}, {})", "greatest({}, {})", "round({})", "sin({})"]
+    forms += ["CASE WHEN {} > {} THEN {} END", "cbrt({})", "floor({})", "abs({})"]
     return draw.choice(forms).format(*(number(draw, depth - 1) for _ in range(3)))
 
 
@@ -78,12 +82,8 @@ def test_a_generated_view(seed, tables, same):
     joins = ["", "LEFT JOIN u ON t.k = u.k", "JOIN u ON t.k = u.k AND w < x", "ANTI JOIN u ON t.k = u.k"]
     extras = ["t.k IN (SELECT k FROM u)", "name", "w", "(SELECT max(w) FROM u)"]
     where = draw.choice(["", "WHERE x > 0", "WHERE c <> 'c1' OR x IS NULL"])
-    items = ", ".join(f"{number(draw, 2).replace('ln(', 'exp(-abs(0) * ')} AS f{at}" for at in range(3))
-    tables.sql(
-        f"CREATE VIEW v AS SELECT {items}, {extras[seed % 4]} AS e FROM t {joins[seed % 4]} {where}".replace(
-            "::INTEGER", "::FLOAT"
-        )
-    )
+    items = ", ".join(f"{number(draw, 2)} AS f{at}" for at in range(3))
+    tables.sql(f"CREATE VIEW v AS SELECT {items}, {extras[seed % 4]} AS e FROM t {joins[seed % 4]} {where}")
     features = tables.compile("v")
     assert not any("whole view" in one for one in features.fallbacks)
     fields = {"k": [1, 2, 7, None, 2.5, "2"], "x": [0.0, 4, -1.5, None, float("nan")], "c": ["c1", "new", None]}
@@ -134,3 +134,28 @@ def test_it_follows_its_alias_and_the_tables_that_it_joins(tables):
     tables.promote("v@2", "prod")
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda k: features({"k": k})["w"], range(200))) == [-k for k in range(200)]
+
+
+ROOT = Path(__file__).parents[2]
+
+
+def agrees_with_no_fallback(store, view, table, same):
+    features, rows = store.compile(view), store.sql(table).to_arrow_table().to_pylist()
+    relation = store.apply(view, rows, online=True)
+    assert features.fallbacks == []
+    assert features.current().answers(rows, wait=False), "a row was left to DuckDB"
+    assert same(features.many(rows), [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()])
+
+
+def test_the_starter_project(tmp_path, same):
+    with fstore.connect(shutil.copytree(ROOT / "fstore/scaffold/starter", tmp_path / "starter")) as store:
+        store.fit("customers")
+        agrees_with_no_fallback(store, "customers", "FROM accounts", same)
+
+
+def test_the_fraud_example(tmp_path, same):
+    folder = shutil.copytree(ROOT / "examples/fraud", tmp_path / "fraud", ignore=shutil.ignore_patterns("data", ".*"))
+    runpy.run_path(str(folder / "generate.py"))["generate"](folder / "data", cards=60)
+    with fstore.connect(folder) as store:
+        store.materialize(online=True, as_of="2025-03-01")
+        agrees_with_no_fallback(store, "fraud", "FROM payments WHERE paid_at > '2025-02-28'", same)

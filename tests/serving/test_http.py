@@ -1,11 +1,17 @@
+import json
+import socket
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 
 import fstore
+from fstore.serving.answers import Answers
 from fstore.serving.app import create_app
 
 ORDER = {"customer": 2, "placed": "2024-02-03", "amount": 15, "color": "blue"}
@@ -13,7 +19,7 @@ ORDER = {"customer": 2, "placed": "2024-02-03", "amount": 15, "color": "blue"}
 
 @pytest.fixture
 def shop(project, shop_files):
-    limits = "[serve]\nmax_rows = 20\nmax_bytes = 10000\n"
+    limits = "[serve]\nmax_rows = 20\nmax_bytes = 10000\nmax_queue = 2\n"
     with fstore.connect(project(shop_files | {"fstore.toml": shop_files["fstore.toml"] + limits})) as store:
         store.materialize(online=True)
         yield store
@@ -151,7 +157,7 @@ def test_only_loopback_goes_without_a_token(shop, client, cli, monkeypatch):
         assert (codes, guarded.get("/health").status_code) == ([401, 401, 200], 200)
 
 
-def test_sixteen_clients_see_no_error_and_no_mixture_during_loads(project, online_settings, cli, server):
+def test_thirty_two_clients_see_no_error_and_no_mixture_during_loads(project, online_settings, cli, server):
     def files(number):
         return {
             "fstore.toml": f'[sources]\nasked = "asked.csv"\n{online_settings}',
@@ -172,9 +178,11 @@ def test_sixteen_clients_see_no_error_and_no_mixture_during_loads(project, onlin
             assert {row["x"] for row in reply["rows"]} == {int(reply["version"][2:])}
             seen.add(reply["version"])
 
-    with server(folder) as client, ThreadPoolExecutor(16) as pool:
+    with server(folder) as client, ThreadPoolExecutor(32) as pool:
         client.get("/health")
-        requests = [("/features/v", {"keys": keys}), ("/apply/w", {"rows": keys})] * 8
+        requests = [("/features/v", {"keys": keys}), ("/apply/w", {"rows": keys})] * 8 + [
+            ("/apply/w", {"rows": keys[:3]})
+        ] * 16
         clients = [pool.submit(ask, client, *request) for request in requests]
         try:
             for number in (2, 3):
@@ -217,3 +225,68 @@ def test_health_answers_head(client):
 def test_a_views_name_may_hold_a_slash(shop, client, path):
     shop.sql('CREATE VIEW "a/b" AS SELECT amount FROM orders')
     assert client.post(f"/apply/{path}", json={"rows": [ORDER]}).json()["rows"] == [{"amount": 15}]
+
+
+def test_a_refusal_names_every_bad_field(client):
+    rows = [{"customer": "two", "amount": "much", "placed": "2024-02-03"}, ORDER | {"placed": "soon"}]
+    detail = client.post("/apply/risks", json={"rows": rows}).json()["detail"]
+    assert all(words in detail for words in ("no field color", "'two'", "'much'", "'soon'")), detail
+
+
+def test_python_stays_with_the_version_that_can_be_served(shop, cli, tmp_path):
+    features = shop.compile("risks")
+    before = features(ORDER)
+    (tmp_path / "project/spending.csv").write_text("customer,at,spent\n1,2024-02-01,1\n2,2024-02-01,2\n")
+    cli("materialize", "--refit", "customers", "risks")
+    assert features(ORDER) == before == shop.apply("risks", [ORDER], online=True).to_arrow_table().to_pylist()[0]
+    cli("materialize", "--online")
+    assert before != features(ORDER) == shop.apply("risks@2", [ORDER], online=True).to_arrow_table().to_pylist()[0]
+
+
+def test_ready_means_that_every_alias_can_be_served(shop, client, tmp_path):
+    shop.promote("risks@1", "prod")
+    assert client.get("/ready").status_code == 200
+    (tmp_path / "project/.fstore/online.sqlite").unlink()
+    reply = client.get("/ready")
+    assert (reply.status_code, "risks@prod cannot be served" in reply.json()["detail"]) == (503, True)
+
+
+def test_slow_requests_fill_the_queue_and_quick_ones_pass(client, monkeypatch):
+    assert client.post("/apply/risks", json={"rows": [ORDER]}).status_code == 200
+    inside, release = threading.Semaphore(0), threading.Event()
+
+    def slow(*arguments):
+        inside.release()
+        release.wait(30)
+        raise RuntimeError("a fault of the server's")
+
+    monkeypatch.setattr(Answers, "features", slow)
+    with ThreadPoolExecutor(2) as pool:
+        waiting = [pool.submit(client.post, "/features/customers", json={"keys": []}) for _ in range(2)]
+        assert all(inside.acquire(timeout=30) for _ in waiting)
+        refused, quick = (
+            client.post("/features/customers", json={"keys": []}),
+            client.post("/apply/risks", json={"rows": [ORDER]}),
+        )
+        release.set()
+    assert (refused.status_code, refused.headers["retry-after"], quick.status_code) == (503, "1", 200)
+    assert [one.result().status_code for one in waiting] == [500, 500]
+
+
+def test_workers_finish_what_they_accepted_at_sigterm(shop, tmp_path):
+    command = [sys.executable, "-m", "fstore", "-p", tmp_path / "project", "serve", "--port", "0", "--workers", "2"]
+    body = json.dumps({"rows": [ORDER]}).encode()
+    head = f"POST /apply/risks HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = httpx.URL(process.stderr.readline().split()[-1])
+            with socket.create_connection((url.host, url.port), timeout=60) as connection:
+                connection.sendall(f"{head}\r\nexpect: 100-continue\r\n\r\n".encode())
+                assert b"100 Continue" in connection.recv(1000)
+                process.terminate()
+                time.sleep(0.5)
+                connection.sendall(body)
+                assert b'"found"' in connection.makefile("rb").read()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()

@@ -17,7 +17,11 @@ from fstore.plan import Plan, Step, Term, UnsupportedError
 Row = dict[str, Any]
 _MOST_JOINED_ROWS = 200_000
 _KEYS = ("int", "text", "bool", "date", "timestamp", "zoned", "uuid", "enum", "decimal", "blob")
-_EXACT = {"DOUBLE": "type({0}) is not float or {0} != {0}", "VARCHAR": "type({0}) is not str or not {0}.isascii()"}
+_EXACT = {
+    "BIGINT": "type({0}) is not int or not -2**63 <= {0} < 2**63",
+    "DOUBLE": "type({0}) is not float or {0} != {0}",
+    "VARCHAR": "type({0}) is not str or not {0}.isascii()",
+}
 """Tests for a value that needs its reader. Most do not."""
 
 
@@ -75,16 +79,28 @@ class _Writer:
                 self.columns[step] = self._entry(step) if is_entry else self._step(step)
         if self.plan.root not in self.columns:
             raise UnsupportedError("a view that does not read the row")
-        # Copying a dict of the right keys is quicker than building one.
-        self.lines.append(f"out = {self.terms.value(dict.fromkeys(self.plan.columns)).text}.copy()")
-        for name, term, code in zip(
-            self.plan.columns, self.plan.root.outputs, self.columns[self.plan.root], strict=True
-        ):
-            if code and name in self.outputs:
-                # A list may be a constant or a joined row's, which the caller must not be able to change.
-                copy = self.terms.value(deepcopy).text if types.is_nested(term.type) and term.type[-2:] == "[]" else ""
-                self.lines.append(f"out[{self.terms.value(name).text}] = {copy}({code.text})")
+        self._result(self.plan.root)
         return "\n    ".join(["def run(row, context):", *self.lines, "return out"])
+
+    def _result(self, root: Step) -> None:
+        """Copying a dict of the right keys is quicker than building one, and it can hold the zeros of one-hot."""
+        blank: Row = dict.fromkeys(self.plan.columns)
+        hot: dict[str, dict[Any, str]] = {}
+        self.lines.append(f"out = {self.terms.value(blank).text}.copy()")
+        for name, term, code in zip(self.plan.columns, root.outputs, self.columns[root], strict=True):
+            if not code or name not in self.outputs:
+                continue
+            if code.indicates and types.is_integer(term.type):
+                variable, category = code.indicates
+                if hot.setdefault(variable, {}).setdefault(category, name) == name:
+                    blank[name] = 0
+                    continue
+            # A list may be a constant or a joined row's, which the caller must not be able to change.
+            copy = self.terms.value(deepcopy).text if term.type.endswith("[]") else ""
+            self.lines.append(f"out[{self.terms.value(name).text}] = {copy}({code.text})")
+        for variable, names in hot.items():
+            table = self.terms.value(names).text
+            self.lines.append(f"if {variable} in {table}: out[{table}[{variable}]] = 1")
 
     def _entry(self, step: Step) -> Columns:
         columns: list[Code | None] = [None] * len(step.outputs)
@@ -115,7 +131,7 @@ class _Writer:
             if term.name == "mark":
                 return mark
             code = self.terms.value(1) if term.is_position else self.terms.code(term, given)
-            return code if code.text.isidentifier() else Code(self._assign(code.text), code.nullable)
+            return code if code.text.isidentifier() or code.indicates else Code(self._assign(code.text), code.nullable)
 
         return [output(term) if at in self.live[step] else None for at, term in enumerate(step.outputs)]
 

@@ -27,6 +27,8 @@ class Code:
     text: str
     """A name, or an expression in brackets."""
     nullable: bool = True
+    indicates: tuple[str, Any] | None = None
+    """A variable and a constant, if this only tells whether they are equal, as a one-hot column does."""
 
 
 Columns = Sequence[Code | None]
@@ -59,7 +61,7 @@ class Terms:
         if term.name == "column":
             if (found := columns[term.value]) is None:
                 raise UnsupportedError("a column that is not computed")
-            return Code(found.text, found.nullable and found.text not in self._present)
+            return Code(found.text, found.nullable and found.text not in self._present, found.indicates)
         before = len(self.fallbacks)
         try:
             return self._compiled(term, columns)
@@ -169,6 +171,8 @@ class Terms:
         given = term.arguments[0].type
         if given == term.type or part == NULL:
             return part
+        if part.indicates and given == "BOOLEAN" and family(term.type) == "int":
+            return Code(f"(1 if {part.text} else 0)", False, part.indicates)
         if part.text in self._values and not term.columns():
             return self._folded(term, part)
         return self._by_rule(f"cast to {family(term.type)}", term, [part])
@@ -192,6 +196,8 @@ class Terms:
             raise UnsupportedError(f"a comparison of {kind} values")
         known = self._values.get(b.text, math.nan)
         may_be_nan = kind in ("double", "float")
+        if name == "IS NOT DISTINCT FROM" and kind in ("text", "int") and a.text.isidentifier() and known == known:
+            return Code(f"({a.text} == {b.text})", False, (a.text, known))
         if name.startswith("IS"):
             sides = f"ranked({a.text})", f"ranked({b.text})"
             return Code(

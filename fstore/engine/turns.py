@@ -55,8 +55,9 @@ class Turns:
     def guard(self, result: T) -> T:
         """A relation runs when it is read, so make it, and those made from it, take turns too. Other values pass."""
         self.calls += 1
-        if type(result) is duckdb.DuckDBPyRelation or type(result).__name__ == "GroupedRelation":
-            result.__class__ = _taking_turns(type(result))
+        kind: type = type(result)
+        if kind is duckdb.DuckDBPyRelation or kind.__name__ == "GroupedRelation":
+            result.__class__ = _taking_turns(kind)
             _turns_of[id(result)] = self
             weakref.finalize(result, _turns_of.pop, id(result), None)
         return result

@@ -72,7 +72,8 @@ class CompiledVersion:
                 return self._as_it_is(row, None)
             except Exception:
                 pass
-        return self._from_one_load(partial(self._each, [row]))[0][0]
+        features: Row | None = self._from_one_load(partial(self._each, [row]))[0][0]
+        return features
 
     def answers(self, rows: Sequence[Any], wait: bool = True) -> list[Answer] | None:
         """Without `wait`, None if a row needs DuckDB."""

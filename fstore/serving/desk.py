@@ -41,7 +41,8 @@ class Desk:
         seconds = prometheus.Histogram(
             "fstore_request_seconds", "Time to answer", ["route"], buckets=buckets, registry=registry
         )
-        self._requests, self._rows, self._seconds = (lru_cache(4096)(one.labels) for one in (requests, rows, seconds))
+        self._requests, self._rows = lru_cache(4096)(requests.labels), lru_cache(4096)(rows.labels)
+        self._seconds = lru_cache(seconds.labels)
 
     def close(self) -> None:
         self._threads.shutdown()

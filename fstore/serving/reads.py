@@ -27,7 +27,8 @@ class Reads:
 
     def gather(self, online: Online, rehearse: Callable[[], None]) -> None:
         """Make one round trip for each view, for all the lookups that `rehearse` makes."""
-        self.wanted = wanted = defaultdict(list)
+        wanted: dict[OnlineSchema, list[Question]] = defaultdict(list)
+        self.wanted = wanted
         rehearse()
         self.wanted = None
         for layout, questions in wanted.items():

@@ -276,7 +276,8 @@ def test_slow_requests_fill_the_queue_and_quick_ones_pass(client, monkeypatch):
 def test_workers_finish_what_they_accepted_at_sigterm(shop, tmp_path):
     command = [sys.executable, "-m", "fstore", "-p", tmp_path / "project", "serve", "--port", "0", "--workers", "2"]
     body = json.dumps({"rows": [ORDER]}).encode()
-    head = f"POST /apply/risks HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
+    head = "POST /apply/risks HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+    head += f"content-length: {len(body)}"
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = httpx.URL(process.stderr.readline().split()[-1])

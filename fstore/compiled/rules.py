@@ -18,6 +18,14 @@ RULES: dict[tuple[str, tuple[str, ...]], str] = {}
 MAY_GIVE_NULL = {"list_extract", "array_extract", "list_contains"}
 SECOND_MAY_BE_NULL = {"list_contains", "string_split", "str_split", "split"}
 """The exceptions, whose rules see a NULL second argument."""
+_UNITS = "year|month|day|hour|minute|second"
+ONLY_WITH = {
+    "date_diff": (0, _UNITS),
+    "datediff": (0, _UNITS),
+    "date_trunc": (0, _UNITS),
+    "regexp_extract_all": (1, r"\[\\pL(\\p[MN]|\w)*\](\+|\{[1-9],\})"),
+}
+"""The functions whose rules hold only if the argument at a place is a constant that matches a pattern."""
 HELPERS = {
     "normalize": unicodedata.normalize,
     "DAYS": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
@@ -78,6 +86,7 @@ _add("text text", {"||": "{0} + {1}", "contains": "{1} in {0}", "strpos, instr, 
 _add("text text", {"starts_with, prefix": "{0}.startswith({1})", "ends_with, suffix": "{0}.endswith({1})"})
 _add("text text", {"string_split, str_split, split": "[{0}] if {1} is None else {0}.split({1})"})
 _add("text text", {"~~": "like({0}, {1})", "!~~": "not like({0}, {1})"})
+_add("text text", {"regexp_extract_all": "words({0}, {1})"})
 _add("text text text", {"replace": "{0}.replace({1}, {2}) if {1} else {0}"})
 _add("text text int", {"split_part": "item({0}.split({1}), {2}) or ''"})
 _add("text int", {"substr, substring": "substring({0}, {1})", "left": "substring({0}, 1, {1})"})

@@ -129,3 +129,9 @@ def _pattern(like: str) -> re.Pattern[str]:
 def like(text: str, pattern: str) -> bool:
     # With many wildcards, Python's matcher can take far longer than DuckDB's.
     return bool(_pattern(pattern).fullmatch(text)) if pattern.count("%") <= 2 else undecided()
+
+
+def words(text: str, pattern: str) -> list[str]:
+    """The matches of one class of Unicode's letters, marks and numbers."""
+    plain = pattern.replace(r"\pL", "A-Za-z").replace(r"\pN", "0-9").replace(r"\pM", "")
+    return re.findall(plain, ascii_only(text))

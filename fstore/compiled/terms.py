@@ -3,6 +3,7 @@
 import datetime as dt
 import hashlib
 import math
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import duckdb
 from fstore.compiled import runtime
 from fstore.compiled.fallback import COMPARISONS, constant, term_sql
 from fstore.compiled.kernels import for_one_row
-from fstore.compiled.rules import HELPERS, MAY_GIVE_NULL, RULES, SECOND_MAY_BE_NULL, family, limits
+from fstore.compiled.rules import HELPERS, MAY_GIVE_NULL, ONLY_WITH, RULES, SECOND_MAY_BE_NULL, family, limits
 from fstore.engine.database import Database
 from fstore.plan import Term, UnsupportedError
 
@@ -130,7 +131,11 @@ class Terms:
 
     def _by_rule(self, name: str, term: Term, parts: list[Code]) -> Code:
         kinds = tuple(family(part.type) or "" for part in term.arguments)
-        if (rule := RULES.get((name, kinds))) is None:
+        rule = RULES.get((name, kinds))
+        if rule and name in ONLY_WITH:
+            at, pattern = ONLY_WITH[name]
+            rule = rule if re.fullmatch(pattern, self._values.get(parts[at].text, "")) else None
+        if rule is None:
             raise UnsupportedError(f"{name.partition(' ')[0]}({', '.join(part.type for part in term.arguments)})")
         if family(term.type) == "int" and (name in ("+", "-", "*", "//", "abs", "cast to int") and kinds != ("bool",)):
             (low, high), result = limits(term.type), self.variable()

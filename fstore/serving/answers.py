@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from fstore.api.errors import Error
@@ -25,6 +26,7 @@ class Answers:
     def __init__(self, session: Session) -> None:
         self.session, self.applier = session, Applier(session, remote=True)
         self._features: dict[str, Features] = {}
+        self.has_decimals = lru_cache(1024)(self._has_decimals)
 
     def features(self, ref: str, keys: Sequence[Row], as_of: Any) -> Reply:
         keys = _with_bytes(keys, self._version(ref).columns)
@@ -74,6 +76,9 @@ class Answers:
             except Error as error:
                 found[ref] = str(error)
         return found
+
+    def _has_decimals(self, ref: str) -> bool:
+        return any(type.startswith("DECIMAL") for type in self._version(ref).columns.values())
 
     def _version(self, ref: str) -> Version:
         if not self.session.catalog.has_versions(view := ref.partition("@")[0]):

@@ -62,9 +62,9 @@ class CompiledVersion:
         at, calls, settings = self._made
         if self._has_tables and (calls != self.session.turns.calls or time.monotonic() > at + _REREAD_SECONDS):
             return True
-        return settings != self.session.database.settings_changes or any(
-            _signature(path) != was for path, was in self._files.items()
-        )
+        if self._files and any(_signature(path) != was for path, was in self._files.items()):
+            return True
+        return settings != self.session.database.settings_changes
 
     def one(self, row: Any) -> Row | None:
         if not self.looked_up and self._program:

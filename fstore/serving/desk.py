@@ -71,7 +71,7 @@ class Desk:
             )
         try:
             reply = await work()
-            content = _json(reply)
+            content = _json(reply, self.answers.has_decimals(reply["version"]))
         except BusyError as error:
             refusal = self.refusal(request, 503, str(error))
             refusal.headers["Retry-After"] = "1"
@@ -99,13 +99,11 @@ def _route(request: Request) -> str:
     return first if first in _ROUTES else "other"
 
 
-def _json(reply: Reply) -> bytes:
+def _json(reply: Reply, has_decimals: bool) -> bytes:
     def number(value: Any) -> Any:
         """A decimal goes as a number if that loses nothing, and else as text."""
         return float(value) if isinstance(value, Decimal) and Decimal(repr(float(value))) == value else value
 
-    rows = [
-        {name: number(value) for name, value in row.items()} if row and Decimal in set(map(type, row.values())) else row
-        for row in reply["rows"]
-    ]
-    return to_json(reply | {"rows": rows}, inf_nan_mode="null", bytes_mode="base64")
+    if has_decimals:
+        reply["rows"] = [row and {name: number(value) for name, value in row.items()} for row in reply["rows"]]
+    return to_json(reply, inf_nan_mode="null", bytes_mode="base64")

@@ -82,11 +82,12 @@ class Guard:
         return refusal
 
     async def _body(self, request: Request) -> bytes | None:
-        if int(request.headers.get("content-length", 0)) > self.limits.max_bytes:
+        if int(dict(request.scope["headers"]).get(b"content-length", 0)) > self.limits.max_bytes:
             return None
         body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > self.limits.max_bytes:
-                return None
-        return bytes(body)
+        while len(body) <= self.limits.max_bytes:
+            message = await request.receive()
+            body += message.get("body", b"")
+            if not message.get("more_body") and len(body) <= self.limits.max_bytes:
+                return bytes(body)
+        return None

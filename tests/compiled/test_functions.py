@@ -56,6 +56,8 @@ def calls():
         kinds = ("int", "int") if kinds == ("interval",) else tuple("int" if k == "interval" else k for k in kinds)
         if name.startswith("cast to "):
             found[kinds].append(f"a::{EDGES[name[8:]][0]}")
+        elif name == "regexp_extract_all":
+            found[kinds] += [rf"{name}(a, '[\pL\pM\pN_]{{2,}}')", rf"{name}(a, '[\pL]+')"]
         elif name == "not":
             found[kinds].append("NOT a")
         elif name.startswith("to_"):  # Python cannot hold the longest intervals

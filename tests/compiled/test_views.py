@@ -61,7 +61,7 @@ def test_an_operators_example(name, tmp_path, same):
     trial.load_rows()
     trial.fit(VIEW, trial.rows)
     features, rows = trial.store.compile(VIEW), trial.rows.to_pylist()[:4]
-    assert [one for one in features.fallbacks if "regexp" not in one] == []
+    assert features.fallbacks == []
     for row in [*rows, dict.fromkeys(rows[0])]:
         assert same(features(row), plain(trial.store, VIEW, row))
         assert features.current().answers([row], wait=False), "it was left to DuckDB"

@@ -28,6 +28,8 @@ from fstore.frontend.tokens import (
 TIMESTAMP, CREATED = "__fe_timestamp", "__fe_created"
 """The events' columns for the view's `@timestamp` and `@created`."""
 _IN_THE_JOINING_VIEW = "Do that in the view that joins it with fe_history."
+_UNLISTED = ("percentile_cont", "percentile_disc")
+"""Aggregates that DuckDB's parser knows and its catalogue does not."""
 _SORT_WORDS = ("ASC", "DESC", "NULLS")
 
 
@@ -78,6 +80,8 @@ def value_name(call: int) -> str:
 def split_select(query: Query, tags: Tags, renamed: Sequence[str], finder: CallFinder) -> WindowSelect:
     """`renamed` has the names of `CREATE VIEW v(a, b)`."""
     _check_tags(tags)
+    is_listed = finder.is_aggregate
+    finder = replace(finder, is_aggregate=lambda name: name in _UNLISTED or is_listed(name))
     query, select = _outermost(query)
     listed = select.clauses.get("SELECT") or parse("*")
     entries = [item(nodes) for nodes in split(listed[word_at(listed, 0) in ("DISTINCT", "ALL") :]) if nodes]

@@ -21,7 +21,7 @@ TUNED = [
     "count(*) FILTER (WHERE x > 0)", "count_if(x > 0)", "arg_max(shop, ts)", "arg_min(big, price)",
     "coalesce(sum(x), 0) / 2", "count(x) / count(*)",
 ]  # fmt: skip
-OTHERS = ["median(price)", "first(shop)", "list(big)", "string_agg(DISTINCT shop, '-')"]
+OTHERS = ["percentile_disc(0.3) WITHIN GROUP (ORDER BY price)", "median(price)", "first(shop)", "list(big)", "string_agg(DISTINCT shop, '-')"]
 # Ties fall by time, and then by the aggregates' arguments in the order written.
 ORDERED = {
     "arg_max(shop, ts)": "arg_max(shop, ts ORDER BY ts, x, big, price, shop)",

@@ -128,7 +128,8 @@ def _first(x: str, type: str, sorts: Sequence[tuple[str, str]]) -> Aggregate | N
 
 def _sort_key(sorts: Sequence[tuple[str, str]]) -> str:
     pairs = (f"{sql}, '{direction} NULLS LAST'" for sql, direction in sorts)
-    return f"create_sort_key({', '.join(pairs)})"
+    # Without the text at its end, a short key would be a BIGINT.
+    return f"create_sort_key({', '.join(pairs)}, '', 'ASC NULLS LAST')"
 
 
 def _scale(type: str) -> int | None:

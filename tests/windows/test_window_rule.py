@@ -19,9 +19,15 @@ TUNED = [
     "sum(big)", "avg(big)", "min(big)", "max(big)", "sum(price)", "avg(price)", "max(price)",
     "count(DISTINCT shop)", "count(DISTINCT x)", "max(shop)", "min(shop) FILTER (WHERE big > 0)", "max(ts)",
     "count(*) FILTER (WHERE x > 0)", "count_if(x > 0)", "arg_max(shop, ts)", "arg_min(big, price)",
-    "coalesce(sum(x), 0) / 2", "count(x) / count(*)",
+    "coalesce(sum(x), 0) / 2", "count(x) / count(*)", "max(x > 0)", "count(DISTINCT x > 0)",
 ]  # fmt: skip
-OTHERS = ["percentile_disc(0.3) WITHIN GROUP (ORDER BY price)", "median(price)", "first(shop)", "list(big)", "string_agg(DISTINCT shop, '-')"]
+OTHERS = [
+    "percentile_disc(0.3) WITHIN GROUP (ORDER BY price)",
+    "median(price)",
+    "first(shop)",
+    "list(big)",
+    "string_agg(DISTINCT shop, '-')",
+]
 # Ties fall by time, and then by the aggregates' arguments in the order written.
 ORDERED = {
     "arg_max(shop, ts)": "arg_max(shop, ts ORDER BY ts, x, big, price, shop)",

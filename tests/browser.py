@@ -1,7 +1,8 @@
-"""Opening a file in the system's Chromium."""
+"""Opening a file, or a server's page, in the system's Chromium."""
 
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
@@ -9,22 +10,22 @@ from servers import lacking
 
 
 @contextmanager
-def opened(path):
-    """The page, which must raise no error and ask for nothing but its own file."""
+def opened(place, expected=()):
+    """The page, which must ask for nothing but its own file or server, and log no error but those expected."""
+    is_file = isinstance(place, Path)
+    address = place.as_uri() if is_file else place
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         lacking("Chromium")
     with sync_playwright() as playwright:
         browser, faults = playwright.chromium.launch(executable_path=program), []
-        page = browser.new_page(viewport={"width": 1280, "height": 1000}, offline=True)
+        page = browser.new_page(viewport={"width": 1280, "height": 1000}, offline=is_file)
         page.on("pageerror", faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on(
-            "request", lambda request: request.url.partition("#")[0] != path.as_uri() and faults.append(request.url)
-        )
-        page.goto(path.as_uri())
+        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+        page.goto(address)
         yield page
         browser.close()
-    assert faults == []
+    assert [fault for fault in faults if not any(text in str(fault) for text in expected)] == []
 
 
 def drawn(holder):

@@ -11,7 +11,7 @@ from fstore.plan.nodes import Step, TableCall, Term
 
 Role = Literal["value", "rows", "state"]
 MADE = -1
-"""In an input's place, for a column that a table operator adds out of nothing, such as `split` at apply."""
+"""In an input's place, for a table operator's column that is made of no values: `split` at apply, or a count."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,9 @@ class _Tracer:
             elif id(sources) in unchanged:
                 result.append(sources)
             else:
-                result.append(_through(sources or {(MADE, call.columns[at], "value"): ()}, hop))
+                has_value = any(role == "value" for _, _, role in sources)
+                made: Sources = {} if has_value else {(MADE, call.columns[at], "value"): ()}
+                result.append(_through(sources | made, hop))
         return result
 
 

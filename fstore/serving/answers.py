@@ -29,13 +29,13 @@ class Answers:
         self.has_decimals = lru_cache(1024)(self._has_decimals)
 
     def features(self, ref: str, keys: Sequence[Row], as_of: Any) -> Reply:
-        keys = _with_bytes(keys, self._version(ref).columns)
+        keys = _with_bytes(keys, self.version(ref).columns)
         with self.session.turns:
             version, rows, statuses = self.applier.online.read(ref, keys, as_of)
         return {"version": version.ref, "rows": rows, "status": statuses}
 
     def apply(self, ref: str, rows: Sequence[Row]) -> Reply:
-        self._version(ref)
+        self.version(ref)
         if (features := self._features.get(ref.lower())) is None:
             features = self._features[ref.lower()] = Features(ref, self.applier)
         rows = _with_bytes(rows, features.current().columns)
@@ -78,9 +78,9 @@ class Answers:
         return found
 
     def _has_decimals(self, ref: str) -> bool:
-        return any(type.startswith("DECIMAL") for type in self._version(ref).columns.values())
+        return any(type.startswith("DECIMAL") for type in self.version(ref).columns.values())
 
-    def _version(self, ref: str) -> Version:
+    def version(self, ref: str) -> Version:
         if not self.session.catalog.has_versions(view := ref.partition("@")[0]):
             raise UnknownViewError(f"no view named {view} has been fitted.")
         try:

@@ -10,10 +10,11 @@ from starlette.exceptions import HTTPException
 
 from fstore.serving.desk import Desk
 from fstore.serving.guard import Guard
+from fstore.serving.pages import add_page_routes
 from fstore.serving.routes import QuickApply, add_status_routes, add_view_routes
 from fstore.views.session import Session
 
-_ROUTES = (add_view_routes, add_status_routes)
+_ROUTES = (add_view_routes, add_status_routes, add_page_routes)
 
 
 def create_app(session: Session, token: str | None = None) -> FastAPI:
@@ -43,7 +44,7 @@ def create_app(session: Session, token: str | None = None) -> FastAPI:
 
     @app.exception_handler(HTTPException)
     async def unroutable(request: Request, error: HTTPException) -> Response:
-        hint = ". The routes are listed at /openapi.json." if error.status_code in (404, 405) else ""
+        hint = ". The routes are listed at /docs and /openapi.json." if error.status_code in (404, 405) else ""
         reply = desk.refusal(request, error.status_code, f"{error.detail}{hint}")
         reply.headers.update(error.headers or {})
         return reply

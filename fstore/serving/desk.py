@@ -21,7 +21,7 @@ from fstore.serving.guard import Limits
 from fstore.views.session import Session
 
 T = TypeVar("T")
-_ROUTES = ("features", "apply", "health", "ready", "metrics", "openapi.json")
+_ROUTES = ("features", "apply", "health", "ready", "metrics", "openapi.json", "explain", "pages", "docs")
 _THREADS = 8
 _log = logging.getLogger("fstore.server")
 
@@ -72,25 +72,42 @@ class Desk:
         try:
             reply = await work()
             content = _json(reply, self.answers.has_decimals(reply["version"]))
-        except BusyError as error:
-            refusal = self.refusal(request, 503, str(error))
-            refusal.headers["Retry-After"] = "1"
-            return refusal
-        except OnlineError as error:
-            _log.error("%s %r: %s", request.method, request.url.path, error)
-            return self.refusal(request, 503, str(error))
-        except Error as error:
-            return self.refusal(request, 404 if isinstance(error, UnknownViewError) else 422, str(error))
-        except UnicodeError:
-            return self.refusal(request, 422, "a field holds half of a surrogate pair, which is not text.")
-        except Exception:
-            _log.exception("%s %r failed", request.method, request.url.path)
-            return self.refusal(request, 500, "the server failed. Its log has the cause.")
+        except Exception as error:
+            return self._failure(request, error)
         self._seconds(route).observe(time.perf_counter() - started)
         self._requests(route, 200).inc()
         for status in set(reply["status"]):
             self._rows(route, reply["version"], status).inc(reply["status"].count(status))
         return Response(content, media_type="application/json")
+
+    async def in_turn(self, request: Request, work: Callable[[], Response]) -> Response:
+        """Do work that needs DuckDB throughout and answers no rows, such as making a page."""
+
+        def alone() -> Response:
+            with self.answers.session.turns:
+                return work()
+
+        try:
+            response = await self.in_thread(alone)
+        except Exception as error:
+            return self._failure(request, error)
+        self._requests(_route(request), 200).inc()
+        return response
+
+    def _failure(self, request: Request, error: Exception) -> Response:
+        if isinstance(error, BusyError):
+            refusal = self.refusal(request, 503, str(error))
+            refusal.headers["Retry-After"] = "1"
+            return refusal
+        if isinstance(error, OnlineError):
+            _log.error("%s %r: %s", request.method, request.url.path, error)
+            return self.refusal(request, 503, str(error))
+        if isinstance(error, Error):
+            return self.refusal(request, 404 if isinstance(error, UnknownViewError) else 422, str(error))
+        if isinstance(error, UnicodeError):
+            return self.refusal(request, 422, "a field holds half of a surrogate pair, which is not text.")
+        _log.error("%s %r failed", request.method, request.url.path, exc_info=error)
+        return self.refusal(request, 500, "the server failed. Its log has the cause.")
 
 
 def _route(request: Request) -> str:

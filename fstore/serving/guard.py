@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fstore.api.operators import Count
+from fstore.monitoring.report import login_page
 from fstore.project import Project
 
 
@@ -78,6 +79,8 @@ class Guard:
         if scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), self.token.encode()):
             return None
         refusal = self.refuse(request, 401, "send Authorization: Bearer <token>.")
+        if request.url.path in ("/", "/docs") and "text/html" in request.headers.get("accept", ""):
+            refusal = HTMLResponse(login_page(), 401)
         refusal.headers["WWW-Authenticate"] = "Bearer"
         return refusal
 

@@ -53,6 +53,19 @@ class ApplyReply(BaseModel):
     lookups: list[list[LookupReply]]
 
 
+class Step(BaseModel):
+    row: int
+    step: int
+    expression: str
+    value: str | None
+    note: str | None
+
+
+class ExplainReply(BaseModel):
+    version: str
+    steps: list[Step]
+
+
 def described(token: str | None, *codes: int) -> dict[str, Any]:
     """What OpenAPI says of a route's token and refusals. It is the guard that checks the token."""
     schema = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}

@@ -83,6 +83,8 @@ def from_records(records: list[Any] | tuple[Any, ...]) -> pa.Table:
     """A key that some rows lack is NULL there."""
     if not records or not all(isinstance(record, Mapping) for record in records):
         raise Error("rows given as a list must be dicts, and at least one.")
+    if not any(records):
+        raise Error("the rows have no fields.")
     columns = {}
     for name in dict.fromkeys(name for record in records for name in record):
         try:

@@ -149,3 +149,14 @@ FROM 't.csv';"""
         assert [found["feature"] for found in store.search("habits tariff")] == ["plan_a", "plan_b"]
         assert store.search("nothing") == store.search("file") == []
     assert "Growth team" in cli("search", "growth").output
+
+
+def test_a_count_in_a_window_is_explained_too(shop):
+    shop.sql("""
+        -- @entity k
+        -- @timestamp ts
+        -- @window 2 days
+        CREATE VIEW recent AS SELECT k, count(*) AS n FROM t GROUP BY k;
+        CREATE VIEW v AS SELECT n_2d FROM fe_history((SELECT k, ts FROM t), recent, as_of := ts)""")
+    [(*_, note)] = shop.explain("v", [{"k": 0, "ts": "2024-01-02"}], feature="n_2d").fetchall()
+    assert "in the 2 days before 2024-01-02" in note

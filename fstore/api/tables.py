@@ -145,6 +145,13 @@ class TableOperator(Operator[S]):
         """For `fe_explain`, a SELECT of one text: where the table's one row got this column of the result from."""
         return None
 
+    def as_of_column(self) -> str | None:
+        """The first table's column of times, if a row gets of the further tables only what `fe_history` would give it.
+
+        That is, they are views, and nothing stamped later counts. An incremental run then leaves earlier rows alone.
+        """
+        return None
+
     def copies(self, table: Table) -> Copies | None:
         """Say so if it repeats training rows or makes new ones from them, so that later calls keep those together."""
         return None

@@ -4,6 +4,7 @@ import dataclasses
 import datetime as dt
 import json
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -177,8 +178,11 @@ class Catalog:
 
     def last_written(self, version: Version) -> Run | None:
         """The latest run that wrote this version's rows and passed its checks, whether or not it is current."""
-        query = "SELECT * FROM runs WHERE view = ? AND version = ? AND path IS NOT NULL ORDER BY id DESC LIMIT 1"
-        rows = self.storage.rows(query, [version.view.lower(), version.number])
+        return self.last_run(version, "path IS NOT NULL")
+
+    def last_run(self, version: Version, condition: str, values: Sequence[object] = ()) -> Run | None:
+        query = f"SELECT * FROM runs WHERE view = ? AND version = ? AND {condition} ORDER BY id DESC LIMIT 1"
+        rows = self.storage.rows(query, [version.view.lower(), version.number, *values])
         return _run(rows[0]) if rows else None
 
 

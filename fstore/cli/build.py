@@ -72,6 +72,7 @@ def _param(setting: str) -> tuple[str, object]:
     help="Also write to this file, or to VIEW.parquet in this folder.",
 )
 @click.option("--refit", is_flag=True, help="Fit again on the current data, even if the view is unedited.")
+@click.option("--full", is_flag=True, help="Compute every row, and not only those that a change can reach.")
 @click.option("--online", is_flag=True, help="Also load the online store.")
 @click.option("--as-of", metavar="TIME", help="With --online, load as of this past time, to replay a day.")
 @engine_option
@@ -81,6 +82,7 @@ def materialize(
     views: tuple[str, ...],
     output: Path | str | None,
     refit: bool,
+    full: bool,
     online: bool,
     as_of: str | None,
     engine: str,
@@ -105,7 +107,7 @@ def materialize(
 
     with progress(store), suppress(CheckFailedError):  # each failure has been said
         store.materialize(
-            *views, refit=refit, online=online, as_of=as_of, engine=engine, scheduler=scheduler, each=each
+            *views, refit=refit, full=full, online=online, as_of=as_of, engine=engine, scheduler=scheduler, each=each
         )
     if format == "json":
         print_json(
@@ -122,6 +124,8 @@ def materialize(
 
 def _outcome(run: Run, seconds: float) -> str:
     outcome = f"{run.rows:,} rows in {seconds:.1f} s" if run.status == "ok" else run.status
+    if run.status == "ok" and run.rows_computed != run.rows:
+        outcome += f" ({run.rows_computed:,} computed)"
     return f"{run.ref if run.version else run.view}: {outcome}" + (f": {run.message}" if run.message else "")
 
 

@@ -13,17 +13,20 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @click.command()
 @click.argument("views", metavar="[VIEW]...", nargs=-1)
 @click.option("--refit", is_flag=True, help="Plan for materialize --refit.")
+@click.option("--full", is_flag=True, help="Plan for materialize --full.")
 @format_option
-def plan(views: tuple[str, ...], refit: bool, format: str) -> None:
+def plan(views: tuple[str, ...], refit: bool, full: bool, format: str) -> None:
     """Say what materialize would fit, compute or skip, and why."""
     store = open_store()
     with progress(store):
-        planned = store.plan(*views, refit=refit)
+        planned = store.plan(*views, refit=refit, full=full)
     if format == "json":
         print_json(planned)
         return
     for run in planned:
         out(f"{run.view}{f'@{run.version}' if run.version else ''}: {run.action}, as {run.reason}")
+        if run.computes:
+            out(f"  computes: {run.computes}")
         for label, names in (("features", run.features), ("aliases", run.aliases), ("pinned to", run.pinned)):
             if names:
                 out(f"  {label}: {listed(names)}")

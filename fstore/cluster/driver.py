@@ -20,7 +20,7 @@ from fstore.engine.database import empty, errors_at
 from fstore.files.paths import format_of
 from fstore.files.writer import sync_folder
 from fstore.frontend.tokens import text
-from fstore.lifecycle.publish import Writer
+from fstore.incremental.job import Writer
 from fstore.shipping.macros import pinned_macros
 from fstore.views.applying import on_new_rows
 from fstore.views.bound import BoundView

@@ -13,6 +13,7 @@ from fstore.interop.containers import as_kind, as_sparse, categories_of, for_mod
 from fstore.views.applying import on_sources, without_rows
 from fstore.views.bound import BoundView
 from fstore.views.fitting import stored
+from fstore.views.published import select_reusing
 from fstore.views.queries import dataset_rows
 from fstore.views.session import Session
 
@@ -43,7 +44,7 @@ def xy(
                 f"has no column named {SPLIT}. Read from fe_split(...) and select {SPLIT}, or leave out split=."
             )
         bound = without_rows(version, session) if saved else on_sources(version, session)
-        source = f"({dataset_rows(saved, session) if saved else bound.sql})"
+        source = f"({dataset_rows(saved, session) if saved else select_reusing(bound, session)})"
         side = "" if split is None else f" WHERE {SPLIT}::VARCHAR = {literal(str(split))}"
         rows = session.database.arrow(
             f"SELECT {', '.join(map(identifier, (*version.features, label)))} FROM {source}{side}"

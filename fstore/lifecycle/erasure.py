@@ -9,7 +9,7 @@ from typing import Any
 from fstore.api import types
 from fstore.api.errors import Error, listed, suggest
 from fstore.api.quoting import identifier, literal
-from fstore.catalog import Version, datasets, redaction
+from fstore.catalog import Version, datasets, manifests, redaction
 from fstore.engine.database import errors_at
 from fstore.files import write
 from fstore.lifecycle.garbage import files_at, superseded
@@ -50,6 +50,9 @@ def forget(session: Session, column: str, value: object, online: OnlineStore, dr
             raise Error(f"no stored version has or reads a column {column}.{suggest(column, sorted(known))}")
         eraser.refuse_impossible_value(versions)
         loaded = {version.identity for version in online.loaded()}
+        if not dry_run:  # first, so that no run builds on rows that are no longer what the sources gave
+            refs = {version.ref.lower() for version in versions}
+            manifests.remove(session.catalog, [run for run in session.catalog.runs() if run.ref in refs])
         for version in versions:
             with errors_at(version.ref):
                 eraser.erase(version, online if version.identity in loaded else None)
@@ -72,8 +75,10 @@ def drop(session: Session, ref: str, online: OnlineStore, dry_run: bool = False)
             return version
         # The rows go first, since nothing would lead to them once the version is gone.
         online.remove([version])
-        for run in catalog.runs():
-            if run.path and run.ref == version.ref.lower():
+        runs = [run for run in catalog.runs() if run.ref == version.ref.lower()]
+        manifests.remove(catalog, runs)
+        for run in runs:
+            if run.path:
                 remove(session.home / run.path)
         with catalog.storage.transaction():
             redaction.redact_compared_with(catalog, version)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fstore.catalog import Run
+from fstore.catalog import Run, manifests
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.writing import remove, writing
 from fstore.views.service import in_service, with_upstreams
@@ -23,18 +23,21 @@ def collect_garbage(session: Session, online: OnlineStore, keep: int = 0) -> Col
     """Remove old materialisations, but for the last `keep` of each view, and the online rows of unused versions."""
     with writing(session):
         old = superseded(session)
-        paths = [
-            session.home / (run.path or "")
-            for view in {run.view for run in old}
-            for run in [run for run in reversed(old) if run.view == view][keep:]
-        ]
-        size = sum(file.stat().st_size for path in paths for file in files_at(path))
-        for path in paths:
-            remove(path)
+        views = {run.view for run in old}
+        runs = [run for view in views for run in [run for run in reversed(old) if run.view == view][keep:]]
+        manifests.remove(session.catalog, runs)
+        size = sum(_remove_counting(session.home / (run.path or "")) for run in runs)
         session.reader.clear_cache()
         kept = in_service(session) | with_upstreams(online.named(), session)
         unused = [version for version in online.loaded() if version.identity not in kept]
-        return Collected(len(paths), size, online.remove(unused))
+        return Collected(len(runs), size, online.remove(unused))
+
+
+def _remove_counting(path: Path) -> int:
+    """Return the bytes that are freed. A file that another run shares is not."""
+    size = sum(stat.st_size for stat in map(Path.stat, files_at(path)) if stat.st_nlink == 1)
+    remove(path)
+    return size
 
 
 def superseded(session: Session) -> list[Run]:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from fstore.api.errors import Error, Warning
 from fstore.catalog import Run, Version
 from fstore.catalog.records import now
+from fstore.incremental.job import Writer
 from fstore.lifecycle.online import OnlineStore
-from fstore.lifecycle.publish import Writer, drafted, publish, write_here
+from fstore.lifecycle.publish import drafted, publish, write_here
 from fstore.lifecycle.work import Task, Work, decide, runs_beneath, stored_task, tasks_for
 from fstore.lifecycle.writing import writing
 from fstore.views.service import aliases_over, in_service, with_upstreams
@@ -22,10 +23,11 @@ def materialize(
     writer: Writer = write_here,
     online: OnlineStore | None = None,
     each: Callable[[Run], None] = lambda run: None,
+    full: bool = False,
 ) -> list[Run]:
     """Materialise the views and those beneath them, and return their runs. With `online`, load that afterwards.
 
-    `each` is told of every run as it ends, also those of older versions.
+    `each` is told of every run as it ends, also those of older versions. With `full`, no earlier row is taken over.
     """
     with writing(session):
         tasks = tasks_for(session, names, refit)
@@ -33,7 +35,7 @@ def materialize(
             guard_against_mock_rows(session, (task.version for task in tasks), online)
         runs: dict[str, Run] = {}
         for task in tasks:
-            runs[task.version.identity] = run = _run(session, task, runs, writer)
+            runs[task.version.identity] = run = _run(session, task, runs, writer, full)
             if not task.becomes_current and run.status in ("degraded", "skipped"):
                 warnings.warn(f"{run.ref}, which is in service, is {run.status}: {run.message}", Warning, stacklevel=2)
             each(run)
@@ -43,14 +45,14 @@ def materialize(
     return [runs[task.version.identity] for task in tasks if task.becomes_current]
 
 
-def _run(session: Session, task: Task, runs: Mapping[str, Run], writer: Writer) -> Run:
+def _run(session: Session, task: Task, runs: Mapping[str, Run], writer: Writer, full: bool) -> Run:
     version = task.version
     failure = Run(version.view, version.number or 0, "materialize", "failed", now())
     if held := [run for run in runs_beneath(version, runs).values() if run.status == "failed"]:
         name = held[0].view if task.becomes_current else held[0].ref
         return replace(failure, message=f"not run, since {name} failed.")
     try:
-        work = decide(session, task, runs)
+        work = decide(session, task, runs, full)
         if work.action == "compute":
             with drafted(session, work, writer) as draft:
                 return publish(session, draft)

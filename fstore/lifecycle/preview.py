@@ -1,13 +1,15 @@
 """What `materialize` would do. New and edited views are fitted in memory, and nothing is stored."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from fstore.api.errors import Error
 from fstore.catalog import Run, Version
 from fstore.catalog.records import now
+from fstore.engine.database import errors_at
 from fstore.lifecycle.materialize import unchanged
-from fstore.lifecycle.work import Task, decide, tasks_for
+from fstore.lifecycle.work import Task, decide, prepare, tasks_for
 from fstore.plan.digests import output_digests
 from fstore.views.applying import without_rows
 from fstore.views.fitting import is_edited
@@ -31,9 +33,13 @@ class PlannedRun:
     """Those that rely on this version or, for an edit, on the one that it follows. An edit never moves them."""
     pinned: list[str] = field(default_factory=list)
     """Its upstream versions that would not be current."""
+    incremental: bool = False
+    """Whether rows would be taken over from an earlier run."""
+    computes: str | None = None
+    """Which rows would be computed, where a source has several parts."""
 
 
-def plan(session: Session, names: Sequence[str], refit: bool = False) -> list[PlannedRun]:
+def plan(session: Session, names: Sequence[str], refit: bool = False, full: bool = False) -> list[PlannedRun]:
     with session.reader.snapshot(), session.database.resources.holding():
         session.versions.notice_drops()
         tasks = tasks_for(session, names, refit)
@@ -44,16 +50,21 @@ def plan(session: Session, names: Sequence[str], refit: bool = False) -> list[Pl
         for task in tasks:
             upstreams = [session.versions.pinned(r.upstream) for r in task.version.inputs if r.upstream]
             older = [inner.ref for inner in upstreams if newest.get(inner.view.lower()) != inner.identity]
-            planned.append(replace(_planned(session, task, runs), pinned=list(dict.fromkeys(older))))
+            planned.append(replace(_planned(session, task, runs, full), pinned=list(dict.fromkeys(older))))
     return planned
 
 
-def _planned(session: Session, task: Task, runs: dict[str, Run]) -> PlannedRun:
+def _planned(session: Session, task: Task, runs: dict[str, Run], full: bool) -> PlannedRun:
     version, current = task.version, session.catalog.current(task.version.view)
+    is_incremental, computes = False, None
     is_stored = session.catalog.by_identity(version.identity) is not None
     try:
-        work = decide(session, task, runs)
+        work = decide(session, task, runs, full)
         action, reason = str(work.action), work.reason
+        if action == "compute" and is_stored:
+            with suppress(Error), errors_at(None):  # the run itself will say what is wrong
+                update = prepare(session, work)[1]
+                is_incremental, computes = update.base is not None, update.description
     except Error as error:
         if task.becomes_current:
             raise
@@ -61,6 +72,7 @@ def _planned(session: Session, task: Task, runs: dict[str, Run]) -> PlannedRun:
     expected = Run(version.view, 0, "materialize", "ok", now())
     runs[version.identity] = unchanged(work) if action == "skip" else expected
     found = PlannedRun(version.view, version.number, action, reason, aliases=aliases_over(version, session))
+    found = replace(found, incremental=is_incremental, computes=computes)
     if not task.becomes_current or session.catalog.is_current(version):
         return found
     return replace(

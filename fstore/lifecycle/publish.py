@@ -2,29 +2,26 @@
 
 import urllib.parse
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fstore.api.errors import listed
 from fstore.api.quoting import identifier
-from fstore.catalog import Run, Version, snapshots
+from fstore.catalog import Run, Version, manifests, snapshots
+from fstore.catalog.manifests import Manifest
 from fstore.catalog.records import now
 from fstore.engine.database import errors_at
 from fstore.files import write
-from fstore.lifecycle.work import Task, Work
+from fstore.incremental.compute import new_parts, write_update
+from fstore.incremental.job import Writer
+from fstore.lifecycle.work import Task, Work, prepare
 from fstore.lifecycle.writing import DATA, remove
-from fstore.monitoring.feeds import Feed, from_sources
 from fstore.monitoring.gate import Inspection, inspect
-from fstore.monitoring.rules import Rules
-from fstore.views.applying import on_sources
 from fstore.views.bound import BoundView
-from fstore.views.queries import stored_rows
+from fstore.views.published import stored_rows
 from fstore.views.session import Session
-
-Writer = Callable[[Session, BoundView, Path], int]
-"""Writes a version's rows as Parquet, to a file or a folder of files at the path, and returns how many."""
 
 
 def file_stem(view: str) -> str:
@@ -43,6 +40,7 @@ class Draft:
     task: Task
     run: Run
     inspection: Inspection
+    manifest: Manifest | None
 
 
 @contextmanager
@@ -69,19 +67,24 @@ def publish(session: Session, draft: Draft) -> Run:
         snapshots.add(catalog, draft.inspection.of(version))
         if run.path and task.becomes_current:
             catalog.make_current(version, task.definition.text)
-        return catalog.record(run, publish=bool(run.path) and catalog.is_current(version))
+        run = catalog.record(run, publish=bool(run.path) and catalog.is_current(version))
+        if draft.manifest:
+            manifests.add(catalog, run, draft.manifest)
+        return run
 
 
 def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -> Draft:
     version, rules = work.task.version, work.task.rules
     run = Run(version.view, version.number or 0, "materialize", "ok", now(), path=paths[0])
     session.report(f"Writing {version.ref}")
-    feed = _feed(session, version, rules, work.degraded)
-    rows = writer(session, feed.bound, session.home / paths[0])
+    keeps_order = writer is write_here
+    feed, update = prepare(session, work, keeps_order)
+    result = write_update(session, update, writer, keeps_order, session.home / paths[0])
+    run = replace(run, rows=result.rows, rows_computed=result.rows_computed)
     written = stored_rows(run, session)
-    inspection = inspect(session, feed, written, rules)
+    inspection = inspect(session, feed, written, rules, new_parts(update, session) if rules.checks else None)
     verdict = inspection.verdict
-    run = replace(run, status=verdict.status, message=verdict.message, rows=rows, rows_computed=rows)
+    run = replace(run, status=verdict.status, message=verdict.message)
     if verdict.fallbacks:
         items = ", ".join(f"{value} AS {identifier(name)}" for name, value in verdict.fallbacks.items())
         write(session.database.connection, f"SELECT * REPLACE ({items}) FROM ({written})", session.home / paths[1])
@@ -94,16 +97,17 @@ def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -
     elif work.degraded:
         reads = f"It reads the fallbacks of {listed(other.view for other in work.degraded.values())}."
         run = replace(run, status="degraded", message=f"{run.message}\n  {reads}" if verdict.fallbacks else reads)
-    return Draft(work.task, replace(run, fingerprint=work.fingerprint, finished_at=now()), inspection)
+    elif update.why_all and run.status == "ok":
+        run = replace(run, message="; ".join(filter(None, (f"computed {update.description}", run.message))))
+    manifest = result.manifest if run.status == "ok" and _is_exact(written, version, session) else None
+    return Draft(work.task, replace(run, fingerprint=work.fingerprint, finished_at=now()), inspection, manifest)
+
+
+def _is_exact(written: str, version: Version, session: Session) -> bool:
+    """One HUGEINT that is too large for Parquet makes text of its column, and then others' rows depend on it."""
+    huge = [name for name, type in version.columns.items() if type.endswith("HUGEINT")]
+    return not huge or all(type != "VARCHAR" for name, type in session.database.describe(written) if name in huge)
 
 
 def _new_path(view: str) -> str:
     return f"{DATA}/{file_stem(view)[:60]}-{uuid.uuid4().hex[:12]}.parquet"
-
-
-def _feed(session: Session, version: Version, rules: Rules, degraded: Mapping[str, Run]) -> Feed:
-    """A degraded upstream is read as it was published. A lost column is an error, unless a fallback may cover it."""
-    if not rules.fallbacks and not degraded:
-        return Feed(on_sources(version, session), [], [])
-    published = {identity: stored_rows(run, session) for identity, run in degraded.items()}
-    return from_sources(version, session, lambda record, side: published.get(record.upstream or ""))

@@ -7,11 +7,14 @@ from typing import Literal
 from fstore.catalog import Run, Version
 from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
+from fstore.incremental.update import Update, update_of
 from fstore.lifecycle.fit import chosen_views
+from fstore.monitoring.feeds import Feed, from_sources
 from fstore.monitoring.rules import Rules, rules_of
+from fstore.views.applying import on_sources
 from fstore.views.fitting import Fitter, default_views
 from fstore.views.inputs import fingerprints
-from fstore.views.macros import digest
+from fstore.views.published import run_fingerprint, stored_rows
 from fstore.views.service import relied_on, with_upstreams
 from fstore.views.session import Session
 
@@ -41,6 +44,7 @@ class Work:
     """The run that wrote the version's present rows."""
     degraded: Mapping[str, Run]
     """By identity, the runs of the upstream versions that were published with a fallback."""
+    full: bool = False
 
 
 def tasks_for(session: Session, names: Sequence[str], refit: bool) -> list[Task]:
@@ -72,17 +76,19 @@ def stored_task(session: Session, version: Version) -> Task:
     return Task(version, definition, rules_of(definition, version, session.database))
 
 
-def decide(session: Session, task: Task, runs: Mapping[str, Run]) -> Work:
+def decide(session: Session, task: Task, runs: Mapping[str, Run], full: bool = False) -> Work:
     """Whether a version's rows must be computed, and why. `runs` has those of the versions beneath it, by identity."""
     version, tags = task.version, task.definition.tags
     degraded = {identity: run for identity, run in runs_beneath(version, runs).items() if run.status == "degraded"}
     with errors_at(task.definition.statement.place):
         data = task.data or fingerprints(version.inputs, session)
     beneath = (run.fingerprint for run in degraded.values())
-    fingerprint = digest(version.identity, data, tags.check, tags.fallback, *beneath)
+    fingerprint = run_fingerprint(version, data, tags, *beneath)
     last = session.catalog.last_written(version)
     if last is None:
         reason = "it has not been materialised"
+    elif full:
+        reason = "a full run was asked for"
     elif last.fingerprint != fingerprint:
         before = session.catalog.own_definition(version).tags
         same_checks = (before.check, before.fallback) == (tags.check, tags.fallback)
@@ -95,7 +101,23 @@ def decide(session: Session, task: Task, runs: Mapping[str, Run]) -> Work:
         reason = "it has a check on staleness"
     else:
         return Work(task, "skip", "it is up to date", fingerprint, last, degraded)
-    return Work(task, "compute", reason, fingerprint, last, degraded)
+    return Work(task, "compute", reason, fingerprint, last, degraded, full)
+
+
+def prepare(session: Session, work: Work, keeps_order: bool = True) -> tuple[Feed, Update]:
+    """Bind the version to its rows, and decide how many of them to compute.
+
+    A degraded upstream is read as it was published. A lost column is an error, unless a fallback may cover it.
+    """
+    version = work.task.version
+    published = {identity: stored_rows(run, session) for identity, run in work.degraded.items()}
+    if work.task.rules.fallbacks or published:
+        feed = from_sources(version, session, lambda record, secondary: published.get(record.upstream or ""))
+    else:
+        feed = Feed(on_sources(version, session), [], [])
+    if published or feed.faults or feed.unneeded:
+        return feed, Update(feed.bound)
+    return feed, update_of(feed.bound, session, work.full, keeps_order)
 
 
 def runs_beneath(version: Version, runs: Mapping[str, Run]) -> dict[str, Run]:

@@ -2,20 +2,34 @@
 
 from dataclasses import dataclass, replace
 
+from fstore.api.errors import listed
 from fstore.catalog import Version, snapshots
 from fstore.catalog.records import now
 from fstore.catalog.snapshots import Reading, Snapshot
-from fstore.monitoring.checks import Verdict, failures, verdict
+from fstore.monitoring.checks import Failure, Verdict, failures, verdict
 from fstore.monitoring.feeds import Feed
-from fstore.monitoring.findings import in_brief, problems
+from fstore.monitoring.findings import in_brief, problems, subject
 from fstore.monitoring.observer import observing
 from fstore.monitoring.readings import Judge
 from fstore.monitoring.reference import Reference, observed, stored_reference
 from fstore.monitoring.rules import Rules
 from fstore.views.applying import on_sources
+from fstore.views.bound import BoundView
 from fstore.views.session import Session
 
 _SIGNALS = ("imputed_rate", "unseen_rate", "out_of_range_rate", "signals")
+_OF_THE_WHOLE = ("rows", "sampled_rows", "rows_ratio", "distinct_count", "min", "max", "staleness")
+"""A few parts are smaller, narrower and perhaps older than the whole, and that is no fault."""
+
+
+@dataclass(frozen=True)
+class NewParts:
+    """A view on only the parts of its sources that are new or corrected."""
+
+    names: list[str]
+    bound: BoundView
+    has_own_rows: bool
+    """Whether its rows are some of the whole view's, as they are not if it mixes them with older ones."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +51,7 @@ def add_reference(session: Session, version: Version, rules: Rules) -> None:
         version.profile = observed(version.ref, observer.learned(), version).dumps()
 
 
-def inspect(session: Session, feed: Feed, written: str, rules: Rules) -> Inspection:
+def inspect(session: Session, feed: Feed, written: str, rules: Rules, new: NewParts | None = None) -> Inspection:
     """Take the snapshot of a materialisation, whose rows are `written`, and decide whether it may be published."""
     bound, version, moment = feed.bound, feed.bound.version, now()
     session.report(f"Checking {version.view}")
@@ -60,12 +74,31 @@ def inspect(session: Session, feed: Feed, written: str, rules: Rules) -> Inspect
     inputs = [reading for reading in readings if reading["stage"] == "input"]
     failed = [(own, fault.message) for fault in feed.faults for own in inputs if fault.is_of(own["feature"])]
     failed += failures(rules, readings, version.tags, reference.name, session.database, True)
+    if new and not failed:
+        failed = _failures_in(new, readings, reference, rules, session)
     decided = verdict(failed, rules, readings, bound, session.database)
     kind = "held back" if decided.status == "failed" else "materialize"
     snapshot = Snapshot(version.view, 0, moment, None, kind, reference.name, rows, previous, readings)
     if decided.status == "ok":
         decided = replace(decided, message=in_brief(problems([snapshot])))
     return Inspection(decided, snapshot, reference is own)
+
+
+def _failures_in(
+    new: NewParts, whole: list[Reading], reference: Reference, rules: Rules, session: Session
+) -> list[Failure]:
+    """Judge the new parts by themselves, so that one bad day cannot hide in a year. Failures are the whole's."""
+    with observing(session, new.bound, also=rules.named) as observer:
+        observation = observer.whole(exact_signals=rules.reads(*_SIGNALS))
+    of_whole = {subject(reading): reading for reading in whole}
+    readings = [
+        of_whole[subject(own)] | {name: value for name, value in own.items() if name not in _OF_THE_WHOLE}
+        for own in Judge(session, new.bound, reference, []).readings(observation, None, 1.0)
+        if own.get("rows") and subject(own) in of_whole and (new.has_own_rows or own["stage"] == "input")
+    ]
+    failed = failures(rules, readings, new.bound.version.tags, reference.name, session.database, False)
+    where = f"That is in the new rows of {listed(new.names, 3)}."
+    return [(of_whole[subject(reading)], f"{why} {where}") for reading, why in failed]
 
 
 def _inherited(last: Version, version: Version, own: Reference) -> Reference:

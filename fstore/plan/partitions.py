@@ -56,6 +56,12 @@ def check(plan: Step, layout: Partitioning) -> list[tuple[Change, Change]]:
     return checker.links
 
 
+def key_outputs(plan: Step, layout: Partitioning) -> list[int]:
+    """The outputs whose value tells which share a row came from, for a layout that is safe."""
+    columns = _Checker(layout).rows(plan).columns
+    return [at for at, column in enumerate(columns) if column.home == _KEY and not column.nulled]
+
+
 class _Checker:
     def __init__(self, layout: Partitioning) -> None:
         self.layout = layout

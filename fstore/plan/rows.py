@@ -295,3 +295,19 @@ def driving_steps(plan: Step) -> set[Step]:
         else:
             waiting += step.children[:1] if step.kind == "except" else step.children
     return seen
+
+
+def authors_sort(plan: Step, origins: Origins) -> Step | None:
+    """The last sort on the way to the output, leaving aside those that only put rows back in the order given."""
+    driving = driving_steps(plan)
+    positions = {
+        origins.of_output(step, at) for step in driving for at, term in enumerate(step.outputs) if term.is_position
+    }
+    waiting = [plan]
+    while waiting:
+        step = waiting.pop()
+        if step.kind == "order_by" and origins.of_term(step, step.order[0].term) not in positions:
+            return step
+        if step.kind != "aggregate":
+            waiting += [child for child in step.children if child in driving]
+    return None

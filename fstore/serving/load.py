@@ -19,12 +19,11 @@ from fstore.serving.stamps import Stamp, read_stamp
 from fstore.serving.windows import OnlineWindows
 from fstore.views.applying import on_sources, without_rows
 from fstore.views.planner import APPLYING, bind
-from fstore.views.queries import stored_rows
+from fstore.views.published import stored_rows, survives_parquet
 from fstore.views.session import Session
 
 Batches = Iterator[list[tuple[bytes, bytes]]]
 _BATCH = 10_000
-_ROUNDED_BY_PARQUET = ("HUGEINT[", "HUGEINT,", "HUGEINT)", "INTERVAL", "TIME WITH", "UNION", "BIT", "BIGNUM")
 
 
 def load(session: Session, backend: Backend, runs: Sequence[Run], as_of: int | None = None) -> None:
@@ -68,7 +67,7 @@ def _load(session: Session, backend: Backend, version: Version, run: Run, view: 
 
 def _serves_as_published(version: Version, session: Session) -> bool:
     """Whether the published rows are those that applying gives, with none left out of training or out of fold."""
-    if any(word in type for type in version.columns.values() for word in _ROUNDED_BY_PARQUET):
+    if not survives_parquet(version.columns.values()):
         return False
     return not any(
         inner.tags.drop_training or any(stored_operator(c, session.registry).trains_otherwise for c in inner.calls)

@@ -106,6 +106,7 @@ class Store(Production, Browsing, Inspecting):
         self,
         *views: str,
         refit: bool = False,
+        full: bool = False,
         online: bool = False,
         as_of: Any = None,
         engine: str = "local",
@@ -114,6 +115,7 @@ class Store(Production, Browsing, Inspecting):
     ) -> list[Run]:
         """Write the views, by default all, and those beneath them. Raises `CheckFailedError` if one is held back.
 
+        Only the rows that changes to the sources can reach are computed, unless `full` is set.
         The older versions that aliases rely on are refreshed too. `each` is told of every run as it ends, theirs too.
         With `online`, a past `as_of` loads the online store as of that time, so that a day can be replayed.
         """
@@ -135,7 +137,7 @@ class Store(Production, Browsing, Inspecting):
             if engine == "dask":
                 from fstore.cluster import cluster_writer
             writer = stack.enter_context(cluster_writer(scheduler)) if engine == "dask" else write_here
-            runs = materialize(self._session, views, refit, writer, loaded, ended)
+            runs = materialize(self._session, views, refit, writer, loaded, ended, full)
         if failed := [run for run in every if run.status == "failed"]:
             raise CheckFailedError("\n".join(f"{r.view if r in runs else r.ref}: {r.message}" for r in failed))
         return Records(runs)

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 class Production(Base):
     @after_edits
-    def plan(self, *views: str, refit: bool = False) -> list[PlannedRun]:
+    def plan(self, *views: str, refit: bool = False, full: bool = False) -> list[PlannedRun]:
         """What `materialize` would fit, compute or skip, and why. Nothing is stored."""
         from fstore.lifecycle.preview import plan
 
-        return plan(self._session, views, refit)
+        return plan(self._session, views, refit, full)
 
     @after_edits
     def validate(self) -> list[Validation]:

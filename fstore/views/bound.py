@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from cachetools import LRUCache
 
@@ -133,14 +133,37 @@ class BoundView:
         assert self.query.events is not None
         return BoundView(self.version, self.query.events, self.inputs)
 
-    def at_fixed_time(self) -> BoundView:
-        """A window view with the time of its newest event worked out, so that its keys no longer depend on others."""
+    def newest_event(self) -> int | None:
+        """For a window view: the time, in ticks, at which its newest event was known."""
+        assert self.query.windows is not None
+        [(newest,)] = self.query.context.database.rows(self.query.windows.newest(f"({self.events.sql})"))
+        return None if newest is None else int(newest)
+
+    def at_time(self, ticks: int | None) -> BoundView:
+        """A window view's rows at a time, as an ordinary view in which no key depends on another."""
         windows, events = self.query.windows, self.query.events
-        if windows is None or events is None:
-            return self
-        [(newest,)] = events.context.database.rows(windows.newest(f"({self.events.sql})"))
-        sql = windows.snapshot(f"({events.sql})", newest or 0)
-        return replace(self, query=replace(self.query, sql=sql, linked=LRUCache(4)))
+        assert windows is not None
+        assert events is not None
+        sql = windows.snapshot(f"({events.sql})", ticks or 0)
+        return replace(self, query=replace(self.query, sql=sql, linked=LRUCache(4), windows=None, events=None))
+
+    def at_fixed_time(self) -> BoundView:
+        """The view itself, or a window view at the time of its newest event."""
+        return self.at_time(self.newest_event()) if self.query.events else self
+
+    def swapped(self, swap: Swap) -> BoundView:
+        """The same view with other rows for some inputs, at any depth. Those become leaves."""
+
+        @cache
+        def of_view(view: BoundView) -> BoundView:
+            return replace(view, inputs=list(map(of_input, view.inputs)))
+
+        def of_input(input: BoundInput) -> BoundInput:
+            if rows := swap(input):
+                return replace(input, rows=Conformed(rows, input.columns))
+            return replace(input, rows=of_view(input.rows)) if isinstance(input.rows, BoundView) else input
+
+        return of_view(self)
 
     def has_trailing_window(self) -> bool:
         """Whether it has an SQL window with `RANGE ... PRECEDING` over its `@timestamp`."""

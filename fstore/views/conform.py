@@ -1,5 +1,6 @@
 """Giving rows the columns, order and types that an input had at fit, without losing a value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -20,6 +21,10 @@ class Conformed:
     faults: dict[str, str] = field(default_factory=dict)
     """Why each absent or unusable column is so. It matters only if something needs that column."""
     absent: frozenset[str] = frozenset()
+    given: Sequence[tuple[str, str]] = ()
+    """The columns and types that the rows came with."""
+    items: str = ""
+    """The select list that conforms them, if they need one."""
 
 
 def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Conformed:
@@ -27,7 +32,7 @@ def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Co
     schema = database.describe(query)
     fitted = fitted or dict(schema)
     if schema == list(fitted.items()):
-        return Conformed(query, fitted)
+        return Conformed(query, fitted, given=schema)
     given: dict[str, tuple[str, str]] = {}
     for name, type in schema:
         if name.lower() in given and any(name.lower() == wanted.lower() for wanted in fitted):
@@ -55,9 +60,8 @@ def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Co
                 f"(first: {literal(misfits[options[name][-1][2]][:80])}). Correct the value, or cast the column."
             )
         items.append(f"{sql} AS {identifier(name)}")
-    return Conformed(
-        f"SELECT {', '.join(items)} FROM ({query})", columns, faults, frozenset(fitted.keys() - options.keys())
-    )
+    absent, selected = frozenset(fitted.keys() - options.keys()), ", ".join(items)
+    return Conformed(f"SELECT {selected} FROM ({query})", columns, faults, absent, schema, selected)
 
 
 def blind_cast(name: str, wanted: str) -> str:

@@ -6,8 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fstore.api.errors import Error
-from fstore.api.quoting import identifier
-from fstore.catalog import Run, Version, datasets
+from fstore.catalog import Version, datasets
 from fstore.catalog.datasets import Dataset
 from fstore.engine.context import Context
 from fstore.engine.database import empty
@@ -26,6 +25,7 @@ from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
 from fstore.views.names import VIEW_FUNCTIONS, YIELDING_FUNCTIONS
 from fstore.views.planner import as_relation, as_view
+from fstore.views.published import select_reusing, stored_rows, typed
 from fstore.views.service import relied_on
 from fstore.views.session import Session
 
@@ -50,21 +50,11 @@ def rewritten(nodes: Nodes, session: Session, inspection: Inspection) -> Relatio
     return _Query(session, inspection).rewriter.statement(Outliner().statement(nodes), Scope(session.database))
 
 
-def stored_rows(run: Run, session: Session) -> str:
-    """A SELECT of a materialisation."""
-    path = session.home / (run.path or "")
-    if not path.exists():
-        raise Error(f"the stored data of {run.view} is gone from {path}. Run: fstore materialize {run.view}")
-    return session.reader.select(Source(str(path)))
-
-
 def dataset_rows(dataset: Dataset, session: Session) -> str:
     """A SELECT of a saved training set, with its version's types, some of which Parquet lacks."""
     if not (path := session.home / dataset.path).exists():
         raise Error(f"the dataset {dataset.name} is gone from {path}. Restore it from a backup.")
-    columns = session.catalog.version(dataset.ref).columns
-    items = (f"CAST({identifier(name)} AS {type}) AS {identifier(name)}" for name, type in columns.items())
-    return f"SELECT {', '.join(items)} FROM ({session.reader.select(Source(str(path)))})"
+    return typed(session.reader.select(Source(str(path))), session.catalog.version(dataset.ref).columns)
 
 
 class _Query:
@@ -95,7 +85,7 @@ class _Query:
             return self._view_function(ref, scope)
         if self._is_view(ref):
             bound = on_sources(for_query(ref.name, self.fitter), session)
-            return as_relation(bound, f"({bound.sql})", session)
+            return as_relation(bound, f"({select_reusing(bound, session)})", session)
         if path := file_of(ref, session):
             return Relation(f"({session.reader.select(Source(located(path, session)))})")
         if ref.kind == "name" and (copies := session.names.copies.get(ref.name.lower())):
@@ -166,7 +156,7 @@ class _Query:
         named = {a.name: self._rows(outliner.table(a.nodes), scope) for a in arguments(group) if a.name}
         bound = on_new_rows(version, session, self._rows(rest[0], scope) if rest else None, named)
         tell_of_new_rows(bound, session)
-        return as_relation(bound, f"({bound.sql})", session)
+        return as_relation(bound, f"({bound.sql if named else select_reusing(bound, session)})", session)
 
     def _rows(self, ref: TableRef, scope: Scope) -> NewRows:
         if path := file_of(ref, self.session):

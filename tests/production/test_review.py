@@ -11,7 +11,7 @@ import fstore
 def test_a_plan_says_what_an_edit_reaches_and_stores_nothing(shop, edit, cli):
     edit("sql/spend.sql", "sum(amount)", "max(amount)")
     planned = json.loads(cli("plan", "--format", "json").stdout)
-    assert [tuple(run.values()) for run in planned] == [
+    assert [tuple(run.values())[:7] for run in planned] == [
         ("spend", None, "fit", "it has been edited", ["spent"], ["risk@prod"], []),
         ("risk", None, "fit", "its upstream spend has another version", ["spent"], ["risk@prod"], []),
         ("spend", 1, "skip", "it is up to date", [], ["risk@prod"], []),

@@ -35,4 +35,17 @@ CREATE TABLE datasets (
     sources TEXT NOT NULL,  -- JSON: each source's digest
     forgotten_rows INTEGER NOT NULL,
     FOREIGN KEY (view, version) REFERENCES versions
+);
+
+CREATE TABLE manifests (
+    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    content TEXT NOT NULL  -- JSON: the parts that the run's rows were made from
+);
+
+CREATE TABLE part_summaries (
+    id TEXT PRIMARY KEY,  -- a digest of the part, and of the columns that are its key and its time
+    rows INTEGER NOT NULL,
+    first INTEGER,  -- its earliest time, in microseconds
+    last INTEGER,
+    keys BLOB  -- compressed: a bit for each bucket that one of its keys hashes to
 )

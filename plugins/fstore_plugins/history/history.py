@@ -83,6 +83,9 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
                     return note(table, joined, name, self._timeline(joined), self.as_of, self.strict)
         return None
 
+    def as_of_column(self) -> str | None:
+        return None if self.as_of is None else self.as_of.name
+
     def _joined(self, table: Table) -> list[Joined]:
         return [Joined.of(other, table) for other in table.others]
 

@@ -1,0 +1,76 @@
+"""Reading a view's stored rows, also in the place of computing them where they are known to be current."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier
+from fstore.api.tags import Tags
+from fstore.catalog import Run, Version, manifests
+from fstore.engine.collation import collated_columns
+from fstore.files import Source
+from fstore.views.bound import BoundInput, BoundView, Swap
+from fstore.views.inputs import fingerprints
+from fstore.views.macros import digest
+from fstore.views.session import Session
+from fstore.views.volatile import volatile_call
+
+_ROUNDED_BY_PARQUET = ("HUGEINT[", "HUGEINT,", "HUGEINT)", "INTERVAL", "TIME WITH", "UNION", "BIT", "BIGNUM")
+
+
+def stored_rows(run: Run, session: Session) -> str:
+    """A SELECT of a materialisation."""
+    path = session.home / (run.path or "")
+    if not path.exists():
+        raise Error(f"the stored data of {run.view} is gone from {path}. Run: fstore materialize {run.view}")
+    return session.reader.select(Source(str(path)))
+
+
+def typed(rows: str, columns: Mapping[str, str]) -> str:
+    """Stored rows with their version's types, some of which Parquet lacks."""
+    items = (f"CAST({identifier(name)} AS {type}) AS {identifier(name)}" for name, type in columns.items())
+    return f"SELECT {', '.join(items)} FROM ({rows})"
+
+
+def survives_parquet(types: Iterable[str]) -> bool:
+    return not any(word in type for type in types for word in _ROUNDED_BY_PARQUET)
+
+
+def run_fingerprint(version: Version, data: list[str], tags: Tags, *beneath: str | None) -> str:
+    """A digest of all that a run's rows depend on. `beneath` has those of the degraded runs that it reads."""
+    return digest(version.identity, data, tags.check, tags.fallback, *beneath)
+
+
+def current_rows_of(view: BoundView, session: Session) -> str | None:
+    """A SELECT of the stored rows of a view on its sources, if they are just what computing it would give."""
+    version, catalog = view.version, session.catalog
+    is_events = view.query.windows and not view.query.events
+    if is_events or not view.training or not (run := manifests.latest_run(catalog, version)):
+        return None
+    manifest = manifests.of(catalog, run)
+    if not (manifest and manifest.in_order and (session.home / (run.path or "")).exists()):
+        return None
+    tags = catalog.own_definition(version).tags
+    if run.fingerprint != run_fingerprint(version, fingerprints(version.inputs, session), tags):
+        return None
+    if not survives_parquet(view.columns.values()) or any("NULL" in type for type in view.columns.values()):
+        return None
+    texts = [name for name, type in view.columns.items() if type == "VARCHAR"]
+    if volatile_call(view) or collated_columns(texts, view.sql, session.database):
+        return None
+    return typed(stored_rows(run, session), view.columns)
+
+
+def reusing(session: Session) -> Swap:
+    """Puts current stored rows in the place of the upstream views that read only their sources."""
+    rows_of = cache(lambda view: current_rows_of(view, session))
+
+    def swap(input: BoundInput) -> str | None:
+        return rows_of(input.rows) if isinstance(input.rows, BoundView) and not input.has_new_rows else None
+
+    return swap
+
+
+def select_reusing(view: BoundView, session: Session) -> str:
+    """The view's statement, which computes only what is not stored. Its secondary inputs must be on their sources."""
+    return current_rows_of(view, session) or view.over(view.body, reusing(session))

@@ -1,0 +1,33 @@
+"""Whether a view can give other rows when it is run again on the same sources."""
+
+from fstore.frontend.expressions import mentions
+from fstore.frontend.tokens import Nodes, functions, parse
+from fstore.views.bound import BoundView
+
+VOLATILE_FUNCTIONS = frozenset(
+    """age ago current_catalog current_connection_id current_database current_date current_localtime
+    current_localtimestamp current_query current_query_id current_schema current_schemas current_setting
+    current_transaction_id currval gen_random_uuid get_current_time get_current_timestamp getvariable in_search_path
+    nextval now pg_conf_load_time pg_postmaster_start_time random setseed setval sleep_ms stats today
+    transaction_timestamp txid_current uuid uuidv4 uuidv7 vector_type write_log""".split()  # noqa: SIM905
+)
+"""Listed here, since asking DuckDB takes a tenth of a second. A test compares the two."""
+_CLOCK_WORDS = frozenset(("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"))
+
+
+def volatile_call(bound: BoundView) -> str | None:
+    """Such as `now()`, if the view or one beneath it has one."""
+    for view in bound.tree():
+        definition = view.version.definition
+        # DuckDB folds the clock into a constant as it binds, so the plan does not show it.
+        texts: list[Nodes] = [definition.body, definition.condition("fit_where"), definition.condition("drop_training")]
+        for nodes in (*texts, *map(parse, view.version.macros.values())):
+            if names := VOLATILE_FUNCTIONS.intersection(functions(nodes)):
+                return f"{min(names)}()"
+            if words := _CLOCK_WORDS & mentions(nodes):
+                return min(words)
+        for step in view.query.plan.root.ordered():  # for what operators wrote
+            for term in (inner for root in (*step.outputs, *step.terms()) for inner in root.walk()):
+                if term.name in VOLATILE_FUNCTIONS:
+                    return f"{term.name}()"
+    return None

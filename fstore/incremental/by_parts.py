@@ -19,6 +19,7 @@ from fstore.incremental.tables import PART
 
 _QUERIES = range(4, 65)
 """How many queries a run may take to learn which rows come from which parts."""
+_JOINED_ROWS = 2_000_000
 _CHEAP_ROWS = 2_000_000
 """The queries may together read this many rows of the other tables, or as many as they read of the main one."""
 
@@ -58,12 +59,12 @@ class _Writing:
         kept, fresh = set(blocks), [name for name in self.names if name not in blocks]
         # Within keys, a new part's rows need the old rows too, so all of them are in the patch.
         is_apart = self.job.scheme.kind == "parts" or not kept
-        computed = self._compute(fresh) if is_apart and (fresh or not kept) else None
-        start = 0
-        for name in fresh:
-            rows = self.summaries[name].rows
-            stretches = list(computed.stretches(start, rows)) if computed else [Stretch(None, 0, rows)]
-            blocks[name], start = _Block([name], stretches), start + rows
+        for parts in self._batches(fresh) if fresh or not kept else ():
+            computed, start = self._compute(parts) if is_apart else None, 0
+            for name in parts:
+                rows = self.summaries[name].rows
+                stretches = list(computed.stretches(start, rows)) if computed else [Stretch(None, 0, rows)]
+                blocks[name], start = _Block([name], stretches), start + rows
         if kept and (candidates := self._candidates(kept if is_apart else self.names)):
             self._compute_patch(candidates)
         return [blocks[name] for name in self.names]
@@ -85,6 +86,16 @@ class _Writing:
         if not self.names:
             self._compute([])
         return sorted(blocks, key=lambda block: self.places[block.parts[0]])
+
+    def _batches(self, names: Sequence[str]) -> list[list[str]]:
+        """A join as of each row's time holds its rows in memory, so very many are taken a few parts at a time."""
+        batches, rows = [list[str]()], 0
+        for name in names:
+            if self.job.scheme.time and rows >= _JOINED_ROWS:
+                batches, rows = [*batches, []], 0
+            batches[-1].append(name)
+            rows += self.summaries[name].rows
+        return batches
 
     def _unchanged(self) -> list[_Block]:
         """The stored blocks whose parts are as they were, with no new one between them."""

@@ -38,12 +38,14 @@ class Update:
         return "no rows, as no part has changed" if self.base else self.why_all and f"all rows, as {self.why_all}"
 
 
-def update_of(bound: BoundView, session: Session, full: bool = False, keeps_order: bool = True) -> Update:
-    """`keeps_order` says whether the engine does so when it divides rows by key."""
+def update_of(
+    bound: BoundView, session: Session, full: bool = False, keeps_order: bool = True, since: Run | None = None
+) -> Update:
+    """`keeps_order` says whether the engine does so when it divides rows by key. `since` is by default the last run."""
     tables = [BaseTable(leaf, session) for leaf in bound.leaves()]
     if not any(table.source for table in tables):
         return Update(bound)
-    run = manifests.latest_run(session.catalog, bound.version)
+    run = since or manifests.latest_run(session.catalog, bound.version)
     old = manifests.of(session.catalog, run) if run else None
     found = Update(bound, tables)
     if old and len(old.tables) == len(tables):

@@ -41,7 +41,7 @@ def materialize(
             each(run)
         if online:
             _remove_stale(session, online)
-            online.load([run for run in runs.values() if run.status != "skipped"])
+            online.load([run for run in runs.values() if run.status != "skipped"], full)
     return [runs[task.version.identity] for task in tasks if task.becomes_current]
 
 

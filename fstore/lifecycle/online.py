@@ -15,8 +15,8 @@ class OnlineStore(Protocol):
     def as_of(self, moment: Any) -> "OnlineStore":
         """The same store, to be loaded as of a past time. None is now."""
 
-    def load(self, runs: Sequence[Run]) -> None:
-        """Switch to the rows of these runs, all or none."""
+    def load(self, runs: Sequence[Run], full: bool = False) -> None:
+        """Switch to the rows of these runs, all or none. Unless `full`, only the keys that differ are written."""
 
     def check_servable(self, version: Version) -> None:
         """Raise an Error if the version could answer no request, even with all that it joins loaded."""

@@ -16,7 +16,7 @@ class OnlineError(Error):
 
 @dataclass(frozen=True)
 class Load:
-    """All of one version's keys and values."""
+    """All of one version's keys and values, or those that have changed."""
 
     identity: str
     stamp: str
@@ -25,6 +25,8 @@ class Load:
     """In batches. None leaves them as they are."""
     view: str | None = None
     """The name, in lower case, that is to mean this version from now on."""
+    changes: Mapping[bytes, bytes | None] | None = None
+    """With no `entries`: new values for some keys, which come with the stamp. None removes the key."""
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from typing import Any
 
 from fstore.api.errors import Error, Warning
 from fstore.api.quoting import identifier
-from fstore.catalog import Run, Version
+from fstore.catalog import Run, Version, manifests
 from fstore.engine.database import errors_at
 from fstore.engine.fits import stored_operator
+from fstore.incremental.keys import changed_keys
 from fstore.serving.backend import Backend, Load
 from fstore.serving.collation import refuse_collated
 from fstore.serving.layout import OnlineSchema
@@ -18,15 +19,18 @@ from fstore.serving.packing import packer
 from fstore.serving.stamps import Stamp, read_stamp
 from fstore.serving.windows import OnlineWindows
 from fstore.views.applying import on_sources, without_rows
-from fstore.views.planner import APPLYING, bind
-from fstore.views.published import stored_rows, survives_parquet
+from fstore.views.planner import APPLYING, Tables, bind
+from fstore.views.published import stored_rows, survives_parquet, typed
 from fstore.views.session import Session
+from fstore.views.volatile import volatile_call
 
 Batches = Iterator[list[tuple[bytes, bytes]]]
 _BATCH = 10_000
+_MOST_CHANGED = 200_000
+"""Changed keys are held in memory and written in one transaction. Beyond this many, the whole view is loaded."""
 
 
-def load(session: Session, backend: Backend, runs: Sequence[Run], as_of: int | None = None) -> None:
+def load(session: Session, backend: Backend, runs: Sequence[Run], as_of: int | None = None, full: bool = False) -> None:
     """Load the rows of these runs. A view's bare name comes to mean its current version.
 
     Reads are exact from `as_of` on, which is in microseconds and by default now.
@@ -35,7 +39,7 @@ def load(session: Session, backend: Backend, runs: Sequence[Run], as_of: int | N
     for run in runs:
         if run.status != "failed" and (version := catalog.version(run.ref)).tags.entity:
             name = version.view.lower() if catalog.is_current(version) else None
-            loads.append(_load(session, backend, version, run, name, as_of))
+            loads.append(_load(session, backend, version, run, name, as_of, full))
     if loads:
         session.report("Loading the online store")
         backend.write(loads)
@@ -43,26 +47,56 @@ def load(session: Session, backend: Backend, runs: Sequence[Run], as_of: int | N
         warnings.warn("Nothing was loaded online: no view has a key. Tag it with @entity.", Warning, stacklevel=2)
 
 
-def _load(session: Session, backend: Backend, version: Version, run: Run, view: str | None, as_of: int | None) -> Load:
+def _load(
+    session: Session, backend: Backend, version: Version, run: Run, view: str | None, as_of: int | None, full: bool
+) -> Load:
     with errors_at(version.ref):
         stamp = Stamp(run.fingerprint or "", as_of)
-        if (reading := backend.read(version.identity, [])) and read_stamp(reading[1])[:2] == stamp[:2]:
+        reading = None if full else backend.read(version.identity, [])
+        if reading and read_stamp(reading[1])[:2] == stamp[:2]:
             return Load(version.identity, reading[1], None, view)
         layout, is_degraded = OnlineSchema.of(version, session), run.status == "degraded"
         at = (time.time_ns() // 1000 if as_of is None else as_of) * layout.ticks_per_microsecond
         if layout.text_keys:  # asked of the view itself, since Parquet keeps no collation
             bound = without_rows(version, session) if is_degraded else bind(version, session, APPLYING)
             refuse_collated(version, layout.text_keys, bound.sql, session.database)
+        keys = _changed_keys(session, version, run, read_stamp(reading[1]), as_of) if reading else None
         if layout.windows:
             windows = OnlineWindows(layout, layout.windows, backend, session.database)
             events = windows.events(on_sources(version, session, APPLYING).events.sql)
             stamp = stamp._replace(exact_from=_exact_from(windows, events, at, session))
-            return Load(version.identity, str(stamp), _event_entries(session, layout, windows, events, stamp), view)
+            if keys is None:
+                return Load(version.identity, str(stamp), _event_entries(session, layout, windows, events, stamp), view)
+            changes = _event_changes(session, layout, windows, events, stamp, keys)
+            return Load(version.identity, str(stamp), None, view, changes)
         if is_degraded or _serves_as_published(version, session):
             rows = stored_rows(run, session)
         else:
             rows = on_sources(version, session, APPLYING).sql
-        return Load(version.identity, str(stamp), _entries(session, layout, rows, at), view)
+        if keys is None:
+            return Load(version.identity, str(stamp), _entries(session, layout, rows, at), view)
+        using = ", ".join(map(identifier, layout.entity))
+        columns = {name: version.columns[name] for name in (*layout.entity, *layout.columns)}
+        entries = _entries(session, layout, f"FROM ({typed(rows, columns)}) SEMI JOIN {keys} USING ({using})", at)
+        changes = {**dict.fromkeys(_packed(session, layout, keys)), **dict(itertools.chain.from_iterable(entries))}
+        return Load(version.identity, str(stamp), None, view, changes)
+
+
+def _changed_keys(session: Session, version: Version, run: Run, loaded: Stamp, as_of: int | None) -> str | None:
+    """A table of the keys that differ from those loaded, unless that is unknown or they are very many."""
+    old = manifests.latest_run(session.catalog, version, loaded.fingerprint)
+    if not old or loaded.as_of != as_of or run.status == "degraded" or not _serves_as_published(version, session):
+        return None
+    if volatile_call(bind(version, session, APPLYING, Tables(dry=True))):  # runs with one fingerprint may differ
+        return None
+    if (query := changed_keys(session, version, old, run)) is None:
+        return None
+    keys = session.database.keep(query)
+    return keys if session.database.rows(f"SELECT count(*) FROM {keys}")[0][0] <= _MOST_CHANGED else None
+
+
+def _packed(session: Session, layout: OnlineSchema, keys: str) -> list[bytes]:
+    return [layout.key(key) for key in session.database.rows(f"FROM {keys}") if all(part == part for part in key)]
 
 
 def _serves_as_published(version: Version, session: Session) -> bool:
@@ -79,7 +113,6 @@ def _latest(layout: OnlineSchema, rows: str, at: int) -> str:
     """A SELECT of the entity, rank, times and columns of the rows that count at a time or later, by entity and rank."""
     columns, timeline = layout.version.columns, layout.timeline
     names = [*layout.entity, *layout.columns]
-    typed = ", ".join(f"CAST({identifier(name)} AS {columns[name]}) AS {identifier(name)}" for name in names)
     key_names = [f"k{place}" for place in range(len(layout.entity))]
     keys = ", ".join(key_names)
     times = (
@@ -92,7 +125,7 @@ def _latest(layout: OnlineSchema, rows: str, at: int) -> str:
         *(f"{sql} AS {name}" for sql, name in zip(times, ("rank", "stamped", "known", "expires"), strict=True)),
         *(f"{identifier(name)} AS c{at}" for at, name in enumerate(layout.columns)),
     ]
-    facts = f"SELECT {', '.join(items)} FROM (SELECT {typed} FROM ({rows}))"
+    facts = f"SELECT {', '.join(items)} FROM ({typed(rows, {name: columns[name] for name in names})})"
     if timeline is None:
         return f"FROM ({facts}) WHERE {' AND '.join(f'{key} IS NOT NULL' for key in key_names)} ORDER BY {keys}"
     # One tick earlier, for a strict join at that very time.
@@ -140,14 +173,28 @@ def _longest(windows: OnlineWindows) -> int | None:
 def _event_entries(
     session: Session, layout: OnlineSchema, windows: OnlineWindows, events: str, stamp: Stamp
 ) -> Batches:
-    width, longest = len(layout.entity), _longest(windows)
-    needed = "true" if stamp.exact_from is None or longest is None else f"stamped >= {stamp.exact_from - longest}"
-    query = f"FROM ({events}) WHERE {needed} ORDER BY {', '.join(windows.view.keys)}, stamped"
+    width = len(layout.entity)
 
     def entries(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> list[tuple[bytes, bytes]]:
         return windows.entries(layout.key(key), [windows.event(row[width:]) for row in group])
 
-    return _by_key(session, layout, query, entries)
+    return _by_key(session, layout, _needed_events(windows, events, stamp), entries)
+
+
+def _event_changes(
+    session: Session, layout: OnlineSchema, windows: OnlineWindows, events: str, stamp: Stamp, keys: str
+) -> dict[bytes, bytes | None]:
+    """What gives the table's keys their present events, and removes their old pages."""
+    names = ", ".join(windows.view.keys)
+    own = f"FROM ({events}) SEMI JOIN {keys} AS changed({names}) USING ({names})"
+    removed = windows.replacing(dict.fromkeys(_packed(session, layout, keys), ())).put
+    return {**removed, **dict(itertools.chain.from_iterable(_event_entries(session, layout, windows, own, stamp)))}
+
+
+def _needed_events(windows: OnlineWindows, events: str, stamp: Stamp) -> str:
+    longest = _longest(windows)
+    needed = "true" if stamp.exact_from is None or longest is None else f"stamped >= {stamp.exact_from - longest}"
+    return f"FROM ({events}) WHERE {needed} ORDER BY {', '.join(windows.view.keys)}, stamped"
 
 
 def _by_key(

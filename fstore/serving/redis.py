@@ -206,6 +206,11 @@ class RedisBackend:
                 live = self._hash(identity)
                 switch.unlink(live).rename(draft, live).persist(live)  # RENAME alone would block to free the old one
             for load in loads:
+                if load.changes is not None:
+                    values = {key: value for key, value in load.changes.items() if value is not None}
+                    switch.hset(self._hash(load.identity), mapping={_STAMP: load.stamp, **values})
+                    if removed := load.changes.keys() - values.keys():
+                        switch.hdel(self._hash(load.identity), *removed)
                 if load.view:
                     switch.hset(self._views, load.view, load.identity)
             try:

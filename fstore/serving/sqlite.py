@@ -85,6 +85,10 @@ class SqliteBackend:
                     )
                     query = "UPDATE names SET stamp = ?, load = ? WHERE identity = ?"
                     connection.execute(query, [load.stamp, number, load.identity])
+                elif load.changes is not None:
+                    if (number := self._as_expected(connection, Update(load.identity))) is None:
+                        raise OnlineError("the online store lost a view while it was being loaded. Run again.")
+                    self._put(connection, number, Update(load.identity, load.changes, stamp=load.stamp))
                 if load.view:
                     query = "REPLACE INTO names SELECT ?, identity, stamp, load FROM names WHERE name = ?"
                     connection.execute(query, [load.view, load.identity])
@@ -96,18 +100,21 @@ class SqliteBackend:
                 return None
             sizes = []
             for number, update in zip(numbers, updates, strict=True):
-                for key, value in update.put.items():
-                    if value is None:
-                        connection.execute("DELETE FROM entries WHERE load = ? AND key = ?", [number, key])
-                    else:
-                        connection.execute("REPLACE INTO entries VALUES (?, ?, ?)", [number, key, value])
+                self._put(connection, number, update)
                 added = update.append.items()
                 sizes.append(
                     {key: connection.execute(_APPEND, [number, key, more]).fetchall()[0][0] for key, more in added}
                 )
-                if update.stamp:
-                    connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [update.stamp, update.identity])
             return sizes
+
+    def _put(self, connection: sqlite3.Connection, number: int | None, update: Update) -> None:
+        for key, value in update.put.items():
+            if value is None:
+                connection.execute("DELETE FROM entries WHERE load = ? AND key = ?", [number, key])
+            else:
+                connection.execute("REPLACE INTO entries VALUES (?, ?, ?)", [number, key, value])
+        if update.stamp:
+            connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [update.stamp, update.identity])
 
     def _as_expected(self, connection: sqlite3.Connection, update: Update) -> int | None:
         """The number of the load, if the update may be made."""

@@ -36,8 +36,8 @@ class Upkeep:
     def exists(self) -> bool:
         return self._backend.is_remote or bool(self._identities())
 
-    def load(self, runs: Sequence[Run]) -> None:
-        load(self._session, self._backend, runs, self._as_of)
+    def load(self, runs: Sequence[Run], full: bool = False) -> None:
+        load(self._session, self._backend, runs, self._as_of, full)
 
     def check_servable(self, version: Version) -> None:
         session = self._session

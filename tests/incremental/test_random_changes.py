@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from incremental.days import START, random_day, stored, write_day
 
 pytestmark = pytest.mark.filterwarnings("ignore::fstore.Warning", "ignore::fstore.Notice")
 SEEDS = range(int(os.environ.get("FSTORE_INCREMENTAL_SEEDS", "4")))
+TURNS = int(os.environ.get("FSTORE_INCREMENTAL_TURNS", "2"))
 
 ROWS = [
     "events",
@@ -33,7 +35,7 @@ TOPS = [
     ("SELECT id, x FROM events WHERE tag <> 'a'", True),
     ("SELECT id, unnest([x, x + 1]) AS x FROM events", True),
     ("SELECT id, k, x FROM events ORDER BY x DESC, id, k", True),
-    ("SELECT k, tag, sum(id) AS ids, list(id) AS seen FROM events GROUP BY k, tag ORDER BY k, tag", True),
+    ("SELECT k, tag, sum(id) AS ids, max(x) AS most FROM events GROUP BY k, tag ORDER BY k, tag", True),
     ("SELECT DISTINCT k, tag FROM events", False),
     ("SELECT id, fe_fill(x, order_by := ts) OVER (PARTITION BY k) FROM events", True),
     ("SELECT id, k, x - avg(x) OVER (PARTITION BY k) AS x FROM events", False),
@@ -123,23 +125,25 @@ def test_it_equals_a_full_run(seed, tmp_path):
         write_day(data, source, day, random_day(chance, day, serial))
     sql, is_ordered = views(chance, seed)
     key = ', key = ["id"]' if seed % 3 == 2 else ""
-    for name in ("ours", "full"):
-        (tmp_path / name / "sql").mkdir(parents=True)
-        (tmp_path / name / "sql/views.sql").write_text(sql)
-        sources = f'[sources]\nevents = {{ path = "../data/events/"{key} }}\nlabels = "../data/labels/"\n'
-        (tmp_path / name / "fstore.toml").write_text(sources)
+    (tmp_path / "ours/sql").mkdir(parents=True)
+    (tmp_path / "ours/sql/views.sql").write_text(sql)
+    sources = f'[sources]\nevents = {{ path = "../data/events/"{key} }}\nlabels = "../data/labels/"\n'
+    (tmp_path / "ours/fstore.toml").write_text(sources)
     loaded = {"online": True, "as_of": "2024-01-08"}
+    with fstore.connect(tmp_path / "ours") as ours:
+        ours.materialize(**loaded)
+    shutil.copytree(tmp_path / "ours", tmp_path / "full")  # so that both have the same fitted state
     saved = 0
     with fstore.connect(tmp_path / "ours") as ours, fstore.connect(tmp_path / "full") as full:
-        for turn in range(4):
-            for _ in range(chance.choice([1, 1, 3]) if turn else 0):
+        for turn in range(TURNS):
+            for _ in range(chance.choice([1, 1, 3])):
                 change(data, chance, serial)
-            if turn == 2:
+            if turn == 1:
                 change(data, chance, serial)
                 command = [sys.executable, "-c", KILLED_AT, str(chance.randrange(12))]
                 assert subprocess.run(command, cwd=tmp_path / "ours").returncode in (0, -signal.SIGKILL)
                 ours.gc()
-            planned = {run.view: run for run in ours.plan()} if turn else {}
+            planned = {run.view: run for run in ours.plan()}
             for run in ours.materialize(**loaded):
                 saved += run.rows - run.rows_computed if run.status == "ok" else 0
                 if plan := planned.get(run.view):

@@ -1,0 +1,47 @@
+"""Which keys of a view can differ between two runs, so that the online store need be given only those."""
+
+from fstore.api.quoting import identifier
+from fstore.catalog import Run, Version
+from fstore.incremental.files import StoredFiles, scan
+from fstore.incremental.reach import is_reached, reaches
+from fstore.incremental.update import update_of
+from fstore.views.applying import on_sources
+from fstore.views.published import typed
+from fstore.views.session import Session
+
+
+def changed_keys(session: Session, version: Version, old: Run, new: Run) -> str | None:
+    """A SELECT of their entity columns, or None if any may differ. `new` is the run on the sources as they are now."""
+    paths = [session.home / (run.path or "") for run in (old, new)]
+    if not all(path.exists() for path in paths):
+        return None
+    before, after = (StoredFiles(path, session.database) for path in paths)
+    rows = _with_other_events(session, version, old, before, after) if version.tags.window else _unequal(before, after)
+    by_lower = {name.lower(): name for name in version.columns}
+    keys = {name: version.columns[name] for name in (by_lower[name.lower()] for name in version.tags.entity)}
+    present = " AND ".join(f"{identifier(name)} IS NOT NULL" for name in keys)
+    return rows and f"SELECT DISTINCT * FROM ({typed(rows, keys)}) WHERE {present}"
+
+
+def _unequal(before: StoredFiles, after: StoredFiles) -> str:
+    """The rows that only one has. The files that they share are not read."""
+    shared = {file.stat().st_ino for file in before.files} & {file.stat().st_ino for file in after.files} - {0}
+
+    def own_rows(stored: StoredFiles) -> str:
+        own = [file for file in stored.files if file.stat().st_ino not in shared]
+        return f"({scan(own)})" if own else f"({stored.sql} LIMIT 0)"
+
+    old, new = own_rows(before), own_rows(after)
+    return f"({old} EXCEPT ALL {new}) UNION ALL ({new} EXCEPT ALL {old})"
+
+
+def _with_other_events(
+    session: Session, version: Version, old: Run, before: StoredFiles, after: StoredFiles
+) -> str | None:
+    """A window view is served from its events, which can change while its stored rows do not."""
+    update = update_of(on_sources(version, session), session, since=old)
+    if update.base is None or update.scheme is None:
+        return None
+    main, names = update.tables[update.scheme.main], update.scheme.outputs
+    condition = is_reached(reaches(update, session), main, session, names=names)
+    return f"FROM ({before.sql} UNION ALL {after.sql}) WHERE {condition}"

@@ -78,6 +78,9 @@ def test_each_month_is_monitored_and_reported(showcase, folder):
         assert "input.temp" in page.locator("#wrong").inner_text()
         assert len(drawn(page.locator(".overview"))) == 3
         assert len(drawn(page.locator(".feature[open]"))) == 4
+    said = run(folder, ROOT / "examples/flights/summary.py")
+    assert "most of all temp in 2013-02" in said
+    assert "The audit found 0 leaks." in said
 
 
 def test_a_new_process_applies_the_version_with_the_training_data_gone(showcase, folder, tmp_path):

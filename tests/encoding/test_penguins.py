@@ -34,6 +34,7 @@ def test_the_walk_through(cli, tmp_path, monkeypatch):
         assert fenced == [("Gentoo", 59.6)]
         assert strange == [("Chinstrap", 58.0, 181)]
         assert sides == [("test", 85, 85), ("train", 257, 257)]
+        assert store.audit() == {"birds@1": [], "features@1": []}
 
         stored = store.sql("FROM fe_stored(features)").df().drop(columns=["species", "split"])
         assert not stored.isna().any(axis=None)

@@ -130,3 +130,9 @@ def test_the_command_exits_3_and_fit_tells_of_what_needs_no_scan(project, cli):
     assert "label_source" in cli("audit", status=3).output
     project({"sql/v.sql": f"-- @allow label_source f\n{sql}"})
     assert "No findings" in cli("audit").output
+
+
+def test_the_starter_is_clean(cli, tmp_path):
+    cli("init", tmp_path / "project")
+    cli("fit")
+    assert "No findings in customers@1." in cli("audit").output

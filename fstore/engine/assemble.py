@@ -1,18 +1,19 @@
 """A SELECT's final text, once its calls are fitted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import duckdb
 
 from fstore.api.call import POSITION
 from fstore.api.errors import Error
+from fstore.api.expression import Expression
 from fstore.api.operators import MOST_COLUMNS
 from fstore.api.quoting import identifier
 from fstore.engine.block import Block
 from fstore.engine.from_clause import DRIVER
 from fstore.engine.render import Layers
 from fstore.frontend.calls import calls_in, only_call
-from fstore.frontend.expressions import has_word, mentions, patterns, spreads, star_at
+from fstore.frontend.expressions import has_word, mentions, patterns, reference, spreads, star_at
 from fstore.frontend.tokens import Nodes, parens_at, split, text, word_at, written
 from fstore.plan import Plan, UnboundError, UnsupportedError
 
@@ -30,12 +31,12 @@ def assemble(block: Block) -> str:
         raise Error("the select list gives no columns: its operators have no outputs for these rows.").at(block.place)
     lifted = _liftable(block)
     if not lifted:
-        return _query(block, {}, []) + block.clause("LIMIT")
+        return _query(block, {}, Layers([], block.context.database)) + block.clause("LIMIT")
     values = {
         index: block.binder.results[call].values for index in lifted if (call := only_call(block.items[index].nodes))
     }
     layers = Layers((value.expression for own in values.values() for value in own), block.context.database)
-    inner = _query(block, {index: f"NULL AS {_ITEM}{index}" for index in lifted}, layers.leaves())
+    inner = _query(block, {index: f"NULL AS {_ITEM}{index}" for index in lifted}, layers)
     schema = block.source.scope.describe(inner)
     items = []
     for number, (name, _) in enumerate(schema[: len(schema) - len(layers.levels[0])], 1):
@@ -78,12 +79,12 @@ def _spans_rows(block: Block, nodes: Nodes) -> bool:
     )
 
 
-def _query(block: Block, lifted: dict[int, str], leaves: list[str]) -> str:
+def _query(block: Block, lifted: dict[int, str], layers: Layers) -> str:
     """The query up to ORDER BY, with a position to sort by if something in it would lose the rows' order."""
 
     def spelt(numbered: bool, source: str) -> str:
         columns = [[lifted[i]] if i in lifted else block.columns_of(i, numbered) for i in range(len(block.items))]
-        items = ", ".join((*(column for own in columns for column in own), *leaves))
+        items = ", ".join((*(column for own in columns for column in own), *layers.leaves()))
         rest = "".join(map(block.clause, ("HAVING", "WINDOW", "QUALIFY", "USING SAMPLE", "ORDER BY")))
         distinct = text(block.binder.spliced_in(block.distinct))
         return f"SELECT {distinct} {items}{source}{block.clause('WHERE')}{block.group_by(columns)}{rest}"
@@ -94,7 +95,7 @@ def _query(block: Block, lifted: dict[int, str], leaves: list[str]) -> str:
     def marked() -> str:
         return spelt(needed, block.source.numbered(is_marked=True) if needed else block.source.marked())
 
-    restore = _loses_order(block, lifted, marked)
+    restore = not _only_picks_columns(block, lifted, layers.levels[0]) and _loses_order(block, lifted, marked)
     if not (needed or restore):
         return plain
     query = spelt(True, block.source.numbered()) + (f" ORDER BY {POSITION}" if restore else "")
@@ -109,6 +110,16 @@ def _query(block: Block, lifted: dict[int, str], leaves: list[str]) -> str:
         "the rows' order may change here. Name the columns instead of a pattern to keep it."
     )
     return plain
+
+
+def _only_picks_columns(block: Block, lifted: dict[int, str], leaves: Sequence[Expression]) -> bool:
+    """Whether the query just names columns of one table. That keeps the order, and a wide plan is slow to read."""
+    source = block.source
+    if not lifted or block.clauses or not source.is_one_table:
+        return False
+    columns = {identifier(name) for name, _ in source.schema}
+    others = (entry for index, entry in enumerate(block.items) if index not in lifted)
+    return all(leaf.parts[0] in columns for leaf in leaves) and all(reference(entry.nodes) for entry in others)
 
 
 def _loses_order(block: Block, lifted: dict[int, str], marked: Callable[[], str]) -> bool:

@@ -67,6 +67,11 @@ class FromClause:
         return {name.lower(): (name, type) for name, type in self.schema if self.names[name.lower()] == 1}
 
     @property
+    def is_one_table(self) -> bool:
+        """Whether it is a table and nothing else: no join, sample or pivot."""
+        return len(self.nodes) == len(self.tables) == 1 and self.nodes[0] is self.tables[0].token
+
+    @property
     def tagged(self) -> frozenset[str]:
         return frozenset().union(*(table.relation.tagged for table in self.tables))
 

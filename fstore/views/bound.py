@@ -49,6 +49,8 @@ class ViewQuery:
     windows: WindowView | None = None
     events: ViewQuery | None = None
     """For a view with `@window`: the query of its events, from which `sql` makes each key's latest values."""
+    same_as: ViewQuery | None = None
+    """The query that was fitted, if applying gave just the same SQL. Its plan is then not read a second time."""
 
     @property
     def reads_rows(self) -> bool:
@@ -57,6 +59,8 @@ class ViewQuery:
     @cached_property
     def plan(self) -> Plan:
         """The plan of this view alone. Its inputs are numbered as the version's are."""
+        if self.same_as:
+            return self.same_as.plan
         context, results = self.context, self.context.results
         query = context.for_planning(self.sql, self.scope)
         root = read_view(query, context.database.connection, results.table_calls, self.input_columns, self.columns)

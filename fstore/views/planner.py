@@ -198,8 +198,11 @@ class _Planner:
                 origins = {new: origins[old] for old, new in zip(before, after, strict=False) if old in origins}
                 copies = copies and copies.renamed()
                 sql = f"SELECT * FROM ({sql}) AS renamed({', '.join(map(identifier, names))})"
-            columns = dict(database.describe(under(no_rows or "WITH __fe_none AS (SELECT 1)", sql)))
+            same = None if training or select else self._trained_alike(version, inputs, sql, context)
+            statement = under(no_rows or "WITH __fe_none AS (SELECT 1)", sql)
+            columns = same.columns if same else dict(database.describe(statement))
             query = ViewQuery(sql, columns, origins, copies, [input.columns for input in inputs], context, scope, held)
+            query.same_as = same
             if select:
                 windows = WindowView(select, version.tags, columns, scope.without_rows(sql), database)
                 events = replace(query, origins={}, copies=None, windows=windows)
@@ -207,6 +210,16 @@ class _Planner:
                 query = replace(events, sql=sql, columns=windows.columns, linked=linked, events=events)
         database.resources.hold(held)
         return query
+
+    def _trained_alike(
+        self, version: Version, inputs: Sequence[BoundInput], sql: str, context: Context
+    ) -> ViewQuery | None:
+        """The version's query in training, if that is known and has this very SQL. Wide SQL is slow to bind."""
+        if context.options.traced or context.results.table_calls:  # their plans name the calls of one rewrite
+            return None
+        own_rows = [replace(input, has_new_rows=False) for input in inputs]
+        trained = self.session.queries.get(self._key(version, own_rows, training=True))
+        return trained if trained and trained.sql == sql else None
 
     def _rewritten(
         self, version: Version, inputs: Sequence[BoundInput], context: Context, scope: Scope

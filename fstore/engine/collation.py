@@ -11,6 +11,11 @@ def is_collated(key: str) -> str:
     return f"(left(concat({key}), 0) || 'a\u00e9' IN ('A\u00e9', 'ae', 'ae\u0301'))"
 
 
+def is_sorted_by_language(key: str) -> str:
+    """SQL for whether a value's collation puts small letters among the capitals, as every language's does."""
+    return f"(left(concat({key}), 0) || 'a' < 'Z')"
+
+
 def collated_columns(names: Sequence[str], rows: str, database: Database) -> list[str]:
     """Those of a query's text columns that have such a collation. No row is read."""
     if not names:

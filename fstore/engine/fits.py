@@ -126,6 +126,14 @@ class Fit:
             )
             return [dataclasses.replace(output, value=value) for output, value in zip(outputs, values, strict=True)]
 
+    def applies_as_trained(self) -> bool:
+        """Whether new rows get the very expressions that the training rows got. False where that is hard to tell."""
+        if not self.inputs or self.column_parameters() or self.operator.spans_rows or self.operator.trains_otherwise:
+            return False
+        call = dataclasses.replace(self.call, training=False, learned=expression(True))
+        applied = dataclasses.replace(self, call=call, inputs=[Input(x, x.name, call) for x in self.inputs])
+        return applied.apply() == self.outputs
+
     def signals(self) -> dict[str, Expression]:
         """The operator's monitored conditions, to be selected from `input_rows`."""
         if not self.inputs:

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from fstore.api.columns import Aggregate, Counts, Rows
 from fstore.api.errors import Error
 from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, floats
+from fstore.engine.collation import is_collated, is_sorted_by_language
 from fstore.engine.database import batch_rows
 from fstore.engine.scope import InputRows
 
@@ -28,6 +30,8 @@ _MOST_ROUNDS = 8
 """A fit that makes a new Python function at each start never asks the same twice, so it is then answered at once."""
 _COUNTED_TOGETHER = 16
 """GROUPING SETS gives a column for each set, so its cost grows with the square of their number."""
+_LEAST_STACKED, _MOST_STACKED = 8, 1 << 20
+"""With this many columns of text, and up to this many values, setting up each GROUPING SET costs more than its rows."""
 _SORTED_TOGETHER = 1 << 25
 """How many values are held for sorting at once, unless one column has more."""
 
@@ -154,7 +158,42 @@ class Scan:
         for index, request in enumerate(requests, 1):
             self.answers[request] = {row[0]: row[index] for row in found}
 
+    def _size(self) -> int:
+        if (count := ("aggregate", *_COUNT)) not in self.answers:
+            self._aggregate([count])
+        return int(sum(self.answers[count].values()))
+
     def _count(self, requests: list[tuple[Any, ...]]) -> None:
+        texts = [request for request in requests if request[1].type == "VARCHAR"]
+        if len(texts) >= _LEAST_STACKED and not self.partition and self._size() * len(texts) <= _MOST_STACKED:
+            with suppress(duckdb.BinderException):  # as for two collations in one list
+                self._count_stacked(texts)
+        self._count_by_sets([request for request in requests if request not in self.answers])
+
+    def _count_stacked(self, requests: list[tuple[Any, ...]]) -> None:
+        """Count columns of text as one long column. That has one collation, so if any has its own, none is answered."""
+        names, columns, _ = self._keyed([request[1] for request in requests])
+        listed = ", ".join(columns)
+        query = f"""
+            SELECT place, value, count(*), bool_or(has_collation)
+            FROM (
+                SELECT unnest(range({len(columns)})) AS place, unnest([{listed}]) AS value,
+                       {is_collated("whole")} OR {is_sorted_by_language("whole")} AS has_collation
+                FROM (SELECT *, concat({listed}) AS whole FROM rows)
+            )
+            WHERE value IS NOT NULL GROUP BY place, value ORDER BY value"""
+        found = self.scans.input_rows.scope.database.rows(self.statement(columns, query))
+        if any(has_collation for *_, has_collation in found):
+            return
+        counted = [Counts([], [], []) for _ in columns]
+        for place, value, count, _ in found:
+            counted[place].counts.append(count)
+            counted[place].values.append(value)
+            counted[place].labels.append(value)
+        answers = {value: {"": counts} if counts.values else {} for value, counts in zip(names, counted, strict=True)}
+        self.answers.update((request, answers[request[1]]) for request in requests)
+
+    def _count_by_sets(self, requests: list[tuple[Any, ...]]) -> None:
         for start in range(0, len(requests), _COUNTED_TOGETHER):
             some = requests[start : start + _COUNTED_TOGETHER]
             names, columns, id = self._keyed([request[1] for request in some])
@@ -189,10 +228,7 @@ class Scan:
 
     def _columns(self, values: list[Expression]) -> Iterator[tuple[Expression, str, Floats]]:
         """Each expression's sorted values in each group, ending in NaN for what is missing."""
-        database, count = self.scans.input_rows.scope.database, ("aggregate", *_COUNT)
-        if count not in self.answers:
-            self._aggregate([count])
-        size = sum(self.answers[count].values())
+        database, size = self.scans.input_rows.scope.database, self._size()
         step = max(1, _SORTED_TOGETHER // max(1, size))
         for some in (values[start : start + step] for start in range(0, len(values), step)):
             names, columns, _ = self._keyed(some)

@@ -17,6 +17,11 @@ def refuse_rearranging(view: BoundView) -> None:
         raise Error(f"{what} rearranges the rows of X. {_REMEDY}").at(view.version.definition.statement.place)
 
 
+def features_and_keys(version: Version) -> list[str]:
+    """The columns to compute: the features, and the entity, which `check_rows` reads."""
+    return [name for name in version.columns if version.tags.is_feature(name) or name in version.tags.entity]
+
+
 def check_rows(given: pa.Table, result: pa.Table, version: Version) -> None:
     if len(result) != len(given):
         cause, remedy = (

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fstore.api import types
 from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
 from fstore.api.tags import SPLIT
@@ -19,9 +20,10 @@ from fstore.engine.registry import Registry
 from fstore.frontend.expressions import conjuncts, mentions
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import tokens_of, written
-from fstore.interop.alignment import check_rows, refuse_rearranging
+from fstore.interop.alignment import check_rows, features_and_keys, refuse_rearranging
 from fstore.interop.containers import for_model
 from fstore.interop.recipe import Recipe
+from fstore.interop.shortcut import Shortcut, plain_table, shortcut_of
 from fstore.project import Project
 from fstore.views.applying import checked
 from fstore.views.bound import BoundView
@@ -37,7 +39,9 @@ def workbench(recipe: Recipe, rows: Any, fitted: Mapping[str, Version] | None = 
     with closing(Session(project)) as session, errors_at(recipe.ref):
         session.registry = Registry(recipe.operators, (), installed=False)
         session.versions.drafts.update(fitted or {})
-        yield Workbench(recipe, session, session.database.arrow(f"FROM {session.database.stage(scannable(rows))}"))
+        if (table := plain_table(rows)) is None:
+            table = session.database.arrow(f"FROM {session.database.stage(scannable(rows))}")
+        yield Workbench(recipe, session, table)
 
 
 class Workbench:
@@ -45,6 +49,8 @@ class Workbench:
         self.recipe, self.session, self.rows = recipe, session, rows
         self._others = {name: f"FROM {session.database.stage(table)}" for name, table in recipe.others.items()}
         self._supplied = f"FROM {session.database.stage(rows)}"
+        self.shortcut: Shortcut | None = None
+        """Set by `fit`, if the view is simple enough."""
 
     def fit(self, labels: pa.Array | None) -> dict[str, Version]:
         """Fit every view of the recipe, and return them by identity."""
@@ -79,22 +85,28 @@ class Workbench:
                 raise Error(message).at(self.recipe.ref) from error
             if absent:
                 self._refuse_absent(bound, absent)
-        applied = self._applied(bound.version, own_rows=True)
-        refuse_rearranging(applied)
-        warn_of_batch_statistics(applied, self.recipe.ref)
+        self.shortcut = shortcut_of(bound, self.rows.schema, self.recipe, self.session)
+        if self.shortcut is None:  # one that has a shortcut works row by row
+            applied = self._applied(bound.version, own_rows=True)
+            refuse_rearranging(applied)
+            warn_of_batch_statistics(applied, self.recipe.ref)
         return dict(self.session.versions.drafts)
 
     def features(self, own_rows: bool = False) -> pa.Table:
         """The features of the rows. With `own_rows` they are those just learned from, and get out-of-fold values."""
+        if self.shortcut and (features := self.shortcut.features(self.rows)) is not None:
+            return features
         version = self.session.versions.drafts[self.recipe.view.identity]
         bound = checked(self._applied(version, own_rows))
-        wanted = [name for name in version.columns if version.tags.is_feature(name) or name in version.tags.entity]
-        result = self.session.database.arrow(f"SELECT {', '.join(map(identifier, wanted))} FROM ({bound.sql})")
+        wanted = ", ".join(map(identifier, features_and_keys(version)))
+        result = self.session.database.arrow(f"SELECT {wanted} FROM ({bound.sql})")
         check_rows(self.rows, result, version)
         return for_model(result, version.features)
 
     def feature_names(self) -> list[str]:
         version = self.session.versions.drafts[self.recipe.view.identity]
+        if not any(types.is_list(version.columns[name]) for name in version.features):  # only an array spreads
+            return list(version.features)
         items = (f"CAST(NULL AS {version.columns[name]}) AS {identifier(name)}" for name in version.features)
         shape = self.session.database.arrow(f"SELECT {', '.join(items)} LIMIT 0")
         return list(for_model(shape, version.features).column_names)

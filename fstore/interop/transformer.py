@@ -10,9 +10,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fstore.api.errors import Error, suggest
+from fstore.engine.database import errors_at
 from fstore.interop.containers import as_kind, categories_of, kind_of, with_categories
 from fstore.interop.recipe import Recipe, recipe_of
 from fstore.interop.refit import Workbench, workbench
+from fstore.interop.shortcut import plain_table
 from fstore.views.session import Session
 
 _OUTPUTS = ("default", "pandas", "polars", "arrow")
@@ -62,7 +64,13 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     def transform(self, X: Any) -> Any:
         """The features of new rows: one row for each, in order."""
         check_is_fitted(self)
+        if self._shortcut and (rows := plain_table(X)) is not None:
+            with errors_at(self.view.ref):
+                features = self._shortcut.features(rows)
+            if features is not None:
+                return self._output(features, X)
         with workbench(self.view, X, self.versions_) as bench:
+            bench.shortcut = self._shortcut
             return self._output(bench.features(), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
@@ -87,6 +95,7 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
     def _learn(self, bench: Workbench, y: Any) -> None:
         self.versions_ = bench.fit(_labels(y) if self.view.view.tags.label else None)
+        self._shortcut = bench.shortcut
         self.feature_names_in_ = np.array(bench.rows.column_names, dtype=object)
         self.n_features_in_ = bench.rows.num_columns
         self._names_out = bench.feature_names()

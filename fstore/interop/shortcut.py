@@ -1,0 +1,70 @@
+"""Small batches through a simple view, over Arrow alone: opening DuckDB and binding would take most of the time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from fstore.catalog import Version
+from fstore.compiled.batch import ARROW_TYPES, BatchProgram, compile_batch
+from fstore.engine.database import BATCH_ROWS
+from fstore.interop.alignment import check_rows, features_and_keys
+from fstore.interop.containers import kind_of
+from fstore.interop.recipe import Recipe
+from fstore.plan import UnsupportedError
+from fstore.views.bound import BoundView
+from fstore.views.session import Session
+from fstore.views.volatile import volatile_call
+
+_PANDAS_TYPES = ("float64", "int64", "int32", "int16", "int8", "bool", "str")
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    version: Version
+    schema: pa.Schema
+    """That of X at fit. Any other may need casts or an error, and so DuckDB."""
+    program: BatchProgram
+
+    def features(self, rows: pa.Table) -> pa.Table | None:
+        """The features of the rows, or None if they must go through DuckDB."""
+        if len(rows) > BATCH_ROWS or not rows.schema.equals(self.schema):
+            return None
+        try:
+            result = self.program.run(rows)
+        except UnsupportedError:
+            return None
+        check_rows(rows, result, self.version)
+        return result.select(self.version.features)
+
+
+def shortcut_of(fitted: BoundView, schema: pa.Schema, recipe: Recipe, session: Session) -> Shortcut | None:
+    """None unless the view, and each beneath it, computes a row from that row alone, and at apply as it did at fit."""
+    if session.database.changed_settings or any("arrow" in name.lower() for name in recipe.settings):
+        return None
+    views = fitted.tree()
+    if recipe.others or any(view.query.context.results.table_calls for view in views):
+        return None
+    try:
+        program = compile_batch(fitted.plan, features_and_keys(fitted.version))
+    except UnsupportedError:
+        return None
+    is_alike = all(fit.applies_as_trained() for view in views for fit in view.fits)
+    return Shortcut(fitted.version, schema, program) if is_alike and not volatile_call(fitted) else None
+
+
+def plain_table(frame: Any) -> pa.Table | None:
+    """A frame as DuckDB would give it back, if it holds only the plainest types under distinct names."""
+    if kind_of(frame) == "pandas" and hasattr(frame, "columns"):
+        if not all(isinstance(name, str) and str(type) in _PANDAS_TYPES for name, type in frame.dtypes.items()):
+            return None
+        frame = pa.Table.from_arrays([pa.array(x, from_pandas=True) for _, x in frame.items()], list(frame.columns))
+    elif kind_of(frame) == "polars" and hasattr(frame, "to_arrow") and hasattr(frame, "columns"):
+        frame = frame.to_arrow()
+    if not isinstance(frame, pa.Table) or not 0 < len(frame) <= BATCH_ROWS:
+        return None
+    names = frame.column_names
+    types = [pa.string() if pa.types.is_large_string(type) else type for type in frame.schema.types]
+    if not names or len({name.lower() for name in names if name}) < len(names) or set(types) - {*ARROW_TYPES.values()}:
+        return None
+    return frame.cast(pa.schema(zip(names, types, strict=True)))

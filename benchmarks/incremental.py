@@ -57,7 +57,7 @@ def run(repeats: int) -> list[Result]:
         store.materialize()
         ours = medians({"day": store.materialize}, repeats, lambda _: add_day(folder, next(days)))["day"]
         found = digests(store)
-        full = medians({"full": lambda: store.materialize(full=True)}, min(repeats, 3), lambda _: store.gc())["full"]
+        full = medians({"full": lambda: store.materialize(full=True)}, 1)["full"]
         assert digests(store) == found
     shutil.rmtree(folder)
     return [Result("Incremental", "`--full`", ours, full, "10x", full >= 10 * ours)]

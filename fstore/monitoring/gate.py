@@ -15,6 +15,7 @@ from fstore.monitoring.reference import Reference, observed, stored_reference
 from fstore.monitoring.rules import Rules
 from fstore.views.applying import on_sources
 from fstore.views.bound import BoundView
+from fstore.views.published import reusing
 from fstore.views.session import Session
 
 _SIGNALS = ("imputed_rate", "unseen_rate", "out_of_range_rate", "signals")
@@ -55,7 +56,9 @@ def inspect(session: Session, feed: Feed, written: str, rules: Rules, new: NewPa
     """Take the snapshot of a materialisation, whose rows are `written`, and decide whether it may be published."""
     bound, version, moment = feed.bound, feed.bound.version, now()
     session.report(f"Checking {version.view}")
-    with observing(session, bound, written, rules.named) as observer:
+    reuse = reusing(session)
+    watched = bound.swapped(lambda input: None if input.secondary else reuse(input))
+    with observing(session, watched, written, rules.named) as observer:
         observation = observer.whole(exact_signals=rules.reads(*_SIGNALS))
         if version.number is None:
             own = observed(version.ref, observer.learned() if bound.query.context.fit_where else observation, version)

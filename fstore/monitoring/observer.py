@@ -1,5 +1,6 @@
 """Reading a view's parts, once each: whole, for the rows that it learned from, or by period."""
 
+import os
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -14,10 +15,12 @@ from fstore.api.expression import Expression
 from fstore.api.statistics import Collector, Sample, readable, taken
 from fstore.engine.database import errors_at
 from fstore.engine.render import functions_in, inline
+from fstore.files.cache import digest
 from fstore.frontend.expressions import mentions
 from fstore.frontend.tokens import Nodes, text, written
 from fstore.monitoring.parquet import Files, files_of
 from fstore.monitoring.parts import Part, Signal, keeps_order, parts_of, row_by_row
+from fstore.monitoring.samples import LARGE_ROWS, cached_sample
 from fstore.monitoring.settings import settings_of
 from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.session import Session
@@ -171,8 +174,16 @@ class Observer:
             chosen = f"hash({{}}) < {2**64 * size // rows}::UBIGINT"
             numbered = f"SELECT *, row_number() OVER () AS {_KEY} FROM ({query})"
             streamed = f"SELECT * EXCLUDE ({_KEY}) FROM ({numbered}) WHERE {chosen.format(_KEY)}"
-            self._samples[query] = self._database.keep(files.sample(chosen) if files else streamed)
+            cached = self._cached_sample(query, size, files) if files and rows > LARGE_ROWS else None
+            self._samples[query] = self._database.keep(cached or (files.sample(chosen) if files else streamed))
         return self._samples[query]
+
+    def _cached_sample(self, query: str, size: int, files: Files) -> str | None:
+        if not (home := self._session.project.home) or not os.access(home, os.W_OK):
+            return None
+        name = digest([self._bound.version.view, query == self._written, self._database.describe(query)])
+        # In the reader's cache, which `gc` and `forget` empty.
+        return cached_sample(files, size, home / "cache" / f"sample-{name}.parquet", self._database)
 
     def _thinned(self) -> Swap:
         """Puts a sample in the place of the view's input, if that gives a sample of the view."""

@@ -1,5 +1,6 @@
 """Exact counts and extremes from Parquet's metadata, which spares a scan."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +12,10 @@ from fstore.engine.database import Database
 from fstore.engine.render import inline
 
 _WHOLE_FILES = re.compile(r"SELECT \* FROM (read_parquet\((\[('([^']|'')*'(, )?)+\])(, \w+ = (true|false))*\))")
+_MOMENTS = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
+_NUMBER = """CASE WHEN type IN ('INT32', 'INT64') AND regexp_matches({0}, '^[0-9]{{4}}-')
+                  THEN epoch(TRY_CAST({0} AS TIMESTAMPTZ)) ELSE TRY_CAST({0} AS DOUBLE) END"""
+"""A bound, which the metadata gives as text. A time is in seconds."""
 _POSITION = ("file_index", "file_row_number")
 
 Extent = tuple[int, float | None, float | None]
@@ -36,9 +41,10 @@ class Files:
             if (entry := noted.get(repr(value))) is None:
                 continue
             nulls, low, high, is_bounded, is_finite = entry
+            is_time = type in _MOMENTS and math.isfinite(low or 0) and math.isfinite(high or 0)
             if kind_of(type) == "category":
                 found[name] = nulls, None, None
-            elif is_bounded and (types.is_integer(type) or (type == "DOUBLE" and is_finite)):
+            elif is_bounded and (is_time or types.is_integer(type) or (type == "DOUBLE" and is_finite)):
                 found[name] = nulls, low, high
         if rest := [name for name in columns if name not in found]:
             scanned = database.rows(
@@ -55,7 +61,7 @@ class Files:
                    bool_and(coalesce(stats_nan_count = 0, prefix(created_by, 'DuckDB'), false)
                             AND (isfinite(low) AND isfinite(high)) IS NOT FALSE)
             FROM (
-                SELECT *, TRY_CAST(stats_min_value AS DOUBLE) AS low, TRY_CAST(stats_max_value AS DOUBLE) AS high
+                SELECT *, {_NUMBER.format("stats_min_value")} AS low, {_NUMBER.format("stats_max_value")} AS high
                 FROM parquet_metadata({self.paths})
             ) JOIN (SELECT file_name, created_by FROM parquet_file_metadata({self.paths})) USING (file_name)
             GROUP BY 1 HAVING sum(num_values) = {self.rows} AND count(stats_null_count) = count(*)"""

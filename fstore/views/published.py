@@ -58,7 +58,8 @@ def current_rows_of(view: BoundView, session: Session) -> str | None:
     texts = [name for name, type in view.columns.items() if type == "VARCHAR"]
     if volatile_call(view) or collated_columns(texts, view.sql, session.database):
         return None
-    return typed(stored_rows(run, session), view.columns)
+    rows = stored_rows(run, session)
+    return rows if dict(session.database.describe(rows)) == view.columns else typed(rows, view.columns)
 
 
 def reusing(session: Session) -> Swap:

@@ -14,7 +14,7 @@ from fstore.incremental.files import POSITION, StoredFiles, Stretch, assemble
 from fstore.incremental.job import Job
 from fstore.incremental.narrowing import narrowed
 from fstore.incremental.reach import Period, Reach, is_reached, period_of, reaches
-from fstore.incremental.scheme import Link
+from fstore.incremental.scheme import IndivisibleError, Link
 from fstore.incremental.tables import PART
 
 _QUERIES = range(4, 65)
@@ -45,6 +45,11 @@ def write_by_parts(job: Job) -> tuple[int, list[list[int]]]:
     return sum(block.rows for block in blocks), [[len(block.parts), block.rows] for block in blocks]
 
 
+def _expect(computed: StoredFiles, rows: int) -> None:
+    if computed.rows != rows:
+        raise IndivisibleError("an operator that declares its rows one to one is not")
+
+
 class _Writing:
     def __init__(self, job: Job) -> None:
         self.job, self.session, self.names = job, job.session, list(job.main.parts)
@@ -61,6 +66,8 @@ class _Writing:
         is_apart = self.job.scheme.kind == "parts" or not kept
         for parts in self._batches(fresh) if fresh or not kept else ():
             computed, start = self._compute(parts) if is_apart else None, 0
+            if computed:
+                _expect(computed, sum(self.summaries[name].rows for name in parts))
             for name in parts:
                 rows = self.summaries[name].rows
                 stretches = list(computed.stretches(start, rows)) if computed else [Stretch(None, 0, rows)]
@@ -151,6 +158,7 @@ class _Writing:
             period = None if first is None else Period(first, last)
             rows = f"SELECT * EXCLUDE ({POSITION}) FROM {reached}"
             computed = job.compute(narrowed(job.update, rows, self.session, period))
+            _expect(computed, count)
             self.patch = database.keep(f"FROM ({computed.sql}) POSITIONAL JOIN (SELECT {POSITION} FROM {reached})")
 
     def _most_queries(self, fresh: Sequence[str]) -> int:

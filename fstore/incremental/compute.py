@@ -10,7 +10,7 @@ from fstore.incremental.by_parts import write_by_parts
 from fstore.incremental.job import Job, Writer
 from fstore.incremental.narrowing import narrowed
 from fstore.incremental.reach import period_of
-from fstore.incremental.scheme import Link
+from fstore.incremental.scheme import IndivisibleError, Link
 from fstore.incremental.update import Update
 from fstore.monitoring.gate import NewParts
 from fstore.views.session import Session
@@ -37,7 +37,12 @@ def write_update(session: Session, update: Update, writer: Writer, keeps_order: 
         job.in_order = False
     job.scratch.mkdir()
     try:
-        rows, manifest = _write(job, manifest)
+        with session.database.resources.holding():  # the tables of reached rows go before the next view starts
+            rows, manifest = _write(job, manifest)
+    except IndivisibleError:
+        shutil.rmtree(path, ignore_errors=True)
+        rows = writer(session, update.bound, path)
+        return Written(rows, rows, Manifest(in_order=in_order))
     finally:
         shutil.rmtree(job.scratch, ignore_errors=True)
     return Written(rows, job.rows_computed, replace(manifest, summaries=_summaries_for_later(job)))

@@ -10,6 +10,7 @@ from fstore.incremental.tables import BaseTable, Change
 from fstore.views.bound import BoundView
 from fstore.views.session import Session
 
+_UNNOTED = "no earlier run has noted the parts that its rows came from"
 _COMPUTED = {
     "parts": "the rows that {} reach",
     "keys": "the keys in {}",
@@ -34,7 +35,8 @@ class Update:
     def description(self) -> str | None:
         if self.base and self.scheme and self.changes:
             names = listed(dict.fromkeys(self.tables[leaf].name for leaf in self.changes))
-            return f"only {_COMPUTED[self.scheme.kind].format(f'the changed parts of {names}')}"
+            parts = f"the changed parts of {names}"
+            return f"only {_COMPUTED[self.scheme.kind].format(parts)}"
         return "no rows, as no part has changed" if self.base else self.why_all and f"all rows, as {self.why_all}"
 
 
@@ -59,7 +61,7 @@ def update_of(
         if full:
             return found
         if not run or not old or not (session.home / (run.path or "")).exists():
-            raise IndivisibleError("no earlier run has noted the parts that its rows came from")
+            raise IndivisibleError(_UNNOTED)
         _refuse_wide_changes(found, old, keeps_order)
     except IndivisibleError as error:
         is_first = session.catalog.last_written(bound.version) is None
@@ -71,7 +73,7 @@ def _refuse_wide_changes(update: Update, old: Manifest, keeps_order: bool) -> No
     scheme = update.scheme
     assert scheme is not None
     if len(old.tables) != len(update.tables):
-        raise IndivisibleError("its sources have changed")
+        raise IndivisibleError(_UNNOTED)
     for leaf, (table, state) in enumerate(zip(update.tables, old.tables, strict=True)):
         if table.state.reading != state.reading:
             raise IndivisibleError(f"{table.name} is read otherwise than before, as when a column's type changes")

@@ -1,6 +1,7 @@
 """How much a run computes, and what keeps working with rows that runs share."""
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fstore
+from fstore.api import TableOperator
 from fstore.views.volatile import VOLATILE_FUNCTIONS
 from incremental.days import LATEST, WINDOW, make, plain_day, stored, write_day
 from servers import redis_server
@@ -264,3 +266,38 @@ def test_a_snapshot_of_very_many_rows_samples_each_file_once(built, folder, monk
     assert -35 < x[4] < 0
     [sample] = (folder / ".fstore/cache").glob("sample-*")
     assert duckdb.sql(f"SELECT count(DISTINCT __fe_file) FROM '{sample}' WHERE ts < '2024-01-02'").fetchall() == [(1,)]
+
+
+@dataclass(frozen=True)
+class Odd(TableOperator[None]):
+    """Drops rows, and says that it does not."""
+
+    name = "fe_odd"
+    row_effect = "one to one"
+
+    def apply(self, table, state):
+        return f"SELECT * FROM {table.sql} WHERE k % 2 = 1"
+
+
+def test_an_operator_that_declares_wrongly_costs_only_time(folder):
+    with fstore.connect(make(folder, "CREATE VIEW v AS FROM fe_odd(events);"), plugins=[Odd]) as store:
+        store.materialize()
+        write_day(folder, "events", 1, plain_day(1, [1, 2]))
+        assert computed(store) == len(stored(store, "v")) == 26
+
+
+def test_a_database_goes_by_its_cursor_and_key(postgres_server, project):
+    run = postgres_server.execute
+    run("CREATE TABLE daily AS SELECT n AS id, n AS x, DATE '2024-01-01' + n / 10 AS day FROM generate_series(0, 49) n")
+    url = f"postgresql://tests@127.0.0.1:{postgres_server.info.port}/postgres"
+    source = f'[sources]\ndaily = {{ url = "{url}", table = "daily", key = ["id"], cursor = "day" }}'
+    folder = project({"fstore.toml": source, "sql/v.sql": "CREATE VIEW v AS SELECT id, x * 2 AS y FROM daily;"})
+    with fstore.connect(folder) as store:
+        store.materialize()
+        run("UPDATE daily SET x = 100, day = '2024-02-01' WHERE id = 3")
+        assert computed(store) == 10
+        run("UPDATE daily SET x = 7 WHERE id = 3")
+        assert [run.status for run in store.materialize()] == ["up to date"]
+        store.materialize(full=True)
+        assert stored(store, "v")[-1] == (3, 14)
+    run("DROP TABLE daily")

@@ -47,10 +47,13 @@ class Change:
 class BaseTable:
     """A frame, or anything else that is no source, is one part."""
 
-    def __init__(self, leaf: BoundInput, session: Session) -> None:
+    def __init__(self, leaf: BoundInput, session: Session, full: bool = False) -> None:
+        """With `full`, summaries from earlier runs are made again."""
         assert isinstance(leaf.rows, Conformed)
         self.leaf, self.name, self._conformed, self._session = leaf, leaf.record.name, leaf.rows, session
         self.source = source_of(leaf.record, session)
+        # Only a connector's rows can change while their digest does not.
+        self._trusted: set[str] | None = set() if full and self.source and "connector" in self.source.options else None
 
     @cached_property
     def state(self) -> TableState:
@@ -98,13 +101,15 @@ class BaseTable:
     def summaries(self, link: Link) -> dict[str, PartSummary]:
         """One for each part, by name. A part is read for it once, whichever views ask."""
         ids, catalog = self.summary_ids(link, self.parts), self._session.catalog
-        known = manifests.summaries(catalog, ids.values())
+        known = manifests.summaries(catalog, ids.values() if self._trusted is None else self._trusted)
         missing = [name for name, id in ids.items() if id not in known]
         step = _PARTS_AT_ONCE if link.keys else len(ids) + 1
         for start in range(0, len(missing), step):
             found = {ids[name]: own for name, own in self._summarised(link, missing[start : start + step]).items()}
             manifests.add_summaries(catalog, found)
             known |= {id: summary for id, (summary, _) in found.items()}
+        if self._trusted is not None:
+            self._trusted.update(known)
         return {name: known[id] for name, id in ids.items()}
 
     def buckets(self, ids: Collection[str]) -> Buckets:

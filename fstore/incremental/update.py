@@ -44,7 +44,7 @@ def update_of(
     bound: BoundView, session: Session, full: bool = False, keeps_order: bool = True, since: Run | None = None
 ) -> Update:
     """`keeps_order` says whether the engine does so when it divides rows by key. `since` is by default the last run."""
-    tables = [BaseTable(leaf, session) for leaf in bound.leaves()]
+    tables = [BaseTable(leaf, session, full) for leaf in bound.leaves()]
     if not any(table.source for table in tables):
         return Update(bound)
     run = since or manifests.latest_run(session.catalog, bound.version)

@@ -30,6 +30,9 @@ def materialize(
     `each` is told of every run as it ends, also those of older versions. With `full`, no earlier row is taken over.
     """
     with writing(session):
+        for source in session.project.sources.values() if full else ():
+            if "connector" in source.options:  # its rows may have changed in a way that its digests cannot show
+                session.reader.release(source)
         tasks = tasks_for(session, names, refit)
         if online:
             guard_against_mock_rows(session, (task.version for task in tasks), online)

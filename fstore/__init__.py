@@ -13,6 +13,7 @@ __all__ = [
     "Notice",
     "PlannedRun",
     "Promotion",
+    "Pushed",
     "Run",
     "Store",
     "Validation",
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from fstore.lifecycle.validation import Validation
     from fstore.lineage.findings import Finding
     from fstore.scaffold import init
+    from fstore.serving.push.following import Pushed
     from fstore.store import Store, connect
 else:
     # On first use, so that the command line decides how the libraries are imported.
@@ -44,6 +46,7 @@ else:
         "init": "scaffold",
         "Dataset": "catalog.datasets",
         "Promotion": "catalog.promotions",
+        "Pushed": "serving.push.following",
         "Finding": "lineage.findings",
         "Forgotten": "lifecycle.erasure",
         "Collected": "lifecycle.garbage",

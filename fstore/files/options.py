@@ -93,7 +93,7 @@ def check(options: Mapping[str, Any], format: str | None) -> None:
     """Refuse an unknown option, a bad value, or an option that `format`, if known, has no use for."""
     for name, value in options.items():
         if name not in OPTIONS:
-            raise Error(f"there is no option {name}.{suggest(name, ['path', 'database', *OPTIONS])}")
+            raise Error(f"there is no option {name}.{suggest(name, ['path', 'database', 'push', *OPTIONS])}")
         option = OPTIONS[name]
         if not option.accepts(value):
             raise Error(f"{name} must be {option.expected}, not {shown(repr(value))}.")

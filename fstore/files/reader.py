@@ -21,6 +21,7 @@ from fstore.files.listing import Files
 from fstore.files.opened import OpenedConnector, OpenedFiles, Workspace
 from fstore.files.options import COMMON
 from fstore.files.parquet import PART
+from fstore.files.pushed import PREFIX, PushedRows, PushedTable, PushedTables
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.variables import expanded, library_errors
@@ -37,6 +38,7 @@ class Reader:
         root: Path,
         plugins: Sequence[object] = (),
         cache: Path | None = None,
+        journal: PushedRows | None = None,
     ) -> None:
         """`plugins` are as for `connect`. `cache` is a folder in which later processes find digests and loaded rows."""
         self.connection, self.root = connection, root
@@ -44,6 +46,10 @@ class Reader:
         self._workspace = Workspace(connection, root, Cache(cache))
         self._repeats: dict[str, tuple[str, dict[int, str]]] = {}
         self._snapshot: tuple[ExitStack, dict[str, Opened]] | None = None
+        self._journal, self._pushed_tables = journal, PushedTables(connection, journal) if journal else None
+        self._pushed_states: dict[str, tuple[int, int]] = {}
+        """Those that the snapshot has seen, by source."""
+        self._pushed_until: int | None = None
         self._reading = threading.Lock()
 
     def select(
@@ -58,6 +64,10 @@ class Reader:
         With `parts` it gives only the rows of the parts so named, with the columns and types of the whole.
         `part_column` adds a last column of that name, which holds the name of each row's part.
         """
+        if pushed := self._pushed(source, fitted_types):
+            own = None if parts is None else [name for name in parts if not name.startswith(PREFIX)]
+            files = self.select(replace(source, push=False), fitted_types, own, part_column)
+            return f"SELECT * FROM (FROM ({files}) UNION ALL {pushed.select(parts, part_column)})"
         fitted = _by_lower_name(fitted_types)
         with self._opened(source) as opened:
             chosen = None if parts is None else _positions(parts, opened.names, source)
@@ -78,6 +88,8 @@ class Reader:
 
         With a `key`, that includes a row giving way to one in a later part.
         """
+        if pushed := self._pushed(source, fitted_types):
+            return [*self.parts(replace(source, push=False), fitted_types), *pushed.parts]
         with self._opened(source) as opened:
             lost = self._repeats_in(opened, source, _by_lower_name(fitted_types))
             return [
@@ -99,7 +111,27 @@ class Reader:
     def fingerprint(self, source: Source) -> str:
         """Return a digest that changes when the source's content does, and not when it moves."""
         with self._opened(source) as opened:
-            return opened.fingerprint()
+            return digest([opened.fingerprint(), state]) if any(state := self._state(source)) else opened.fingerprint()
+
+    def local_files(self, source: Source) -> list[Path]:
+        """Return the source's files, if they are on a disk."""
+        with self._opened(source) as opened:
+            if isinstance(opened, OpenedFiles) and not opened.connector.remote:
+                return [file.path for file in opened.connector.files]
+        return []
+
+    def last_pushed(self, source: Source) -> int:
+        """Return the sequence number of the last pushed row that `select` takes in, or 0."""
+        return self._state(source)[0]
+
+    @contextmanager
+    def pushed_until(self, moment: int) -> Iterator[None]:
+        """Within this, the rows that were pushed after a time, in microseconds, are left out."""
+        self._pushed_until = moment
+        try:
+            yield
+        finally:
+            self._pushed_until = None
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -114,6 +146,7 @@ class Reader:
         with ExitStack() as stack:
             self._snapshot = stack, {}
             stack.callback(setattr, self, "_snapshot", None)
+            stack.callback(self._pushed_states.clear)
             yield
             self.check_unchanged()
 
@@ -129,6 +162,22 @@ class Reader:
     def clear_cache(self) -> int:
         """Delete all that is kept on disk of the sources' rows and digests, and return how many bytes that was."""
         return self._workspace.cache.clear()
+
+    def _state(self, source: Source) -> tuple[int, int]:
+        if not (source.push and source.name and self._journal):
+            return 0, 0
+        name = source.name.lower()
+        state = self._pushed_states.get(name) or self._journal.state(name)
+        if self._snapshot:
+            self._pushed_states[name] = state
+        return state if self._pushed_until is None else (min(state[0], self._pushed_until), state[1])
+
+    def _pushed(self, source: Source, fitted_types: Mapping[str, str] | None) -> PushedTable | None:
+        if not (self._pushed_tables and any(state := self._state(source))):
+            return None
+        with self._opened(source) as opened:
+            files = self.select(replace(source, push=False), fitted_types)
+            return self._pushed_tables.table(source, state, files, digest(opened.stamp))
 
     @contextmanager
     def _opened(self, source: Source) -> Iterator[Opened]:

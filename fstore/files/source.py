@@ -30,6 +30,8 @@ class Source:
     """Whether the options were written for another file, which may have had more columns."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Secrets that fstore.toml spells out, by the variable that stands for each. They are never stored."""
+    push: bool = False
+    """Whether it also has pushed rows. No version pins that, so it is not among the options."""
 
     @classmethod
     def from_setting(cls, name: str, setting: object) -> "Source":
@@ -37,6 +39,8 @@ class Source:
         options = dict(setting) if isinstance(setting, Mapping) else {"path": setting}
         if isinstance(options.get("key"), str):
             options["key"] = [options["key"]]
+        if not isinstance(push := options.pop("push", False), bool):
+            raise Error(f"push must be true or false, not {push!r:.80}.").at(f"fstore.toml, source {name}")
         names_a_file = ("path" in options or "database" in options) and "url" not in options
         is_file = names_a_file or options.keys() <= OPTIONS.keys()
         reaching = {key for key in options if key not in COMMON and (not is_file or key in _MAY_HOLD_SECRETS)}
@@ -45,7 +49,7 @@ class Source:
             path, options = _of_files(options | hidden) if is_file else _of_connector(options, hidden)
         except Error as error:
             raise error.at(f"fstore.toml, source {name}") from None
-        return cls(path, options, name, secrets=secrets)
+        return cls(path, options, name, secrets=secrets, push=push)
 
     @property
     def label(self) -> str:

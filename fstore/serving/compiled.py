@@ -185,7 +185,7 @@ class CompiledVersion:
         for leaf in self._prepared.bound.leaves():
             if not (leaf.has_new_rows or leaf.online or leaf.is_unread):
                 source = source_of(leaf.record, self.session)
-                if source and os.path.isfile(path := os.path.join(self.session.root, source.path)):
+                if source and not source.push and os.path.isfile(path := os.path.join(self.session.root, source.path)):
                     self._files.setdefault(path, _signature(path))
                 else:
                     self._has_tables = True

@@ -130,6 +130,21 @@ class OnlineWindows:
             put.update(self.entries(key, events[key]) if events[key] else ())
         return Update(self._version.identity, put, expected=expected)
 
+    def stored_events(self, key: bytes) -> tuple[bytes | None, list[Entry]]:
+        """What is stored under a key, and all its events in order."""
+        fetch = self._fetcher(key)
+
+        def events(page: Page | bytes) -> list[Entry]:
+            read = fetch([page])[0] if isinstance(page, bytes) else page
+            if read[0]:
+                return [event for link in read[LINK] for event in events(link[2])]
+            return list(zip(*read[1:], strict=True))
+
+        for _ in range(_MOST_TRIES):
+            with suppress(_ChangedError):
+                return (value := self._read(key)), events(self._root(value, fetch))
+        raise self._damaged()
+
     def _root(self, value: bytes | None, fetch: Fetch) -> Page:
         parts = unpack_all(value) if value else []
         root = parts.pop(0) if parts and parts[0][0] >= 0 else self._tree.built([])

@@ -104,7 +104,8 @@ def source_of(record: InputRecord, session: Session) -> Source | None:
     if record.source is None or (today and today.path != record.source["path"]):
         return today
     name = record.name if record.kind == "table" else None
-    return Source(record.source["path"], record.source["options"], name, secrets=today.secrets if today else {})
+    pinned = Source(record.source["path"], record.source["options"], name)
+    return dataclasses.replace(pinned, secrets=today.secrets, push=today.push) if today else pinned
 
 
 def current_rows(record: InputRecord, session: Session) -> str:

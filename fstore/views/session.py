@@ -17,6 +17,8 @@ from cachetools import LRUCache
 from fstore.api.errors import Warning
 from fstore.api.quoting import identifier
 from fstore.catalog import Catalog
+from fstore.catalog.pushed import Journal
+from fstore.catalog.served import ServedLog
 from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import Registry
 from fstore.engine.turns import Turns
@@ -41,7 +43,7 @@ class Session:
         self.catalog = Catalog(project.home and project.home / "catalog.sqlite")
         self.database = database or self._connect()
         cache = project.home and project.home / "cache"
-        self.reader = Reader(self.database.connection, self.root, plugins, cache)
+        self.reader = Reader(self.database.connection, self.root, plugins, cache, self.journal if project.home else None)
         self.names = Names(project, self.catalog)
         self.versions = Versions(self.catalog)
         self.queries: LRUCache[object, ViewQuery] = LRUCache(_MOST_QUERIES)
@@ -89,7 +91,17 @@ class Session:
         self._remove_home = weakref.finalize(self, _remove, folder, self.turns)
         return folder
 
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(self.home / "pushed.sqlite")
+
+    @cached_property
+    def served(self) -> ServedLog:
+        return ServedLog(self.home / "served.sqlite")
+
     def close(self) -> None:
+        for name in vars(self).keys() & {"journal", "served"}:
+            vars(self)[name].close()
         self.database.connection.close()
         self.catalog.storage.close()
         if remove_home := vars(self).get("_remove_home"):

@@ -1,0 +1,103 @@
+"""The change to a version's entries online that adds some facts and takes away others."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from fstore.api.quoting import identifier, literal
+from fstore.engine.database import errors_at
+from fstore.serving.backend import Backend, OnlineError, Update
+from fstore.serving.layout import OnlineSchema
+from fstore.serving.load import row_entries
+from fstore.serving.packing import pack, unpack
+from fstore.serving.push.feed import Fact, Feed
+from fstore.serving.windows import OnlineWindows
+from fstore.views.applying import on_sources
+from fstore.views.planner import APPLYING
+from fstore.views.session import Session
+from fstore.windows.pages import Entry
+
+ByKey = dict[bytes, list[Fact]]
+"""Facts less their entity, by its packed key."""
+
+
+def by_key(layout: OnlineSchema, facts: Sequence[Fact]) -> ByKey:
+    width = len(layout.entity)
+    groups = defaultdict(list)
+    for fact in facts:
+        groups[tuple(fact[:width])].append(fact[width:])
+    return {
+        layout.key(entity): own
+        for entity, own in groups.items()
+        if all(part is not None and part == part for part in entity)  # NaN is missing
+    }
+
+
+def window_update(windows: OnlineWindows, added: ByKey, removed: ByKey) -> Update:
+    """Events are appended unread. Only a key that loses one is read, and written anew."""
+    events = {key: [windows.event(fact) for fact in facts] for key, facts in added.items()}
+    if not removed:
+        return windows.appending(events)
+    expected, rewritten = {}, {}
+    for key, facts in removed.items():
+        expected[key], kept = windows.stored_events(key)
+        for fact in facts:
+            _remove_event(kept, windows.event(fact))
+        rewritten[key] = sorted([*kept, *events.pop(key, ())], key=lambda event: event[0])
+    update = windows.replacing(rewritten)
+    return Update(update.identity, update.put, windows.appending(events).append, expected)
+
+
+def _remove_event(events: list[Entry], event: Entry) -> None:
+    """If none is the same, a table that the view joins has changed since. If none has its time, it was too old."""
+    at_time = [at for at, other in enumerate(events) if other[0] == event[0]]
+    same = [at for at in at_time if pack(list(events[at])) == pack(list(event))]
+    if at_time:
+        del events[(same or at_time)[0]]
+
+
+def row_update(feed: Feed, added: ByKey, removed: ByKey, as_of: int | None, backend: Backend, session: Session) -> Update:
+    """Each key keeps the rows that a load would give it: the one that counts now, and any that will later."""
+    layout, keys = feed.layout, list(added.keys() | removed.keys())
+    if (reading := backend.read(layout.version.identity, keys)) is None:
+        raise OnlineError(f"{layout.version.ref} has left the online store.")
+    at = (time.time_ns() // 1000 if as_of is None else as_of) * layout.ticks_per_microsecond
+    expected = dict(zip(keys, reading[2], strict=True))
+    put: dict[bytes, bytes | None] = {}
+    unknown = []
+    for key, value in expected.items():
+        new = [list(fact[1:]) for fact in added.get(key, ()) if fact[2] is not None]
+        old = [list(fact[1:]) for fact in removed.get(key, ()) if fact[2] is not None]
+        rows = [] if value is None or feed.has_row_per_key else unpack(value)
+        ranks = {_rank(layout, row) for row in new}
+        if not feed.has_row_per_key and any(_rank(layout, row) not in ranks for row in old):
+            unknown.append(key)  # the row that it had replaced is not online
+        else:
+            kept = _still_counting(layout, [*rows, *new], at)
+            put[key] = pack(kept) if kept else None
+    return Update(layout.version.identity, put | _from_sources(layout, unknown, at, session), expected=expected)
+
+
+def _rank(layout: OnlineSchema, row: Sequence[Any]) -> tuple[Any, ...]:
+    """What orders stored rows as `Timeline.rank` does."""
+    created = (layout.version.tags.created or "").lower()
+    return row[0], *(row[3 + at] for at, name in enumerate(layout.columns) if name.lower() == created)
+
+
+def _still_counting(layout: OnlineSchema, rows: Sequence[list[Any]], at: int) -> list[list[Any]]:
+    ranked = {_rank(layout, row): row for row in rows}
+    ordered = [ranked[rank] for rank in sorted(ranked)]
+    return ordered[max((place for place, row in enumerate(ordered) if row[1] < at), default=0) :]
+
+
+def _from_sources(layout: OnlineSchema, keys: Collection[bytes], at: int, session: Session) -> dict[bytes, bytes | None]:
+    if not keys:
+        return {}
+    version = layout.version
+    first = layout.entity[0]
+    values = ", ".join(f"CAST({literal(unpack(key)[0])} AS {version.columns[first]})" for key in keys)
+    with session.turns, session.database.resources.holding(), errors_at(version.ref):
+        rows = f"FROM ({on_sources(version, session, APPLYING).sql}) WHERE {identifier(first)} IN ({values})"
+        found = {key: value for batch in row_entries(session, layout, rows, at) for key, value in batch}
+    return {key: found.get(key) for key in keys}

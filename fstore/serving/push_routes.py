@@ -1,0 +1,94 @@
+"""The server's part in keeping features fresh: `POST /push`, catching up by itself, and the metrics of both."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+
+import prometheus_client as prometheus
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from fstore.api.errors import Error
+from fstore.serving.answers import Answers, with_bytes
+from fstore.serving.desk import Desk
+from fstore.serving.progress import read_progress
+from fstore.serving.push.following import Pushed
+from fstore.serving.push.pusher import Pusher
+from fstore.serving.schemas import ApplyRequest, described
+from fstore.views.service import in_service
+
+_CATCH_UP_SECONDS = 1.0
+_log = logging.getLogger("fstore.server")
+
+
+def add_push_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
+    answers = desk.answers
+    pusher = Pusher(answers.applier)
+    rows = prometheus.Counter("fstore_pushed_rows", "Rows pushed", ["source"], registry=desk.registry)
+    desk.registry.register(_Freshness(answers))
+    if any(source.push for source in answers.session.project.sources.values()):
+        _keep_catching_up(pusher, desk)
+
+    @app.post("/push/{source:path}", response_model=Pushed, **described(token, 400, 404, 413, 422, 503))
+    async def push(request: Request, source: str, body: ApplyRequest) -> Response:
+        """Add rows to a source with `push = true`. They are stored, all or none, before the reply is sent."""
+
+        def work() -> Response:
+            pushed = pusher.push(source, with_bytes(body.rows, pusher.columns(source)))
+            rows.labels(pushed.source).inc(pushed.rows)
+            answers.ages.clear()
+            return JSONResponse(asdict(pushed))
+
+        return desk.too_many(request, len(body.rows)) or await desk.in_turn(request, work)
+
+
+def _keep_catching_up(pusher: Pusher, desk: Desk) -> None:
+    """So that rows which an outage or a killed writer left out get online with no further push."""
+    session, is_closed = desk.answers.session, threading.Event()
+
+    def is_behind() -> bool:
+        """It takes no turn, so that an online store that does not answer holds up no request."""
+        backend = desk.answers.applier.online.backend
+        for name, identity in session.journal.followers():
+            progress = None if pusher.is_deferred(name, identity) else read_progress(backend, identity)
+            if progress and progress.pushed.get(name, 2**63) < session.journal.state(name)[0]:
+                return True
+        return False
+
+    def run() -> None:
+        while not is_closed.wait(_CATCH_UP_SECONDS):
+            try:
+                if is_behind():
+                    with session.turns:
+                        pusher.catch_up()
+            except Error as error:
+                _log.error("pushed rows are waiting for the online store: %s", error)
+
+    thread = threading.Thread(target=run, name="fstore-catch-up", daemon=True)
+    thread.start()
+    desk.closing.callback(thread.join)
+    desk.closing.callback(is_closed.set)
+
+
+class _Freshness(Collector):
+    def __init__(self, answers: Answers) -> None:
+        self._answers = answers
+
+    def collect(self) -> Iterator[Metric]:
+        answers = self._answers
+        ages = GaugeMetricFamily("fstore_data_age_seconds", "Time since the newest row online", labels=["version"])
+        with suppress(Error):  # the other metrics matter most when something is broken
+            for version in in_service(answers.session).values():
+                if version.tags.entity and version.tags.timestamp and (age := answers.ages.of(version)) is not None:
+                    ages.add_metric([version.ref], age)
+        yield ages
+        if recorder := answers.recorder:
+            yield CounterMetricFamily("fstore_log_rows", "Served rows recorded", recorder.recorded)
+            dropped = CounterMetricFamily("fstore_log_dropped_rows", "Served rows dropped from the log", labels=["cause"])
+            for cause, count in recorder.dropped.items():
+                dropped.add_metric([cause], count)
+            yield dropped

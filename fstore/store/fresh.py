@@ -1,0 +1,32 @@
+"""The calls that keep features fresh, and check what was served."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from fstore.store.base import Base, after_edits, in_turn
+
+if TYPE_CHECKING:
+    from fstore.serving.push.following import Pushed
+
+
+class Fresh(Base):
+    @in_turn
+    def push(self, source: str, rows: Any) -> Pushed:
+        """Add a list of dicts, a frame or a file to a source with `push = true`, and update the online store.
+
+        The rows are stored, all or none, before it returns. With no rows, it only lets the online store catch up.
+        """
+        known = self._session.project.sources.get(source.lower())
+        if known is None or not known.push:  # fstore.toml may have been edited to allow it
+            self._notice_edits()
+        return self._pusher.push(source, rows)
+
+    @after_edits
+    def skew(self, ref: str) -> duckdb.DuckDBPyRelation:
+        """For each feature, how many of the recorded served rows come out otherwise offline, and why."""
+        from fstore.monitoring.skew import skew_table
+
+        return self._session.database.connection.from_arrow(skew_table(ref, self._session))

@@ -31,6 +31,8 @@ _MODULES = {
     "monitor": "monitor",
     "report": "monitor",
     "serve": "serve",
+    "push": "fresh",
+    "skew": "fresh",
     "export": "ship",
     "bundle": "ship",
     "promote": "production",

@@ -120,9 +120,12 @@ def skew(ref: str, format: str | None, output: Path | str | None) -> None:
     if output is not None or format not in (None, "table"):
         emit(store, relation, format, output)
     elif not differing:
-        say(f"No difference in the {len(features):,} features of {max((one[1] for one in features), default=0):,} served rows.")
+        most = max((one[1] for one in features), default=0)
+        say(f"No difference in the {len(features):,} features of {most:,} served rows.")
     else:
         for feature, rows, count, example, cause in differing:
-            click.echo(harmless(f"{feature}: {count:,} of {rows:,} rows differ\n  cause: {cause}\n  example: {example}"))
+            click.echo(
+                harmless(f"{feature}: {count:,} of {rows:,} rows differ\n  cause: {cause}\n  example: {example}")
+            )
     if differing:
         click.get_current_context().exit(3)

@@ -23,6 +23,7 @@ _MOST_FEATURES = 12
 @click.option(
     "--reference", type=click.Path(path_type=Path), help="Compare with this file, not with the rows of the fit."
 )
+@click.option("--served", is_flag=True, help="Take the requests that the server recorded as the rows.")
 @rows_format_option
 @output_option
 def monitor(
@@ -30,6 +31,7 @@ def monitor(
     files: tuple[str, ...],
     by: str | None,
     reference: Path | None,
+    served: bool,
     format: str | None,
     output: Path | str | None,
 ) -> None:
@@ -43,7 +45,7 @@ def monitor(
     found: list[tuple[str, str]] = []
     with progress(store, f"Monitoring {ref}"):
         relation = store.monitor(
-            ref, rows, by=by, reference=reference, tables=named, each=lambda *one: found.append(one)
+            ref, rows, by=by, reference=reference, tables=named, served=served, each=lambda *one: found.append(one)
         )
     for _, problem in found[:_MOST_SAID]:
         say(problem)

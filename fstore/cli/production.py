@@ -149,6 +149,8 @@ def gc(keep: int, format: str) -> None:
     lines = [f"Removed {removed.materializations:,} old materialisations, {removed.bytes / 1e6:,.1f} MB."]
     if count := removed.online_versions:
         lines.append(f"Removed the online rows of {count:,} versions that are neither current nor behind an alias.")
+    if count := removed.pushed_rows:
+        lines.append(f"Removed {count:,} pushed rows that a file or a later push has replaced.")
     answer(format, removed, *lines)
 
 
@@ -177,7 +179,9 @@ def forget(condition: str, yes: bool, format: str) -> None:
 
 
 def _counted(found: Forgotten) -> str:
-    return f"{found.rows:,} stored rows and {found.online_keys:,} online keys"
+    others = ((found.pushed_rows, "pushed"), (found.served_rows, "served"))
+    more = "".join(f", {count:,} {kind} rows" for count, kind in others if count)
+    return f"{found.rows:,} stored rows{more} and {found.online_keys:,} online keys"
 
 
 @click.command()

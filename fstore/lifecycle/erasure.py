@@ -12,6 +12,7 @@ from fstore.api.quoting import identifier, literal
 from fstore.catalog import Version, datasets, manifests, redaction
 from fstore.engine.database import errors_at
 from fstore.files import write
+from fstore.files.pushed import as_table, field_text
 from fstore.lifecycle.garbage import files_at, superseded
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.writing import remove, writing
@@ -36,6 +37,9 @@ class Forgotten:
     """The stored rows that were made from the column and do not have it, so that none can be picked out."""
     sources: list[str] = field(default_factory=list)
     """Those that still have the rows, from where a later run would bring them back."""
+    pushed_rows: int = 0
+    served_rows: int = 0
+    """From the log of what the server answered."""
 
 
 def forget(session: Session, column: str, value: object, online: OnlineStore, dry_run: bool = False) -> Forgotten:
@@ -53,9 +57,11 @@ def forget(session: Session, column: str, value: object, online: OnlineStore, dr
         if not dry_run:  # first, so that no run builds on rows that are no longer what the sources gave
             refs = {version.ref.lower() for version in versions}
             manifests.remove(session.catalog, [run for run in session.catalog.runs() if run.ref in refs])
+        eraser.erase_pushed(versions)  # before the online store, which would catch up with them
         for version in versions:
             with errors_at(version.ref):
                 eraser.erase(version, online if version.identity in loaded else None)
+        eraser.erase_served(versions)
         eraser.found.sources = eraser.sources_with_rows(versions)
         if not dry_run:
             redaction.redact(session.catalog, {version.view for version in versions}, eraser.names)
@@ -75,6 +81,8 @@ def drop(session: Session, ref: str, online: OnlineStore, dry_run: bool = False)
             return version
         # The rows go first, since nothing would lead to them once the version is gone.
         online.remove([version])
+        session.served.remove_version(version.identity)
+        session.journal.unfollow({version.identity}.intersection(one for _, one in session.journal.followers()))
         runs = [run for run in catalog.runs() if run.ref == version.ref.lower()]
         manifests.remove(catalog, runs)
         for run in runs:
@@ -106,6 +114,8 @@ def _reasons_to_keep(session: Session, version: Version, online: OnlineStore) ->
 def _scrub(session: Session, online: OnlineStore) -> None:
     session.reader.clear_cache()
     session.catalog.storage.scrub()
+    session.journal.scrub()
+    session.served.scrub()
     online.scrub()
 
 
@@ -125,8 +135,7 @@ class _Eraser:
         return self.column in map(str.lower, _all_columns(version, self.session))
 
     def refuse_impossible_value(self, versions: list[Version]) -> None:
-        tables = [columns for v in versions for columns in (v.columns, *(record.columns for record in v.inputs))]
-        known = {type for columns in tables for name, type in columns.items() if name.lower() == self.column}
+        known = self._types(versions)
         if all(self._typed(type) is None for type in known):
             raise Error(f"{self.column} holds {types.spoken(min(known))}, and {self.value!r} is no such value.")
 
@@ -157,6 +166,36 @@ class _Eraser:
             found.online_keys += online.erase(version, typed, self.dry_run)
         if not copies:
             found.untraced += dict.fromkeys(untraced)
+
+    def erase_pushed(self, versions: list[Version]) -> None:
+        journal = self.session.journal
+        for source in journal.sources():
+            found = self._matching(journal.values(source, journal.state(source)[0]), {self.column}, versions)
+            self.found.pushed_rows += len(found)
+            if not self.dry_run:
+                journal.remove(source, found)
+
+    def erase_served(self, versions: list[Version]) -> None:
+        found = self._matching(self.session.served.values(), self.names, versions)
+        self.found.served_rows = len(found)
+        if not self.dry_run:
+            self.session.served.remove(found)
+
+    def _matching(self, rows: list[tuple[int, str]], names: set[str], versions: list[Version]) -> set[int]:
+        """The numbers of the JSON objects that have the value under one of the names."""
+        if not rows:
+            return set()
+        tests = " OR ".join(
+            f"TRY_CAST({field_text(name)} AS {type}) = {self._as(type)}"
+            for name in names
+            for type in self._types(versions)
+        )
+        database = self.session.database
+        return {number for (number,) in database.rows(f"SELECT #1 FROM {database.stage(as_table(rows))} WHERE {tests}")}
+
+    def _types(self, versions: list[Version]) -> set[str]:
+        tables = [columns for v in versions for columns in (v.columns, *(record.columns for record in v.inputs))]
+        return {type for columns in tables for name, type in columns.items() if name.lower() == self.column}
 
     def sources_with_rows(self, versions: list[Version]) -> list[str]:
         session, holding = self.session, []

@@ -17,6 +17,8 @@ class Collected:
     materializations: int
     bytes: int
     online_versions: int
+    pushed_rows: int = 0
+    """Those that a file's row or a later push has replaced."""
 
 
 def collect_garbage(session: Session, online: OnlineStore, keep: int = 0) -> Collected:
@@ -30,7 +32,7 @@ def collect_garbage(session: Session, online: OnlineStore, keep: int = 0) -> Col
         session.reader.clear_cache()
         kept = in_service(session) | with_upstreams(online.named(), session)
         unused = [version for version in online.loaded() if version.identity not in kept]
-        return Collected(len(runs), size, online.remove(unused))
+        return Collected(len(runs), size, online.remove(unused), online.drop_needless_pushes())
 
 
 def _remove_counting(path: Path) -> int:

@@ -18,6 +18,9 @@ class OnlineStore(Protocol):
     def load(self, runs: Sequence[Run], full: bool = False) -> None:
         """Switch to the rows of these runs, all or none. Unless `full`, only the keys that differ are written."""
 
+    def drop_needless_pushes(self) -> int:
+        """Remove the pushed rows that count neither offline nor here, and return how many there were."""
+
     def check_servable(self, version: Version) -> None:
         """Raise an Error if the version could answer no request, even with all that it joins loaded."""
 

@@ -89,8 +89,14 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
 
 
 def _inspection(ref: TableRef, version: Version, rows: NewRows | None, session: Session) -> pa.Table:
-    from fstore.lineage.tables import answer  # a plain query need not load it
+    from fstore.lineage.tables import answer  # a plain query need not load these
+    from fstore.monitoring.served import served_table
+    from fstore.monitoring.skew import skew_table
 
+    if table := {"fe_served": served_table, "fe_skew": skew_table}.get(ref.name):
+        if rows is not None or ref.named:
+            raise Error(f"expected {ref.name}(view).")
+        return table(ref.tables[0].name, session)
     return answer(ref, version, rows, session)
 
 

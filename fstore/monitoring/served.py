@@ -43,6 +43,12 @@ def served_table(ref: str, session: Session) -> pa.Table:
     return session.database.connection.execute(f"FROM ({query}) ORDER BY 1").to_arrow_table()
 
 
+def last_requests(ref: str, session: Session) -> tuple[str, pa.Table]:
+    """Of the versions that `ref` names, the one that was last served, and its recorded requests."""
+    version, rows = max(recorded(ref, session), key=lambda one: one[1][-1].served_at)
+    return version.ref, session.database.connection.execute(requests(version, rows, session)).to_arrow_table()
+
+
 def staged(rows: Sequence[Served], session: Session) -> str:
     """A table with the fields of `Served`."""
     columns = list(zip(*rows, strict=True)) or [()] * len(_SCHEMA)
@@ -61,9 +67,11 @@ def feature_items(version: Version, widened: bool = False) -> str:
 def requests(version: Version, rows: Sequence[Served], session: Session) -> str:
     """A SELECT of the requests, as new rows for the version."""
     main = main_input(version, session)
-    columns = next(r.columns for r, secondary in session.versions.inputs(version) if not secondary and r.base_name == main)
+    columns = next(
+        r.columns for r, secondary in session.versions.inputs(version) if not secondary and r.base_name == main
+    )
     items = (
-        f"{_field(name, type, 'request') if types.is_nested(type) else field_text(name, 'request')} AS {identifier(name)}"
+        f"{_field(name, type if types.is_nested(type) else 'VARCHAR', 'request')} AS {identifier(name)}"
         for name, type in columns.items()
     )
     return conform(f"SELECT {', '.join(items)} FROM {staged(rows, session)}", columns, session.database).sql

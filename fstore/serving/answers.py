@@ -2,15 +2,18 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from fstore.api.errors import Error
 from fstore.catalog import Version
+from fstore.serving.ages import Ages
 from fstore.serving.applier import Answer, Applier
 from fstore.serving.backend import OnlineError
+from fstore.serving.compiled import CompiledVersion
 from fstore.serving.features import Features
 from fstore.serving.fields import Row
+from fstore.serving.recorder import Recorder
 from fstore.views.session import Session
 
 Reply = dict[str, Any]
@@ -27,20 +30,25 @@ class Answers:
         self.session, self.applier = session, Applier(session, remote=True)
         self._features: dict[str, Features] = {}
         self.has_decimals = lru_cache(1024)(self._has_decimals)
+        self.recorder: Recorder | None = None
+
+    @cached_property
+    def ages(self) -> Ages:
+        return Ages(self.applier.online.backend)
 
     def features(self, ref: str, keys: Sequence[Row], as_of: Any) -> Reply:
-        keys = _with_bytes(keys, self.version(ref).columns)
+        keys = with_bytes(keys, self.version(ref).columns)
         with self.session.turns:
             version, rows, statuses = self.applier.online.read(ref, keys, as_of)
-        return {"version": version.ref, "rows": rows, "status": statuses}
+        return {"version": version.ref, "rows": rows, "status": statuses, "data_age_seconds": self.ages.of(version)}
 
     def apply(self, ref: str, rows: Sequence[Row]) -> Reply:
         self.version(ref)
         if (features := self._features.get(ref.lower())) is None:
             features = self._features[ref.lower()] = Features(ref, self.applier)
-        rows = _with_bytes(rows, features.current().columns)
+        rows = with_bytes(rows, features.current().columns)
         compiled, answers = features.answers(list(rows))
-        return self._applied(compiled.version, rows, answers)
+        return self._applied(compiled, rows, answers)
 
     def apply_at_once(self, ref: str, rows: Sequence[Row]) -> Reply | None:
         """`apply`, if that takes less time than handing it to another thread would."""
@@ -50,12 +58,14 @@ class Answers:
             answers = compiled.answers(rows, wait=False) if compiled and compiled.is_quick else None
         except OnlineError:
             return None
-        return self._applied(compiled.version, rows, answers) if compiled and answers else None
+        return self._applied(compiled, rows, answers) if compiled and answers else None
 
-    def _applied(self, version: Version, rows: Sequence[Row], answers: Sequence[Answer]) -> Reply:
+    def _applied(self, compiled: CompiledVersion, rows: Sequence[Row], answers: Sequence[Answer]) -> Reply:
         """Every row that `/apply` answers passes here."""
+        if self.recorder:
+            self.recorder.add(compiled, rows, answers)
         return {
-            "version": version.ref,
+            "version": compiled.version.ref,
             "rows": [row for row, _ in answers],
             "status": [
                 "filtered"
@@ -64,6 +74,7 @@ class Answers:
                 for row, looked in answers
             ],
             "lookups": [[one._asdict() for one in looked] for _, looked in answers],
+            "data_age_seconds": {version.ref: self.ages.of(version) for version in compiled.looked_up},
         }
 
     def unservable_aliases(self) -> dict[str, str]:
@@ -89,7 +100,7 @@ class Answers:
             raise UnknownViewError(*error.args) from None
 
 
-def _with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]:
+def with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]:
     """JSON has no bytes, so a BLOB comes as base64, in either alphabet."""
     blobs = {name.lower() for name, type in columns.items() if type == "BLOB"}
 

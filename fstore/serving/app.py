@@ -11,10 +11,11 @@ from starlette.exceptions import HTTPException
 from fstore.serving.desk import Desk
 from fstore.serving.guard import Guard
 from fstore.serving.pages import add_page_routes
+from fstore.serving.push_routes import add_push_routes
 from fstore.serving.routes import QuickApply, add_status_routes, add_view_routes
 from fstore.views.session import Session
 
-_ROUTES = (add_view_routes, add_status_routes, add_page_routes)
+_ROUTES = (add_view_routes, add_status_routes, add_page_routes, add_push_routes)
 
 
 def create_app(session: Session, token: str | None = None) -> FastAPI:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -15,13 +16,16 @@ from fastapi.responses import JSONResponse
 from pydantic_core import to_json
 
 from fstore.api.errors import Error
+from fstore.catalog.sqlite_file import StorageError
 from fstore.serving.answers import Answers, Reply, UnknownViewError
 from fstore.serving.backend import OnlineError
 from fstore.serving.guard import Limits
+from fstore.serving.push.pusher import UnknownSourceError
+from fstore.serving.recorder import Recorder
 from fstore.views.session import Session
 
 T = TypeVar("T")
-_ROUTES = ("features", "apply", "health", "ready", "metrics", "openapi.json", "explain", "pages", "docs")
+_ROUTES = ("features", "apply", "push", "health", "ready", "metrics", "openapi.json", "explain", "pages", "docs")
 _THREADS = 8
 _log = logging.getLogger("fstore.server")
 
@@ -33,6 +37,11 @@ class BusyError(Error):
 class Desk:
     def __init__(self, session: Session) -> None:
         self.limits, self.answers = Limits.of(session.project), Answers(session)
+        self.closing = ExitStack()
+        """What must stop when the server does."""
+        if self.limits.log:
+            self.answers.recorder = Recorder(session.served, self.limits.log, self.limits.log_megabytes * 1e6)
+            self.closing.callback(self.answers.recorder.close)
         self._threads, self._waiting = ThreadPoolExecutor(_THREADS), 0
         self.registry = registry = prometheus.CollectorRegistry()
         requests = prometheus.Counter("fstore_requests", "Requests answered", ["route", "code"], registry=registry)
@@ -46,6 +55,7 @@ class Desk:
 
     def close(self) -> None:
         self._threads.shutdown()
+        self.closing.close()
         self.answers.applier.close()
 
     async def in_thread(self, work: Callable[[], T]) -> T:
@@ -62,13 +72,16 @@ class Desk:
         self._requests(_route(request), code).inc()
         return JSONResponse({"detail": message.encode(errors="replace").decode()}, code)
 
+    def too_many(self, request: Request, size: int) -> Response | None:
+        if size <= (most := self.limits.max_rows):
+            return None
+        return self.refusal(request, 413, f"{size:,} rows were sent, and the limit is {most:,}. Send fewer at a time.")
+
     async def answer(self, request: Request, size: int, work: Callable[[], Awaitable[Reply]]) -> Response:
         """Do the work for a request of so many rows, and turn its result or its error into a reply."""
-        route, most, started = _route(request), self.limits.max_rows, time.perf_counter()
-        if size > most:
-            return self.refusal(
-                request, 413, f"{size:,} rows were sent, and the limit is {most:,}. Send fewer at a time."
-            )
+        route, started = _route(request), time.perf_counter()
+        if refusal := self.too_many(request, size):
+            return refusal
         try:
             reply = await work()
             content = _json(reply, self.answers.has_decimals(reply["version"]))
@@ -99,11 +112,13 @@ class Desk:
             refusal = self.refusal(request, 503, str(error))
             refusal.headers["Retry-After"] = "1"
             return refusal
-        if isinstance(error, OnlineError):
+        if isinstance(error, OnlineError | StorageError):
             _log.error("%s %r: %s", request.method, request.url.path, error)
             return self.refusal(request, 503, str(error))
         if isinstance(error, Error):
-            return self.refusal(request, 404 if isinstance(error, UnknownViewError) else 422, str(error))
+            return self.refusal(
+                request, 404 if isinstance(error, UnknownViewError | UnknownSourceError) else 422, str(error)
+            )
         if isinstance(error, UnicodeError):
             return self.refusal(request, 422, "a field holds half of a surrogate pair, which is not text.")
         _log.error("%s %r failed", request.method, request.url.path, exc_info=error)

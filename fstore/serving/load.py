@@ -4,6 +4,7 @@ import itertools
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from fstore.api.errors import Error, Warning
@@ -16,6 +17,7 @@ from fstore.serving.backend import Backend, Load
 from fstore.serving.collation import refuse_collated
 from fstore.serving.layout import OnlineSchema
 from fstore.serving.packing import packer
+from fstore.serving.progress import PROGRESS, Progress, follow_pushes, newest_in, read_progress
 from fstore.serving.stamps import Stamp, read_stamp
 from fstore.serving.windows import OnlineWindows
 from fstore.views.applying import on_sources, without_rows
@@ -53,33 +55,42 @@ def _load(
     with errors_at(version.ref):
         stamp = Stamp(run.fingerprint or "", as_of)
         reading = None if full else backend.read(version.identity, [])
-        if reading and read_stamp(reading[1])[:2] == stamp[:2]:
+        pushed, file_keys = follow_pushes(version, session)
+        before = read_progress(backend, version.identity)
+        if reading and read_stamp(reading[1])[:2] == stamp[:2] and file_keys == (before.file_keys if before else {}):
             return Load(version.identity, reading[1], None, view)
         layout, is_degraded = OnlineSchema.of(version, session), run.status == "degraded"
         at = (time.time_ns() // 1000 if as_of is None else as_of) * layout.ticks_per_microsecond
         if layout.text_keys:  # asked of the view itself, since Parquet keeps no collation
             bound = without_rows(version, session) if is_degraded else bind(version, session, APPLYING)
             refuse_collated(version, layout.text_keys, bound.sql, session.database)
-        keys = _changed_keys(session, version, run, read_stamp(reading[1]), as_of) if reading else None
+        # Pushes change keys online that no run knows of, and may go on doing so meanwhile.
+        is_as_loaded = not pushed and not (before and before.pushed)
+        keys = _changed_keys(session, version, run, read_stamp(reading[1]), as_of) if reading and is_as_loaded else None
         if layout.windows:
             windows = OnlineWindows(layout, layout.windows, backend, session.database)
             events = windows.events(on_sources(version, session, APPLYING).events.sql)
             stamp = stamp._replace(exact_from=_exact_from(windows, events, at, session))
-            if keys is None:
-                return Load(version.identity, str(stamp), _event_entries(session, layout, windows, events, stamp), view)
-            changes = _event_changes(session, layout, windows, events, stamp, keys)
-            return Load(version.identity, str(stamp), None, view, changes)
-        if is_degraded or _serves_as_published(version, session):
-            rows = stored_rows(run, session)
+            rows, entries = events, partial(_event_entries, session, layout, windows, events, stamp)
+            changes = partial(_event_changes, session, layout, windows, events, stamp)
         else:
-            rows = on_sources(version, session, APPLYING).sql
+            is_stored = is_degraded or _serves_as_published(version, session)
+            rows = stored_rows(run, session) if is_stored else on_sources(version, session, APPLYING).sql
+            entries, changes = (
+                partial(row_entries, session, layout, rows, at),
+                partial(_changes, session, layout, rows, at),
+            )
+        progress = Progress(newest_in(layout, rows, session), as_of, pushed, file_keys).packed()
         if keys is None:
-            return Load(version.identity, str(stamp), _entries(session, layout, rows, at), view)
-        using = ", ".join(map(identifier, layout.entity))
-        columns = {name: version.columns[name] for name in (*layout.entity, *layout.columns)}
-        entries = _entries(session, layout, f"FROM ({typed(rows, columns)}) SEMI JOIN {keys} USING ({using})", at)
-        changes = {**dict.fromkeys(_packed(session, layout, keys)), **dict(itertools.chain.from_iterable(entries))}
-        return Load(version.identity, str(stamp), None, view, changes)
+            return Load(version.identity, str(stamp), itertools.chain([[(PROGRESS, progress)]], entries()), view)
+        return Load(version.identity, str(stamp), None, view, {**changes(keys), PROGRESS: progress})
+
+
+def _changes(session: Session, layout: OnlineSchema, rows: str, at: int, keys: str) -> dict[bytes, bytes | None]:
+    using = ", ".join(map(identifier, layout.entity))
+    columns = {name: layout.version.columns[name] for name in (*layout.entity, *layout.columns)}
+    entries = row_entries(session, layout, f"FROM ({typed(rows, columns)}) SEMI JOIN {keys} USING ({using})", at)
+    return {**dict.fromkeys(_packed(session, layout, keys)), **dict(itertools.chain.from_iterable(entries))}
 
 
 def _changed_keys(session: Session, version: Version, run: Run, loaded: Stamp, as_of: int | None) -> str | None:
@@ -109,12 +120,10 @@ def _serves_as_published(version: Version, session: Session) -> bool:
     )
 
 
-def _latest(layout: OnlineSchema, rows: str, at: int) -> str:
-    """A SELECT of the entity, rank, times and columns of the rows that count at a time or later, by entity and rank."""
+def facts(layout: OnlineSchema, rows: str, ranked: bool = False) -> str:
+    """A SELECT of each row's entity, its `rank` if asked for, and then what is stored of it."""
     columns, timeline = layout.version.columns, layout.timeline
     names = [*layout.entity, *layout.columns]
-    key_names = [f"k{place}" for place in range(len(layout.entity))]
-    keys = ", ".join(key_names)
     times = (
         [timeline.rank, timeline.stamped, timeline.known(), timeline.expires or "NULL"]
         if timeline
@@ -122,23 +131,30 @@ def _latest(layout: OnlineSchema, rows: str, at: int) -> str:
     )
     items = [
         *(f"{identifier(name)} AS k{at}" for at, name in enumerate(layout.entity)),
-        *(f"{sql} AS {name}" for sql, name in zip(times, ("rank", "stamped", "known", "expires"), strict=True)),
+        *([f"{times[0]} AS rank"] if ranked else []),
+        *(f"{sql} AS {name}" for sql, name in zip(times[1:], ("stamped", "known", "expires"), strict=True)),
         *(f"{identifier(name)} AS c{at}" for at, name in enumerate(layout.columns)),
     ]
-    facts = f"SELECT {', '.join(items)} FROM ({typed(rows, {name: columns[name] for name in names})})"
+    return f"SELECT {', '.join(items)} FROM ({typed(rows, {name: columns[name] for name in names})})"
+
+
+def _latest(layout: OnlineSchema, rows: str, at: int) -> str:
+    """The ranked `facts` of the rows that count at a time or later, by entity and rank."""
+    key_names = [f"k{place}" for place in range(len(layout.entity))]
+    keys, ranked, timeline = ", ".join(key_names), facts(layout, rows, ranked=True), layout.timeline
     if timeline is None:
-        return f"FROM ({facts}) WHERE {' AND '.join(f'{key} IS NOT NULL' for key in key_names)} ORDER BY {keys}"
+        return f"FROM ({ranked}) WHERE {' AND '.join(f'{key} IS NOT NULL' for key in key_names)} ORDER BY {keys}"
     # One tick earlier, for a strict join at that very time.
     counting = timeline.counting("facts", f"(SELECT DISTINCT {keys}, {at - 1} AS t FROM facts)", key_names)
     return f"""
-        WITH facts AS NOT MATERIALIZED ({facts})
+        WITH facts AS NOT MATERIALIZED ({ranked})
         SELECT facts.* FROM facts LEFT JOIN ({counting}) AS counting USING ({keys})
         WHERE {" AND ".join(f"{name} IS NOT NULL" for name in [*key_names, "known"])}
             AND facts.rank >= coalesce(counting.rank, facts.rank)
         ORDER BY {keys}, facts.rank"""
 
 
-def _entries(session: Session, layout: OnlineSchema, rows: str, at: int) -> Batches:
+def row_entries(session: Session, layout: OnlineSchema, rows: str, at: int) -> Batches:
     width, pack = len(layout.entity), packer()
 
     def entry(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> tuple[bytes, bytes]:

@@ -15,7 +15,6 @@ from prometheus_client.registry import Collector
 from fstore.api.errors import Error
 from fstore.serving.answers import Answers, with_bytes
 from fstore.serving.desk import Desk
-from fstore.serving.progress import read_progress
 from fstore.serving.push.following import Pushed
 from fstore.serving.push.pusher import Pusher
 from fstore.serving.schemas import ApplyRequest, described
@@ -50,19 +49,10 @@ def _keep_catching_up(pusher: Pusher, desk: Desk) -> None:
     """So that rows which an outage or a killed writer left out get online with no further push."""
     session, is_closed = desk.answers.session, threading.Event()
 
-    def is_behind() -> bool:
-        """It takes no turn, so that an online store that does not answer holds up no request."""
-        backend = desk.answers.applier.online.backend
-        for name, identity in session.journal.followers():
-            progress = None if pusher.is_deferred(name, identity) else read_progress(backend, identity)
-            if progress and progress.pushed.get(name, 2**63) < session.journal.state(name)[0]:
-                return True
-        return False
-
     def run() -> None:
         while not is_closed.wait(_CATCH_UP_SECONDS):
             try:
-                if is_behind():
+                if pusher.lagging():  # with no turn, so that a store that does not answer holds up no request
                     with session.turns:
                         pusher.catch_up()
             except Error as error:
@@ -88,7 +78,9 @@ class _Freshness(Collector):
         yield ages
         if recorder := answers.recorder:
             yield CounterMetricFamily("fstore_log_rows", "Served rows recorded", recorder.recorded)
-            dropped = CounterMetricFamily("fstore_log_dropped_rows", "Served rows dropped from the log", labels=["cause"])
+            dropped = CounterMetricFamily(
+                "fstore_log_dropped_rows", "Served rows dropped from the log", labels=["cause"]
+            )
             for cause, count in recorder.dropped.items():
                 dropped.add_metric([cause], count)
             yield dropped

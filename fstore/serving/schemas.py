@@ -12,7 +12,7 @@ _REFUSALS = {
     400: "The body is not UTF-8.",
     401: "The bearer token is missing or wrong.",
     403: "The server has no token, and the request is not addressed to localhost.",
-    404: "There is no such view or version.",
+    404: "There is no such view, version or source.",
     413: "The request is over `max_rows` or `max_bytes`.",
     422: "A field is wrong, which `detail` names, or the view cannot answer for one request.",
     503: "The online store is down or lacks the version, or the queue is full.",
@@ -38,6 +38,7 @@ class FeaturesReply(BaseModel):
     version: str
     rows: list[dict[str, Any]]
     status: list[Status]
+    data_age_seconds: float | None
 
 
 class LookupReply(BaseModel):
@@ -51,6 +52,7 @@ class ApplyReply(BaseModel):
     rows: list[dict[str, Any] | None]
     status: list[Status | Literal["filtered"]]
     lookups: list[list[LookupReply]]
+    data_age_seconds: dict[str, float | None]
 
 
 class Step(BaseModel):

@@ -1,16 +1,20 @@
 """The online store as the lifecycle works on it: loading, checking and removing versions."""
 
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fstore.api.errors import Error
+from fstore.api.errors import Error, Warning
 from fstore.catalog import Run, Version
 from fstore.engine.database import errors_at
 from fstore.serving.applier import Applier
 from fstore.serving.load import load
 from fstore.serving.online import microseconds
 from fstore.serving.packing import pack, unpack
+from fstore.serving.progress import PROGRESS
+from fstore.serving.push.garbage import drop_needless_rows, drop_unused_keys
+from fstore.serving.push.pusher import Pusher
 from fstore.serving.stamps import read_stamp
 from fstore.serving.values import key_reader
 from fstore.views.applying import without_rows
@@ -38,6 +42,13 @@ class Upkeep:
 
     def load(self, runs: Sequence[Run], full: bool = False) -> None:
         load(self._session, self._backend, runs, self._as_of, full)
+        for pushed in Pusher(self._applier).catch_up():  # with the rows that were pushed while it ran
+            for ref, why in pushed.behind.items():
+                warnings.warn(f"{ref} lacks the latest rows of {pushed.source}: {why}", Warning, stacklevel=2)
+        drop_unused_keys(self._session, self._backend)
+
+    def drop_needless_pushes(self) -> int:
+        return drop_needless_rows(self._session, self._backend)
 
     def check_servable(self, version: Version) -> None:
         session = self._session
@@ -75,6 +86,8 @@ class Upkeep:
 
         def is_unwanted(key: bytes, value: bytes) -> bool:
             nonlocal count
+            if key == PROGRESS:
+                return False
             parts, rows = unpack(key), unpack(value) if in_row else ()
             found = any(pack(parts[at]) == wanted for at, wanted in in_key.items())
             found = found or any(row[at] == wanted for row in rows for at, wanted in in_row.items())

@@ -20,6 +20,7 @@ from fstore.frontend.statements import Parameters, statements
 from fstore.lifecycle.statements import outcome_of, run_script
 from fstore.store.base import after_edits, in_turn
 from fstore.store.browsing import Browsing, Place
+from fstore.store.fresh import Fresh
 from fstore.store.inspecting import Inspecting
 from fstore.store.production import Production
 from fstore.views.attach import attach
@@ -43,7 +44,7 @@ def connect(path: Place | None = None, *, plugins: Sequence[object] = (), env: s
     return Store(Session(project.load(Path(path), name or None), plugins))
 
 
-class Store(Production, Browsing, Inspecting):
+class Store(Production, Browsing, Inspecting, Fresh):
     """An open project, which threads may share. Keep it open while you use its relations."""
 
     def __enter__(self) -> Store:
@@ -223,16 +224,24 @@ class Store(Production, Browsing, Inspecting):
         by: str | None = None,
         reference: Any = None,
         tables: Mapping[str, Any] | None = None,
+        served: bool = False,
         each: Callable[[str, str], None] = lambda status, problem: None,
     ) -> duckdb.DuckDBPyRelation:
         """Record a snapshot of new rows, or of the sources' current ones, and return it. `by` makes one per period.
 
+        With `served`, the rows are the recorded requests; for a bare name, those of the version last served.
         `each` is told the status and the wording of each problem, worst first.
         """
         from fstore.monitoring.findings import summaries
         from fstore.monitoring.monitor import as_relation, record_snapshots
 
         with self._session.database.resources.holding() as held:
+            if served and (rows is not None or tables):
+                raise Error("served takes its rows from the server's log, so give no others.")
+            if served:
+                from fstore.monitoring.served import last_requests
+
+                ref, rows = last_requests(ref, self._session)
             taken = record_snapshots(self._session, ref, rows, by=by, reference=reference, tables=tables)
             for summary in summaries(taken):
                 each(summary.worst.status, str(summary))

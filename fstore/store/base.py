@@ -11,6 +11,7 @@ from fstore.views.session import Session
 if TYPE_CHECKING:
     from fstore.lifecycle.online import OnlineStore
     from fstore.serving.applier import Applier
+    from fstore.serving.push.pusher import Pusher
 
 P = ParamSpec("P")
 S = TypeVar("S", bound="Base")
@@ -50,6 +51,7 @@ class Base:
         before = self._session.project.settings.get("online")
         self._session.notice_edits()
         if self._session.project.settings.get("online") != before and "_applier" in vars(self):
+            vars(self).pop("_pusher", None)
             vars(self).pop("_applier").close()
 
     @cached_property
@@ -57,6 +59,12 @@ class Base:
         from fstore.serving.applier import Applier
 
         return Applier(self._session)
+
+    @cached_property
+    def _pusher(self) -> Pusher:
+        from fstore.serving.push.pusher import Pusher
+
+        return Pusher(self._applier)
 
     @property
     def _online(self) -> OnlineStore:

@@ -10,7 +10,15 @@ from fstore.project import Project
 
 VIEW_FUNCTIONS = ("fe_apply", "fe_inverse", "fe_stored", "fe_state")
 CATALOGUE_TABLES = ("fe_operators", "fe_versions", "fe_runs", "fe_snapshots", "fe_lineage")
-YIELDING_FUNCTIONS = ("fe_promotions", "fe_dataset", "fe_column_lineage", "fe_explain", "fe_audit")
+YIELDING_FUNCTIONS = (
+    "fe_promotions",
+    "fe_dataset",
+    "fe_column_lineage",
+    "fe_explain",
+    "fe_audit",
+    "fe_served",
+    "fe_skew",
+)
 """Table functions whose names a plugin's operator may take, as it could before they were built in."""
 
 

@@ -43,7 +43,9 @@ class Session:
         self.catalog = Catalog(project.home and project.home / "catalog.sqlite")
         self.database = database or self._connect()
         cache = project.home and project.home / "cache"
-        self.reader = Reader(self.database.connection, self.root, plugins, cache, self.journal if project.home else None)
+        self.reader = Reader(
+            self.database.connection, self.root, plugins, cache, self.journal if project.home else None
+        )
         self.names = Names(project, self.catalog)
         self.versions = Versions(self.catalog)
         self.queries: LRUCache[object, ViewQuery] = LRUCache(_MOST_QUERIES)

@@ -57,7 +57,9 @@ def _remove_event(events: list[Entry], event: Entry) -> None:
         del events[(same or at_time)[0]]
 
 
-def row_update(feed: Feed, added: ByKey, removed: ByKey, as_of: int | None, backend: Backend, session: Session) -> Update:
+def row_update(
+    feed: Feed, added: ByKey, removed: ByKey, as_of: int | None, backend: Backend, session: Session
+) -> Update:
     """Each key keeps the rows that a load would give it: the one that counts now, and any that will later."""
     layout, keys = feed.layout, list(added.keys() | removed.keys())
     if (reading := backend.read(layout.version.identity, keys)) is None:
@@ -67,8 +69,8 @@ def row_update(feed: Feed, added: ByKey, removed: ByKey, as_of: int | None, back
     put: dict[bytes, bytes | None] = {}
     unknown = []
     for key, value in expected.items():
-        new = [list(fact[1:]) for fact in added.get(key, ()) if fact[2] is not None]
-        old = [list(fact[1:]) for fact in removed.get(key, ()) if fact[2] is not None]
+        new = [list(fact) for fact in added.get(key, ()) if fact[1] is not None]
+        old = [list(fact) for fact in removed.get(key, ()) if fact[1] is not None]
         rows = [] if value is None or feed.has_row_per_key else unpack(value)
         ranks = {_rank(layout, row) for row in new}
         if not feed.has_row_per_key and any(_rank(layout, row) not in ranks for row in old):
@@ -91,7 +93,9 @@ def _still_counting(layout: OnlineSchema, rows: Sequence[list[Any]], at: int) ->
     return ordered[max((place for place, row in enumerate(ordered) if row[1] < at), default=0) :]
 
 
-def _from_sources(layout: OnlineSchema, keys: Collection[bytes], at: int, session: Session) -> dict[bytes, bytes | None]:
+def _from_sources(
+    layout: OnlineSchema, keys: Collection[bytes], at: int, session: Session
+) -> dict[bytes, bytes | None]:
     if not keys:
         return {}
     version = layout.version

@@ -1,6 +1,7 @@
 """Rows as they are pushed, checked against the source's columns and turned into what the journal stores."""
 
 import json
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from fstore.engine.database import errors_at
 from fstore.files import Source
 from fstore.files.pushed import to_json
 from fstore.serving.source_keys import SourceKey
-from fstore.serving.values import MISFITS, reader
+from fstore.serving.values import MISFITS, Reader, reader
 from fstore.views.conform import conform
 from fstore.views.frames import new_rows
 from fstore.views.session import Session
@@ -41,7 +42,7 @@ class Checker:
         self.source, self.columns, self._needs, self._session = source, columns, needs, session
         self.key = SourceKey(source, columns)
         self._names = {name.lower(): name for name in columns}
-        self.readers = {name: reader(type) or _no_reader for name, type in columns.items()}
+        self.readers = {name: _reader(type) for name, type in columns.items()}
 
     def typed(self, rows: Sequence[Any]) -> list[Row]:
         """Each row with all the source's columns. A value that Python cannot hold is DuckDB's text for it."""
@@ -57,6 +58,10 @@ class Checker:
         if with_nulls:
             self._refuse_nulls(typed)
         return typed
+
+    def has_exactly(self, name: str, type: str) -> bool:
+        """Whether `typed` gives a column as Python's own values of this type, and never as text or JSON."""
+        return self.columns.get(name) == type and self.readers[name] is not _no_reader and not types.is_nested(type)
 
     def stored(self, typed: Sequence[Row]) -> list[str]:
         """Each row as a JSON object."""
@@ -135,6 +140,17 @@ class Checker:
             if lacking and all(lacking):
                 names = " or ".join(sorted(set.intersection(*lacking) or set.union(*lacking)))
                 raise Error(f"rows[{at}] has no value for {names}, so no view could count it.")
+
+
+def _reader(type: str) -> Reader:
+    return _single if type == "FLOAT" else reader(type) or _no_reader
+
+
+def _single(value: Any) -> float | None:
+    """A FLOAT column rounds whatever it is given, as it does a file's numbers."""
+    if not isinstance(value, float | int):
+        raise TypeError(value)
+    return None if value != value else struct.unpack("f", struct.pack("f", value))[0]
 
 
 def _no_reader(value: Any) -> Any:

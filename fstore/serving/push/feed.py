@@ -36,18 +36,19 @@ class Feed:
         with self._session.database.resources.holding() as self._held, errors_at(version.ref):
             shape = self._bound(empty(self._columns), dry=True)
             places = [at for at, leaf in enumerate(shape.leaves()) if self._is_source(leaf.record)]
-            self.fields = frozenset(column for at in places for column in shape.needed()[at])
+            outputs = list(shape.columns) if self.windows else [*self.layout.entity, *self.layout.columns]
+            self.fields = frozenset(column for at in places for column in shape.needed(outputs)[at])
             """The source's columns that it reads."""
             self.keys_and_times = self._keys_and_times(shape, places)
             is_same_key = str(SourceKey(self._source, self._columns)) == str(checker.key)
-            self.is_row_wise = is_same_key and _is_row_wise(shape, places)
+            self.is_row_wise = is_same_key and _is_row_wise(shape, places, outputs)
             """Whether a row adds the same to it, whatever other rows the source has."""
             entity = {shape.plan.copy_of(column) for column in self.layout.entity}
             self.has_row_per_key = bool(checker.key.kinds) and {(places[0], n) for n in checker.key.kinds} <= entity
             """Whether each entity comes from one row of the source."""
             is_alone = len(shape.leaves()) == 1
             self._shape = shape if is_alone else None
-            is_typed_alike = all(checker.columns.get(column) == self._columns[column] for column in self.fields)
+            is_typed_alike = all(checker.has_exactly(column, self._columns[column]) for column in self.fields)
             can_compile = self.is_row_wise and is_alone and is_typed_alike and not volatile_call(shape)
             self._program = self._compiled(shape) if can_compile else None
         self._readers = [(column, column.lower(), checker.readers.get(column)) for column in self.fields]
@@ -110,9 +111,8 @@ class Feed:
             return None
 
 
-def _is_row_wise(shape: BoundView, places: Sequence[int]) -> bool:
+def _is_row_wise(shape: BoundView, places: Sequence[int], outputs: Sequence[str]) -> bool:
     if len(places) != 1 or shape.plan.driving_inputs() != set(places):
         return False
-    label = shape.version.label
-    flow = shape.plan.rows(places, [name for name in shape.columns if name != label])
+    flow = shape.plan.rows(places, outputs)
     return flow is not None and not (flow.mixed_by or flow.regrouped_by)

@@ -127,7 +127,7 @@ class Following:
             update = window_update(feed.windows, new, old)
         else:
             update = row_update(feed, new, old, progress.as_of, self._backend, self._session)
-        stamped = len(layout.entity) + (0 if feed.windows else 1)
+        stamped = len(layout.entity)
         ticks = [fact[stamped] for fact in added if fact[stamped] is not None] if layout.timeline else []
         newest = progress.newest
         if ticks and (newest is None or max(ticks) // layout.ticks_per_microsecond > newest):

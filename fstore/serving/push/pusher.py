@@ -1,5 +1,6 @@
 """A push from start to end: check the rows, store them, and update the online store."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -7,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier
 from fstore.catalog import Version
@@ -16,11 +16,10 @@ from fstore.files import Source
 from fstore.serving.applier import Applier
 from fstore.serving.backend import OnlineError
 from fstore.serving.online import Online
-from fstore.serving.progress import pushed_sources
+from fstore.serving.progress import pushed_sources, read_progress
 from fstore.serving.push.checking import Checker, Needs, Row, UnknownFieldError
 from fstore.serving.push.feed import Fact, Feed
 from fstore.serving.push.following import Batch, Following, Pushed
-from fstore.serving.values import reader
 from fstore.views.frames import new_rows
 from fstore.views.service import in_service
 from fstore.views.session import Session
@@ -55,15 +54,23 @@ class Pusher:
 
     def catch_up(self) -> list[Pushed]:
         """Give every loaded version the pushed rows that it lacks."""
-        followed = {name for name, _ in self._session.journal.followers()}
-        sources = (source for name, source in self._session.project.sources.items() if name in followed)
-        return [self.inlet(source).catch_up() for source in sources if source.push]
+        sources = self._session.project.sources
+        return [self.inlet(sources[name]).catch_up() for name in self.lagging()]
+
+    def lagging(self) -> set[str]:
+        """The sources with rows that a loaded version could take, and lacks. This needs no turn."""
+        journal, sources, found = self._session.journal, self._session.project.sources, set()
+        for name, identity in journal.followers():
+            if name in sources and sources[name].push and not self._is_deferred(name, identity):
+                progress = read_progress(self._applier.online.backend, identity)
+                if progress and progress.pushed.get(name, math.inf) < journal.state(name)[0]:
+                    found.add(name)
+        return found
 
     def columns(self, name: str) -> Mapping[str, str]:
         return self.inlet(self.source(name)).checker.columns
 
-    def is_deferred(self, name: str, identity: str) -> bool:
-        """Whether a version is known to wait for loads. This needs no turn."""
+    def _is_deferred(self, name: str, identity: str) -> bool:
         inlet = self._inlets.get(name)
         feed = inlet.feeds.get(identity) if inlet else None
         return feed is not None and not (isinstance(feed, Feed) and feed.is_row_wise)
@@ -123,7 +130,9 @@ class _Inlet:
             keys, typed = list(last_of_each), list(last_of_each.values())
         values = self.checker.stored(typed)
         # Before they are stored, so that a row on which a view fails is refused.
-        facts = {feed: self._facts(feed, values, typed, given) for feed in self._usable(self._followers) if feed.is_row_wise}
+        facts = {
+            feed: self._facts(feed, values, typed, given) for feed in self._usable(self._followers) if feed.is_row_wise
+        }
         appended = self._session.journal.append(self._name, self._key, keys, values)
         self._followers = appended.followers
         reply = Pushed(str(self._source.name), len(given), len(given) - appended.stored)
@@ -170,10 +179,12 @@ class _Inlet:
         """The columns of the source's files, as the newest version in service reads them."""
         source, fitted = self._source, None
         if served:
-            source, record = pushed_sources(max(served, key=lambda version: version.created_at), self._session)[self._name]
+            source, record = pushed_sources(max(served, key=lambda v: str(v.created_at)), self._session)[self._name]
             fitted = record.columns
         with errors_at(None):
-            return dict(self._session.database.describe(self._session.reader.select(replace(source, push=False), fitted)))
+            return dict(
+                self._session.database.describe(self._session.reader.select(replace(source, push=False), fitted))
+            )
 
     def _records(self, rows: Any) -> list[Row]:
         """A frame or a file as dicts. A value that Python would cut short comes as text."""
@@ -187,7 +198,7 @@ class _Inlet:
                 query = str(new_rows(rows, session))
             columns = database.describe(query)
             items = (
-                identifier(name) if reader(type) or types.is_nested(type) else f"CAST({identifier(name)} AS VARCHAR)"
+                f"CAST({identifier(name)} AS VARCHAR)" if type.endswith(("_NS", "INTERVAL")) else identifier(name)
                 for name, type in columns
             )
             found = database.rows(f"SELECT {', '.join(items)} FROM ({query})")

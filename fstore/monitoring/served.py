@@ -40,13 +40,13 @@ def served_table(ref: str, session: Session) -> pa.Table:
         for version, rows in served_by_version(ref, session) or [(stored(ref, session), [])]
     ]
     query = " UNION ALL BY NAME ".join(f"(FROM ({select}))" for select in selects)
-    return session.database.connection.execute(f"FROM ({query}) ORDER BY 1").to_arrow_table()
+    return session.database.connection.sql(f"FROM ({query}) ORDER BY 1").to_arrow_table()
 
 
 def last_requests(ref: str, session: Session) -> tuple[str, pa.Table]:
     """Of the versions that `ref` names, the one that was last served, and its recorded requests."""
     version, rows = max(recorded(ref, session), key=lambda one: one[1][-1].served_at)
-    return version.ref, session.database.connection.execute(requests(version, rows, session)).to_arrow_table()
+    return version.ref, session.database.connection.sql(requests(version, rows, session)).to_arrow_table()
 
 
 def staged(rows: Sequence[Served], session: Session) -> str:

@@ -1,13 +1,17 @@
 """How old each loaded version's newest data is."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache, partial
+from urllib.parse import quote
 
 from fstore.catalog import Version
 from fstore.serving.backend import Backend, OnlineError
 from fstore.serving.progress import read_progress
 
 _REREAD_SECONDS = 0.1
+_quoted = lru_cache(1024)(partial(quote, safe="@"))
 
 
 class Ages:
@@ -26,6 +30,11 @@ class Ages:
                 newest = progress.newest if progress else None
             self._newest[version.identity] = now, newest
         return None if newest is None else round(max(now - newest / 1e6, 0.0), 3)
+
+    def header(self, versions: Iterable[Version]) -> str:
+        """Such as `spend@1=0.25, visits@2=3600.0`."""
+        ages = ((version.ref, self.of(version)) for version in versions if version.tags.timestamp)
+        return ", ".join(f"{_quoted(ref)}={age}" for ref, age in ages if age is not None)
 
     def clear(self) -> None:
         self._newest.clear()

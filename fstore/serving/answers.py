@@ -17,6 +17,7 @@ from fstore.serving.recorder import Recorder
 from fstore.views.session import Session
 
 Reply = dict[str, Any]
+"""A reply's body, and under `ages` the value of its header `Fstore-Data-Age`."""
 _WORST_FIRST = ("not_found", "not_yet_known", "expired", "found")
 _MOST_QUICK_ROWS = 16
 
@@ -40,7 +41,7 @@ class Answers:
         keys = with_bytes(keys, self.version(ref).columns)
         with self.session.turns:
             version, rows, statuses = self.applier.online.read(ref, keys, as_of)
-        return {"version": version.ref, "rows": rows, "status": statuses, "data_age_seconds": self.ages.of(version)}
+        return {"version": version.ref, "rows": rows, "status": statuses, "ages": self.ages.header([version])}
 
     def apply(self, ref: str, rows: Sequence[Row]) -> Reply:
         self.version(ref)
@@ -74,7 +75,7 @@ class Answers:
                 for row, looked in answers
             ],
             "lookups": [[one._asdict() for one in looked] for _, looked in answers],
-            "data_age_seconds": {version.ref: self.ages.of(version) for version in compiled.looked_up},
+            "ages": self.ages.header(compiled.looked_up),
         }
 
     def unservable_aliases(self) -> dict[str, str]:

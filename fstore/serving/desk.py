@@ -84,6 +84,7 @@ class Desk:
             return refusal
         try:
             reply = await work()
+            ages = reply.pop("ages", None)  # in a header, since a strict client would refuse a new field
             content = _json(reply, self.answers.has_decimals(reply["version"]))
         except Exception as error:
             return self._failure(request, error)
@@ -91,7 +92,7 @@ class Desk:
         self._requests(route, 200).inc()
         for status in set(reply["status"]):
             self._rows(route, reply["version"], status).inc(reply["status"].count(status))
-        return Response(content, media_type="application/json")
+        return Response(content, headers={"Fstore-Data-Age": ages} if ages else None, media_type="application/json")
 
     async def in_turn(self, request: Request, work: Callable[[], Response]) -> Response:
         """Do work that needs DuckDB throughout and answers no rows, such as making a page."""

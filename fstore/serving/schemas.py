@@ -38,7 +38,6 @@ class FeaturesReply(BaseModel):
     version: str
     rows: list[dict[str, Any]]
     status: list[Status]
-    data_age_seconds: float | None
 
 
 class LookupReply(BaseModel):
@@ -52,7 +51,6 @@ class ApplyReply(BaseModel):
     rows: list[dict[str, Any] | None]
     status: list[Status | Literal["filtered"]]
     lookups: list[list[LookupReply]]
-    data_age_seconds: dict[str, float | None]
 
 
 class Step(BaseModel):

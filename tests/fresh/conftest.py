@@ -50,7 +50,7 @@ class Shop:
         pq.write_table(pa.Table.from_pylist(rows), path)
 
     @staticmethod
-    def row(id, **changes):
+    def row(id, /, **changes):
         paid_at = START + dt.timedelta(minutes=id)
         return {"id": id, "card": id % 2, "shop": "a", "paid_at": paid_at, "amount": float(id)} | changes
 

@@ -1,6 +1,7 @@
 """Write a store for later releases to open: `python tests/compatibility/make_store.py tests/compatibility/NAME`.
 
-Run it once, into a new folder, when a stored format changes. The folder has no training data and no sql/.
+Run it once, into a new folder, when a stored format changes. The folder has no sql/, and of the sources only the
+one that rows were pushed to.
 """
 
 import json
@@ -11,7 +12,10 @@ import tempfile
 import warnings
 from pathlib import Path
 
+from fastapi.testclient import TestClient
+
 import fstore
+from fstore.serving.app import create_app
 
 ROWS = """SELECT i AS id, CASE WHEN i % 9 > 0 THEN round(sin(i) + i % 2, 3) END AS gaps,
     round(cos(i * 3) + i % 2, 3) AS a, round(sin(i * 7) * 5, 3) AS b, round(sqrt(i + 1), 3) AS c, i % 9 % 2 AS y,
@@ -55,7 +59,34 @@ CREATE VIEW served AS SELECT id, y, split, fe_scale(a, facts_c), fe_onehot(color
 FROM fe_split(fe_history(t, facts, as_of := day, strict := true), test_size := 0.2, key := id);
 CREATE VIEW worded AS SELECT fe_embed_text(note) FROM t;
 """
+EVENTS = """SELECT i AS id, i % 2 AS card, TIMESTAMP '2024-01-01' + to_minutes(i) AS paid_at, i % 7 / 2 AS amount,
+    's' || i % 5 AS shop FROM range(700) r(i)"""
+PUSHED = [{"id": 699 + i, "card": 1, "paid_at": f"2024-01-01 12:0{i}", "amount": 9.25, "shop": "new"} for i in range(3)]
+FRESH = """
+-- @entity card
+-- @timestamp paid_at
+-- @window 1 hour, all
+CREATE VIEW recent AS
+SELECT card, count(*) AS n, sum(amount) AS total, stddev(amount) AS spread, max(amount) AS largest,
+       count(DISTINCT shop) AS shops, arg_max(shop, paid_at) AS last_shop, median(amount) AS usual
+FROM events GROUP BY card;
+-- @param bins = 3
+CREATE VIEW risk AS SELECT fe_bin(n_1h, n_bins := $bins), total_all FROM fe_history(events, recent, as_of := paid_at);
+"""
+SETTINGS = """[sources]
+t = { path = "t.csv", null = ["?"] }
+events = { path = "events.parquet", key = ["id"], push = true }
+
+[serve]
+log = 1.0
+"""
 QUERIES = [
+    "FROM fe_stored(recent) ORDER BY card",
+    "FROM fe_stored(risk) LIMIT 5 OFFSET 690",
+    "FROM events WHERE id > 697",
+    "SELECT n_1h, total_all FROM fe_served(risk)",
+    "FROM fe_dataset('training')",
+    "SELECT view, alias, version, kind FROM fe_promotions()",
     "FROM fe_stored(served)",
     "FROM fe_apply('served@prod', t := 'new.csv')",
     "FROM fe_state(worded)",
@@ -71,25 +102,33 @@ def answers(store, queries):
     found = {query: [(result := store.sql(query)).columns, *result.fetchall()] for query in queries}
     found["online"] = store.online("facts", [{"color": "grün"}, {"color": "teal"}], as_of="2024-03-10")
     found["monitor"] = store.monitor("column_0", "new.csv").project("feature, stage, psi, ks, status").fetchall()
+    if QUERIES[0] in queries:  # stores of format 2 have no windows
+        found["windows"] = store.online("recent", [{"card": 0}, {"card": 1}], as_of="2024-01-01 12:30")
     return json.loads(json.dumps(found, default=str))
 
 
 def make(target):
     os.chdir(tempfile.mkdtemp())
-    Path("fstore.toml").write_text('[sources]\nt = { path = "t.csv", null = ["?"] }\n')
+    Path("fstore.toml").write_text(SETTINGS)
     with fstore.connect(".") as store:
         store.sql(f"COPY ({ROWS.format(kinds=3, start=0, stop=60)}) TO 't.csv'")
         store.sql(f"COPY ({ROWS.format(kinds=4, start=58, stop=66)}) TO 'new.csv'")
-        store.sql(SERVED)
+        store.sql(f"COPY ({EVENTS}) TO 'events.parquet'")
+        store.sql(SERVED + FRESH)
         for at, call in enumerate(CALLS):
             store.sql(f"{TAGS}CREATE VIEW column_{at} AS SELECT id, y, {call} AS out FROM t")
         for at, call in enumerate(TABLES):
             store.sql(f"{TAGS}CREATE VIEW table_{at} AS FROM {call}")
         store.materialize("served", online=True)
         store.promote("served@1", "prod")
+        store.save_dataset("training", "served@1")
+        store.materialize("risk", online=True, as_of="2024-01-01 11:00")
+        store.push("events", PUSHED)
+        with TestClient(create_app(store._session), base_url="http://localhost") as client:
+            client.post("/apply/risk", json={"rows": [{"card": 1, "paid_at": "2024-01-01 12:30"}]}).raise_for_status()
     Path("t.csv").unlink()
-    shutil.copytree(".fstore", target / "home", ignore=shutil.ignore_patterns("lock"))
-    for name in ("fstore.toml", "new.csv"):
+    shutil.copytree(".fstore", target / "home", ignore=shutil.ignore_patterns("lock", "cache"))
+    for name in ("fstore.toml", "new.csv", "events.parquet"):
         shutil.copy(name, target)
     with fstore.connect(".") as store:
         lines = (f"{json.dumps(query)}: {json.dumps(rows)}" for query, rows in answers(store, QUERIES).items())

@@ -98,7 +98,7 @@ def naive(moment: dt.date) -> dt.datetime:
     if not 1582 < moment.year < 9999:
         undecided()
     if isinstance(moment, dt.datetime):
-        return (moment.astimezone(dt.UTC) if moment.tzinfo else moment).replace(tzinfo=None)
+        return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
     return dt.datetime(moment.year, moment.month, moment.day)
 
 

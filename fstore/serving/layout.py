@@ -36,6 +36,9 @@ class OnlineSchema:
         self.timeline = windows.timeline() if windows else Timeline(tags, version.columns) if tags.timestamp else None
         self.ticks_per_microsecond = self.timeline.ticks_per_microsecond if self.timeline else 1
         self._readers = [key_reader(version.columns[name]) for name in self.entity]
+        kinds = [version.columns[name] for name in self.entity]
+        self.keys_pack_as_given = all(kind == "VARCHAR" or types.is_integer(kind) for kind in kinds)
+        """Whether `key` changes none of the values that the view itself gives."""
 
     @classmethod
     def of(cls, version: Version, session: Session) -> "OnlineSchema":

@@ -1,6 +1,7 @@
 """Keys and rows as bytes: MessagePack, with an extension for each Python type that DuckDB gives and it lacks."""
 
 import datetime as dt
+import threading
 import uuid
 from collections.abc import Callable
 from decimal import Decimal
@@ -19,6 +20,7 @@ _EXTENSIONS: dict[int, tuple[type, Callable[[str], Any]]] = {
 }
 _CODES = {kind: code for code, (kind, _) in _EXTENSIONS.items()}
 _TUPLE = 8
+_packers = threading.local()
 
 
 def _extension(value: Any) -> msgpack.ExtType:
@@ -38,7 +40,11 @@ def packer() -> Callable[[Any], bytes]:
 
 
 def pack(value: Any) -> bytes:
-    return packer()(value)
+    if (own := _packers.__dict__.pop("idle", None)) is None:  # a tuple is packed while its list is
+        own = packer()
+    data: bytes = own(value)
+    _packers.idle = own
+    return data
 
 
 def unpack(data: bytes) -> Any:

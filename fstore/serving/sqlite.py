@@ -3,8 +3,9 @@
 import sqlite3
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from fstore.api.errors import Error
@@ -27,8 +28,11 @@ _READ = (
 
 _VALUE = "SELECT value FROM entries WHERE load = ? AND key = ?"
 _APPEND = """
-INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = CAST(value || excluded.value AS BLOB)
-RETURNING length(value)"""
+INSERT INTO entries VALUES {rows} ON CONFLICT DO UPDATE SET value = CAST(value || excluded.value AS BLOB)
+RETURNING key, length(value)"""
+_APPENDS_AT_ONCE = 100
+_TUNING = "PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 10000; PRAGMA journal_size_limit = 64000000"
+"""Pushes change pages all over the file, and each checkpoint syncs it twice."""
 
 
 class _Opened:
@@ -94,18 +98,25 @@ class SqliteBackend:
                     connection.execute(query, [load.view, load.identity])
 
     def update(self, updates: Sequence[Update]) -> list[dict[bytes, int]] | None:
-        with self._transaction() as connection:
+        with self._transaction(synced=False) as connection:  # what a power cut takes, the journal gives again
             numbers = [self._as_expected(connection, update) for update in updates]
             if None in numbers:
                 return None
             sizes = []
             for number, update in zip(numbers, updates, strict=True):
                 self._put(connection, number, update)
-                added = update.append.items()
-                sizes.append(
-                    {key: connection.execute(_APPEND, [number, key, more]).fetchall()[0][0] for key, more in added}
-                )
+                sizes.append(self._append(connection, number, update.append))
             return sizes
+
+    def _append(
+        self, connection: sqlite3.Connection, number: int | None, more: Mapping[bytes, bytes]
+    ) -> dict[bytes, int]:
+        pairs, sizes = sorted(more.items()), dict[bytes, int]()
+        for start in range(0, len(pairs), _APPENDS_AT_ONCE):
+            some = pairs[start : start + _APPENDS_AT_ONCE]
+            query = _APPEND.format(rows=", ".join([f"({number:d}, ?, ?)"] * len(some)))
+            sizes.update(connection.execute(query, list(chain.from_iterable(some))).fetchall())
+        return sizes
 
     def _put(self, connection: sqlite3.Connection, number: int | None, update: Update) -> None:
         for key, value in update.put.items():
@@ -158,10 +169,11 @@ class SqliteBackend:
         connection.execute("DELETE FROM entries WHERE load = (SELECT load FROM names WHERE name = ?)", [identity])
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, synced: bool = True) -> Iterator[sqlite3.Connection]:
         try:
             connection = self._open(create=True)
             assert connection is not None
+            connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 yield connection
@@ -193,6 +205,7 @@ class SqliteBackend:
             return None
         if not format:
             connection.executescript(_SCHEMA)
+        connection.executescript(_TUNING)
         opened.connection = connection
         return connection
 

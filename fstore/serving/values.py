@@ -108,7 +108,9 @@ def _date(value: Any) -> dt.date:
 
 
 def _naive(value: Any) -> dt.datetime:
-    return moment(value).replace(tzinfo=None)
+    if type(value) is str:
+        value = dt.datetime.fromisoformat(value)
+    return value if type(value) is dt.datetime and not value.tzinfo else moment(value).replace(tzinfo=None)
 
 
 _READERS: dict[str, Reader] = {

@@ -19,7 +19,7 @@ from fstore.plan import Plan, UnsupportedError, read_plan
 from fstore.plan.markers import input_name
 from fstore.serving.backend import Backend, OnlineError, Update
 from fstore.serving.layout import OnlineSchema
-from fstore.serving.packing import pack, unpack, unpack_all
+from fstore.serving.packing import pack, packer, unpack, unpack_all
 from fstore.windows import WindowView
 from fstore.windows.pages import LINK, STATES, Entry, Fetch, Page, Run, Tree, named_pages, page_names
 from fstore.windows.select import TIMESTAMP, value_name
@@ -101,20 +101,25 @@ class OnlineWindows:
 
     def appending(self, events: Mapping[bytes, Sequence[Entry]]) -> Update:
         """What adds events to keys, in any order. Afterwards, give `tidy` the sizes that the backend returns."""
-        return Update(self._version.identity, append={key: pack([-1, list(own)]) for key, own in events.items()})
+        packed = packer()
+        return Update(self._version.identity, append={key: packed([-1, list(own)]) for key, own in events.items()})
 
     def tidy(self, update: Update, sizes: Mapping[bytes, int]) -> None:
         """Fold in the appended events of the keys that have many. If another process gets in between, that can wait."""
-        for key, size in sizes.items():
-            if size // _TAIL_BYTES == (size - len(update.append[key])) // _TAIL_BYTES:
-                continue
-            value, replaced = self._read(key), list[bytes]()
-            try:
+        identity, more = self._version.identity, update.append
+        keys = [key for key, size in sizes.items() if size % _TAIL_BYTES < len(more[key])]
+        if not keys or (reading := self._backend.read(identity, keys)) is None:
+            return
+        folds = []
+        for key, value in zip(keys, reading[2], strict=True):
+            replaced: list[bytes] = []
+            with suppress(_ChangedError):
                 root = self._root(value, self._fetcher(key, replaced))
-            except _ChangedError:
-                continue
-            put = {**dict.fromkeys(replaced), **dict(self._stored(key, root))}
-            self._backend.update([Update(self._version.identity, put, expected={key: value})])
+                put = {**dict.fromkeys(replaced), **dict(self._stored(key, root))}
+                folds.append(Update(identity, put, expected={key: value}))
+        if self._backend.update(folds) is None and len(folds) > 1:  # one busy key must not hold up the others
+            for fold in folds:
+                self._backend.update([fold])
 
     def replacing(self, events: Mapping[bytes, Sequence[Entry]]) -> Update:
         """What gives keys these sorted events alone, or with none removes them. It fails if they change meanwhile."""
@@ -148,9 +153,7 @@ class OnlineWindows:
     def _root(self, value: bytes | None, fetch: Fetch) -> Page:
         parts = unpack_all(value) if value else []
         root = parts.pop(0) if parts and parts[0][0] >= 0 else self._tree.built([])
-        for _, events in parts:
-            root = self._tree.changed(root, events, fetch)
-        return root
+        return self._tree.changed(root, [event for _, events in parts for event in events], fetch) if parts else root
 
     def _stored(self, key: bytes, root: Page) -> Iterator[tuple[bytes, bytes]]:
         for name, page in named_pages(root):

@@ -7,6 +7,7 @@ there are. Most keys have a single page. A stored page never changes: a change w
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 from fstore.windows.summaries import Summary
@@ -39,6 +40,10 @@ class Tree:
 
     def changed(self, root: Page, events: Sequence[Entry], fetch: Fetch) -> Page:
         """The root with more events. Each replaces one of the same time and id, unless that has a later sequence."""
+        if not any(event[ID - 1] for event in events):
+            events = sorted(events, key=itemgetter(STAMPED - 1))
+            if events and self._extend(root, events, fetch):
+                return self._root(root)
         for event in events:
             self._put(root, event, fetch)
             root = self._root(root)
@@ -75,6 +80,20 @@ class Tree:
             pages = dict(zip(names, fetch(names) if names else (), strict=True))
             level = [(window, pages[child] if isinstance(child, bytes) else child) for window, child in below]
         return found
+
+    def _extend(self, page: Page, events: Sequence[Entry], fetch: Fetch) -> bool:
+        """Add sorted events at the end in one step, unless some belong earlier. Most new events are the latest."""
+        size = len(page[ID])
+        if size and (page[LINK][-1][0] if page[0] else page[STAMPED][-1]) >= events[0][STAMPED - 1]:
+            return False
+        if page[0]:
+            child = page[LINK][-1][2]
+            child = fetch([child])[0] if isinstance(child, bytes) else child
+            self._extend(child, events, fetch)
+            _splice(page, size - 1, size, [self._entry(part) for part in _parts(child)])
+        else:
+            _splice(page, size, size, events)
+        return True
 
     def _put(self, page: Page, event: Entry, fetch: Fetch) -> None:
         place = (event[STAMPED - 1], event[ID - 1])

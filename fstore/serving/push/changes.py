@@ -10,7 +10,7 @@ from fstore.engine.database import errors_at
 from fstore.serving.backend import Backend, OnlineError, Update
 from fstore.serving.layout import OnlineSchema
 from fstore.serving.load import row_entries
-from fstore.serving.packing import pack, unpack
+from fstore.serving.packing import pack, packer, unpack
 from fstore.serving.push.feed import Fact, Feed
 from fstore.serving.windows import OnlineWindows
 from fstore.views.applying import on_sources
@@ -24,14 +24,13 @@ ByKey = dict[bytes, list[Fact]]
 
 def by_key(layout: OnlineSchema, facts: Sequence[Fact]) -> ByKey:
     width = len(layout.entity)
-    groups = defaultdict(list)
+    groups: ByKey = defaultdict(list)
+    key_of = packer() if layout.keys_pack_as_given else layout.key
     for fact in facts:
-        groups[tuple(fact[:width])].append(fact[width:])
-    return {
-        layout.key(entity): own
-        for entity, own in groups.items()
-        if all(part is not None and part == part for part in entity)  # NaN is missing
-    }
+        entity = list(fact[:width])
+        if None not in entity and (layout.keys_pack_as_given or all(part == part for part in entity)):  # NaN is missing
+            groups[key_of(entity)].append(fact[width:])
+    return groups
 
 
 def window_update(windows: OnlineWindows, added: ByKey, removed: ByKey) -> Update:

@@ -46,9 +46,9 @@ class Checker:
 
     def typed(self, rows: Sequence[Any]) -> list[Row]:
         """Each row with all the source's columns. A value that Python cannot hold is DuckDB's text for it."""
-        names = self.columns.keys()
+        names = list(self.columns)
         typed = [
-            dict(row) if type(row) is dict and row.keys() == names else self._named(row, at)
+            row.copy() if type(row) is dict and list(row) == names else self._named(row, at)
             for at, row in enumerate(rows)
         ]
         with_nulls = set()
@@ -66,6 +66,8 @@ class Checker:
     def stored(self, typed: Sequence[Row]) -> list[str]:
         """Each row as a JSON object."""
         names = self._names.items()
+        if all(lower == name for lower, name in names):
+            return list(map(to_json, typed))
         return [to_json({lower: row[name] for lower, name in names}) for row in typed]
 
     def _named(self, row: Any, at: int) -> Row:

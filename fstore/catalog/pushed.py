@@ -113,7 +113,7 @@ class Journal(SideFile):
                 connection.executemany("INSERT OR IGNORE INTO followers VALUES (?, ?)", new)
 
     def unfollow(self, identities: Collection[str]) -> None:
-        if identities:
+        if identities := {identity for _, identity in self.followers()}.intersection(identities):
             with self.transaction() as connection:
                 connection.executemany("DELETE FROM followers WHERE identity = ?", [(one,) for one in identities])
 

@@ -82,7 +82,6 @@ def drop(session: Session, ref: str, online: OnlineStore, dry_run: bool = False)
         # The rows go first, since nothing would lead to them once the version is gone.
         online.remove([version])
         session.served.remove_version(version.identity)
-        session.journal.unfollow({version.identity}.intersection(one for _, one in session.journal.followers()))
         runs = [run for run in catalog.runs() if run.ref == version.ref.lower()]
         manifests.remove(catalog, runs)
         for run in runs:

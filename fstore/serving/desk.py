@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from decimal import Decimal
 from functools import lru_cache
@@ -58,13 +58,13 @@ class Desk:
         self.closing.close()
         self.answers.applier.close()
 
-    async def in_thread(self, work: Callable[[], T]) -> T:
+    async def in_thread(self, work: Callable[[], T], threads: Executor | None = None) -> T:
         """Raises `BusyError` if the queue is full."""
         if self._waiting >= self.limits.max_queue:
             raise BusyError(f"the server is busy with {self._waiting:,} requests. Try again shortly.")
         self._waiting += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+            return await asyncio.get_running_loop().run_in_executor(threads or self._threads, work)
         finally:
             self._waiting -= 1
 
@@ -101,8 +101,14 @@ class Desk:
             with self.answers.session.turns:
                 return work()
 
+        return await self.respond(request, alone)
+
+    async def respond(
+        self, request: Request, work: Callable[[], Response], threads: Executor | None = None
+    ) -> Response:
+        """Do work that makes its own reply, and turn its error into one."""
         try:
-            response = await self.in_thread(alone)
+            response = await self.in_thread(work, threads)
         except Exception as error:
             return self._failure(request, error)
         self._requests(_route(request), 200).inc()

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -27,10 +28,12 @@ _log = logging.getLogger("fstore.server")
 def add_push_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
     answers = desk.answers
     pusher = Pusher(answers.applier)
+    # A thread of their own, since a push waits while SQLite is being loaded, and lookups must not.
+    thread = desk.closing.enter_context(ThreadPoolExecutor(1))
     rows = prometheus.Counter("fstore_pushed_rows", "Rows pushed", ["source"], registry=desk.registry)
     desk.registry.register(_Freshness(answers))
     if any(source.push for source in answers.session.project.sources.values()):
-        _keep_catching_up(pusher, desk)
+        _keep_catching_up(pusher, desk, thread)
 
     @app.post("/push/{source:path}", response_model=Pushed, **described(token, 400, 404, 413, 422, 503))
     async def push(request: Request, source: str, body: ApplyRequest) -> Response:
@@ -42,19 +45,18 @@ def add_push_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
             answers.ages.clear()
             return JSONResponse(asdict(pushed))
 
-        return desk.too_many(request, len(body.rows)) or await desk.in_turn(request, work)
+        return desk.too_many(request, len(body.rows)) or await desk.respond(request, work, thread)
 
 
-def _keep_catching_up(pusher: Pusher, desk: Desk) -> None:
+def _keep_catching_up(pusher: Pusher, desk: Desk, pushing: Executor) -> None:
     """So that rows which an outage or a killed writer left out get online with no further push."""
-    session, is_closed = desk.answers.session, threading.Event()
+    is_closed = threading.Event()
 
     def run() -> None:
         while not is_closed.wait(_CATCH_UP_SECONDS):
             try:
-                if pusher.lagging():  # with no turn, so that a store that does not answer holds up no request
-                    with session.turns:
-                        pusher.catch_up()
+                if pusher.lagging():
+                    pushing.submit(pusher.catch_up).result()
             except Error as error:
                 _log.error("pushed rows are waiting for the online store: %s", error)
 

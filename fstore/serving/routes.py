@@ -1,5 +1,6 @@
 """The routes that serve views, and those that say how the server is."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -78,4 +79,5 @@ def add_status_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
     @app.get("/metrics", response_class=PlainTextResponse, **described(token))
     async def metrics() -> Response:
         """Counts and times, in Prometheus' text format."""
-        return Response(prometheus.generate_latest(desk.registry), media_type=prometheus.CONTENT_TYPE_LATEST)
+        text = await asyncio.to_thread(prometheus.generate_latest, desk.registry)  # the ages read the online store
+        return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)

@@ -71,7 +71,10 @@ class Upkeep:
         return stamp is not None and read_stamp(stamp).fingerprint == run.fingerprint
 
     def remove(self, versions: Sequence[Version]) -> int:
-        return self._backend.prune((), [version.identity for version in versions]) if versions else 0
+        identities = [version.identity for version in versions]
+        count = self._backend.prune((), identities) if versions else 0
+        self._session.journal.unfollow(identities)
+        return count
 
     def erase(self, version: Version, values: Mapping[str, Any], dry_run: bool) -> int:
         layout, count = self._applier.online.layout(version), 0

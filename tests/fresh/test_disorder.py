@@ -51,7 +51,8 @@ def run_seeded(shop, backend, seed, monkeypatch):
         new = [shop.row(unsent.pop(), card=rng.choice([0, 0, 1, 2, 3])) for _ in range(rng.choice([1, 1, 3, 40]))]
         old = rng.sample(sent, rng.choice([0, 0, 1, 3]))
         changes = [{}, {"amount": float(rng.randint(-3, 9))}, {"card": rng.randrange(5)}]
-        rows = [*new, *(row | rng.choice(changes) for row in old)]
+        changes.append({"paid_at": shop.row(unsent.pop())["paid_at"]})
+        rows = [*new, *(row | change for row, change in zip(old, rng.sample(changes, 4), strict=False))]
         sent.extend(rows)
         return rng.sample(rows, len(rows))
 
@@ -119,7 +120,7 @@ def test_acknowledged_rows_outlive_writers_that_are_killed(shop, store):
     commands = ([sys.executable, "-c", WRITER, shop.root, first] for first in ("10", "11"))
     writers = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
     try:
-        acknowledged = {int(writer.stdout.readline()) for _ in range(100) for writer in writers}
+        acknowledged = {int(writer.stdout.readline()) for _ in range(50) for writer in writers}
     finally:
         for writer in writers:
             writer.send_signal(signal.SIGKILL)

@@ -2,6 +2,7 @@ import datetime as dt
 import decimal
 import json
 import uuid
+from types import SimpleNamespace
 
 import duckdb
 import pandas as pd
@@ -10,7 +11,10 @@ from click.testing import CliRunner
 
 import fstore
 from fstore.cli import main
+from fstore.cluster.shares import as_files
 from fstore.serving.push.feed import Feed
+from fstore.views.applying import on_sources
+from fstore.views.inputs import current_rows
 
 
 def amounts(store):
@@ -212,3 +216,17 @@ def test_the_command_takes_a_file_or_a_stream(shop, store):
     assert count(store, 0) == 5
     assert push("-", lines[2]).stdout == "1\n"
     assert count(store, 0) == 6
+
+
+def test_a_cluster_is_given_pushed_rows_and_one_row_for_each_key(shop, store):
+    def in_runs():
+        database = store._session.database
+        table = SimpleNamespace(input=bound.leaves()[0], sql=current_rows(bound.leaves()[0].record, store._session))
+        runs = as_files(table, shop.root / "spare.parquet", database).runs(3, database)
+        return [row[0] for run in runs for row in duckdb.sql(run).fetchall()]
+
+    bound = on_sources(store.version("payment"), store._session)
+    shop.add_file([shop.row(0), shop.row(5)])
+    assert in_runs() == [1, 2, 3, 0, 5]
+    store.push("payments", [shop.row(10)])
+    assert in_runs() == [1, 2, 3, 0, 5, 10]

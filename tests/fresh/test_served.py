@@ -1,6 +1,9 @@
 import json
+import subprocess
+import sys
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -120,3 +123,13 @@ def test_a_full_log_drops_its_oldest_rows(tmp_path):
         assert [row.served_at for row in log.of_version("v")] == list(range(dropped, 2000))
     assert 1800 < dropped < 1900
     assert (tmp_path / "log").stat().st_size < 200_000
+
+
+def test_the_fraud_example_finds_the_rows_that_were_held_back():
+    replay = Path(__file__).parents[2] / "examples/fraud/replay.py"
+    said = subprocess.run([sys.executable, replay, "--hold-back", "--cards", "150"], stdout=subprocess.PIPE, text=True)
+    assert said.returncode == 3
+    assert "card_last_day: " in said.stdout
+    causes = {line.strip() for line in said.stdout.splitlines() if "cause:" in line}
+    assert causes == {"cause: rows of payments arrived late: they were pushed after the request"}
+    assert "shop_fraud_week" not in said.stdout

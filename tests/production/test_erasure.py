@@ -59,6 +59,8 @@ def test_forgetting_leaves_only_the_profiles_that_it_lists(people, project, cli,
     assert found == {
         "rows": 2 + 3 * 40,
         "online_keys": 1,
+        "pushed_rows": 0,
+        "served_rows": 0,
         "datasets": ["may"],
         "versions": ["ages@1", "contact@1", "visits@1"],
         "untraced": ["ages@1"],

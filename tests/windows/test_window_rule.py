@@ -9,6 +9,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
+from fstore.serving.progress import PROGRESS
 from fstore.windows import pages, view
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*holds NaN")
@@ -178,4 +179,4 @@ def test_events_added_in_any_order_count_once(online_store, monkeypatch):
     assert online.backend.update([removal]) is None  # the key is no longer as it expects
     left = []
     online.backend.erase(version.identity, lambda key, value: left.append(key))
-    assert left == []
+    assert left == [PROGRESS]

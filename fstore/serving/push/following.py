@@ -82,6 +82,8 @@ class Following:
             return None
         if self._backend.stamps([identity])[0]:
             reply.deferred.append(ref)
+        else:
+            reply.behind[ref] = "it is not in the online store. Run: fstore materialize --online"
         return None
 
     def _add_at_once(self, feeds: Sequence[Feed], batch: Batch) -> bool:

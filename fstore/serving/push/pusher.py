@@ -30,7 +30,7 @@ class UnknownSourceError(Error):
 
 
 class Pusher:
-    """Call its methods in the session's turn."""
+    """For one thread at a time. It takes the session's turn only while it needs DuckDB."""
 
     def __init__(self, applier: Applier) -> None:
         self._applier, self._session = applier, applier.session
@@ -58,7 +58,7 @@ class Pusher:
         return [self.inlet(sources[name]).catch_up() for name in self.lagging()]
 
     def lagging(self) -> set[str]:
-        """The sources with rows that a loaded version could take, and lacks. This needs no turn."""
+        """The sources with rows that a loaded version could take, and lacks. Any thread may ask."""
         journal, sources, found = self._session.journal, self._session.project.sources, set()
         for name, identity in journal.followers():
             if name in sources and sources[name].push and not self._is_deferred(name, identity):
@@ -89,7 +89,8 @@ class Pusher:
         name = str(source.name).lower()
         inlet = self._inlets.get(name)
         if inlet is None or not inlet.suits(source):
-            inlet = self._inlets[name] = _Inlet(source, self._applier.online)
+            with self._session.turns:
+                inlet = self._inlets[name] = _Inlet(source, self._applier.online)
         return inlet
 
 
@@ -158,7 +159,8 @@ class _Inlet:
                     version = self._session.versions.pinned(identity)
                     if self._name not in pushed_sources(version, self._session):
                         raise Error("it no longer reads the source.")
-                    self.feeds[identity] = Feed(version, self._name, self.checker, self._online)
+                    with self._session.turns:
+                        self.feeds[identity] = Feed(version, self._name, self.checker, self._online)
                 except Error as error:
                     self.feeds[identity] = error
         return [feed for identity in identities if isinstance(feed := self.feeds[identity], Feed)]
@@ -181,7 +183,7 @@ class _Inlet:
         if served:
             source, record = pushed_sources(max(served, key=lambda v: str(v.created_at)), self._session)[self._name]
             fitted = record.columns
-        with errors_at(None):
+        with self._session.turns, errors_at(None):
             return dict(
                 self._session.database.describe(self._session.reader.select(replace(source, push=False), fitted))
             )
@@ -191,7 +193,7 @@ class _Inlet:
         session, database = self._session, self._session.database
         if isinstance(rows, Mapping):
             raise Error("rows must be a list of dicts, a frame or a path. Put a single row in a list.")
-        with database.resources.holding(), errors_at(None):
+        with session.turns, database.resources.holding(), errors_at(None):
             if isinstance(rows, str | os.PathLike):
                 query = session.reader.select(self._source.replaced_by(str(Path(rows).absolute())), self._columns)
             else:

@@ -60,7 +60,7 @@ def _streamed(store: "Store", source: str) -> Iterator["Pushed"]:
                     pushed = store.push(source, [_row(line)] if line.strip() else [])
                 except Error as error:
                     problem = str(error).replace("rows[0]", "the row", 1)
-                    raise Error(f"line {number:,}: {problem} The {number - 1:,} lines before it are stored.") from None
+                    raise Error(f"line {number:,}: {problem} All before it are stored.") from None
                 yield pushed
         else:
             yield pushed

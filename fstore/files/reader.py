@@ -126,7 +126,7 @@ class Reader:
 
     @contextmanager
     def pushed_until(self, moment: int) -> Iterator[None]:
-        """Within this, the rows that were pushed after a time, in microseconds, are left out."""
+        """Within this, the pushed rows are those up to a time, in microseconds, whatever a snapshot has seen."""
         self._pushed_until = moment
         try:
             yield
@@ -167,10 +167,13 @@ class Reader:
         if not (source.push and source.name and self._journal):
             return 0, 0
         name = source.name.lower()
+        if self._pushed_until is not None:
+            last, removals = self._journal.state(name)
+            return min(last, self._pushed_until), removals
         state = self._pushed_states.get(name) or self._journal.state(name)
         if self._snapshot:
             self._pushed_states[name] = state
-        return state if self._pushed_until is None else (min(state[0], self._pushed_until), state[1])
+        return state
 
     def _pushed(self, source: Source, fitted_types: Mapping[str, str] | None) -> PushedTable | None:
         if not (self._pushed_tables and any(state := self._state(source))):

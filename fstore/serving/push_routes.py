@@ -53,12 +53,15 @@ def _keep_catching_up(pusher: Pusher, desk: Desk, pushing: Executor) -> None:
     is_closed = threading.Event()
 
     def run() -> None:
+        said = ""
         while not is_closed.wait(_CATCH_UP_SECONDS):
             try:
                 if pusher.lagging():
                     pushing.submit(pusher.catch_up).result()
+                said = ""
             except Error as error:
-                _log.error("pushed rows are waiting for the online store: %s", error)
+                if said != str(error):
+                    _log.error("cannot tell whether the online store has all pushed rows: %s", said := str(error))
 
     thread = threading.Thread(target=run, name="fstore-catch-up", daemon=True)
     thread.start()

@@ -89,7 +89,7 @@ def save_file_keys(source: Source, columns: Mapping[str, str], session: Session)
 def are_in_files(numbers: Sequence[int], name: str, home: Path) -> list[bool]:
     """For each key, whether `save_file_keys` saved it under this name. Raises FileNotFoundError."""
     held = _mapped(home, name)
-    if not len(held):
+    if not len(held) or min(numbers) > held[-1]:  # as with ids that only rise
         return [False] * len(numbers)
     found: list[bool] = (held.take(held.searchsorted(numbers), mode="clip") == numbers).tolist()
     return found

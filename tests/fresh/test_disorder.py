@@ -91,6 +91,19 @@ def test_online_ends_equal_to_offline(shop, backend, monkeypatch):
     run_seeded(shop, backend, seed=int(backend.is_remote), monkeypatch=monkeypatch)
 
 
+def test_a_load_keeps_a_correction_that_was_pushed_beside_it(shop, store, monkeypatch):
+    def write(*arguments, plain=SqliteBackend.write):
+        with fstore.connect(shop.root) as other:
+            other.push("payments", [shop.row(10, card=3), shop.row(8)])
+        plain(*arguments)
+
+    store.push("payments", [shop.row(10)])
+    monkeypatch.setattr(SqliteBackend, "write", write)
+    store.materialize("spend", "last_payment", online=True)
+    assert store.online("last_payment", [{"card": 0}])[0]["paid_at"] == shop.row(8)["paid_at"]
+    shop.assert_online_is_offline(store)
+
+
 def test_an_outage_is_reported_and_made_up_for_without_a_load(shop, store, monkeypatch):
     def down(*arguments):
         raise OnlineError("it is down.")

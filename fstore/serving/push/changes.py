@@ -7,7 +7,7 @@ from typing import Any
 
 from fstore.api.quoting import identifier, literal
 from fstore.engine.database import errors_at
-from fstore.serving.backend import Backend, OnlineError, Update
+from fstore.serving.backend import Backend, Update
 from fstore.serving.layout import OnlineSchema
 from fstore.serving.load import row_entries
 from fstore.serving.packing import pack, packer, unpack
@@ -35,7 +35,7 @@ def by_key(layout: OnlineSchema, facts: Sequence[Fact]) -> ByKey:
 
 def window_update(windows: OnlineWindows, added: ByKey, removed: ByKey) -> Update:
     """Events are appended unread. Only a key that loses one is read, and written anew."""
-    events = {key: [windows.event(fact) for fact in facts] for key, facts in added.items()}
+    events = {key: list(map(windows.event, facts)) for key, facts in added.items()}
     if not removed:
         return windows.appending(events)
     expected, rewritten = {}, {}
@@ -57,12 +57,15 @@ def _remove_event(events: list[Entry], event: Entry) -> None:
 
 
 def row_update(
-    feed: Feed, added: ByKey, removed: ByKey, as_of: int | None, backend: Backend, session: Session
+    feed: Feed, added: ByKey, removed: ByKey, as_of: int | None, reached: int, backend: Backend, session: Session
 ) -> Update:
-    """Each key keeps the rows that a load would give it: the one that counts now, and any that will later."""
+    """Each key keeps the rows that a load would give it: the one that counts now, and any that will later.
+
+    `reached` is the number of the last pushed row that the update takes in.
+    """
     layout, keys = feed.layout, list(added.keys() | removed.keys())
     if (reading := backend.read(layout.version.identity, keys)) is None:
-        raise OnlineError(f"{layout.version.ref} has left the online store.")
+        return Update(layout.version.identity)  # which is refused, as the version is not loaded
     at = (time.time_ns() // 1000 if as_of is None else as_of) * layout.ticks_per_microsecond
     expected = dict(zip(keys, reading[2], strict=True))
     put: dict[bytes, bytes | None] = {}
@@ -77,7 +80,9 @@ def row_update(
         else:
             kept = _still_counting(layout, [*rows, *new], at)
             put[key] = pack(kept) if kept else None
-    return Update(layout.version.identity, put | _from_sources(layout, unknown, at, session), expected=expected)
+    return Update(
+        layout.version.identity, put | _from_sources(layout, unknown, at, reached, session), expected=expected
+    )
 
 
 def _rank(layout: OnlineSchema, row: Sequence[Any]) -> tuple[Any, ...]:
@@ -93,14 +98,19 @@ def _still_counting(layout: OnlineSchema, rows: Sequence[list[Any]], at: int) ->
 
 
 def _from_sources(
-    layout: OnlineSchema, keys: Collection[bytes], at: int, session: Session
+    layout: OnlineSchema, keys: Collection[bytes], at: int, reached: int, session: Session
 ) -> dict[bytes, bytes | None]:
     if not keys:
         return {}
     version = layout.version
     first = layout.entity[0]
     values = ", ".join(f"CAST({literal(unpack(key)[0])} AS {version.columns[first]})" for key in keys)
-    with session.turns, session.database.resources.holding(), errors_at(version.ref):
+    with (
+        session.turns,
+        session.reader.pushed_until(reached),
+        session.database.resources.holding(),
+        errors_at(version.ref),
+    ):
         rows = f"FROM ({on_sources(version, session, APPLYING).sql}) WHERE {identifier(first)} IN ({values})"
         found = {key: value for batch in row_entries(session, layout, rows, at) for key, value in batch}
     return {key: found.get(key) for key in keys}

@@ -1,6 +1,7 @@
 """Rows as they are pushed, checked against the source's columns and turned into what the journal stores."""
 
 import json
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -88,6 +89,8 @@ class Checker:
 
     def _read_column(self, name: str, rows: Sequence[Row]) -> bool:
         """Give one field of each row its column's type, and return whether any is null."""
+        if _are_exact([row[name] for row in rows], self.columns[name]):
+            return False
         read, has_null = self.readers[name], False
         misfits: dict[type, list[int]] = {}
         for at, row in enumerate(rows):
@@ -142,6 +145,16 @@ class Checker:
             if lacking and all(lacking):
                 names = " or ".join(sorted(set.intersection(*lacking) or set.union(*lacking)))
                 raise Error(f"rows[{at}] has no value for {names}, so no view could count it.")
+
+
+def _are_exact(values: Sequence[Any], column_type: str) -> bool:
+    """A quick test for the usual column, none of whose values its reader would change or refuse."""
+    kinds = set(map(type, values))
+    if column_type == "BIGINT":
+        return kinds == {int} and min(values) >= -(2**63) and max(values) < 2**63
+    if column_type == "DOUBLE":
+        return kinds == {float} and not math.isnan(sum(values))
+    return column_type == "VARCHAR" and kinds == {str} and all(map(str.isascii, values))
 
 
 def _reader(type: str) -> Reader:

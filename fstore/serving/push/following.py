@@ -5,7 +5,7 @@ counts once, whichever process gets to it, and whatever is killed or loaded mean
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from fstore.api.errors import Error
 from fstore.catalog.pushed import Appended
@@ -128,15 +128,16 @@ class Following:
         if feed.windows:
             update = window_update(feed.windows, new, old)
         else:
-            update = row_update(feed, new, old, progress.as_of, self._backend, self._session)
+            update = row_update(feed, new, old, progress.as_of, reached, self._backend, self._session)
         stamped = len(layout.entity)
         ticks = [fact[stamped] for fact in added if fact[stamped] is not None] if layout.timeline else []
         newest = progress.newest
-        if ticks and (newest is None or max(ticks) // layout.ticks_per_microsecond > newest):
-            newest = max(ticks) // layout.ticks_per_microsecond
+        if ticks:
+            latest = max(ticks) // layout.ticks_per_microsecond
+            newest = latest if newest is None else max(newest, latest)
         after = Progress(newest, progress.as_of, {**progress.pushed, self._name: reached}, progress.file_keys)
         put, expected = {**update.put, PROGRESS: after.packed()}, {**update.expected, PROGRESS: progress.packed()}
-        return replace(update, put=put, expected=expected), after
+        return Update(update.identity, put, update.append, expected), after
 
     def _commit(self, steps: Mapping[Feed, tuple[Update, Progress]]) -> bool:
         sizes = self._backend.update([update for update, _ in steps.values()])

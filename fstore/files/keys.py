@@ -30,7 +30,9 @@ def repeats(scratch: Scratch, rows: str, key: Sequence[str], names: list[str], l
         place = label if len(names) == 1 else f"{names[part]} in {label}"
         raise Error(f"a row of {place} has no value for the key ({', '.join(key)}). Fill it in, or remove the row.")
     losers = f"SELECT hashed, unnest(list_sort(parts)[:-2]) AS part FROM {suspects}"
-    return {part: str(total) for part, total in scratch.rows(f"SELECT part, sum(hashed) FROM ({losers}) GROUP BY part")}
+    # The count too, since the hash of 0 is 0.
+    totals = scratch.rows(f"SELECT part, count(*), sum(hashed) FROM ({losers}) GROUP BY part")
+    return {part: f"{count}:{total}" for part, count, total in totals}
 
 
 def last_of_each(rows: str, key: Sequence[str]) -> str:

@@ -54,6 +54,13 @@ def test_a_file_wins_over_a_push_and_a_later_push_over_an_earlier(shop, store):
     shop.assert_online_is_offline(store)
 
 
+def test_a_later_file_replaces_the_row_whose_key_is_zero(shop, store):
+    for id in (1, 0):
+        shop.add_file([shop.row(id, amount=9.0)])
+        store.materialize("payment")
+    assert store.sql("FROM fe_stored(payment) WHERE id = 0").fetchall() == [(0, 900)]
+
+
 def test_without_a_key_every_row_counts(shop):
     shop.configure(source="push = true")
     with fstore.connect(shop.root) as store:

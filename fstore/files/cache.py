@@ -28,13 +28,16 @@ class Cache:
 
     @property
     def folder(self) -> Path:
-        """The lasting folder is used once its parent is there, so that a mere query leaves nothing in a project."""
+        """The lasting folder is used once its parent is there, so that a small query leaves nothing in a project."""
         lasting = self._lasting
         is_writable = lasting and os.access(lasting if lasting.exists() else lasting.parent, os.W_OK)
         return lasting if lasting and is_writable else self.private
 
-    @property
-    def lasts(self) -> bool:
+    def make_lasting(self) -> bool:
+        """Make the lasting folder's parent, for something that is slow to work out. Returns whether it can be used."""
+        if self._lasting:
+            with suppress(OSError):
+                self._lasting.parent.mkdir(parents=True, exist_ok=True)
         return self.folder != self.private
 
     def clear(self) -> int:

@@ -163,11 +163,13 @@ class Loader:
         """Leave for later processes what was slow to work out."""
         if source.is_replacement or "table" in source.options or not _are_settled(found, found.files):
             return
+        is_large = sum(file.path.stat().st_size for file in found.files) >= LARGE_BYTES
+        keeps_rows = is_large and self.cache.make_lasting()
         if len(found.files) > 1:
             checked = dict.fromkeys(_stamp([file]) for file in found.files)
             remember(self._memo(source, loaded.types, loaded.seen), checked)
         is_lossy = any(word in type for _, type in loaded.types for word in ("INTERVAL", "HUGEINT"))  # in Parquet
-        if is_lossy or not self.cache.lasts or sum(file.path.stat().st_size for file in found.files) < LARGE_BYTES:
+        if is_lossy or not keeps_rows:
             return
         options = f"FORMAT parquet, COMPRESSION lz4, KV_METADATA {{fstore: {literal(json.dumps(asdict(loaded)))}}}"
         try:

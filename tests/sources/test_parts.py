@@ -115,6 +115,7 @@ def test_unchanged_files_are_not_read_for_their_digests(put, new_reader, tmp_pat
 
     read, content_digest = [], opened.content_digest
     monkeypatch.setattr(opened, "content_digest", lambda file: read.append(file.name) or content_digest(file))
+    (tmp_path / ".fstore").mkdir()
     put("t/k=1/a.csv", "SELECT 1 AS n")
     settle()
     as_in_release_0_1 = hashed(json.dumps([[{"k": "1"}, hashed(b"n\n1\n")]]).encode())
@@ -158,7 +159,8 @@ def test_a_large_file_is_parsed_by_one_process(new_reader, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(("cell", "type", "read"), [("3", "BIGINT", 1), ("3.5", "DOUBLE", 4)])
-def test_a_new_file_is_parsed_alone_if_it_changes_no_type(put, new_reader, parsed, cell, type, read):
+def test_a_new_file_is_parsed_alone_if_it_changes_no_type(put, new_reader, tmp_path, parsed, cell, type, read):
+    (tmp_path / ".fstore").mkdir()
     put("t/1.csv", "SELECT 1 AS n")
     put("t/2.csv", "SELECT 2 AS n")
     settle()

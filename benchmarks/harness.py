@@ -13,6 +13,8 @@ import duckdb
 
 WORK = Path(__file__).with_name(".work")
 """Generated data and peers' environments. Git ignores it."""
+LEVEL = 1.05
+"""Up to this many times a peer's time counts as level with it."""
 
 
 @dataclass(frozen=True)

@@ -28,5 +28,5 @@ def run(repeats: int) -> list[Result]:
     # Beyond that they draw other rows, and differ as two seeds do.
     assert np.corrcoef(ours()["iforest_score"], theirs())[0, 1] > 0.9
     seconds = medians({"ours": ours, "theirs": theirs}, repeats)
-    met = seconds["theirs"] >= 4 * seconds["ours"]
-    return [Result("Isolation forest", "scikit-learn", seconds["ours"], seconds["theirs"], "4x", met)]
+    met = seconds["theirs"] >= 8 * seconds["ours"]
+    return [Result("Isolation forest", "scikit-learn", seconds["ours"], seconds["theirs"], "8x", met)]

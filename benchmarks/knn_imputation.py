@@ -24,5 +24,5 @@ def run(repeats: int) -> list[Result]:
 
     np.testing.assert_allclose(np.column_stack(ours().columns), theirs(), atol=1e-12)
     seconds = medians({"ours": ours, "theirs": theirs}, repeats)
-    met = seconds["theirs"] >= 3 * seconds["ours"]
-    return [Result("KNN imputation", "scikit-learn", seconds["ours"], seconds["theirs"], "3x", met)]
+    met = seconds["theirs"] >= 10 * seconds["ours"]
+    return [Result("KNN imputation", "scikit-learn", seconds["ours"], seconds["theirs"], "10x", met)]

@@ -32,6 +32,6 @@ def run(repeats: int) -> list[Result]:
             assert ours()["code"].equals(theirs()["code"]), step
             mine, peer = medians({"fstore": ours, "join": theirs}, repeats).values()
             results.append(
-                Result(f"Many categories, {step}", "a bare ordered join", mine, peer, "within 3x", mine <= 3 * peer)
+                Result(f"Many categories, {step}", "a bare ordered join", mine, peer, "within 1.5x", mine <= 1.5 * peer)
             )
         return results

@@ -68,7 +68,7 @@ def run(repeats: int) -> list[Result]:
         Result(
             "Online load, with fit and Parquet", "Feast, its faster store", statistics.median(wholes), best, "", True
         ),
-        Result("Online read", "bare SQLite", read, least, "within 4x", read <= 4 * least),
+        Result("Online read", "bare SQLite", read, least, "within 2x", read <= 2 * least),
         Result("Online read", "Feast", read, peer["read"], "", True),
         *latencies(folder, "Online read", "/features/facts", {"keys": [{"id": 7}]}),
     ]

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sklearn.decomposition import PCA
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import LEVEL, Result, medians
 
 SHAPES = [(1_000_000, 10, 3), (200_000, 200, 20)]
 
@@ -28,7 +28,7 @@ def _compare(rows: int, width: int, kept: int, repeats: int) -> list[Result]:
         seconds = medians(contenders, repeats)
     name, ours = f"PCA, {rows:,} x {width}", seconds["fstore"]
     return [
-        Result(name, "scikit-learn, same table", ours, seconds["table"], "within 2x", ours <= 2 * seconds["table"]),
+        Result(name, "scikit-learn, same table", ours, seconds["table"], "level", ours <= LEVEL * seconds["table"]),
         Result(name, "scikit-learn, NumPy matrix", ours, seconds["matrix"], "", True),
     ]
 

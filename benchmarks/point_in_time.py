@@ -31,6 +31,6 @@ def run(repeats: int) -> list[Result]:
     seconds = medians({"ours": ours, "bare": bare}, 3 * repeats)
     mine, theirs = seconds["ours"], seconds["bare"]
     return [
-        Result("Point-in-time join", "a bare ASOF join", mine, theirs, "within 1.8x", mine <= 1.8 * theirs),
+        Result("Point-in-time join", "a bare ASOF join", mine, theirs, "within 1.2x", mine <= 1.2 * theirs),
         Result("Point-in-time join", "Feast, DuckDB store", mine, peer["seconds"], "", True),
     ]

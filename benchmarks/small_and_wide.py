@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import LEVEL, Result, medians
 
 _ROWS = 2930
 
@@ -44,4 +44,4 @@ def run(repeats: int) -> list[Result]:
     np.testing.assert_allclose(contenders["fstore"](), contenders["scikit-learn"](), rtol=1e-9)
     seconds = medians(contenders, repeats)
     ours, theirs = seconds["fstore"], seconds["scikit-learn"]
-    return [Result("Small and wide", "scikit-learn", ours, theirs, "level", ours <= 1.05 * theirs)]
+    return [Result("Small and wide", "scikit-learn", ours, theirs, "level", ours <= LEVEL * theirs)]

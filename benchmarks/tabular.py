@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks.harness import WORK, Result, medians, process
+from benchmarks.harness import LEVEL, WORK, Result, medians, process
 
 SCALED = [f"x{index}" for index in range(8)]
 BINNED = ["b0", "b1"]
@@ -79,8 +79,9 @@ def run(repeats: int) -> list[Result]:
     seconds = medians(contenders, repeats, partial(clear, folder))
     ours, theirs = seconds["fstore"], seconds["scikit-learn"]
     return [
-        Result("Tabular", names["scikit-learn"], ours, theirs, "3x faster", theirs >= 3 * ours),
-        *(Result("Tabular", names[peer], ours, seconds[peer], "", True) for peer in ("polars", "duckdb")),
+        Result("Tabular", names["scikit-learn"], ours, theirs, "5x faster", theirs >= 5 * ours),
+        Result("Tabular", names["polars"], ours, seconds["polars"], "level", ours <= LEVEL * seconds["polars"]),
+        Result("Tabular", names["duckdb"], ours, seconds["duckdb"], "", True),
         Result(
             "Tabular, peak memory",
             names["scikit-learn"],

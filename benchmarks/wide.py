@@ -27,5 +27,5 @@ def run(repeats: int) -> list[Result]:
     seconds = medians({"fit": fit, "apply": apply}, repeats)
     return [
         Result(f"Wide, {step}", "", seconds[step], None, f"{limit} s", seconds[step] <= limit)
-        for step, limit in (("fit", 10), ("apply", 5))
+        for step, limit in (("fit", 5), ("apply", 2))
     ]

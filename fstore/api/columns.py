@@ -91,6 +91,8 @@ class Column:
         self.name = value.name
         self.type = value.type
         self.call = value.call
+        self._known: dict[str, Any] = {}
+        """By template, the aggregates that it has had. A fit for each of many groups asks the same again and again."""
 
     def derive(self, value: Expression) -> Column:
         """Another expression over the same rows, such as a `target`. Its type defaults to this column's."""
@@ -101,8 +103,11 @@ class Column:
 
     def aggregate(self, template: str, *also: str) -> Any:
         """An SQL aggregate of the column, such as `"skewness({})"`. Those in `also` join its scan, for later."""
-        value = self.rows.aggregates([(text, (self.value,)) for text in (template, *also)])[0]
-        if value is None:
+        if template not in self._known:
+            templates = (template, *also)
+            answers = self.rows.aggregates([(text, (self.value,)) for text in templates])
+            self._known.update(zip(templates, answers, strict=True))
+        if (value := self._known[template]) is None:
             raise self.no_values()
         if value in (math.inf, -math.inf):
             raise Error(

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from fstore.api.errors import Error
+from fstore.api.memory import without_collecting
 
 _SCALARS = (type(None), bool, int, float, str)
 _SPELT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -25,12 +26,14 @@ _SPELT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
+@without_collecting()
 def normalised(value: Any) -> Any:
     """What `value` will be once stored and read back, so that a fresh fit and a stored one cannot differ."""
     arrays: list[np.ndarray[Any, Any]] = []
     return _revive(_flatten(value, arrays), arrays)
 
 
+@without_collecting()
 def dumps(value: Any) -> bytes:
     arrays: list[np.ndarray[Any, Any]] = []
     document = json.dumps(_flatten(value, arrays))
@@ -47,6 +50,7 @@ def dumps(value: Any) -> bytes:
     return bytes(sink.getvalue())
 
 
+@without_collecting()
 def loads(data: bytes) -> Any:
     table = pa.ipc.open_stream(data).read_all()
     arrays = [column.chunk(0).values.buffers()[1] or b"" for column in table.columns]

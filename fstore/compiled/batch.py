@@ -19,6 +19,7 @@ ARROW_TYPES = {**_INTEGERS, "DOUBLE": pa.float64(), "BOOLEAN": pa.bool_(), "VARC
 _ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 _COMPARISONS = {"=": "equal", "<>": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 _OF_ANY_TYPE = {"is_null": "is_null", "is_not_null": "is_valid", "not": "invert", "coalesce": "coalesce"}
+_CASTS = {name: pc.CastOptions.safe(type) for name, type in ARROW_TYPES.items()}
 _FALSE = pa.scalar(False)
 
 Values = pa.Array | pa.Scalar
@@ -39,7 +40,7 @@ class BatchProgram:
         for number, (name, type) in self.columns.items():
             if (at := rows.schema.get_field_index(name)) < 0 or rows.column(at).type != ARROW_TYPES[type]:
                 raise UnsupportedError(f"rows with no {type} named {name}")
-            values[number] = rows.column(at).combine_chunks()
+            values[number] = _whole(rows.column(at))
         try:
             for number, (function, arguments) in self.calls.items():
                 values[number] = function(*(values[argument] for argument in arguments))
@@ -109,7 +110,7 @@ def _constant(term: Term) -> pa.Scalar:
 def _function(term: Term) -> Function:
     name, given = term.name, [part.type for part in term.arguments]
     if name == "cast" and _casts_exactly(given[0], term.type):
-        return partial(_cast, ARROW_TYPES[term.type])
+        return partial(_cast, term.type)
     if name in _ARITHMETIC and given == ["DOUBLE", "DOUBLE"]:
         return partial(_call, _ARITHMETIC[name])
     if name == "isfinite" and given == ["DOUBLE"]:
@@ -132,12 +133,16 @@ def _casts_exactly(before: str, after: str) -> bool:
     return before == after or (before in (*_INTEGERS, "BOOLEAN") and after in (*_INTEGERS, "DOUBLE"))
 
 
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def _call(name: str, *values: Values) -> Values:
     return pc.call_function(name, values)
 
 
-def _cast(type: pa.DataType, x: Values) -> Values:
-    return pc.call_function("cast", [x], pc.CastOptions.safe(type))
+def _cast(type: str, x: Values) -> Values:
+    return pc.call_function("cast", [x], _CASTS[type])
 
 
 def _folded(name: str, result: Values, *others: Values) -> Values:

@@ -217,7 +217,7 @@ class Binder:
         skipped = self.skipped().union(*(_names(a.nodes) for a in call.named if (a.name or "").lower() == "target"))
         origins = self.source.origins(name_at(qualifier, len(qualifier) - 2))
         spelt, values = text(self.spliced_in(pattern)), []
-        for name, type in self.source.scope.describe(f"SELECT {spelt}{self.source.sql}"):
+        for name, type in self.source.columns_of(spelt):
             if name.lower() in skipped:
                 continue
             leaf, origin = text(qualifier) + identifier(name), origins.get(name.lower())

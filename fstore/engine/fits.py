@@ -14,6 +14,7 @@ from fstore.api.call import Call, ColumnRef, Input
 from fstore.api.columns import Column, Columns, Rows
 from fstore.api.errors import Error, NoValuesError, listed
 from fstore.api.expression import Expression, expression
+from fstore.api.memory import without_collecting
 from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs
 from fstore.api.tables import Table
 from fstore.catalog import CallRecord, Version, plain
@@ -23,6 +24,9 @@ from fstore.engine.registry import OperatorClass, Registry
 from fstore.engine.scans import Condition, LearningRows, Scans, Unanswered
 from fstore.engine.scope import InputRows
 from fstore.frontend.tokens import Node
+
+_MOST_WAITING = 1000
+"""Once this many groups wait for a scan, the others would most likely only ask for the same."""
 
 
 @dataclass(frozen=True)
@@ -88,14 +92,16 @@ class Fit:
             state = over(LearningRows(scans.scan(condition)))
             if not self.call.partition or self.operator.partition != "fit":
                 return state, []
-            scan, groups, waiting = scans.scan(condition, self.call.partition), [], False
+            scan, groups, waiting = scans.scan(condition, self.call.partition), [], 0
             for id, key in scan.groups(self.inputs[0]).items():
                 try:
                     groups.append((key, over(LearningRows(scan, id))))
                 except NoValuesError:
                     pass
                 except Unanswered:
-                    waiting = True
+                    waiting += 1
+                    if waiting == _MOST_WAITING:
+                        break
             if waiting:
                 raise Unanswered
             return self.operator.for_unseen_group(state), groups
@@ -108,10 +114,11 @@ class Fit:
         if not self.groups:
             return overall
         number = group_number(partition, [key for key, _ in self.groups])
-        variants = [build(state) for _, state in self.groups]
-        if any(len(variant) != len(overall) for variant in variants):
-            raise Error("gives other columns for some groups than for others, so it cannot be fitted per group.")
-        return [by_group(number, [variant[at] for variant in variants], value) for at, value in enumerate(overall)]
+        with without_collecting():
+            variants = [build(state) for _, state in self.groups]
+            if any(len(variant) != len(overall) for variant in variants):
+                raise Error("gives other columns for some groups than for others, so it cannot be fitted per group.")
+            return [by_group(number, [variant[at] for variant in variants], value) for at, value in enumerate(overall)]
 
     def apply(self) -> list[Output]:
         with operator_errors(self.call.place):

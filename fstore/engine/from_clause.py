@@ -57,6 +57,12 @@ class FromClause:
     def schema(self) -> Schema:
         return self.scope.describe(f"SELECT *{self.sql}") if self.sql else []
 
+    def columns_of(self, pattern: str) -> Schema:
+        """What a star or `COLUMNS(...)` matches."""
+        if self.sql and pattern.strip() == "*":
+            return self.schema
+        return self.scope.describe(f"SELECT {pattern}{self.sql}")
+
     @cached_property
     def names(self) -> Counter[str]:
         return Counter(name.lower() for name, _ in self.schema)

@@ -98,11 +98,13 @@ class Scan:
     answers: dict[tuple[Any, ...], dict[str, Any]] = field(default_factory=dict)
 
     def get(self, requests: Sequence[tuple[Any, ...]], group: str) -> list[Any]:
-        self.asked.update((request, None) for request in requests if request not in self.answers)
-        if any(request in self.asked for request in requests):
-            if not self.scans.eager:
-                raise Unanswered
-            self.answer()
+        try:
+            return [self.answers[request].get(group) for request in requests]
+        except KeyError:
+            self.asked.update((request, None) for request in requests if request not in self.answers)
+        if not self.scans.eager:
+            raise Unanswered
+        self.answer()
         return [self.answers[request].get(group) for request in requests]
 
     def groups(self, x: Expression) -> dict[str, list[Any]]:

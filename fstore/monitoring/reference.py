@@ -59,7 +59,8 @@ def stored_reference(version: Version) -> Reference:
 
 def effectiveness(outputs: Sequence[Sample], version: Version) -> tuple[dict[str, Effectiveness], int]:
     """Each feature's score, if the label is there, and the number of rows on which they rest."""
-    label = next((sample for sample in outputs if sample.name == version.label), None)
+    name = version.label
+    label = next((sample for sample in outputs if sample.name == name), None)
     if label is None or not (target := Target(label)).varies:
         return {}, 0
     return {x.name: target.score(x) for x in outputs if version.tags.is_feature(x.name)}, target.support

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from fstore.api.call import POSITION
+from fstore.api.memory import without_collecting
 from fstore.api.quoting import identifier, literal
 from fstore.plan.markers import read_name
 from fstore.plan.nodes import ColumnRole, Frame, Sort, Step, TableCall, Term, UnsupportedError, columns_of
@@ -39,7 +40,8 @@ class UnboundError(UnsupportedError):
 
 def read_plan(query: str, connection: duckdb.DuckDBPyConnection, calls: Sequence[TableCall] = ()) -> Step:
     """The plan of a query. It reads no data. Raises `UnsupportedError` for what the reader does not know."""
-    return _Reader(calls).step(_serialized(query, connection), {})
+    with without_collecting():
+        return _Reader(calls).step(_serialized(query, connection), {})
 
 
 def read_view(

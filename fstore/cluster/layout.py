@@ -11,6 +11,7 @@ from fstore.engine.database import Database
 from fstore.plan import Step, UnsupportedError
 from fstore.plan.partitions import Change, Partitioning, UnsafeError, check
 from fstore.views.bound import BoundInput, BoundView
+from fstore.views.volatile import volatile_call
 
 _MOST_TRIES = 500
 _MOST_WHOLE_ROWS = 1_000_000
@@ -31,12 +32,15 @@ def choose(bound: BoundView, tables: Sequence[Table], database: Database) -> Par
     """A safe layout that divides the largest table, and as many of the other large ones as can be."""
     try:
         plan = bound.plan.known_root
-        _refuse_unsteady(plan, database)
+        if call := volatile_call(bound):
+            raise UnsupportedError(f"{call}, which would give each worker another value")
         read = {
             step.input for step in plan.ordered() if step.kind == "input" and not tables[step.input].input.secondary
         }
         if not read:
             raise UnsupportedError("no table")
+        # An incremental run gives some rows of the table that the view follows, which may then be the smallest.
+        read = {leaf for leaf in read & bound.plan.driving_inputs() if tables[leaf].input.is_swapped} or read
         search = _Search(plan, tables, database)
         return search.widened(search.mended({max(sorted(read), key=lambda leaf: tables[leaf].rows): None}))
     except UnsupportedError as error:
@@ -94,15 +98,6 @@ class _Search:
             return 0
         first = f"SELECT {identifier(key)} AS k FROM ({self.tables[leaf].sql}) LIMIT {_SAMPLED_ROWS}"
         return int(self.database.rows(f"SELECT approx_count_distinct(k) FROM ({first})")[0][0])
-
-
-def _refuse_unsteady(plan: Step, database: Database) -> None:
-    query = "SELECT function_name FROM duckdb_functions() GROUP BY 1 HAVING bool_and(stability <> 'CONSISTENT')"
-    unsteady = {name for (name,) in database.rows(query)} - {"error", *database.functions}
-    for step in plan.ordered():
-        for term in (inner for root in (*step.outputs, *step.terms()) for inner in root.walk()):
-            if term.name in unsteady:
-                raise UnsupportedError(f"{term.name}(), which would give each worker another value")
 
 
 def _suspects(bound: BoundView) -> str:

@@ -164,7 +164,7 @@ class _Writing:
     def _most_queries(self, fresh: Sequence[str]) -> int:
         """Each query reads the other tables again, so the larger those are, the fewer there may be."""
         job = self.job
-        if len(fresh) <= _QUERIES[0]:
+        if len(fresh) <= _QUERIES[0] or not job.is_local:  # a cluster takes a second to start a query
             return _QUERIES[0]
         others = (table.leaf.rows.sql for table in job.update.tables if table is not job.main)
         other_rows = sum(self.session.database.rows(f"SELECT count(*) FROM ({rows})")[0][0] for rows in others)

@@ -23,15 +23,15 @@ class Written:
     manifest: Manifest
 
 
-def write_update(session: Session, update: Update, writer: Writer, keeps_order: bool, path: Path) -> Written:
-    """Write all the view's rows to a new path. `keeps_order` is as for `update_of`."""
+def write_update(session: Session, update: Update, writer: Writer, is_local: bool, path: Path) -> Written:
+    """Write all the view's rows to a new path."""
     scheme = update.scheme
-    in_order = keeps_order or (scheme is not None and scheme.kind == "parts" and len(update.tables) == 1)
+    in_order = is_local or (scheme is not None and scheme.kind == "parts" and len(update.tables) == 1)
     manifest = Manifest([table.state for table in update.tables], in_order=in_order)
     if scheme is None:
         rows = writer(session, update.bound, path)
         return Written(rows, rows, manifest)
-    job = Job(session, update, scheme, writer, in_order, path, path.with_suffix(".scratch"))
+    job = Job(session, update, scheme, writer, is_local, in_order, path, path.with_suffix(".scratch"))
     if update.base and not update.base[1].in_order:
         manifest = replace(manifest, in_order=False)
         job.in_order = False

@@ -21,6 +21,7 @@ class Job:
     update: Update
     scheme: Scheme
     writer: Writer
+    is_local: bool
     in_order: bool
     """Whether the writer keeps this view's rows in order."""
     path: Path

@@ -41,9 +41,9 @@ class Update:
 
 
 def update_of(
-    bound: BoundView, session: Session, full: bool = False, keeps_order: bool = True, since: Run | None = None
+    bound: BoundView, session: Session, full: bool = False, is_local: bool = True, since: Run | None = None
 ) -> Update:
-    """`keeps_order` says whether the engine does so when it divides rows by key. `since` is by default the last run."""
+    """Workers, unlike one machine, lose the order of rows that they divide by key. `since` defaults to the last run."""
     tables = [BaseTable(leaf, session, full) for leaf in bound.leaves()]
     if not any(table.source for table in tables):
         return Update(bound)
@@ -62,14 +62,14 @@ def update_of(
             return found
         if not run or not old or not (session.home / (run.path or "")).exists():
             raise IndivisibleError(_UNNOTED)
-        _refuse_wide_changes(found, old, keeps_order)
+        _refuse_wide_changes(found, old, is_local)
     except IndivisibleError as error:
         is_first = session.catalog.last_written(bound.version) is None
         return found if full or is_first else replace(found, why_all=str(error))
     return replace(found, base=(run, old))
 
 
-def _refuse_wide_changes(update: Update, old: Manifest, keeps_order: bool) -> None:
+def _refuse_wide_changes(update: Update, old: Manifest, is_local: bool) -> None:
     scheme = update.scheme
     assert scheme is not None
     if len(old.tables) != len(update.tables):
@@ -81,9 +81,9 @@ def _refuse_wide_changes(update: Update, old: Manifest, keeps_order: bool) -> No
             raise IndivisibleError(f"the parts of {table.name} are in another order")
         if leaf in update.changes and leaf != scheme.main and leaf not in scheme.links:
             raise IndivisibleError(f"{table.name} has changed, and any row may depend on any of its rows")
-    if scheme.in_order and keeps_order and not old.in_order:
+    if scheme.in_order and is_local and not old.in_order:
         raise IndivisibleError("the workers that wrote its rows did not keep their order")
-    if scheme.kind == "keys" and not keeps_order and len(scheme.outputs) < len(scheme.links[scheme.main].keys):
+    if scheme.kind == "keys" and not is_local and len(scheme.outputs) < len(scheme.links[scheme.main].keys):
         raise IndivisibleError("it does not give its key, and workers do not keep the order of its rows")
     if scheme.kind == "windows" and old.newest is None:
         raise IndivisibleError("the time of its stored rows was not noted")

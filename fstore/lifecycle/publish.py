@@ -77,9 +77,9 @@ def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -
     version, rules = work.task.version, work.task.rules
     run = Run(version.view, version.number or 0, "materialize", "ok", now(), path=paths[0])
     session.report(f"Writing {version.ref}")
-    keeps_order = writer is write_here
-    feed, update = prepare(session, work, keeps_order)
-    result = write_update(session, update, writer, keeps_order, session.home / paths[0])
+    is_local = writer is write_here
+    feed, update = prepare(session, work, is_local)
+    result = write_update(session, update, writer, is_local, session.home / paths[0])
     run = replace(run, rows=result.rows, rows_computed=result.rows_computed)
     written = stored_rows(run, session)
     inspection = inspect(session, feed, written, rules, new_parts(update, session) if rules.checks else None)

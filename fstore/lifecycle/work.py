@@ -104,7 +104,7 @@ def decide(session: Session, task: Task, runs: Mapping[str, Run], full: bool = F
     return Work(task, "compute", reason, fingerprint, last, degraded, full)
 
 
-def prepare(session: Session, work: Work, keeps_order: bool = True) -> tuple[Feed, Update]:
+def prepare(session: Session, work: Work, is_local: bool = True) -> tuple[Feed, Update]:
     """Bind the version to its rows, and decide how many of them to compute.
 
     A degraded upstream is read as it was published. A lost column is an error, unless a fallback may cover it.
@@ -117,7 +117,7 @@ def prepare(session: Session, work: Work, keeps_order: bool = True) -> tuple[Fee
         feed = Feed(on_sources(version, session), [], [])
     if published or feed.faults or feed.unneeded:
         return feed, Update(feed.bound)
-    return feed, update_of(feed.bound, session, work.full, keeps_order)
+    return feed, update_of(feed.bound, session, work.full, is_local)
 
 
 def runs_beneath(version: Version, runs: Mapping[str, Run]) -> dict[str, Run]:

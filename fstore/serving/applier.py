@@ -17,6 +17,7 @@ from fstore.views.applying import for_requests, on_new_rows, say_dropped, tell_o
 from fstore.views.bound import BoundView
 from fstore.views.fitting import stored
 from fstore.views.frames import new_rows
+from fstore.views.published import select_reusing
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
 
@@ -121,7 +122,7 @@ class Applier:
                 bound = self.bound(version, rows, tables, online)
                 if not online:
                     tell_of_new_rows(bound, self.session)
-                    return connection.sql(bound.sql)
+                    return connection.sql(bound.sql if tables else select_reusing(bound, self.session))
                 tell_of_new_rows(bound, self.session)
                 # Run now: a relation would read the online store again at each fetch.
                 relation = connection.sql(

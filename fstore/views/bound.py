@@ -87,6 +87,8 @@ class BoundInput:
     online: Lookup | None = None
     is_unread: bool = False
     """Whether it is left empty, since only the label needs it."""
+    is_swapped: bool = False
+    """Whether its rows stand in for others, as when they are only the changed ones of a table."""
 
     @property
     def columns(self) -> dict[str, str]:
@@ -164,7 +166,7 @@ class BoundView:
 
         def of_input(input: BoundInput) -> BoundInput:
             if rows := swap(input):
-                return replace(input, rows=Conformed(rows, input.columns))
+                return replace(input, rows=Conformed(rows, input.columns), is_swapped=True)
             return replace(input, rows=of_view(input.rows)) if isinstance(input.rows, BoundView) else input
 
         return of_view(self)

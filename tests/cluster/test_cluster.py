@@ -10,6 +10,7 @@ import fstore
 from fstore.api import ColumnOperator, Error, arrow_function
 from fstore.cluster import cluster_writer, driver
 from fstore.lifecycle.materialize import materialize
+from fstore.views.applying import on_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore::fstore.Warning")
 
@@ -80,11 +81,12 @@ def test_materialize_gives_the_rows_of_one_machine(folder, cli, dask, view):
     cli("materialize", "v", *dask)
     with fstore.connect(folder) as store:
         ordered = view in ROW_BY_ROW
-        expected = rows_of(store.sql("FROM v"), ordered)
+        computed = on_sources(store.version("v"), store._session).sql  # FROM v may read the stored rows
+        expected = rows_of(store._session.database.connection.sql(computed), ordered)
         assert rows_of(store.sql("FROM fe_stored(v)"), ordered) == expected
         run = store._session.catalog.published("v")
     assert run.rows == len(expected)
-    assert len(list((folder / ".fstore" / run.path).iterdir())) > bool(expected)
+    assert list((folder / ".fstore" / run.path).glob("part-*.parquet"))
     assert not list((folder / ".fstore/data").glob(".*"))
 
 

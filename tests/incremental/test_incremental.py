@@ -212,6 +212,7 @@ def test_queries_read_published_rows_while_those_are_current(built, folder):
 
     def answers():
         relations = [store.sql(query) for query in queries]
+        assert ("latest-" in store.apply("v", store.sql(row)).sql_query()) == ("latest-" in relations[0].sql_query())
         return [("latest-" in rows.sql_query(), rows.max("doubled").fetchall()[0][0]) for rows in relations]
 
     assert answers() == [(True, 12), (True, 12), (True, 28)]

@@ -17,7 +17,8 @@ CREATE INDEX IF NOT EXISTS rows_by_key ON rows (key) WHERE key IS NOT NULL;
 CREATE TABLE IF NOT EXISTS followers (source TEXT, identity TEXT, PRIMARY KEY (source, identity)) WITHOUT ROWID;
 """
 _EARLIER = """
-SELECT key, sequence, value FROM rows WHERE key IN (SELECT value FROM json_each(?)) AND source = ? ORDER BY sequence"""
+SELECT rows.key, sequence, rows.value FROM json_each(?) AS asked CROSS JOIN rows ON rows.key = asked.value
+WHERE source = ?"""
 _SINCE = """
 SELECT new.sequence, new.key, new.value, old.sequence, old.value
 FROM rows AS new LEFT JOIN rows AS old ON old.sequence = new.replaces
@@ -125,7 +126,7 @@ def _new_rows(
     if keys is None:
         return [(sequence, source, None, None, value) for sequence, value in enumerate(values, first)], 0
     found = connection.execute(_EARLIER, [json.dumps(keys), source])
-    earlier = {key: (sequence, value) for key, sequence, value in found}
+    earlier = {key: (sequence, value) for key, sequence, value in sorted(found)}
     rows: list[tuple[int, str, int | None, int | None, str]] = []
     for key, value in zip(keys, values, strict=True):
         old_sequence, old_value = earlier.get(key, (None, None))

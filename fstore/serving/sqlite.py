@@ -27,6 +27,7 @@ _READ = (
 
 
 _VALUE = "SELECT value FROM entries WHERE load = ? AND key = ?"
+_PUT = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
 _APPEND = """
 INSERT INTO entries VALUES {rows} ON CONFLICT DO UPDATE SET value = CAST(value || excluded.value AS BLOB)
 RETURNING key, length(value)"""
@@ -41,11 +42,13 @@ class _Opened:
     def __init__(self, path: Path) -> None:
         self.file = SqliteFile(path)
         self.connection: sqlite3.Connection | None = None
+        self.is_synced: bool | None = None
+        """Whether its commits are, once that has been set."""
 
     def close(self) -> None:
         if self.connection:
             self.connection.close()
-            self.connection = None
+            self.connection = self.is_synced = None
 
     __del__ = close
 
@@ -123,7 +126,7 @@ class SqliteBackend:
             if value is None:
                 connection.execute("DELETE FROM entries WHERE load = ? AND key = ?", [number, key])
             else:
-                connection.execute("REPLACE INTO entries VALUES (?, ?, ?)", [number, key, value])
+                connection.execute(_PUT, [number, key, value])
         if update.stamp:
             connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [update.stamp, update.identity])
 
@@ -173,7 +176,9 @@ class SqliteBackend:
         try:
             connection = self._open(create=True)
             assert connection is not None
-            connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            if self._thread.opened.is_synced != synced:
+                connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+                self._thread.opened.is_synced = synced
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 yield connection

@@ -20,6 +20,7 @@ SELECT i AS id, nullif(i * 7 % 23, 0)::INTEGER AS who, ['red', 'blue', NULL][1 +
        TIMESTAMP '2024-01-01' + to_hours(i * 31 % 600) AS at_time
 FROM range(600) t(i)
 """
+COMPUTED = "FROM fe_apply(v, (FROM events))"  # where FROM v would read the published rows
 HISTORY = """
 -- @entity who
 -- @timestamp at_time
@@ -143,7 +144,7 @@ def test_a_worker_killed_midway_changes_no_row(folder, cluster, tmp_path):
         [run] = run_on(cluster, store)
         assert killed.exists()
         assert run.rows == 600
-        assert rows_of(store.sql("FROM fe_stored(v)"), False) == rows_of(store.sql("FROM v"), False)
+        assert rows_of(store.sql("FROM fe_stored(v)"), False) == rows_of(store.sql(COMPUTED), False)
     assert all(path.name.startswith("part-") for path in (folder / ".fstore" / run.path).iterdir())
     cluster.wait_for_workers(2)
 
@@ -168,7 +169,7 @@ def test_models_run_on_the_workers(folder, cli, dask):
     define(folder, "SELECT id, fe_pca(fe_onehot(code), n_components := 3), fe_tfidf(color) FROM events")
     cli("materialize", "v", *dask)
     with fstore.connect(folder) as store:
-        assert rows_of(store.sql("FROM fe_stored(v)")) == rows_of(store.sql("FROM v"))
+        assert rows_of(store.sql("FROM fe_stored(v)")) == rows_of(store.sql(COMPUTED))
 
 
 def test_the_default_cluster_listens_on_loopback_only(folder, cli, monkeypatch):

@@ -170,8 +170,9 @@ def test_a_failed_view_changes_nothing(colors):
 
 def test_a_store_in_memory_writes_nothing(colors, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    computed = colors.sql("FROM v").fetchall()
     colors.materialize("v")
-    assert colors.sql("FROM fe_stored(v)").fetchall() == colors.sql("FROM v").fetchall()
+    assert colors.sql("FROM fe_stored(v)").fetchall() == computed
     assert not list(tmp_path.iterdir())
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import fstore
 from fstore.api import TableOperator
+from fstore.serving.progress import PROGRESS
 from fstore.views.volatile import VOLATILE_FUNCTIONS
 from incremental.days import LATEST, WINDOW, make, plain_day, stored, write_day
 from servers import redis_server
@@ -199,7 +200,7 @@ def test_the_online_store_gets_only_the_changed_keys(built, folder, tmp_path, mo
         assert [row["doubled"] for row in served()[1]] == [14, 18, 16]
         write_day(folder, "events", 6, [(1, 3, 1, 6.0, "a")])
         found = served()
-        assert [len(load.changes) for load in loads] == [2, 2, 2, 2]
+        assert [len(load.changes.keys() - {PROGRESS}) for load in loads] == [2, 2, 2, 2]
         assert [row["doubled"] for row in found[1]] == [12, 18, None]
         assert found == served(full=True)
         assert [load.changes for load in loads[4:]] == [None, None]

@@ -7,7 +7,7 @@ whatever is not sure to be DuckDB's answer raises `UnsupportedError`, and the ca
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,7 +22,7 @@ _OF_ANY_TYPE = {"is_null": "is_null", "is_not_null": "is_valid", "not": "invert"
 _CASTS = {name: pc.CastOptions.safe(type) for name, type in ARROW_TYPES.items()}
 _FALSE = pa.scalar(False)
 
-Values = pa.Array | pa.Scalar
+Values: TypeAlias = pa.Array | pa.Scalar
 Function = Callable[..., Values]
 
 

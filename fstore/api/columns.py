@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from fstore.api.call import Input
 from fstore.api.errors import Error, NoValuesError
 from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, as_matrix, stacked, unguarded
+from fstore.api.per_group import PerGroup
 
 T = TypeVar("T")
 
@@ -125,13 +126,13 @@ class Column:
 
     @property
     def mean(self) -> float:
-        mean = float(self.aggregate("avg({})", "min({})", "max({})"))
-        return float(self.min) if self.is_constant else mean  # a sum can miss a constant by its last bit
+        mean = _float(self.aggregate("avg({})", "min({})", "max({})"))
+        return _float(self.min) if self.is_constant else mean  # a sum can miss a constant by its last bit
 
     @property
     def std(self) -> float:
         """The population standard deviation."""
-        return float(self.aggregate("stddev_pop({})", "avg({})", "min({})", "max({})"))
+        return _float(self.aggregate("stddev_pop({})", "avg({})", "min({})", "max({})"))
 
     @property
     def min(self) -> Any:
@@ -216,6 +217,10 @@ class Columns:
 
     def _named(self) -> dict[str, Expression]:
         return {f"x{index}": value.cast("DOUBLE") for index, value in enumerate(self.values)}
+
+
+def _float(value: Any) -> float:
+    return cast(float, value) if isinstance(value, PerGroup) else float(value)
 
 
 def quantiles(ascending: Floats, shares: Sequence[float], method: str = "linear") -> list[float]:

@@ -8,7 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
+import numpy as np
+import xxhash
+
 from fstore.api import types
+from fstore.api.per_group import PerGroup, agreed
 from fstore.api.quoting import identifier, literal
 
 ExpressionKind = Literal["sql", "constant", "leaf", "window", "function"]
@@ -162,6 +166,9 @@ def expression(value: object) -> Expression:
     """Pass an expression through, and make any other value an exact constant."""
     if isinstance(value, Expression):
         return value
+    if isinstance(value, PerGroup):  # the engine puts a lookup in its place
+        name = f"per_group_{xxhash.xxh3_128_hexdigest(value.values.tobytes())}"
+        return Expression((name,), "constant", type="DOUBLE", finite=agreed(np.isfinite(value.values)), payload=value)
     type = "DOUBLE" if isinstance(value, float) else None
     finite = not isinstance(value, float) or math.isfinite(value)
     return Expression((literal(value),), "constant", type=type, finite=finite, payload=value)

@@ -21,20 +21,21 @@ from fstore.api.quoting import literal
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+Items = Sequence[Any] | NDArray[Any]
 Hashes = NDArray[np.uint64]
 
 _MOST_CASES = 40
 _MOST_LISTED = 2000
 
 
-def position(x: Expression, keys: Sequence[Any], type: str) -> Expression:
+def position(x: Expression, keys: Items, type: str) -> Expression:
     """Where `x` stands among the distinct `keys`, from 0, as an INTEGER. NULL if it is not among them.
 
     `type` is the DuckDB type of the keys, which `x` need not share: 2.0 finds the key 2, and 2.6 does not.
     """
 
     def cases() -> Expression:
-        return when(*((x.eq(key), index) for index, key in enumerate(keys))).cast("INTEGER")
+        return when(*((x.eq(key), index) for index, key in enumerate(_listed(keys)))).cast("INTEGER")
 
     if len(keys) <= _MOST_CASES or type == "INTERVAL":  # Arrow cannot compare intervals
         return cases()
@@ -49,15 +50,15 @@ def position(x: Expression, keys: Sequence[Any], type: str) -> Expression:
     return function(sql("hash({})", probe, type="UBIGINT"), probe, as_sql=cases)
 
 
-def take(index: Expression, values: Sequence[Any], type: str) -> Expression:
+def take(index: Expression, values: Items, type: str) -> Expression:
     """The item of `values` at `index`, from 0, as the DuckDB type `type`. NULL if there is no such item."""
 
     def cases() -> Expression:
-        return when(*((index.eq(at), value) for at, value in enumerate(values))).cast(type)
+        return when(*((index.eq(at), value) for at, value in enumerate(_listed(values)))).cast(type)
 
     inside = when(((index >= 0) & (index < len(values)), index)).cast("BIGINT")
     if len(values) <= _MOST_LISTED:
-        found = sql("list_extract({}, {} + 1)", expression(list(values)).cast(f"{type}[]"), inside)
+        found = sql("list_extract({}, {} + 1)", expression(_listed(values)).cast(f"{type}[]"), inside)
     else:
         found = ArrowFunction(
             lambda connection: _taker(connection, values, type),
@@ -73,40 +74,44 @@ def bucket(x: Expression, edges: Sequence[float]) -> Expression:
     return piecewise(x, edges, range(len(edges) + 1)).cast("INTEGER")
 
 
+def _listed(values: Items) -> list[Any]:
+    return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
 def _text(value: object) -> str | None:
     if isinstance(value, dt.timedelta):
         return f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
     return None if value is None else value.hex() if isinstance(value, bytes) else str(value)
 
 
-def _as_query(values: Sequence[Any], type: str) -> str:
+def _as_query(values: Items, type: str) -> str:
     # Not through pyarrow, which imports pandas to read a list, and lacks some of DuckDB's types.
-    texts = json.dumps([_text(value) for value in values])
+    texts = json.dumps([_text(value) for value in _listed(values)])
     item = f"unnest(from_json({literal(texts)}, '[\"VARCHAR\"]'))"  # far quicker to parse than a list
     typed = f"unhex({item})" if type == "BLOB" else f"CAST({item} AS {type})"
     return f"SELECT {typed} AS value"
 
 
-def _in_python(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> list[Any]:
+def _in_python(connection: DuckDBPyConnection, values: Items, type: str) -> list[Any]:
     return [value for (value,) in connection.execute(_as_query(values, type)).fetchall()]
 
 
-def _places(connection: DuckDBPyConnection, keys: Sequence[Any], type: str) -> dict[Any, int]:
+def _places(connection: DuckDBPyConnection, keys: Items, type: str) -> dict[Any, int]:
     return {key: at for at, key in enumerate(_in_python(connection, keys, type)) if key is not None}
 
 
-def _typed(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> pa.Table:
+def _typed(connection: DuckDBPyConnection, values: Items, type: str) -> pa.Table:
     """The values as DuckDB would hand them to a function, and its hashes of them, which are never stored."""
     query = f"SELECT value, hash(value) AS hash FROM ({_as_query(values, type)})"
     return connection.sql(query).to_arrow_table().combine_chunks()
 
 
-def _taker(connection: DuckDBPyConnection, values: Sequence[Any], type: str) -> Callable[..., pa.Array]:
+def _taker(connection: DuckDBPyConnection, values: Items, type: str) -> Callable[..., pa.Array]:
     array = arrow(np.array(values, float)) if type == "DOUBLE" else _typed(connection, values, type)["value"].chunk(0)
     return array.take  # type: ignore[no-any-return]
 
 
-def _finder(connection: DuckDBPyConnection, keys: Sequence[Any], type: str) -> Callable[..., pa.Array]:
+def _finder(connection: DuckDBPyConnection, keys: Items, type: str) -> Callable[..., pa.Array]:
     """A value's hash names the one key that it can be, and comparing the two settles it."""
     import pyarrow.compute as pc
 

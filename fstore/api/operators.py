@@ -101,6 +101,8 @@ class ColumnOperator(Operator[S]):
     """Numbers arrive as DOUBLE. Values are of any type but lists and structs."""
     partition: ClassVar[Literal["refuse", "fit", "window"]] = "refuse"
     """On `OVER (PARTITION BY ...)`: be fitted to each group, or read `call.partition` in `apply`."""
+    groups_at_once: ClassVar[bool] = False
+    """Whether the methods may run once for many groups, with a stand-in for each float. It is no `float` by type."""
 
     def fit(self, x: Column) -> S:
         """Learn from a column. An operator that learns nothing leaves this out."""

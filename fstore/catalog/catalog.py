@@ -12,6 +12,7 @@ import xxhash
 
 from fstore.api.errors import Error, listed, suggest
 from fstore.catalog import plain, promotions
+from fstore.catalog.groups import Groups
 from fstore.catalog.records import CallRecord, InputRecord, Run, Version, now, parse_definition
 from fstore.catalog.storage import Storage, insert
 from fstore.frontend.statements import Definition
@@ -88,7 +89,7 @@ class Catalog:
             if not (row := connection.execute(query, [version.identity]).fetchone()):
                 inputs = [_renamed(vars(record), "secondary", "side") for record in version.inputs]
                 specification = json.dumps({name: getattr(version, name) for name in _SPECIFIED} | {"inputs": inputs})
-                calls = plain.dumps([vars(call) for call in version.calls])
+                calls = plain.dumps([vars(call) | {"groups": call.groups.stored()} for call in version.calls])
                 values = {
                     "view": view,
                     "number": number or connection.execute(_NEXT_NUMBER, {"view": view}).fetchone()[0],
@@ -210,7 +211,7 @@ def _read(row: sqlite3.Row) -> Version:
     return Version(
         **{name: specification[name] for name in _SPECIFIED if name in specification},
         inputs=[InputRecord(**_renamed(record, "side", "secondary")) for record in specification["inputs"]],
-        calls=[CallRecord(**call) for call in plain.loads(row["calls"])],
+        calls=[CallRecord(**call | {"groups": Groups.read(call["groups"])}) for call in plain.loads(row["calls"])],
         identity=row["identity"],
         number=row["number"],
         created_at=dt.datetime.fromisoformat(row["created_at"]),

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from fstore.api.tags import Tags
 from fstore.catalog.display import html_table
+from fstore.catalog.groups import Groups
 from fstore.frontend.statements import Definition, definition, statements
 
 
@@ -51,8 +52,8 @@ class CallRecord:
     inputs: list[str]
     parameters: dict[str, Any]
     state: dict[str, Any] | None
-    groups: list[list[Any]] = field(default_factory=list)
-    """For a fit per group: pairs of a group's key and its state."""
+    groups: Groups = field(default_factory=Groups)
+    """For a fit per group, each group's key and state."""
 
 
 @dataclass(eq=False)

@@ -10,11 +10,13 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction
 from fstore.api.quoting import identifier, literal
+from fstore.catalog.groups import Values
 from fstore.engine.aggregates import Aggregates
 from fstore.engine.resources import Resource, ResourceKind, Resources
 
@@ -122,6 +124,15 @@ class Database:
 
     def arrow(self, sql: str) -> pa.Table:
         return self.connection.sql(sql).to_arrow_table()
+
+    def columns(self, sql: str) -> list[Values]:
+        """The values that `rows` gives, by column. The columns' names must differ."""
+        relation = self.connection.sql(sql)
+        if not set(map(str, relation.types)) <= {"DOUBLE", "BIGINT", "INTEGER", "BOOLEAN", "VARCHAR"}:
+            rows = relation.fetchall()
+            return [[row[at] for row in rows] for at in range(len(relation.columns))]
+        arrays: list[Any] = list(relation.fetchnumpy().values())
+        return [array if type(array) is np.ndarray and array.dtype.kind in "if" else array.tolist() for array in arrays]
 
     def batches(self, sql: str, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         try:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from fstore.api.call import Call, ColumnRef, Input
 from fstore.api.columns import Column, Columns, Rows
@@ -18,10 +19,12 @@ from fstore.api.memory import without_collecting
 from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs
 from fstore.api.tables import Table
 from fstore.catalog import CallRecord, Version, plain
+from fstore.catalog.groups import Groups
+from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, value_of
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
 from fstore.engine.registry import OperatorClass, Registry
-from fstore.engine.scans import Condition, LearningRows, Scans, Unanswered
+from fstore.engine.scans import Condition, LearningRows, Scan, Scans, Unanswered
 from fstore.engine.scope import InputRows
 from fstore.frontend.tokens import Node
 
@@ -62,7 +65,9 @@ class Fit:
     filters: list[Node] = field(default_factory=list)
     """The author's conditions on the rows that it learns from."""
     state: Any = None
-    groups: list[tuple[list[Any], Any]] = field(default_factory=list)
+    groups: Groups = field(default_factory=Groups)
+    outdated: CallRecord | None = None
+    """The stored call, if its states need the operator's `upgrade`."""
     outputs: list[Output] = field(default_factory=list)
     table: Table | None = None
     """For a table operator, its first table."""
@@ -81,30 +86,51 @@ class Fit:
     def argument(self) -> Input | list[Input]:
         return self.inputs[0] if isinstance(self.operator, ColumnOperator) else self.inputs
 
-    def learn(self, scans: Scans, condition: Condition) -> tuple[Any, list[tuple[list[Any], Any]]]:
-        """The overall state, and each group's. A group with no values is left to the overall one."""
-
-        def over(rows: Rows) -> Any:
-            argument = self.argument
-            return self.operator.fit(Columns(argument, rows) if isinstance(argument, list) else Column(argument, rows))
-
+    def learn(self, scans: Scans, condition: Condition) -> tuple[Any, Groups | None]:
+        """The overall state, and each group's."""
         with operator_errors(self.call.place):
-            state = over(LearningRows(scans.scan(condition)))
+            state = self._fitted_to(LearningRows(scans.scan(condition)))
             if not self.call.partition or self.operator.partition != "fit":
-                return state, []
-            scan, groups, waiting = scans.scan(condition, self.call.partition), [], 0
-            for id, key in scan.groups(self.inputs[0]).items():
-                try:
-                    groups.append((key, over(LearningRows(scan, id))))
-                except NoValuesError:
-                    pass
-                except Unanswered:
+                return state, None
+            groups = self._learn_groups(scans.scan(condition, self.call.partition))
+            return self.operator.for_unseen_group(state), groups
+
+    def _fitted_to(self, rows: Rows) -> Any:
+        argument = self.argument
+        return self.operator.fit(Columns(argument, rows) if isinstance(argument, list) else Column(argument, rows))
+
+    def _learn_groups(self, scan: Scan) -> Groups:
+        """A group with no values is left to the overall state."""
+
+        def attempt(batch: Batch) -> Any:
+            try:
+                return self._fitted_to(LearningRows(scan, batch))
+            except (NoValuesError, Unanswered) as stop:
+                return type(stop)
+
+        if not scan.answers and not scan.scans.eager:
+            attempt(0)  # it asks for its statistics, so the scan that finds the groups has those too
+        groups, keys = scan.groups(self.inputs[0])
+        states, waiting = [], 0
+        with without_collecting():
+            for batch, state in in_batches(attempt, groups, self.operator.groups_at_once):
+                if state is Unanswered:
                     waiting += 1
                     if waiting == _MOST_WAITING:
                         break
-            if waiting:
-                raise Unanswered
-            return self.operator.for_unseen_group(state), groups
+                elif state is not NoValuesError:
+                    states.append((batch, vars(state)))
+        if waiting:
+            raise Unanswered
+        if not states:
+            return Groups()
+        fitted = np.sort(members([batch for batch, _ in states]))
+        fields = {name: gathered([(batch, state[name]) for batch, state in states]) for name in states[0][1]}
+        return Groups([chosen(column, fitted) for column in keys], fields)
+
+    def group_state(self, fields: dict[str, Any]) -> Any:
+        """The state of a group, from its stored fields."""
+        return revived(self.outdated, type(self.operator), fields) if self.outdated else type(self.state)(**fields)
 
     def per_group(
         self, build: Callable[[Any], Sequence[Expression]], partition: Sequence[Expression]
@@ -113,12 +139,20 @@ class Fit:
         overall = list(build(self.state))
         if not self.groups:
             return overall
-        number = group_number(partition, [key for key, _ in self.groups])
+
+        def variant(batch: Batch) -> Sequence[Expression]:
+            return build(self.group_state({name: value_of(own, batch) for name, own in self.groups.fields.items()}))
+
+        at_once = self.operator.groups_at_once and not self.outdated
+        number = group_number(partition, self.groups.keys)
         with without_collecting():
-            variants = [build(state) for _, state in self.groups]
-            if any(len(variant) != len(overall) for variant in variants):
+            variants = list(in_batches(variant, np.arange(len(self.groups)), at_once))
+            if any(len(own) != len(overall) for _, own in variants):
                 raise Error("gives other columns for some groups than for others, so it cannot be fitted per group.")
-            return [by_group(number, [variant[at] for variant in variants], value) for at, value in enumerate(overall)]
+            return [
+                by_group(number, [(batch, own[at]) for batch, own in variants], value)
+                for at, value in enumerate(overall)
+            ]
 
     def apply(self) -> list[Output]:
         with operator_errors(self.call.place):
@@ -172,7 +206,7 @@ class FittedCalls:
         record = self._by_operator.get(name)
         return stored_operator(record, self._registry()) if record else self._registry().find(name)
 
-    def keep(self, fit: Fit, names: list[str], state: Any, groups: Sequence[tuple[list[Any], Any]] = ()) -> None:
+    def keep(self, fit: Fit, names: list[str], state: Any, groups: Groups | None = None) -> None:
         operator = fit.operator
         with errors_at(fit.call.place):
             if state is not None and type(state) is not operator.state_class():
@@ -188,7 +222,7 @@ class FittedCalls:
                 names,
                 plain.normalised(fit.constants),
                 plain.normalised(state and vars(state)),
-                plain.normalised([[key, vars(own)] for key, own in groups]),
+                Groups.read(plain.normalised(groups.stored()) if groups else []),
             )
 
     def restore(self, fit: Fit, names: list[str]) -> None:
@@ -198,7 +232,8 @@ class FittedCalls:
                 was = f"was fitted to {listed(record.inputs)}" if record else "was not fitted to this input"
                 raise Error(f"{was}, and is now given {listed(names)}. Give the columns the types they had, or refit.")
             fit.state = revived(record, type(fit.operator), record.state)
-            fit.groups = [(key, revived(record, type(fit.operator), state)) for key, state in record.groups]
+            fit.groups = record.groups
+            fit.outdated = None if record.state_version == fit.operator.state_version else record
 
 
 def stored_operator(record: CallRecord, registry: Registry) -> OperatorClass:

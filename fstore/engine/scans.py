@@ -15,11 +15,16 @@ from typing import Any, TypeVar
 import duckdb
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from fstore.api import types
 from fstore.api.columns import Aggregate, Counts, Rows
 from fstore.api.errors import Error
 from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, floats
+from fstore.api.per_group import GroupsDiffer
+from fstore.catalog.groups import Values, unpacked
+from fstore.engine.batches import Batch, value_of
 from fstore.engine.collation import is_collated, is_sorted_by_language
 from fstore.engine.database import batch_rows
 from fstore.engine.scope import InputRows
@@ -56,10 +61,10 @@ class Scans:
         self.eager = True
         self._scans: dict[object, Scan] = {}
 
-    def scan(self, condition: Condition, partition: tuple[Expression, ...] = ()) -> "Scan":
-        key = (condition.test, partition)
+    def scan(self, condition: Condition, partition: tuple[Expression, ...] = (), whole: "Scan | None" = None) -> "Scan":
+        key = (condition.test, partition, whole if partition else None)
         if key not in self._scans:
-            self._scans[key] = Scan(self, condition, partition)
+            self._scans[key] = Scan(self, condition, partition, whole)
         return self._scans[key]
 
     def settle(self, fits: Sequence[Callable[[], T]]) -> list[T]:
@@ -87,34 +92,41 @@ class Scans:
         return [results[index] for index in range(len(fits))]
 
 
-@dataclass
+@dataclass(eq=False)
 class Scan:
-    """The requests over one set of rows. Each answer is a mapping from group to value; no partition is one group."""
+    """The requests over one set of rows. Each answer has a value for each group; no partition is one group."""
 
     scans: Scans
     condition: Condition
     partition: tuple[Expression, ...]
+    whole: "Scan | None" = None
+    """If these rows are some of another scan's, that scan. The groups are numbered as they are there."""
     asked: dict[tuple[Any, ...], None] = field(default_factory=dict)
-    answers: dict[tuple[Any, ...], dict[str, Any]] = field(default_factory=dict)
+    answers: dict[tuple[Any, ...], Values] = field(default_factory=dict)
+    _ids: list[str] | None = None
 
-    def get(self, requests: Sequence[tuple[Any, ...]], group: str) -> list[Any]:
+    @property
+    def ids(self) -> list[str]:
+        """Each group's `group_id`, in ascending order, as the first aggregates found them."""
+        if not self.partition:
+            return [""]
+        return self.whole.ids if self.whole else self._ids or []
+
+    def get(self, requests: Sequence[tuple[Any, ...]]) -> list[Values]:
         try:
-            return [self.answers[request].get(group) for request in requests]
+            return [self.answers[request] for request in requests]
         except KeyError:
             self.asked.update((request, None) for request in requests if request not in self.answers)
         if not self.scans.eager:
             raise Unanswered
         self.answer()
-        return [self.answers[request].get(group) for request in requests]
+        return [self.answers[request] for request in requests]
 
-    def groups(self, x: Expression) -> dict[str, list[Any]]:
-        """The id and key of each group in which `x` has a value."""
-        count, keys = (
-            ("aggregate", "count({})", (x,)),
-            [("aggregate", "any_value({})", (key,)) for key in self.partition],
-        )
-        self.get([count, *keys], "")
-        return {id: [self.answers[key][id] for key in keys] for id, n in sorted(self.answers[count].items()) if n}
+    def groups(self, x: Expression) -> tuple[NDArray[np.intp], list[Values]]:
+        """The numbers of the groups in which `x` has a value, and a column of all groups' keys for each expression."""
+        requests = [("aggregate", "any_value({})", (key,)) for key in self.partition]
+        counts, *keys = self.get([("aggregate", "count({})", (x,)), *requests])
+        return np.flatnonzero(counts), keys
 
     def statement(self, columns: Mapping[str, Expression], query: str, also: Expression | None = None) -> str:
         input_rows, test = self.scans.input_rows, self.condition.test
@@ -150,20 +162,42 @@ class Scan:
         columns = {name: value for value, name in names.items()}
         return names, columns | ({"id": self.group_id} if self.partition else {}), "id" if self.partition else "''"
 
+    def _in_order(self, by_id: Mapping[str, Any]) -> Values:
+        return [by_id.get(id) for id in self.ids]
+
     def _aggregate(self, requests: list[tuple[Any, ...]]) -> None:
-        names, columns, id = self._keyed([value for _, _, values in requests for value in values])
+        names, columns, _ = self._keyed([value for _, _, values in requests for value in values])
         items = ", ".join(template.format(*map(names.get, values)) for _, template, values in requests)
-        query = f"SELECT {id}, {items} FROM rows" + (" GROUP BY id" if self.partition else "")
         database = self.scans.input_rows.scope.database
         with database.planning(len(requests)):
-            found = database.rows(self.statement(columns, query))
-        for index, request in enumerate(requests, 1):
-            self.answers[request] = {row[0]: row[index] for row in found}
+            if self.partition:
+                answers = self._by_group(columns, items)
+            else:
+                [row] = database.rows(self.statement(columns, f"SELECT '', {items} FROM rows"))
+                answers = [[value] for value in row[1:]]
+        self.answers.update(zip(requests, answers, strict=True))
+
+    def _by_group(self, columns: dict[str, Expression], items: str) -> list[Values]:
+        query = f"SELECT id, {items} FROM rows GROUP BY id"
+        if all(types.is_integer(key.type or "") or key.type == "BOOLEAN" for key in self.partition):
+            # Such keys are equal just when their texts are, so the text is made once for each group.
+            keys = {f"k{at}": key for at, key in enumerate(self.partition)}
+            columns = {name: value for name, value in columns.items() if name != "id"} | keys
+            listed = ", ".join(keys)
+            query = f"SELECT to_json(row({listed}))::VARCHAR AS id, {items} FROM rows GROUP BY {listed}"
+        database = self.scans.input_rows.scope.database
+        found, *answers = database.columns(self.statement(columns, f"FROM ({query}) ORDER BY encode(id)"))
+        ids = unpacked(found)
+        if self._ids is None:
+            self._ids = ids
+        if ids == self.ids:
+            return answers
+        return [self._in_order(dict(zip(ids, unpacked(answer), strict=True))) for answer in answers]
 
     def _size(self) -> int:
         if (count := ("aggregate", *_COUNT)) not in self.answers:
             self._aggregate([count])
-        return int(sum(self.answers[count].values()))
+        return sum(filter(None, unpacked(self.answers[count])))
 
     def _count(self, requests: list[tuple[Any, ...]]) -> None:
         texts = [request for request in requests if request[1].type == "VARCHAR"]
@@ -192,7 +226,7 @@ class Scan:
             counted[place].counts.append(count)
             counted[place].values.append(value)
             counted[place].labels.append(value)
-        answers = {value: {"": counts} if counts.values else {} for value, counts in zip(names, counted, strict=True)}
+        answers = {value: [counts if counts.values else None] for value, counts in zip(names, counted, strict=True)}
         self.answers.update((request, answers[request[1]]) for request in requests)
 
     def _count_by_sets(self, requests: list[tuple[Any, ...]]) -> None:
@@ -214,19 +248,16 @@ class Scan:
                     counts.counts.append(row[2])
                     counts.values.append(row[3 + 2 * index])
                     counts.labels.append(row[4 + 2 * index])
-            self.answers.update((request, answers[counted.index(names[request[1]])]) for request in some)
+            for request in some:
+                self.answers[request] = self._in_order(answers[counted.index(names[request[1]])])
 
     def _sort(self, requests: list[tuple[Any, ...]]) -> None:
-        self.answers.update((request, {}) for request in requests)
-        try:
-            for value, group, numbers in self._columns(list(dict.fromkeys(request[1] for request in requests))):
-                if len(ascending := numbers[: np.searchsorted(numbers, np.nan)]):
-                    for request in (request for request in requests if request[1] == value):
-                        self.answers[request][group] = request[2](ascending, *request[3])
-        except BaseException:
-            for request in requests:
-                del self.answers[request]
-            raise
+        answers: dict[tuple[Any, ...], dict[str, Any]] = {request: {} for request in requests}
+        for value, group, numbers in self._columns(list(dict.fromkeys(request[1] for request in requests))):
+            if len(ascending := numbers[: np.searchsorted(numbers, np.nan)]):
+                for request in (request for request in requests if request[1] == value):
+                    answers[request][group] = request[2](ascending, *request[3])
+        self.answers.update((request, self._in_order(by_id)) for request, by_id in answers.items())
 
     def _columns(self, values: list[Expression]) -> Iterator[tuple[Expression, str, Floats]]:
         """Each expression's sorted values in each group, ending in NaN for what is missing."""
@@ -257,36 +288,37 @@ class Scan:
 
 
 class LearningRows(Rows):
-    def __init__(self, scan: Scan, group: str = "", may_be_empty: bool = False) -> None:
-        self._scan, self._group, self._may_be_empty = scan, group, may_be_empty
+    def __init__(self, scan: Scan, batch: Batch = 0, may_be_empty: bool = False) -> None:
+        self._scan, self._batch, self._may_be_empty = scan, batch, may_be_empty
         self._database = scan.scans.input_rows.scope.database
 
     def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
         requests = [("aggregate", template, tuple(values)) for template, values in (_COUNT, *wanted)]
-        count, *answers = self._scan.get(requests, self._group)
-        if not count and not self._may_be_empty:
+        counts, *answers = self._scan.get(requests)
+        if not self._scan.partition and not counts[0] and not self._may_be_empty:  # a group has rows
             spoken = self._scan.condition.spoken
             cause = (
                 f"none passes {spoken}. Check the condition" if spoken else "none reaches it. Check the table and WHERE"
             )
             raise Error(f"has no rows to learn from: {cause}.")
-        return answers
+        return [value_of(answer, self._batch) for answer in answers]
 
     def counts(self, x: Expression, limit: int | None = None) -> Counts:
-        [counts] = self._scan.get([("counts", x, limit or sys.maxsize)], self._group)
-        if counts is None:
+        [answer] = self._scan.get([("counts", x, limit or sys.maxsize)])
+        if (counts := value_of(answer, self._batch)) is None:
             self.aggregates([])
         return counts or Counts([], [], [])
 
     def reduce_sorted(self, x: Expression, function: Callable[..., T], *arguments: Hashable) -> T:
-        [result] = self._scan.get([("sorted", x, function, arguments)], self._group)
+        [answer] = self._scan.get([("sorted", x, function, arguments)])
         self.aggregates([])
-        return result  # type: ignore[no-any-return]
+        return value_of(answer, self._batch)  # type: ignore[no-any-return]
 
     def where(self, condition: Expression) -> Rows:
         known = self._scan.condition
         narrower = Condition(condition if known.test is None else known.test & condition, known.spoken)
-        return LearningRows(self._scan.scans.scan(narrower, self._scan.partition), self._group, may_be_empty=True)
+        scan = self._scan.scans.scan(narrower, self._scan.partition, self._scan.whole or self._scan)
+        return LearningRows(scan, self._batch, may_be_empty=True)
 
     @property
     def count(self) -> int:
@@ -300,6 +332,7 @@ class LearningRows(Rows):
 
     def _statement(self, columns: Mapping[str, Expression], query: str) -> str:
         self.aggregates([])
-        return self._scan.statement(
-            columns, query, self._scan.group_id.eq(self._group) if self._scan.partition else None
-        )
+        if not isinstance(self._batch, int):
+            raise GroupsDiffer(self._batch)
+        scan = self._scan
+        return scan.statement(columns, query, scan.group_id.eq(scan.ids[self._batch]) if scan.partition else None)

@@ -165,7 +165,7 @@ def _state(fit: Fit, group: list[Any]) -> str | None:
     """What a call learned, for the row's own group."""
     if fit.state is None:
         return None
-    own = next((state for key, state in fit.groups if key == group), None)
+    own = next((fit.group_state(fields) for key, fields in fit.groups if key == group), None)
     summary = spoken(dict(fit.operator.summary(own or fit.state)))
     if not fit.groups:
         return summary or None

@@ -30,7 +30,7 @@ def state(version: Version) -> pa.Table:
             plain.to_json(value),
         )
         for call in version.calls
-        for key, fields in ([[], call.state or {}], *call.groups)
+        for key, fields in (([], call.state or {}), *call.groups)
         for name, value in fields.items()
     ]
     return _table(rows, operator=_TEXT, input=_TEXT, name=_TEXT, value=_TEXT)

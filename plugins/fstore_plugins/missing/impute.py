@@ -55,6 +55,7 @@ class Impute(ColumnOperator[Filling]):
     )
     accepts = "values"
     partition = "fit"
+    groups_at_once = True
 
     strategy: Literal["mean", "median", "most_frequent", "constant"] | None = None
     fill_value: Any = None

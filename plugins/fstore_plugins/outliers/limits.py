@@ -35,6 +35,7 @@ F = TypeVar("F", bound=Fences)
 @dataclass(frozen=True, kw_only=True)
 class Fenced(ColumnOperator[F]):
     partition = "fit"
+    groups_at_once = True
 
     action: Literal["flag", "clip", "null"] = "flag"
     """Give true for an outlier, move it to the limit, or make it NULL."""

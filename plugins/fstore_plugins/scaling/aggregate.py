@@ -32,6 +32,7 @@ class Agg(ColumnOperator[Statistic]):
     )
     accepts = "values"
     partition = "fit"
+    groups_at_once = True
 
     func: str = "avg"
     """Any DuckDB aggregate of one argument, such as `median`, `count` or `mode`."""

@@ -43,6 +43,7 @@ class MinMax(ColumnOperator[Extent]):
     name = "fe_minmax"
     example = "SELECT x, fe_minmax(x) AS scaled FROM (VALUES (10), (15), (30)) t(x)"
     partition = "fit"
+    groups_at_once = True
 
     feature_range: tuple[float, float] = (0.0, 1.0)
     """Where the minimum and the maximum land."""
@@ -54,7 +55,7 @@ class MinMax(ColumnOperator[Extent]):
             raise Error("feature_range must rise, as [0, 1] does.")
 
     def fit(self, x: Column) -> Extent:
-        if math.isinf(x.max - x.min):
+        if x.max - x.min == math.inf:
             raise Error(f"cannot learn from {x.name}: its range is so wide that it overflows. Divide it first.")
         return Extent(x.min, x.max)
 
@@ -80,6 +81,7 @@ class Scale(ColumnOperator[Moments]):
     name = "fe_scale"
     example = "SELECT x, fe_scale(x) AS z FROM (VALUES (1), (2), (6)) t(x)"
     partition = "fit"
+    groups_at_once = True
 
     with_mean: bool = True
     """Whether to subtract the mean."""
@@ -114,6 +116,7 @@ class RobustScale(ColumnOperator[Spread]):
     name = "fe_robust_scale"
     example = "SELECT x, fe_robust_scale(x) AS scaled FROM (VALUES (1), (2), (3), (4), (100)) t(x)"
     partition = "fit"
+    groups_at_once = True
 
     quantile_range: tuple[Percent, Percent] = (25.0, 75.0)
     """The two percentiles."""

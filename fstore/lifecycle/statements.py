@@ -1,4 +1,9 @@
-"""Running a script: feature views are stored, other statements go to DuckDB."""
+"""Running a script: feature views are stored, other statements go to DuckDB.
+
+The planner is imported by the first statement that needs it, which keeps start-up short for the others.
+"""
+
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -8,13 +13,11 @@ from fstore.api.quoting import identifier, literal
 from fstore.catalog import Version
 from fstore.engine.database import errors_at
 from fstore.engine.resources import keep_with
-from fstore.frontend.outline import PREFIX, TableRef
+from fstore.frontend.outline import PREFIX, Outliner, TableRef, table_refs
 from fstore.frontend.statements import Definition, Parameters, Statement, definition, macro_name, statements
-from fstore.frontend.tokens import functions, name_at, parse, word_at
-from fstore.views.applying import NewRows
-from fstore.views.attach import attach
+from fstore.frontend.tokens import Nodes, functions, name_at, parse, word_at
 from fstore.views.helpers import create_helpers
-from fstore.views.queries import needs_rewriting, rewritten
+from fstore.views.inputs import file_of
 from fstore.views.session import Session
 
 _SILENT = {
@@ -71,8 +74,12 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
         _check_created(session, statement)
         create_helpers(statement.nodes, session)
         if any("@" in name or name == "duckdb_functions" for name in functions(statement.nodes)):
+            from fstore.views.attach import attach
+
             attach(session, connection)
-        if needs_rewriting(statement.nodes, session):
+        if _needs_rewriting(statement.nodes, session):
+            from fstore.views.queries import rewritten
+
             relation = rewritten(statement.with_parameters(parameters or ()).nodes, session, _inspection)
             result, copies = connection.sql(relation.sql), relation.copies
         else:
@@ -88,7 +95,19 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
     return result
 
 
-def _inspection(ref: TableRef, version: Version, rows: NewRows | None, session: Session) -> pa.Table:
+def _needs_rewriting(nodes: Nodes, session: Session) -> bool:
+    if any(name.startswith(PREFIX) and name not in session.names.macros for name in functions(nodes)):
+        return True
+    refs = (ref for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string"))
+    return any(
+        (not ref.qualified and session.names.is_view(ref.name))
+        or file_of(ref, session)
+        or ref.name.lower() in session.names.copies
+        for ref in refs
+    )
+
+
+def _inspection(ref: TableRef, version: Version, rows: str | Path | None, session: Session) -> pa.Table:
     from fstore.lineage.tables import answer  # a plain query need not load these
     from fstore.monitoring.served import served_table
     from fstore.monitoring.skew import skew_table

@@ -28,8 +28,9 @@ from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import Group, Nodes, function_at, parens_at, parse, text, tokens_of, word_at
 from fstore.monitoring.rules import check_syntax, rules_of
 from fstore.views.applying import checked
-from fstore.views.fitting import check_view, default_views, is_edited, unfitted_version
+from fstore.views.fitting import default_views, is_edited, unfitted_version
 from fstore.views.inputs import current_rows
+from fstore.views.learning import check_view
 from fstore.views.planner import APPLYING, Tables, bind, bind_inputs, fit_version
 from fstore.views.session import Session
 

@@ -23,7 +23,6 @@ from fstore.store.browsing import Browsing, Place
 from fstore.store.fresh import Fresh
 from fstore.store.inspecting import Inspecting
 from fstore.store.production import Production
-from fstore.views.attach import attach
 from fstore.views.fitting import stored
 from fstore.views.frames import register
 from fstore.views.session import Session
@@ -262,4 +261,6 @@ class Store(Production, Browsing, Inspecting, Fresh):
     @after_edits
     def attach(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Register every stored version, and each of its fitted calls, as functions on a connection of your own."""
+        from fstore.views.attach import attach
+
         attach(self._session, connection)

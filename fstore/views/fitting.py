@@ -7,19 +7,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from fstore.api.errors import Error, Notice, suggest
 from fstore.api.quoting import literal
-from fstore.api.tags import SPLIT
-from fstore.catalog import InputRecord, Version
+from fstore.catalog import Version
 from fstore.catalog.records import parse_definition
 from fstore.engine.database import errors_at
-from fstore.frontend.outline import PREFIX, TableRef
+from fstore.frontend.outline import PREFIX
 from fstore.frontend.statements import Definition
 from fstore.frontend.tags import with_params
 from fstore.frontend.tokens import canonical, first, functions
-from fstore.views.bound import BoundInput, BoundView
-from fstore.views.cautions import warn_of_batch_statistics, warn_of_nan
-from fstore.views.inputs import describe_input, fingerprints, input_refs, source_of
+from fstore.views.inputs import describe_input, fingerprints, input_refs
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
-from fstore.views.planner import bind_inputs, fit_version
 from fstore.views.session import Session
 
 
@@ -97,10 +93,12 @@ class Fitter:
             raise Error(f"no view here has the parameter {name}.{remedy}")
 
     def _fit(self, definition: Definition, params: dict[str, str], all_rows: bool) -> Version:
-        session, place = self.session, definition.statement.place
+        from fstore.views.learning import fitted_view, pinned_inputs  # the planner, which many commands do without
+
+        session = self.session
         session.report(f"Fitting {definition.name}")
         unfitted = unfitted_version(set_params(definition, params), session, lambda name: self.version(name).identity)
-        inputs = [self._input(record, ref) for record, ref in zip(unfitted.inputs, input_refs(definition), strict=True)]
+        inputs = pinned_inputs(unfitted.inputs, definition, session)
         data = fingerprints([input.record for input in inputs], session)
         unfitted.all_rows, unfitted.settings = all_rows, dict(session.database.changed_settings)
         unfitted.signature = signature(definition, unfitted.macros, session)
@@ -111,21 +109,9 @@ class Fitter:
         unfitted.digests = {record.base_name: one for record, one in zip(unfitted.inputs, data, strict=True)}
         if same := session.versions.find(unfitted.identity):
             return same
-        view = fit_version(unfitted, inputs, session)
-        check_view(view)
-        warn_of_batch_statistics(view, place)
-        warn_of_nan(view, session.database, place)
+        view = fitted_view(unfitted, inputs, session)
         session.versions.drafts[unfitted.identity] = view.version
         return view.version
-
-    def _input(self, record: InputRecord, ref: TableRef) -> BoundInput:
-        with errors_at(first(ref.nodes).place):
-            [input] = bind_inputs([record], self.session)
-            if (source := source_of(record, self.session)) is None:
-                return input
-            # So that a new file of one row is read as this one was.
-            pinned = {"path": source.path, "options": dict(self.session.reader.settled(source).options)}
-            return dataclasses.replace(input, record=dataclasses.replace(input.record, source=pinned))
 
 
 def param_value(value: object) -> str:
@@ -235,24 +221,3 @@ def default_views(session: Session) -> Iterable[str]:
         for name in session.names.view_names()
         if name in session.project.views or name in session.names.defined or not session.project.views
     ]
-
-
-def check_view(view: BoundView) -> None:
-    """Hold a view's tags to its columns."""
-    definition, tags, columns = view.version.definition, view.version.tags, {name.lower() for name in view.columns}
-    for tag in ("entity", "timestamp", "created", "label", "keep"):
-        value = None if tags.window and tag in ("timestamp", "created") else getattr(tags, tag)  # the events have those
-        for name in (value,) if isinstance(value, str) else value or ():
-            if name.lower() not in columns:
-                place = dataclasses.replace(first(definition.body), line=definition.tag_lines[tag]).place
-                raise Error(f"@{tag} names {name}, which the view does not select.{suggest(name, view.columns)}").at(
-                    place
-                )
-    if not tags.timestamp and (timed := [tag for tag in ("ttl", "delay", "created") if getattr(tags, tag)]):
-        raise Error(f"@{timed[0]} needs a @timestamp to count from. Add one.")
-    unguarded = [
-        fit for fit in view.fits if fit.state is not None and fit.inputs and fit.call.learned.kind == "constant"
-    ]
-    reads_split = any(i.record.upstream and SPLIT in map(str.lower, i.columns) for i in view.inputs)
-    if reads_split and unguarded and not tags.fit_where:
-        unguarded[0].call.warn("may learn from test rows, as its input has a split. Add: -- @fit_where split = 'train'")

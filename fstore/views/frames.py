@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.engine.database import BATCH_ROWS, errors_at
-from fstore.views.applying import NewRows
 from fstore.views.session import Session
 
 
@@ -23,7 +22,7 @@ def register(name: str, frame: Any, session: Session) -> None:
     session.names.copies.pop(name.lower(), None)
 
 
-def new_rows(rows: Any, session: Session) -> NewRows:
+def new_rows(rows: Any, session: Session) -> str | Path:
     """A path as it is, and a frame or a list of dicts as a SELECT."""
     if isinstance(rows, str | os.PathLike):
         return Path(rows).absolute()

@@ -15,8 +15,8 @@ from fstore.engine.relation import Relation
 from fstore.engine.rewriter import Rewriter
 from fstore.engine.scope import Scope
 from fstore.files import Source
-from fstore.frontend.outline import PREFIX, Outliner, TableRef, arguments, table_refs
-from fstore.frontend.tokens import Group, Nodes, functions, parse, text
+from fstore.frontend.outline import Outliner, TableRef, arguments
+from fstore.frontend.tokens import Group, Nodes, parse, text
 from fstore.views import listings
 from fstore.views.applying import NewRows, on_new_rows, on_sources, tell_of_new_rows
 from fstore.views.fitting import Fitter, for_query, stored
@@ -28,19 +28,6 @@ from fstore.views.planner import as_relation, as_view
 from fstore.views.published import select_reusing, stored_rows, typed
 from fstore.views.service import relied_on
 from fstore.views.session import Session
-
-
-def needs_rewriting(nodes: Nodes, session: Session) -> bool:
-    if any(name.startswith(PREFIX) and name not in session.names.macros for name in functions(nodes)):
-        return True
-    refs = (ref for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string"))
-    return any(
-        (not ref.qualified and session.names.is_view(ref.name))
-        or file_of(ref, session)
-        or ref.name.lower() in session.names.copies
-        for ref in refs
-    )
-
 
 Inspection = Callable[[TableRef, Version, NewRows | None, Session], pa.Table]
 """Answers `fe_column_lineage`, `fe_explain` or `fe_audit`, given the call, its view and its rows."""

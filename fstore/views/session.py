@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
@@ -25,9 +26,11 @@ from fstore.engine.turns import Turns
 from fstore.files import Reader, expanded
 from fstore.frontend.statements import macro_name
 from fstore.project import SETTINGS, Project, load
-from fstore.views.bound import ViewQuery
 from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS, Names
 from fstore.views.versions import Versions
+
+if TYPE_CHECKING:
+    from fstore.views.bound import ViewQuery
 
 SPILL = "spill-"
 _MOST_QUERIES = 1024

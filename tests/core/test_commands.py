@@ -198,10 +198,17 @@ def test_gc_keeps_versions_and_the_published_data(cli, folder):
     assert rows(cli, "SELECT max(age), (SELECT count(*) FROM fe_versions()) FROM fe_stored(first)") == [(60, 3)]
 
 
-def test_start_up_imports_nothing_heavy(tmp_path):
-    code = """import sys, fstore.cli
-try: fstore.cli.main(["sql", "SELECT fe_scale(i), fe_onehot(i), fe_bin(i) FROM range(3) t(i)"])
-finally: print([name for name in ("sklearn", "numba", "scipy", "pandas") if name in sys.modules])"""
+@pytest.mark.parametrize(
+    ("query", "unneeded"),
+    [
+        ("SELECT fe_scale(i), fe_onehot(i), fe_bin(i) FROM range(3) t(i)", ["sklearn", "numba", "scipy", "pandas"]),
+        ("SELECT 1", ["fstore.plan", "fstore.engine.rewriter", "fstore.windows"]),
+    ],
+)
+def test_start_up_imports_nothing_heavy(tmp_path, query, unneeded):
+    code = f"""import sys, fstore.cli
+try: fstore.cli.main(["sql", {query!r}])
+finally: print([name for name in {unneeded} if name in sys.modules])"""
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "[]"
 

@@ -24,7 +24,7 @@ _VIEW = """
 -- @window 1 hour, 1 day, 30 days
 CREATE VIEW by_{0} AS SELECT {0}, count(*) AS n, sum(amount) AS total FROM payments GROUP BY {0};
 """
-_SIZES = (("Push, one row", "one synced SQLite commit", 1, 200, 4), ("Push, 1,000 rows", "executemany", 1000, 5, 10))
+_SIZES = (("Push, one row", "one synced SQLite commit", 1, 200, 4), ("Push, 1,000 rows", "executemany", 1000, 60, 10))
 
 
 def run(repeats: int) -> list[Result]:
@@ -41,7 +41,7 @@ def run(repeats: int) -> list[Result]:
     batches: list[list[dict[str, Any]]] = []
 
     def row(id: int) -> dict[str, Any]:
-        paid_at = str(START + dt.timedelta(seconds=id - EVENTS))
+        paid_at = str(START + dt.timedelta(milliseconds=100 * (id - EVENTS)))
         return {"id": id, "card": rng.randrange(CARDS), "shop": rng.randrange(SHOPS), "paid_at": paid_at, "amount": 9.5}
 
     def commit() -> None:

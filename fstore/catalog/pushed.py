@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fstore.api.errors import Error
-from fstore.catalog.sqlite_file import SideFile
+from fstore.catalog.sqlite_file import SideFile, insert_many
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS sources (name TEXT PRIMARY KEY, key TEXT, last INTEGER, removals INTEGER) WITHOUT ROWID;
@@ -67,7 +67,7 @@ class Journal(SideFile):
             first = max([time.time_ns() // 1000, *(last + 1 for _, _, last in sources.values())])
             rows, replaced = _new_rows(connection, source, first, keys, values)
             if rows:
-                connection.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", rows)
+                insert_many(connection, "INSERT INTO rows VALUES {rows}", "(?, ?, ?, nullif(?, 0), ?)", rows)
                 connection.execute(
                     "INSERT INTO sources VALUES (?1, ?2, ?3, 0) ON CONFLICT DO UPDATE SET key = ?2, last = ?3",
                     [source, key, rows[-1][0]],
@@ -121,15 +121,18 @@ class Journal(SideFile):
 
 def _new_rows(
     connection: sqlite3.Connection, source: str, first: int, keys: Sequence[int] | None, values: Sequence[str]
-) -> tuple[list[tuple[int, str, int | None, int | None, str]], int]:
-    """The records of the rows that differ from their key's last one, and how many replace a row."""
+) -> tuple[list[tuple[int, str, int | None, int, str]], int]:
+    """The records of the rows that differ from their key's last one, and how many replace a row.
+
+    A record that replaces none has 0 there, since sqlite3 is slow to bind None.
+    """
     if keys is None:
-        return [(sequence, source, None, None, value) for sequence, value in enumerate(values, first)], 0
+        return [(sequence, source, None, 0, value) for sequence, value in enumerate(values, first)], 0
     found = connection.execute(_EARLIER, [json.dumps(keys), source])
     earlier = {key: (sequence, value) for key, sequence, value in sorted(found)}
-    rows: list[tuple[int, str, int | None, int | None, str]] = []
+    rows: list[tuple[int, str, int | None, int, str]] = []
     for key, value in zip(keys, values, strict=True):
-        old_sequence, old_value = earlier.get(key, (None, None))
+        old_sequence, old_value = earlier.get(key, (0, None))
         if value != old_value:
             rows.append((first + len(rows), source, key, old_sequence, value))
     return rows, len(rows) + len(earlier) - len(keys)

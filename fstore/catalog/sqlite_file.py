@@ -4,14 +4,16 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from fstore.api.errors import Error
 
 _WAIT_SECONDS = 60
+_ROWS_AT_ONCE = 100
 
 
 class StorageError(Error):
@@ -50,6 +52,13 @@ class SqliteFile:
         if self._is_frozen:  # its owner may write after all, and SQLite would not look
             return stat.st_dev, stat.st_ino, stat.st_mtime_ns, stat.st_size, os.path.exists(self._log)
         return stat.st_dev, stat.st_ino
+
+
+def insert_many(connection: sqlite3.Connection, query: str, row: str, rows: Sequence[Sequence[Any]]) -> None:
+    """As `executemany`, at about half its cost. Copies of the SQL `row` take the place of `{rows}` in the query."""
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        connection.execute(query.format(rows=", ".join([row] * len(some))), list(chain.from_iterable(some)))
 
 
 def scrub(connection: sqlite3.Connection) -> None:

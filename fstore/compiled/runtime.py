@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 EPOCH = dt.datetime(1970, 1, 1)
-MICROSECOND = dt.timedelta(microseconds=1)
 _FLOAT = struct.Struct("f")
 
 
@@ -103,7 +102,8 @@ def naive(moment: dt.date) -> dt.datetime:
 
 
 def microseconds(moment: dt.date) -> int:
-    return (naive(moment) - EPOCH) // MICROSECOND
+    since = naive(moment) - EPOCH
+    return (since.days * 86400 + since.seconds) * 1_000_000 + since.microseconds
 
 
 def date_diff(part: str, start: dt.date, end: dt.date) -> int:

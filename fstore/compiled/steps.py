@@ -14,7 +14,6 @@ from fstore.compiled.terms import NULL, Code, Columns, Direct, Terms
 from fstore.engine.database import Database
 from fstore.plan import Plan, Step, Term, UnsupportedError
 
-Row = dict[str, Any]
 _MOST_JOINED_ROWS = 200_000
 _KEYS = ("int", "text", "bool", "date", "timestamp", "zoned", "uuid", "enum", "decimal", "blob")
 _EXACT = {
@@ -27,8 +26,8 @@ _EXACT = {
 
 @dataclass(frozen=True)
 class Program:
-    run: Callable[[Mapping[str, Any], Any], Row | None]
-    """Takes a row and a context for the direct functions. Gives None for a row that the view drops."""
+    run: Callable[[Mapping[str, Any], Any], Any]
+    """Takes a row and a context for the direct functions. Gives a row, or None if the view drops it."""
     fallbacks: list[str]
     source: str
 
@@ -40,15 +39,17 @@ def compile_plan(
     tables: Sequence[str | None],
     readers: Mapping[str, Callable[[Any], Any]] | None = None,
     direct: Direct = lambda term: None,
+    as_list: bool = False,
 ) -> Program:
     """A function that computes `outputs`, and gives None for the other columns. Raises `UnsupportedError`.
 
     `tables` has a SELECT for each input, which is read now, or None where the row goes in. `readers` turn the row's
-    values into its columns' types; without them, it must have those types already.
+    values into its columns' types; without them, it must have those types already. The result is a dict,
+    or `as_list` the values alone.
     """
     writer = _Writer(plan, outputs, Terms(database, direct), tables, readers)
     try:
-        source = writer.source()
+        source = writer.source(as_list)
         exec(compile(source, "<compiled view>", "exec"), writer.terms.globals)
     except (RecursionError, SyntaxError, MemoryError):
         raise UnsupportedError("an expression that nests this deeply") from None
@@ -72,19 +73,22 @@ class _Writer:
         self.columns: dict[Step, Columns] = {}
         """For the steps that the row goes through."""
 
-    def source(self) -> str:
+    def source(self, as_list: bool) -> str:
         for step in self.plan.known_root.ordered():
             is_entry = step.kind == "input" and self.tables[step.input] is None
             if step in self.live and (is_entry or any(child in self.columns for child in step.children)):
                 self.columns[step] = self._entry(step) if is_entry else self._step(step)
         if self.plan.root not in self.columns:
             raise UnsupportedError("a view that does not read the row")
-        self._result(self.plan.root)
+        if as_list:
+            self.lines.append(f"out = [{', '.join((code or NULL).text for code in self.columns[self.plan.root])}]")
+        else:
+            self._result(self.plan.root)
         return "\n    ".join(["def run(row, context):", *self.lines, "return out"])
 
     def _result(self, root: Step) -> None:
         """Copying a dict of the right keys is quicker than building one, and it can hold the zeros of one-hot."""
-        blank: Row = dict.fromkeys(self.plan.columns)
+        blank: dict[str, Any] = dict.fromkeys(self.plan.columns)
         hot: dict[str, dict[Any, str]] = {}
         self.lines.append(f"out = {self.terms.value(blank).text}.copy()")
         for name, term, code in zip(self.plan.columns, root.outputs, self.columns[root], strict=True):
@@ -137,6 +141,7 @@ class _Writer:
 
     def _assign(self, text: str) -> str:
         self.lines.append(f"{(name := self.terms.variable())} = {text}")
+        self.terms.assigned[text] = name
         return name
 
     def _join(self, step: Step) -> Columns:

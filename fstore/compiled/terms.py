@@ -44,6 +44,8 @@ class Terms:
         self._kernels: dict[str, Code] = {}
         self.globals: dict[str, Any] = {**vars(runtime), **HELPERS, "hashlib": hashlib, "isfinite": math.isfinite}
         self.fallbacks: list[str] = []
+        self.assigned: dict[str, str] = {}
+        """The variables that earlier statements have set, by the text of their values."""
         self._numbers, self._values = count(), dict[str, Any]()
         self._present: frozenset[str] = frozenset()
         """The variables that an enclosing CASE has shown not to be NULL."""
@@ -65,10 +67,11 @@ class Terms:
             return Code(found.text, found.nullable and found.text not in self._present, found.indicates)
         before = len(self.fallbacks)
         try:
-            return self._compiled(term, columns)
+            code = self._compiled(term, columns)
         except UnsupportedError as reason:
             del self.fallbacks[before:]
             return self._in_duckdb(term, columns, str(reason))
+        return Code(self.assigned[code.text], code.nullable) if code.text in self.assigned else code
 
     def _compiled(self, term: Term, columns: Columns) -> Code:
         name = term.name

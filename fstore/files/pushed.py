@@ -1,7 +1,9 @@
 """A source's pushed rows, as further parts after its files: one for each day on which rows were pushed."""
 
+import datetime as dt
 import json
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -116,3 +118,21 @@ def _as_text(value: Any) -> str:
 
 to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_as_text).encode
 """A row as the JSON object that `typed_items` reads."""
+
+
+def rows_to_json(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> list[str]:
+    """`to_json` of each row, with its names in lower case. It goes column by column, which takes half the time."""
+    fields = ",".join(to_json(name.lower()).replace("%", "%%") + ":%s" for name in names)
+    columns = (_column_to_json([row[name] for row in rows]) for name in names)
+    template = "{" + fields + "}"
+    return [template % values for values in zip(*columns, strict=True)]
+
+
+def _column_to_json(values: Sequence[Any]) -> Iterable[object]:
+    """Things whose `str` is each value's JSON."""
+    kinds = set(map(type, values))
+    if kinds == {int} or (kinds == {float} and math.isfinite(sum(values))):
+        return values
+    if kinds == {dt.datetime}:
+        return [f'"{value.isoformat(" ")}"' for value in values]
+    return map(to_json, values)

@@ -36,13 +36,10 @@ class Update:
     identity: str
     put: Mapping[bytes, bytes | None] = field(default_factory=dict)
     """New values. None removes the key."""
-    append: Mapping[bytes, bytes] = field(default_factory=dict)
+    append: Mapping[bytes, bytes | bytearray] = field(default_factory=dict)
     """Bytes to add to the end of a value, or to start one with."""
     expected: Mapping[bytes, bytes | None] = field(default_factory=dict)
     """The values that keys must still have."""
-    expected_stamp: str | None = None
-    stamp: str | None = None
-    """The load's stamp from now on."""
 
 
 class Backend(Protocol):
@@ -58,10 +55,10 @@ class Backend(Protocol):
     def write(self, loads: Sequence[Load]) -> None:
         """Switch to all the loads at once, or to none."""
 
-    def update(self, updates: Sequence[Update]) -> list[dict[bytes, int]] | None:
-        """Make all the updates in one commit or round trip, and return the new size of each value that was added to.
+    def update(self, updates: Sequence[Update]) -> bool:
+        """Make all the updates in one commit or round trip.
 
-        If a version is not loaded, or anything is not as expected, make none and return None.
+        If a version is not loaded, or anything is not as expected, make none and return False.
         """
 
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:

@@ -133,7 +133,7 @@ class CompiledVersion:
             if len(self._spellings) < _MOST_EXTRA_FIELDS:
                 self._spellings.update(row)
         if not self._optional or self._optional.keys() <= row.keys():
-            return self._program.run(row, reads)
+            return self._program.run(row, reads)  # type: ignore[no-any-return]
         is_none_given = self._optional.keys().isdisjoint(row)
         blanked = self._without_optional if is_none_given else self._blanked(frozenset(self._optional.keys() - row))
         return _with_nulls(self._program.run({**self._optional, **row}, reads), blanked)

@@ -192,7 +192,7 @@ def _event_entries(
     width = len(layout.entity)
 
     def entries(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> list[tuple[bytes, bytes]]:
-        return windows.entries(layout.key(key), [windows.event(row[width:]) for row in group])
+        return windows.entries(layout.key(key), [row[width:] for row in group])
 
     return _by_key(session, layout, _needed_events(windows, events, stamp), entries)
 

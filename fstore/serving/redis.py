@@ -32,19 +32,15 @@ for at, update in ipairs(updates) do
         if redis.call('HGET', KEYS[at], pair[1]) ~= pair[2] then return false end
     end
 end
-local sizes = {}
 for at, update in ipairs(updates) do
     for _, pair in ipairs(update.put) do
         if pair[2] then redis.call('HSET', KEYS[at], pair[1], pair[2]) else redis.call('HDEL', KEYS[at], pair[1]) end
     end
-    sizes[at] = {}
-    for place, pair in ipairs(update.append) do
-        local value = (redis.call('HGET', KEYS[at], pair[1]) or '') .. pair[2]
-        redis.call('HSET', KEYS[at], pair[1], value)
-        sizes[at][place] = #value
+    for _, pair in ipairs(update.append) do
+        redis.call('HSET', KEYS[at], pair[1], (redis.call('HGET', KEYS[at], pair[1]) or '') .. pair[2])
     end
 end
-return sizes
+return 1
 """
 """Redis runs a script with nothing in between. To it, a missing value is false."""
 
@@ -98,25 +94,17 @@ class RedisBackend:
         if None in self.stamps([load.identity for load in loads]):
             raise OnlineError(_DROPPED)
 
-    def update(self, updates: Sequence[Update]) -> list[dict[bytes, int]] | None:
-        def pairs(values: Mapping[bytes, bytes | None], stamp: str | None = None) -> list[list[Any]]:
-            stamped = {**values, _STAMP: stamp.encode()} if stamp else values
-            return [[key, False if value is None else value] for key, value in stamped.items()]
+    def update(self, updates: Sequence[Update]) -> bool:
+        def pairs(values: Mapping[bytes, bytes | bytearray | None]) -> list[list[Any]]:
+            return [[key, False if value is None else value] for key, value in values.items()]
 
         changes = [
-            {
-                "expected": pairs(update.expected, update.expected_stamp),
-                "put": pairs(update.put, update.stamp),
-                "append": pairs(update.append),
-            }
+            {"expected": pairs(update.expected), "put": pairs(update.put), "append": pairs(update.append)}
             for update in updates
         ]
         hashes = [self._hash(update.identity) for update in updates]
         with self._errors():  # Redis's MessagePack has no type for bytes, and takes them as strings
-            sizes = self._client.eval(_UPDATE, len(hashes), *hashes, msgpack.packb(changes, use_bin_type=False))
-        if sizes is None or sizes is False:
-            return None
-        return [dict(zip(update.append, own, strict=True)) for update, own in zip(updates, sizes, strict=True)]
+            return bool(self._client.eval(_UPDATE, len(hashes), *hashes, msgpack.packb(changes, use_bin_type=False)))
 
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:
         unused = [self._hash(identity) for identity in known if identity not in kept]

@@ -2,38 +2,37 @@
 
 import sqlite3
 import threading
+import time
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 
 from fstore.api.errors import Error
 from fstore.catalog.sqlite_file import SqliteFile, remedy_for, scrub
+from fstore.serving import sqlite_changes
 from fstore.serving.backend import Load, OnlineError, Reading, Update
 
-_FORMAT = 1
+_FORMAT = 2
+"""Format 1 has no table of changes."""
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS names (name TEXT PRIMARY KEY, identity TEXT, stamp TEXT, load INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS entries (load INTEGER, key BLOB, value BLOB, PRIMARY KEY (load, key)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS {sqlite_changes.TABLE};
 PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
-_READ = (
-    "SELECT identity, stamp, (SELECT value FROM entries WHERE load = names.load AND key = ?) FROM names WHERE name = ?"
-)
-
-
-_VALUE = "SELECT value FROM entries WHERE load = ? AND key = ?"
-_PUT = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
-_APPEND = """
-INSERT INTO entries VALUES {rows} ON CONFLICT DO UPDATE SET value = CAST(value || excluded.value AS BLOB)
-RETURNING key, length(value)"""
-_APPENDS_AT_ONCE = 100
+_NAME = "SELECT identity, stamp, load FROM names WHERE name = ?"
+_STORED = "SELECT value FROM entries WHERE load = ? AND key = ?"
+_READ_ONE = """
+SELECT identity, stamp, value, (SELECT max(number) FROM changes) AS last
+FROM names LEFT JOIN entries ON entries.load = names.load AND key = ? WHERE name = ?"""
 _TUNING = "PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 10000; PRAGMA journal_size_limit = 64000000"
-"""Pushes change pages all over the file, and each checkpoint syncs it twice."""
+"""A merge changes pages all over the file, and each checkpoint syncs it twice."""
+_TRUSTED_SECONDS = 0.001
+"""How long reads of one key go on without asking whether the file was replaced. No load replaces it so quickly."""
 
 
 class _Opened:
@@ -42,10 +41,20 @@ class _Opened:
     def __init__(self, path: Path) -> None:
         self.file = SqliteFile(path)
         self.connection: sqlite3.Connection | None = None
+        self.cursor: sqlite3.Cursor
         self.is_synced: bool | None = None
         """Whether its commits are, once that has been set."""
+        self.format = _FORMAT
+        """Lower for an old file that this process cannot write to."""
+        self.trusted_until = 0.0
+
+    def is_current(self, connection: sqlite3.Connection) -> bool:
+        """Whether the file has been neither replaced nor upgraded."""
+        self.trusted_until = time.monotonic() + _TRUSTED_SECONDS
+        return self.file.is_unchanged() and (self.format == _FORMAT or self.format == _format_of(connection))
 
     def close(self) -> None:
+        self.trusted_until = 0.0
         if self.connection:
             self.connection.close()
             self.connection = self.is_synced = None
@@ -53,25 +62,44 @@ class _Opened:
     __del__ = close
 
 
+class _Thread(threading.local):
+    def __init__(self, path: Path, all_opened: weakref.WeakSet[_Opened]) -> None:
+        self.opened = _Opened(path)
+        all_opened.add(self.opened)
+
+
 class SqliteBackend:
     is_remote = False
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._thread = threading.local()
         self._opened = weakref.WeakSet[_Opened]()
+        self._thread = _Thread(path, self._opened)
+        self._changes, self._lock = sqlite_changes.Changes(), threading.Lock()
 
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
+        """The usual read is of one key, and takes one statement unless there are changes to catch up with."""
         try:
+            opened = self._thread.opened
+            if len(keys) == 1 and (time.monotonic() < opened.trusted_until or self._open(create=False)):
+                # sqlite3 binds a bytearray faster than bytes
+                if (found := opened.cursor.execute(_READ_ONE, (bytearray(keys[0]), name)).fetchone()) is None:
+                    return None
+                identity, stamp, value, last = found
+                if last is None:
+                    return identity, stamp, [value]
+                with self._lock:
+                    if last == self._changes.last:
+                        return identity, stamp, [self._changes.value(identity, keys[0], value)]
             if (connection := self._open(create=False)) is None:
                 return None
-            if len(keys) <= 1:  # one statement is a transaction by itself
-                rows = connection.execute(_READ, (keys[0] if keys else None, name)).fetchall()
-                return (rows[0][0], rows[0][1], [rows[0][2]] if keys else []) if rows else None
             connection.execute("BEGIN")
-            with connection:
-                rows = [row for key in keys for row in connection.execute(_READ, (key, name))]
-            return (rows[0][0], rows[0][1], [row[2] for row in rows]) if rows else None
+            with connection, self._lock:
+                self._changes.catch_up(connection)
+                if (found := connection.execute(_NAME, [name]).fetchone()) is None:
+                    return None
+                identity, stamp, load = found
+                return identity, stamp, self._values(connection, identity, load, keys)
         except sqlite3.Error as error:
             raise self._unusable(error) from error
 
@@ -80,7 +108,7 @@ class SqliteBackend:
         return [reading[1] if reading else None for reading in readings]
 
     def write(self, loads: Sequence[Load]) -> None:
-        with self._transaction() as connection:
+        with self._merged() as connection:
             for load in loads:
                 if load.entries is not None:
                     self._remove(connection, load.identity)
@@ -93,57 +121,33 @@ class SqliteBackend:
                     query = "UPDATE names SET stamp = ?, load = ? WHERE identity = ?"
                     connection.execute(query, [load.stamp, number, load.identity])
                 elif load.changes is not None:
-                    if (number := self._as_expected(connection, Update(load.identity))) is None:
+                    if (found := connection.execute(_NAME, [load.identity]).fetchone()) is None:
                         raise OnlineError("the online store lost a view while it was being loaded. Run again.")
-                    self._put(connection, number, Update(load.identity, load.changes, stamp=load.stamp))
+                    sqlite_changes.put_entries(connection, found[2], load.changes)
+                    connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [load.stamp, load.identity])
                 if load.view:
                     query = "REPLACE INTO names SELECT ?, identity, stamp, load FROM names WHERE name = ?"
                     connection.execute(query, [load.view, load.identity])
 
-    def update(self, updates: Sequence[Update]) -> list[dict[bytes, int]] | None:
-        with self._transaction(synced=False) as connection:  # what a power cut takes, the journal gives again
-            numbers = [self._as_expected(connection, update) for update in updates]
-            if None in numbers:
-                return None
-            sizes = []
-            for number, update in zip(numbers, updates, strict=True):
-                self._put(connection, number, update)
-                sizes.append(self._append(connection, number, update.append))
-            return sizes
-
-    def _append(
-        self, connection: sqlite3.Connection, number: int | None, more: Mapping[bytes, bytes]
-    ) -> dict[bytes, int]:
-        pairs, sizes = sorted(more.items()), dict[bytes, int]()
-        for start in range(0, len(pairs), _APPENDS_AT_ONCE):
-            some = pairs[start : start + _APPENDS_AT_ONCE]
-            query = _APPEND.format(rows=", ".join([f"({number:d}, ?, ?)"] * len(some)))
-            sizes.update(connection.execute(query, list(chain.from_iterable(some))).fetchall())
-        return sizes
-
-    def _put(self, connection: sqlite3.Connection, number: int | None, update: Update) -> None:
-        for key, value in update.put.items():
-            if value is None:
-                connection.execute("DELETE FROM entries WHERE load = ? AND key = ?", [number, key])
-            else:
-                connection.execute(_PUT, [number, key, value])
-        if update.stamp:
-            connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [update.stamp, update.identity])
-
-    def _as_expected(self, connection: sqlite3.Connection, update: Update) -> int | None:
-        """The number of the load, if the update may be made."""
-        found = connection.execute("SELECT load, stamp FROM names WHERE name = ?", [update.identity]).fetchone()
-        if found is None or update.expected_stamp not in (None, found[1]):
-            return None
-        for key, value in update.expected.items():
-            if (connection.execute(_VALUE, [found[0], key]).fetchone() or [None])[0] != value:
-                return None
-        return int(found[0])
+    def update(self, updates: Sequence[Update]) -> bool:
+        # What a power cut takes, the journal gives again.
+        with self._transaction(synced=False) as connection, self._lock:
+            self._changes.catch_up(connection)
+            for update in updates:
+                if (found := connection.execute(_NAME, [update.identity]).fetchone()) is None:
+                    return False
+                if self._values(connection, update.identity, found[2], update.expected) != [*update.expected.values()]:
+                    return False
+            self._changes.add(connection, updates)
+        if self._changes.size > sqlite_changes.MOST_BYTES:
+            with self._merged(synced=False):
+                pass
+        return True
 
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:
         if not self._path.exists():
             return 0
-        with self._transaction() as connection:
+        with self._merged() as connection:
             held = {identity for (identity,) in connection.execute("SELECT identity FROM names")}
             for identity in (unused := held.intersection(known).difference(kept)):
                 self._remove(connection, identity)
@@ -151,7 +155,7 @@ class SqliteBackend:
         return len(unused)
 
     def erase(self, identity: str, is_unwanted: Callable[[bytes, bytes], bool]) -> None:
-        with self._transaction() as connection:
+        with self._merged() as connection:
             query = "SELECT load, key, value FROM entries WHERE load = (SELECT load FROM names WHERE name = ?)"
             rows = connection.execute(query, [identity])
             keys = [(load, key) for load, key, value in rows if is_unwanted(key, value)]
@@ -168,11 +172,28 @@ class SqliteBackend:
         for opened in list(self._opened):
             opened.close()
 
+    def _values(
+        self, connection: sqlite3.Connection, identity: str, load: int, keys: Iterable[bytes]
+    ) -> list[bytes | None]:
+        """The copy of the changes must have caught up."""
+        rows = ((key, connection.execute(_STORED, (load, key)).fetchone()) for key in keys)
+        return [self._changes.value(identity, key, row and row[0]) for key, row in rows]
+
     def _remove(self, connection: sqlite3.Connection, identity: str) -> None:
         connection.execute("DELETE FROM entries WHERE load = (SELECT load FROM names WHERE name = ?)", [identity])
 
     @contextmanager
-    def _transaction(self, synced: bool = True) -> Iterator[sqlite3.Connection]:
+    def _merged(self, synced: bool = True) -> Iterator[sqlite3.Connection]:
+        """A transaction in which `entries` has every change."""
+        with self._transaction(synced) as connection:
+            with self._lock:
+                self._changes.catch_up(connection)
+                own = self._changes.copy()  # so that readers need not wait
+            own.merge(connection)
+            yield connection
+
+    @contextmanager
+    def _transaction(self, synced: bool) -> Iterator[sqlite3.Connection]:
         try:
             connection = self._open(create=True)
             assert connection is not None
@@ -186,11 +207,8 @@ class SqliteBackend:
             raise self._unusable(error) from error
 
     def _open(self, create: bool) -> sqlite3.Connection | None:
-        opened: _Opened | None = getattr(self._thread, "opened", None)
-        if opened is None:
-            opened = self._thread.opened = _Opened(self._path)
-            self._opened.add(opened)
-        if opened.connection and opened.file.is_unchanged():
+        opened = self._thread.opened
+        if opened.connection and opened.is_current(opened.connection):
             return opened.connection
         opened.close()
         if not self._path.exists():
@@ -199,7 +217,7 @@ class SqliteBackend:
             for suffix in ("-wal", "-shm"):  # those of a deleted file, which a reader may still hold
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
         connection = opened.file.connect()
-        [(format,)] = connection.execute("PRAGMA user_version")
+        format = _format_of(connection)
         if format > _FORMAT:
             connection.close()
             raise Error(f"the online store has format {format}, from a newer release. Upgrade fstore.").at(
@@ -208,13 +226,19 @@ class SqliteBackend:
         if not format and not create:
             connection.close()
             return None
-        if not format:
-            connection.executescript(_SCHEMA)
+        opened.format = format if opened.file.is_read_only else _FORMAT
+        if format < _FORMAT:
+            is_read_only = opened.file.is_read_only
+            connection.executescript(f"CREATE TEMP TABLE {sqlite_changes.TABLE}" if is_read_only else _SCHEMA)
         connection.executescript(_TUNING)
-        opened.connection = connection
+        opened.connection, opened.cursor = connection, connection.cursor()
         return connection
 
     def _unusable(self, error: sqlite3.Error) -> Error:
         damaged = not isinstance(error, sqlite3.OperationalError)
         remedy = "Delete it, and run fstore materialize --online." if damaged else remedy_for(error)
         return OnlineError(f"the online store cannot be used: {error}. {remedy}").at(str(self._path))
+
+
+def _format_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])

@@ -4,8 +4,10 @@ A key's value is the root of its `Tree`, and after it any events that were appen
 under the key with their name added. So an event is added without reading anything, and folded in later.
 """
 
+import random
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,8 +26,10 @@ from fstore.windows import WindowView
 from fstore.windows.pages import LINK, STATES, Entry, Fetch, Page, Run, Tree, named_pages, page_names
 from fstore.windows.select import TIMESTAMP, value_name
 
-_TAIL_BYTES = 1024
-"""A key's appended events are folded into its tree each time that its value grows past a multiple of this."""
+_TAIL_BYTES = 2000
+"""A key is checked for events to fold into its tree about once for each so many bytes that are appended to it."""
+_FEWEST_FOLDED = 24
+_random = random.Random()
 _ALL_TIME = -(2**63)
 _MOST_TRIES = 20
 
@@ -59,23 +63,14 @@ class OnlineWindows:
         self._cursor, self._lock = None if is_bare else database.connection.cursor(), threading.Lock()
 
     def events(self, rows: str) -> str:
-        """Given a SELECT of `BoundView.events`, one of the key's columns and then what `event` takes, row by row."""
+        """Given a SELECT of `BoundView.events`, one of the key's columns and then each event's `Entry`."""
         texts = ", ".join(f"CAST({name} AS VARCHAR)" for name in self._arguments)
         items = [*self.view.keys, "stamped", "known", f"[{texts}]" if texts else "NULL"]
         items += [summary.state for summary in self.view.summaries]
         return f"SELECT {', '.join(items)} FROM ({self.view.events(f'({rows})', self.view.timeline())})"
 
-    def event(self, row: Sequence[Any], id: bytes = b"", sequence: int = 0) -> Entry:
-        """A row of `events`, less its key. Of the events with one key, time and `id`, the highest `sequence` counts."""
-        stamped, known, texts, *states = row
-        return [stamped, known, id, [sequence, texts] if id or texts else None, *states]
-
-    def withdrawn(self, stamped: int, id: bytes, sequence: int) -> Entry:
-        """What cancels an event, as when a correction gives it another time or key."""
-        return [stamped, stamped + 1, id, [sequence, None], *(summary.empty for summary in self.view.summaries)]
-
     def entries(self, key: bytes, events: Sequence[Entry]) -> list[tuple[bytes, bytes]]:
-        """All that is stored for a key, given its events in order of time and id."""
+        """All that is stored for a key, given its events in order of time."""
         return list(self._stored(key, self._tree.built(events)))
 
     def features(self, entity: Sequence[Any], key: bytes, value: bytes | None, at: int) -> list[Any]:
@@ -99,25 +94,32 @@ class OnlineWindows:
                 return [row[item.name] for item in self.view.features for row in rows if row]
         return self._by_duckdb(entity, values, runs)
 
-    def appending(self, events: Mapping[bytes, Sequence[Entry]]) -> Update:
-        """What adds events to keys, in any order. Afterwards, give `tidy` the sizes that the backend returns."""
-        packed = packer()
-        return Update(self._version.identity, append={key: packed([-1, list(own)]) for key, own in events.items()})
+    def appending(self, events: Iterable[tuple[bytes, list[Any]]]) -> Update:
+        """What adds events to keys, in any order. Once it is made, give it to `tidy`."""
+        packed, more = packer(), defaultdict[bytes, bytearray](bytearray)
+        for key, event in events:
+            more[key] += packed(event)
+        return Update(self._version.identity, append=more)
 
-    def tidy(self, update: Update, sizes: Mapping[bytes, int]) -> None:
-        """Fold in the appended events of the keys that have many. If another process gets in between, that can wait."""
-        identity, more = self._version.identity, update.append
-        keys = [key for key, size in sizes.items() if size % _TAIL_BYTES < len(more[key])]
+    def tidy(self, update: Update) -> None:
+        """Fold in the appended events of keys that have many. If another process gets in between, that can wait.
+
+        Keys are checked at random, since no process knows what the others have appended.
+        """
+        identity, draw = self._version.identity, _random.random
+        keys = [key for key, more in update.append.items() if draw() * _TAIL_BYTES < len(more)]
         if not keys or (reading := self._backend.read(identity, keys)) is None:
             return
         folds = []
         for key, value in zip(keys, reading[2], strict=True):
-            replaced: list[bytes] = []
-            with suppress(_ChangedError):
-                root = self._root(value, self._fetcher(key, replaced))
-                put = {**dict.fromkeys(replaced), **dict(self._stored(key, root))}
-                folds.append(Update(identity, put, expected={key: value}))
-        if self._backend.update(folds) is None and len(folds) > 1:  # one busy key must not hold up the others
+            root, appended = self._split(value)
+            if len(appended) >= _FEWEST_FOLDED:
+                replaced: list[bytes] = []
+                with suppress(_ChangedError):
+                    root = self._tree.changed(root, appended, self._fetcher(key, replaced))
+                    put = {**dict.fromkeys(replaced), **dict(self._stored(key, root))}
+                    folds.append(Update(identity, put, expected={key: value}))
+        if folds and not self._backend.update(folds) and len(folds) > 1:  # one busy key must not hold up the others
             for fold in folds:
                 self._backend.update([fold])
 
@@ -126,9 +128,9 @@ class OnlineWindows:
         put: dict[bytes, bytes | None] = {}
         expected = {key: self._read(key) for key in events}
         for key, value in expected.items():
-            first = unpack_all(value)[0] if value else [-1]
+            root, _ = self._split(value)
             try:
-                names = page_names(first, self._fetcher(key)) if first[0] > 0 else []
+                names = page_names(root, self._fetcher(key))
             except _ChangedError:
                 names = []  # `expected` no longer holds
             put |= dict.fromkeys([key, *(_page_key(key, name) for name in names)])
@@ -151,9 +153,15 @@ class OnlineWindows:
         raise self._damaged()
 
     def _root(self, value: bytes | None, fetch: Fetch) -> Page:
+        root, appended = self._split(value)
+        return self._tree.changed(root, appended, fetch) if appended else root
+
+    def _split(self, value: bytes | None) -> tuple[Page, list[Entry]]:
+        """A key's stored root, and the events after it. Where a page has a column, an event has a single value."""
         parts = unpack_all(value) if value else []
-        root = parts.pop(0) if parts and parts[0][0] >= 0 else self._tree.built([])
-        return self._tree.changed(root, [event for _, events in parts for event in events], fetch) if parts else root
+        if parts and isinstance(parts[0][1], list):
+            return parts[0], parts[1:]
+        return self._tree.built([]), parts
 
     def _stored(self, key: bytes, root: Page) -> Iterator[tuple[bytes, bytes]]:
         for name, page in named_pages(root):
@@ -206,8 +214,8 @@ class OnlineWindows:
             if others:
                 events = f"SELECT {typed} FROM (SELECT unnest(window_{window}) AS texts FROM __fe_texts)"
                 rows += f", (SELECT {view.aggregates(others)} FROM ({events}))"
-                links = (link for page, low, high in runs[window] for link in page[LINK][low:high])
-                texts.append(pa.array([[link[1] for link in links if link[1]]], pa.list_(pa.list_(pa.string()))))
+                arguments = [one for page, low, high in runs[window] for one in page[LINK][low:high]]
+                texts.append(pa.array([arguments], pa.list_(pa.list_(pa.string()))))
             selects.append(f"(SELECT {view.select_list} FROM {rows}) AS window_{window}")
         assert self._cursor is not None
         with self._lock, errors_at(self._version.ref):

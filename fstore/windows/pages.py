@@ -7,6 +7,7 @@ there are. Most keys have a single page. A stored page never changes: a change w
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
@@ -15,8 +16,8 @@ from fstore.windows.summaries import Summary
 Page = list[Any]
 """Its height, and then a list for each field of its entries.
 
-A leaf has height 0, and an entry for each event: `stamped`, `known`, an id, `[sequence, arguments]` or None, and each
-summary's state. An inner page has one for each child: its first `stamped`, its last `known`, its first id,
+A leaf has height 0, and an entry for each event: `stamped`, `known`, the arguments as text or None, and each summary's
+state. An inner page has one for each child: its first `stamped`, its last `known`,
 `[last stamped, first known, the child or its name]`, and each merged state.
 """
 Entry = Sequence[Any]
@@ -25,8 +26,10 @@ Fetch = Callable[[list[bytes]], list[Page]]
 Run = tuple[Page, int, int]
 """Some entries that stand next to each other in a page."""
 
-STAMPED, KNOWN, ID, LINK, STATES = range(1, 6)
+STAMPED, KNOWN, LINK, STATES = range(1, 5)
 PAGE_ENTRIES = 48
+stamp_of = itemgetter(0)
+"""Gives an entry's `stamped`."""
 
 
 class Tree:
@@ -34,20 +37,14 @@ class Tree:
         self._summaries = summaries
 
     def built(self, events: Sequence[Entry]) -> Page:
-        """The root for some events, which are sorted by `stamped` and id."""
+        """The root for some events, which are sorted by `stamped`."""
         columns = zip(*events, strict=True) if events else [()] * (STATES - 1 + len(self._summaries))
         return self._root([0, *map(list, columns)])
 
     def changed(self, root: Page, events: Sequence[Entry], fetch: Fetch) -> Page:
-        """The root with more events. Each replaces one of the same time and id, unless that has a later sequence."""
-        if not any(event[ID - 1] for event in events):
-            events = sorted(events, key=itemgetter(STAMPED - 1))
-            if events and self._extend(root, events, fetch):
-                return self._root(root)
-        for event in events:
-            self._put(root, event, fetch)
-            root = self._root(root)
-        return root
+        """The root with more events, which may come in any order."""
+        self._add(root, sorted(events, key=stamp_of), fetch)
+        return self._root(root)
 
     def runs(self, root: Page, starts: Sequence[int], at: int, fetch: Fetch, summarised: bool) -> list[list[Run]]:
         """For each start, the entries that make up the events stamped from then on and known by `at`.
@@ -81,36 +78,24 @@ class Tree:
             level = [(window, pages[child] if isinstance(child, bytes) else child) for window, child in below]
         return found
 
-    def _extend(self, page: Page, events: Sequence[Entry], fetch: Fetch) -> bool:
-        """Add sorted events at the end in one step, unless some belong earlier. Most new events are the latest."""
-        size = len(page[ID])
-        if size and (page[LINK][-1][0] if page[0] else page[STAMPED][-1]) >= events[0][STAMPED - 1]:
-            return False
-        if page[0]:
-            child = page[LINK][-1][2]
-            child = fetch([child])[0] if isinstance(child, bytes) else child
-            self._extend(child, events, fetch)
-            _splice(page, size - 1, size, [self._entry(part) for part in _parts(child)])
-        else:
-            _splice(page, size, size, events)
-        return True
-
-    def _put(self, page: Page, event: Entry, fetch: Fetch) -> None:
-        place = (event[STAMPED - 1], event[ID - 1])
-        at = bisect_right(range(len(page[ID])), place, key=lambda entry: (page[STAMPED][entry], page[ID][entry]))
-        if page[0]:
-            at = max(at - 1, 0)
+    def _add(self, page: Page, events: Sequence[Entry], fetch: Fetch) -> None:
+        """Put sorted events in their places beneath a page, which may then be too full."""
+        stamped, size = page[STAMPED], len(page[STAMPED])
+        if not page[0]:
+            start = bisect_right(stamped, stamp_of(events[0]))
+            later = zip(*(column[start:] for column in page[1:]), strict=True)
+            _splice(page, start, size, sorted([*later, *events], key=stamp_of))
+            return
+        groups = groupby(events, lambda event: max(bisect_right(stamped, stamp_of(event)) - 1, 0))
+        by_child = {at: list(own) for at, own in groups}
+        for at in reversed(by_child):  # a child that splits moves those after it
             child = page[LINK][at][2]
             child = fetch([child])[0] if isinstance(child, bytes) else child
-            self._put(child, event, fetch)
+            self._add(child, by_child[at], fetch)
             _splice(page, at, at + 1, [self._entry(part) for part in _parts(child)])
-        elif not (at and place[1] and (page[STAMPED][at - 1], page[ID][at - 1]) == place):
-            _splice(page, at, at, [event])
-        elif page[LINK][at - 1][0] <= event[LINK - 1][0]:
-            _splice(page, at - 1, at, [event])
 
     def _root(self, page: Page) -> Page:
-        while len(page[ID]) > PAGE_ENTRIES:
+        while len(page[STAMPED]) > PAGE_ENTRIES:
             page = [page[0] + 1, *map(list, zip(*map(self._entry, _parts(page)), strict=True))]
         return page
 
@@ -121,7 +106,7 @@ class Tree:
         else:
             link = [page[STAMPED][-1], min(page[KNOWN]), page]
         states = (summary.merge(column) for summary, column in zip(self._summaries, page[STATES:], strict=True))
-        return [page[STAMPED][0], max(page[KNOWN]), page[ID][0], link, *states]
+        return [page[STAMPED][0], max(page[KNOWN]), link, *states]
 
 
 def _splice(page: Page, start: int, end: int, entries: Sequence[Entry]) -> None:
@@ -131,7 +116,7 @@ def _splice(page: Page, start: int, end: int, entries: Sequence[Entry]) -> None:
 
 def _parts(page: Page) -> list[Page]:
     """The page as the fewest even ones that are not too full."""
-    size = len(page[ID])
+    size = len(page[STAMPED])
     count = -(-size // PAGE_ENTRIES)
     cuts = [slice(size * part // count, size * (part + 1) // count) for part in range(count)]
     return [[page[0], *(column[cut] for column in page[1:])] for cut in cuts]

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import fstore
 from fstore.cli import main
 from fstore.cluster.shares import as_files
+from fstore.files.pushed import rows_to_json, to_json
 from fstore.serving.push.feed import Feed
 from fstore.views.applying import on_sources
 from fstore.views.inputs import current_rows
@@ -237,3 +238,22 @@ def test_a_cluster_is_given_pushed_rows_and_one_row_for_each_key(shop, store):
     assert in_runs() == [1, 2, 3, 0, 5]
     store.push("payments", [shop.row(10)])
     assert in_runs() == [1, 2, 3, 0, 5, 10]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, -(2**70)],
+        [1, None, True],
+        [0.1, 1e300, -0.0, 1e-7],
+        [1e308, 1e308],
+        [1.5, float("inf"), float("nan")],
+        [dt.datetime(2024, 5, 1), dt.datetime(2024, 5, 1, 2, 3, 4, 5, dt.UTC)],
+        [dt.date(2024, 5, 1), decimal.Decimal("1.50"), uuid.UUID(int=1), b"\x00", [1, None]],
+        ['%s "é"\n', ""],
+    ],
+)
+def test_rows_are_written_by_column_as_they_are_one_by_one(values):
+    rows = [{"ID": at, '100% "Sure"': value} for at, value in enumerate(values)]
+    one_by_one = [to_json({name.lower(): value for name, value in row.items()}) for row in rows]
+    assert rows_to_json(rows, list(rows[0])) == one_by_one

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -94,4 +95,21 @@ def test_a_reader_who_cannot_write_follows_a_writer_who_can(project, tmp_path):
         print(file=reader.stdin, flush=True)
         assert reader.stdout.readline() == "1\n"
         load(2)
+        assert reader.communicate("\n")[0] == "2\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a writer with more rights than the reader")
+def test_a_reader_who_cannot_upgrade_the_online_store_follows_a_writer_who_does(project, tmp_path):
+    settings = '[sources.t]\npath = "t.csv"\nkey = "id"\npush = true'
+    view = "-- @entity id\nCREATE VIEW v AS FROM t;"
+    folder = project({"fstore.toml": settings, "t.csv": "id,x\n2,5\n", "sql/v.sql": view})
+    with fstore.connect(folder) as store:
+        store.materialize(online=True)
+    with closing(sqlite3.connect(folder / ".fstore/online.sqlite")) as old:
+        old.executescript("DROP TABLE changes; PRAGMA user_version = 1")
+    with read_only(tmp_path, FOLLOW) as reader:
+        print(file=reader.stdin, flush=True)
+        assert reader.stdout.readline() == "None\n"
+        with fstore.connect(folder) as store:
+            store.push("t", [{"id": 1, "x": 2}])
         assert reader.communicate("\n")[0] == "2\n"

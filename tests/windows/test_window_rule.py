@@ -140,6 +140,8 @@ def test_online(online_store, monkeypatch, seed, calls):
 
 def test_events_added_in_any_order_count_once(online_store, monkeypatch):
     monkeypatch.setattr(pages, "PAGE_ENTRIES", 4)
+    monkeypatch.setattr("fstore.serving.windows._random", random.Random(0))
+    monkeypatch.setattr("fstore.serving.windows._TAIL_BYTES", 200)
     store, rng = online_store, random.Random(0)
     store.sql("""
         CREATE TABLE e AS SELECT 1 AS k, TIMESTAMP '2024-05-01' + to_minutes(i) AS ts, 1 AS x FROM range(50) t(i);
@@ -154,20 +156,15 @@ def test_events_added_in_any_order_count_once(online_store, monkeypatch):
     def ticks(minute):
         return (minutes(minute) - dt.datetime(1970, 1, 1)) // dt.timedelta(microseconds=1)
 
-    latest, changes = {}, []
-    for sequence in range(150):
-        id, minute, x = bytes([rng.randrange(60)]), rng.randrange(60), rng.randrange(100)
-        moved = [windows.withdrawn(ticks(latest[id][0]), id, sequence)] if id in latest else []
-        added = windows.event([ticks(minute), ticks(minute) + 1, None, 1, 1, x], id, sequence)
-        changes += [[added] if id in latest and latest[id][0] == minute else [*moved, added]] * rng.choice([1, 2])
-        latest[id] = minute, x
-    rng.shuffle(changes)
-    for change in changes:
-        update = windows.appending({key: change})
-        windows.tidy(update, online.backend.update([update])[0])
+    events = [(minute, 1) for minute in range(50)]
+    for _ in range(100):
+        more = [(rng.randrange(-5, 60), rng.randrange(100)) for _ in range(rng.randint(1, 4))]
+        update = windows.appending((key, [ticks(minute), ticks(minute) + 1, None, 1, 1, x]) for minute, x in more)
+        assert online.backend.update([update])
+        windows.tidy(update)
+        events += more
 
     assert len(online.backend.read(version.identity, [key])[2][0]) < 2048
-    events = [*((minute, 1) for minute in range(50)), *latest.values()]
     for at in range(1, 70, 7):
         recent = [x for minute, x in events if at - 10 <= minute < at]
         [row] = store.online("f", [{"k": 1}], as_of=minutes(at))
@@ -175,8 +172,8 @@ def test_events_added_in_any_order_count_once(online_store, monkeypatch):
         assert row["total_all"] == sum(x for minute, x in events if minute < at)
 
     removal = windows.replacing({key: []})
-    assert online.backend.update([removal]) == [{}]
-    assert online.backend.update([removal]) is None  # the key is no longer as it expects
+    assert online.backend.update([removal])
+    assert not online.backend.update([removal])  # the key is no longer as it expects
     left = []
     online.backend.erase(version.identity, lambda key, value: left.append(key))
     assert left == [PROGRESS]

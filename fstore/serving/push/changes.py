@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from fstore.api.quoting import identifier, literal
@@ -16,36 +16,42 @@ from fstore.serving.windows import OnlineWindows
 from fstore.views.applying import on_sources
 from fstore.views.planner import APPLYING
 from fstore.views.session import Session
-from fstore.windows.pages import Entry
+from fstore.windows.pages import Entry, stamp_of
 
 ByKey = dict[bytes, list[Fact]]
 """Facts less their entity, by its packed key."""
 
 
-def by_key(layout: OnlineSchema, facts: Sequence[Fact]) -> ByKey:
+def _keyed(layout: OnlineSchema, facts: Sequence[Fact]) -> Iterator[tuple[bytes, Fact]]:
+    """Each fact's packed key and the rest of it. One whose key is missing or NaN is left out."""
     width = len(layout.entity)
+    if layout.keys_pack_as_given:
+        key_of = packer()
+    else:
+        key_of, facts = layout.key, [fact for fact in facts if all(part == part for part in fact[:width])]
+    return ((key_of(entity), fact[width:]) for fact in facts if None not in (entity := fact[:width]))
+
+
+def by_key(layout: OnlineSchema, facts: Sequence[Fact]) -> ByKey:
     groups: ByKey = defaultdict(list)
-    key_of = packer() if layout.keys_pack_as_given else layout.key
-    for fact in facts:
-        entity = list(fact[:width])
-        if None not in entity and (layout.keys_pack_as_given or all(part == part for part in entity)):  # NaN is missing
-            groups[key_of(entity)].append(fact[width:])
+    for key, rest in _keyed(layout, facts):
+        groups[key].append(rest)
     return groups
 
 
-def window_update(windows: OnlineWindows, added: ByKey, removed: ByKey) -> Update:
+def window_update(windows: OnlineWindows, layout: OnlineSchema, new: Sequence[Fact], old: Sequence[Fact]) -> Update:
     """Events are appended unread. Only a key that loses one is read, and written anew."""
-    events = {key: list(map(windows.event, facts)) for key, facts in added.items()}
-    if not removed:
-        return windows.appending(events)
-    expected, rewritten = {}, {}
-    for key, facts in removed.items():
+    if not old:
+        return windows.appending(_keyed(layout, new))
+    added, expected, rewritten = by_key(layout, new), {}, {}
+    for key, events in by_key(layout, old).items():
         expected[key], kept = windows.stored_events(key)
-        for fact in facts:
-            _remove_event(kept, windows.event(fact))
-        rewritten[key] = sorted([*kept, *events.pop(key, ())], key=lambda event: event[0])
+        for event in events:
+            _remove_event(kept, event)
+        rewritten[key] = sorted([*kept, *added.pop(key, ())], key=stamp_of)
     update = windows.replacing(rewritten)
-    return Update(update.identity, update.put, windows.appending(events).append, expected)
+    appending = windows.appending((key, event) for key, events in added.items() for event in events)
+    return Update(update.identity, update.put, appending.append, expected)
 
 
 def _remove_event(events: list[Entry], event: Entry) -> None:
@@ -71,8 +77,8 @@ def row_update(
     put: dict[bytes, bytes | None] = {}
     unknown = []
     for key, value in expected.items():
-        new = [list(fact) for fact in added.get(key, ()) if fact[1] is not None]
-        old = [list(fact) for fact in removed.get(key, ()) if fact[1] is not None]
+        new = [fact for fact in added.get(key, ()) if fact[1] is not None]
+        old = [fact for fact in removed.get(key, ()) if fact[1] is not None]
         rows = [] if value is None or feed.has_row_per_key else unpack(value)
         ranks = {_rank(layout, row) for row in new}
         if not feed.has_row_per_key and any(_rank(layout, row) not in ranks for row in old):

@@ -14,7 +14,7 @@ from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier
 from fstore.engine.database import errors_at
 from fstore.files import Source
-from fstore.files.pushed import to_json
+from fstore.files.pushed import rows_to_json
 from fstore.serving.source_keys import SourceKey
 from fstore.serving.values import MISFITS, Reader, reader
 from fstore.views.conform import conform
@@ -66,10 +66,7 @@ class Checker:
 
     def stored(self, typed: Sequence[Row]) -> list[str]:
         """Each row as a JSON object."""
-        names = self._names.items()
-        if all(lower == name for lower, name in names):
-            return list(map(to_json, typed))
-        return [to_json({lower: row[name] for lower, name in names}) for row in typed]
+        return rows_to_json(typed, list(self.columns))
 
     def _named(self, row: Any, at: int) -> Row:
         if not isinstance(row, Mapping):

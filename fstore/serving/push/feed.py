@@ -21,7 +21,7 @@ from fstore.views.bound import BoundView
 from fstore.views.planner import APPLYING, Tables, bind
 from fstore.views.volatile import volatile_call
 
-Fact = Sequence[Any]
+Fact = list[Any]
 """A row of `OnlineWindows.events` for a window view, and else of `load.facts`. It begins with the entity."""
 
 
@@ -60,8 +60,7 @@ class Feed:
         if self._program:
             with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
                 run = self._program.run
-                results = [run(row, None) for row in typed or map(self._typed, values)]
-                return [tuple(result.values()) for result in results if result]
+                return [fact for row in typed or map(self._typed, values) if (fact := run(row, None))]
         return self.facts_by_duckdb(values)
 
     def facts_by_duckdb(self, values: Sequence[str]) -> list[Fact]:
@@ -73,7 +72,7 @@ class Feed:
                 query = self._shape.over(self._shape.body, lambda input: None if input.record.upstream else rows)
             else:  # the other tables may have changed
                 query = checked(self._bound(rows, dry=False)).sql
-            return list(database.rows(self._facts_of(query)))
+            return list(map(list, database.rows(self._facts_of(query))))
 
     def _typed(self, value: str) -> Row:
         row = json.loads(value)
@@ -106,7 +105,9 @@ class Feed:
         names = [str(at) for at in range(len(database.describe(query)))]
         try:
             root = read_plan(query, database.connection).with_inputs(lambda step: shape.plan.root)
-            return None if database.changed_settings else compile_plan(Plan(root, names), names, database, [None])
+            if database.changed_settings:
+                return None
+            return compile_plan(Plan(root, names), names, database, [None], as_list=True)
         except UnsupportedError:
             return None
 

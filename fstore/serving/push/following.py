@@ -124,10 +124,10 @@ class Following:
         self, feed: Feed, progress: Progress, reached: int, added: Sequence[Fact], removed: Sequence[Fact]
     ) -> tuple[Update, Progress]:
         layout = feed.layout
-        new, old = by_key(layout, added), by_key(layout, removed) if removed else {}
         if feed.windows:
-            update = window_update(feed.windows, new, old)
+            update = window_update(feed.windows, layout, added, removed)
         else:
+            new, old = by_key(layout, added), by_key(layout, removed)
             update = row_update(feed, new, old, progress.as_of, reached, self._backend, self._session)
         stamped = len(layout.entity)
         ticks = [fact[stamped] for fact in added if fact[stamped] is not None] if layout.timeline else []
@@ -140,11 +140,10 @@ class Following:
         return Update(update.identity, put, update.append, expected), after
 
     def _commit(self, steps: Mapping[Feed, tuple[Update, Progress]]) -> bool:
-        sizes = self._backend.update([update for update, _ in steps.values()])
-        if sizes is None:
+        if not self._backend.update([update for update, _ in steps.values()]):
             return False
-        for (feed, (update, after)), own in zip(steps.items(), sizes, strict=True):
+        for feed, (update, after) in steps.items():
             self._seen[feed] = after
             if feed.windows:
-                feed.windows.tidy(update, own)
+                feed.windows.tidy(update)
         return True

@@ -76,9 +76,8 @@ class Timeline:
             ON {same_key} AND asked.t >= steps.known"""
 
     @staticmethod
-    def counting_row(rows: Sequence[Sequence[Any]], at: int, strict: bool) -> Sequence[Any] | None:
+    def counting_row(rows: Sequence[list[Any]], at: int, strict: bool) -> list[Any] | None:
         """`counting` for one key's rows, by rising rank, each of which begins with `stamped` and `known`."""
-        row: Sequence[Any]
         for row in rows[::-1]:
             if row[1] <= at and not (strict and row[0] == at):
                 return row

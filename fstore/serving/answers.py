@@ -39,8 +39,7 @@ class Answers:
 
     def features(self, ref: str, keys: Sequence[Row], as_of: Any) -> Reply:
         keys = with_bytes(keys, self.version(ref).columns)
-        with self.session.turns:
-            version, rows, statuses = self.applier.online.read(ref, keys, as_of)
+        version, rows, statuses = self.applier.online.read(ref, keys, as_of)
         return {"version": version.ref, "rows": rows, "status": statuses, "ages": self.ages.header([version])}
 
     def apply(self, ref: str, rows: Sequence[Row]) -> Reply:

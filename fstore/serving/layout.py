@@ -39,6 +39,8 @@ class OnlineSchema:
         kinds = [version.columns[name] for name in self.entity]
         self.keys_pack_as_given = all(kind == "VARCHAR" or types.is_integer(kind) for kind in kinds)
         """Whether `key` changes none of the values that the view itself gives."""
+        self._plain_key = None if len(kinds) > 1 or not self.keys_pack_as_given else str if self.text_keys else int
+        self.names = self.entity + self.columns
 
     @classmethod
     def of(cls, version: Version, session: Session) -> "OnlineSchema":
@@ -51,6 +53,8 @@ class OnlineSchema:
         return [self.columns.index(name) for name in self.version.features]
 
     def key(self, values: Sequence[Any]) -> bytes:
+        if len(values) == 1 and type(values[0]) is self._plain_key:  # which its reader would not change
+            return pack([values[0]])
         parts = []
         for name, read, value in zip(self.entity, self._readers, values, strict=True):
             try:

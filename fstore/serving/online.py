@@ -28,6 +28,7 @@ from fstore.views.session import Session
 
 T = TypeVar("T")
 Status = Literal["found", "expired", "not_found", "not_yet_known"]
+_SEQUENCES = (list, tuple)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 
@@ -68,28 +69,27 @@ class Online:
     def read(
         self, ref: str, keys: Sequence[Mapping[str, Any]], as_of: Any = None
     ) -> tuple[Version, list[dict[str, Any]], list[Status]]:
-        """A view's bare name means the version that was last loaded."""
-        if not isinstance(keys, list | tuple):
+        """A view's bare name means the version that was last loaded. It is safe in threads."""
+        if not isinstance(keys, _SEQUENCES):
             raise Error("keys must be a list of dicts, such as [{'id': 7}].").at(ref)
         at = time.time_ns() // 1000 if as_of is None else microseconds(as_of)
-        if "@" in ref:
-            layout = self.layout(stored(ref, self.session))
-            name = layout.version.identity
-        else:
-            name = ref.lower()
-            layout = self._latest.get(name) or self._loaded_as(name)
-        entities = [_entity(key, layout) for key in keys]
-        packed = [layout.key(entity) for entity in entities]
+        if (layout := self._latest.get(name := ref.lower())) is None:
+            name, layout = self._named(ref)
+        entities, packed = [], []
+        for given in keys:
+            entities.append(entity := _entity(given, layout))
+            packed.append(layout.key(entity))
         reading = self.backend.read(name, packed)
         if reading is None:
             raise _not_loaded(layout.version)
         if reading[0] != layout.version.identity:  # another version was loaded, whose key may differ
-            del self._latest[name]
+            self._latest.pop(name, None)
             return self.read(ref, keys, as_of)
-        rows, statuses, names = [], [], layout.entity + layout.columns
-        for entity, key, value in zip(entities, packed, reading[2], strict=True):
-            status, values = self._answer(layout, entity, key, value, reading[1], at * layout.ticks_per_microsecond)
-            rows.append(dict(zip(names, entity + (values or [None] * len(layout.columns)), strict=True)))
+        rows, statuses, ticks = [], [], at * layout.ticks_per_microsecond
+        for place, value in enumerate(reading[2]):
+            entity = entities[place]
+            status, values = self._answer(layout, entity, packed[place], value, reading[1], ticks)
+            rows.append(dict(zip(layout.names, entity + (values or [None] * len(layout.columns)))))  # noqa: B905
             statuses.append(status)
         return layout.version, rows, statuses
 
@@ -255,6 +255,14 @@ class Online:
             values.update(zip(wanted, reading[2], strict=True))
         return [values[key] for key in keys]
 
+    def _named(self, ref: str) -> tuple[str, OnlineSchema]:
+        """What the backend calls a version, and its layout."""
+        with self.session.turns:
+            if "@" not in ref:
+                return ref.lower(), self._loaded_as(ref.lower())
+            layout = self.layout(stored(ref, self.session))
+            return layout.version.identity, layout
+
     def _loaded_as(self, view: str) -> OnlineSchema:
         if (reading := self.backend.read(view, [])) is None:
             raise _not_loaded(self.layout(stored(view, self.session)).version)
@@ -263,8 +271,8 @@ class Online:
                 f"the online store holds a version of {view} that this project lacks. Ask for one by its number, "
                 "or, if another project shares the store, give each its own [online] prefix."
             )
-        self._latest[view] = self.layout(version)
-        return self._latest[view]
+        layout = self._latest[view] = self.layout(version)
+        return layout
 
 
 def _for_duckdb(value: Any) -> Any:
@@ -278,12 +286,12 @@ def _latest_row(value: bytes | None, at: int, strict: bool) -> tuple[Status, lis
         return "not_found", None
     if (row := Timeline.counting_row(unpack(value), at, strict)) is None:
         return "not_yet_known", None
-    return ("expired", None) if row[2] is not None and row[2] < at else ("found", list(row[3:]))
+    return ("expired", None) if row[2] is not None and row[2] < at else ("found", row[3:])
 
 
 def _entity(key: Mapping[str, Any], layout: OnlineSchema) -> list[Any]:
     try:
-        return [key[name] for name in layout.entity]
+        return [key[layout.entity[0]]] if len(layout.entity) == 1 else [key[name] for name in layout.entity]
     except (KeyError, TypeError, IndexError):
         given = {str(name).lower(): value for name, value in key.items()} if isinstance(key, Mapping) else {}
     for name in layout.entity:

@@ -163,9 +163,9 @@ class Store(Production, Browsing, Inspecting, Fresh):
 
         return Features(ref, self._applier)
 
-    @in_turn
     def online(self, ref: str, keys: Sequence[Mapping[str, Any]], *, as_of: Any = None) -> list[dict[str, Any]]:
         """Each key's row in the online store at `as_of`, by default now. With no such row, its values are None."""
+        self._session.turns.refuse_fork()
         return self._applier.online.read(ref, keys, as_of)[1]
 
     @after_edits

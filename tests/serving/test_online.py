@@ -3,12 +3,15 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import fstore
+from fstore.serving.packing import pack
+from fstore.serving.values import key_reader
 
 MARCH = dt.datetime(2024, 3, 1)
 ORDER = {"customer": 2, "placed": "2024-02-03", "amount": 15, "color": "blue"}
@@ -256,3 +259,17 @@ def test_a_collation_from_elsewhere_matches_as_offline_or_is_refused(store, setu
     else:
         with pytest.raises(fstore.Error, match="COLLATE"):
             store.materialize(online=True)
+
+
+@pytest.mark.parametrize(("kind", "keys"), [("TINYINT", [0, -7, 300, 2**70]), ("VARCHAR", ["", "7", "é\0"])])
+def test_a_plain_key_is_packed_as_its_reader_would_give_it(store, kind, keys):
+    store.sql(f"-- @entity id\nCREATE VIEW v AS SELECT 7::{kind} AS id, 1 AS x")
+    layout = store._applier.online.layout(store.fit("v"))
+    assert [layout.key([key]) for key in keys] == [pack([key_reader(kind)(key)]) for key in keys]
+
+
+def test_threads_read_while_the_store_is_busy(shop):
+    expected = spent(shop, "customers", 1, 2)
+    with shop._session.turns, ThreadPoolExecutor(4) as threads:
+        reads = [threads.submit(spent, shop, "customers", 1, 2) for _ in range(20)]
+        assert [read.result(timeout=60) for read in reads] == [expected] * 20

@@ -157,10 +157,7 @@ class _Writer:
         given = [*self.columns[left], *theirs]
         pairs = [(mine, other) for mine, other in step.equal_columns() if family(other.type) in _KEYS]
         rows = self._rows(right, places)
-        if not pairs and len(rows) > 1000:
-            raise UnsupportedError("a join to a large table with no equal keys")
-        if step.join == "MARK" and (len(step.conditions) != 1 or not pairs):
-            raise UnsupportedError("a subquery that compares more than one key")
+        _refuse_unindexed(step, bool(pairs), len(rows))
         index = self._index(rows, match, [self.terms.code(other, given).text for _, other in pairs])
         key = self._assign(f"({''.join(f'{self.terms.code(mine, given).text}, ' for mine, _ in pairs)})")
         test = " and ".join(self.terms.code(condition, given).text for condition in step.conditions) or "True"
@@ -171,10 +168,11 @@ class _Writer:
             return self._outputs(step, given, Code(self._assign(f"True if {found} else None if {unknown} else False")))
         if step.join in ("INNER", "SEMI", "ANTI"):
             self.lines.append(f"if {'' if step.join == 'ANTI' else 'not '}{found}: return None")
-        if step.join not in ("SEMI", "ANTI"):
-            self.lines.append(f"if len({found}) > 1: undecided()")
-            self.lines.append(f"{match} = {found}[0] if {found} else (None,) * {len(places)}")
-        return self._outputs(step, given[:width] if step.join in ("SEMI", "ANTI") else given)
+        if step.join in ("SEMI", "ANTI"):
+            return self._outputs(step, given[:width])
+        self.lines.append(f"if len({found}) > 1: undecided()")
+        self.lines.append(f"{match} = {found}[0] if {found} else (None,) * {len(places)}")
+        return self._outputs(step, given)
 
     def _rows(self, step: Step, places: Sequence[int]) -> list[tuple[Any, ...]]:
         if step.kind == "empty_result":
@@ -197,3 +195,11 @@ class _Writer:
         except Exception:
             raise UnsupportedError("a join on a key that only DuckDB can compute") from None
         return index
+
+
+def _refuse_unindexed(join: Step, has_keys: bool, rows: int) -> None:
+    """A join is compiled as a lookup by its equal keys, or else as a scan of a small table."""
+    if not has_keys and rows > 1000:
+        raise UnsupportedError("a join to a large table with no equal keys")
+    if join.join == "MARK" and (len(join.conditions) != 1 or not has_keys):
+        raise UnsupportedError("a subquery that compares more than one key")

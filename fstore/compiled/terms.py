@@ -107,15 +107,9 @@ class Terms:
         if name in ("is_null", "is_not_null"):
             return Code(f"({parts[0].text} is {'not ' if name == 'is_not_null' else ''}None)", False)
         if name in ("and", "or"):
-            if not any(part.nullable for part in parts):
-                return Code(f"({f' {name} '.join(part.text for part in parts)})", False)
-            named, decisive = [self._named(part) for part in parts], name == "or"
-            decided = " or ".join(f"{first} is {decisive}" for first, _ in named)
-            unknown = " or ".join(f"{again} is None" for _, again in named)
-            return Code(f"({decisive} if {decided} else None if {unknown} else {not decisive})")
+            return self._and_or(name, parts)
         if name == "coalesce":
-            tried = "".join(f"{again} if {first} is not None else " for first, again in map(self._named, parts[:-1]))
-            return Code(f"({tried}{parts[-1].text})", all(part.nullable for part in parts))
+            return self._coalesce(parts)
         if name in ("least", "greatest") and kinds <= set(_ORDERED):
             return Code(f"(extreme({'min' if name == 'least' else 'max'}, ({listed})))")
         if name == "in" and kinds <= set(_ORDERED):
@@ -127,10 +121,24 @@ class Terms:
         if name == "error":
             return Code("(undecided())")
         if name == "struct_extract" and term.arguments[1].type == "VARCHAR":
-            key = self._values.get(parts[1].text, "")
-            field = next((one for one in self._fields(term.arguments[0].type) if one.lower() == key.lower()), key)
-            return Code(self._strict("{0}[{1}]", [parts[0], self.value(field)]).text)
+            return self._field(parts[0], term.arguments[0].type, self._values.get(parts[1].text, ""))
         return None
+
+    def _and_or(self, name: str, parts: list[Code]) -> Code:
+        if not any(part.nullable for part in parts):
+            return Code(f"({f' {name} '.join(part.text for part in parts)})", False)
+        named, decisive = [self._named(part) for part in parts], name == "or"
+        decided = " or ".join(f"{first} is {decisive}" for first, _ in named)
+        unknown = " or ".join(f"{again} is None" for _, again in named)
+        return Code(f"({decisive} if {decided} else None if {unknown} else {not decisive})")
+
+    def _coalesce(self, parts: list[Code]) -> Code:
+        tried = "".join(f"{again} if {first} is not None else " for first, again in map(self._named, parts[:-1]))
+        return Code(f"({tried}{parts[-1].text})", all(part.nullable for part in parts))
+
+    def _field(self, struct: Code, type: str, name: str) -> Code:
+        field = next((one for one in self._fields(type) if one.lower() == name.lower()), name)
+        return Code(self._strict("{0}[{1}]", [struct, self.value(field)]).text)
 
     def _by_rule(self, name: str, term: Term, parts: list[Code]) -> Code:
         kinds = tuple(family(part.type) or "" for part in term.arguments)

@@ -3,11 +3,13 @@
 from importlib.util import find_spec
 from typing import Any
 
+import pyarrow as pa
+
 from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.api.tags import SPLIT
-from fstore.catalog import datasets
+from fstore.catalog import Version, datasets
 from fstore.engine.database import errors_at
 from fstore.interop.containers import as_kind, as_sparse, categories_of, for_model, with_categories, with_nan
 from fstore.views.applying import on_sources, without_rows
@@ -35,24 +37,10 @@ def xy(
     with errors_at(version.ref), session.database.resources.holding():
         if sparse and categories:
             raise Error("a sparse matrix cannot hold categories. Give sparse=True or categories=True.")
-        if (label := version.label) is None:
-            raise Error("has no label. Put `-- @label <column>` above the view, and fit it again.")
-        if not version.features:
-            raise Error("has no features: each of its columns is tagged. Select some more.")
-        if split is not None and SPLIT not in map(str.lower, version.columns):
-            raise Error(
-                f"has no column named {SPLIT}. Read from fe_split(...) and select {SPLIT}, or leave out split=."
-            )
+        label = _label_of(version)
         bound = without_rows(version, session) if saved else on_sources(version, session)
         source = f"({dataset_rows(saved, session) if saved else select_reusing(bound, session)})"
-        side = "" if split is None else f" WHERE {SPLIT}::VARCHAR = {literal(str(split))}"
-        rows = session.database.arrow(
-            f"SELECT {', '.join(map(identifier, (*version.features, label)))} FROM {source}{side}"
-        )
-        if split is not None and not len(rows):
-            sides = session.database.rows(f"SELECT DISTINCT {SPLIT}::VARCHAR FROM {source} ORDER BY 1")
-            known = suggest(str(split), (side for (side,) in sides if side is not None))
-            raise Error(f"has no rows whose split is {literal(str(split))}.{known}")
+        rows = _rows_of(source, version, split, session)
         features, labels = for_model(rows, version.features), for_model(rows, [label])
         if sparse:
             features = as_sparse(features, _sparse_widths(bound))
@@ -62,6 +50,30 @@ def xy(
     if find_spec("pandas"):
         return features if sparse else as_kind(features, "pandas"), as_kind(labels, "pandas").squeeze(axis="columns")
     return features, with_nan(rows[label] if labels.num_columns > 1 else labels[label]).to_numpy()
+
+
+def _label_of(version: Version) -> str:
+    """Raises unless the version has both a label and features."""
+    if version.label is None:
+        raise Error("has no label. Put `-- @label <column>` above the view, and fit it again.")
+    if not version.features:
+        raise Error("has no features: each of its columns is tagged. Select some more.")
+    return version.label
+
+
+def _rows_of(source: str, version: Version, split: str | None, session: Session) -> pa.Table:
+    """The features and the label, of one side of the split or of all rows."""
+    select = f"SELECT {', '.join(map(identifier, (*version.features, _label_of(version))))} FROM {source}"
+    if split is None:
+        return session.database.arrow(select)
+    if SPLIT not in map(str.lower, version.columns):
+        raise Error(f"has no column named {SPLIT}. Read from fe_split(...) and select {SPLIT}, or leave out split=.")
+    rows = session.database.arrow(f"{select} WHERE {SPLIT}::VARCHAR = {literal(str(split))}")
+    if not len(rows):
+        sides = session.database.rows(f"SELECT DISTINCT {SPLIT}::VARCHAR FROM {source} ORDER BY 1")
+        known = suggest(str(split), (side for (side,) in sides if side is not None))
+        raise Error(f"has no rows whose split is {literal(str(split))}.{known}")
+    return rows
 
 
 def _sparse_widths(bound: BoundView) -> dict[str, int]:

@@ -82,22 +82,26 @@ def recipe_of(session: Session, ref: str, table: str | None = None) -> Recipe:
         main = _chosen(list(dict.fromkeys(record.base_name for record, secondary in leaves if not secondary)), table)
         joined = {record.base_name: record for record, secondary in leaves if secondary or record.base_name != main}
         others = {name: session.database.arrow(current_rows(record, session)) for name, record in joined.items()}
-    primary = {top.identity} | {record.upstream for record, secondary in unfitted.inputs(top) if not secondary}
-    over_x = {
-        identity
-        for identity, version in views.items()
-        if identity in primary
-        and any(not secondary and record.base_name == main for record, secondary in unfitted.inputs(version))
-    }
     return Recipe(
         ref,
         views,
-        frozenset(over_x),
+        _reading(main, top, unfitted),
         main,
         _columns(next(record for record, _ in leaves if record.base_name == main), session),
         others,
         tuple({operator for version in views.values() for operator in _operators(version, session)}),
         dict(session.project.settings.get("duckdb", {})),
+    )
+
+
+def _reading(main: str, top: Version, versions: Versions) -> frozenset[str]:
+    """The identities of the views whose rows come from the main table, and go on to be those of `top`."""
+    primary = {top.identity} | {record.upstream for record, secondary in versions.inputs(top) if not secondary}
+    return frozenset(
+        version.identity
+        for version in versions.with_upstreams(top)
+        if version.identity in primary
+        and any(not secondary and record.base_name == main for record, secondary in versions.inputs(version))
     )
 
 

@@ -1,7 +1,7 @@
 """Running a view's checks on a snapshot, and choosing the fallbacks."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fstore.api.errors import Error
@@ -107,8 +107,12 @@ def verdict(
             values[output] = fallback_value(rule, output, bound.version, database)
             note(by_name[output], status, f"It was published as {rule.spelling}.")
         said.append(f"Published with {rule.spelling} in the place of {', '.join(replaced[name])}.")
+    return Verdict(status, "\n  ".join([*said, *_not_replaced(failed, values, bound)]), values)
+
+
+def _not_replaced(failed: Sequence[Failure], replaced: Collection[str], bound: BoundView) -> Iterator[str]:
+    """A sentence for each failed input that still has features published as computed."""
     inputs = {column_of(reading["feature"]) for reading, _ in failed if reading["stage"] == "input"}
     for input in sorted(inputs):
-        if others := [output for output in made_from(bound, input) if output not in values]:
-            said.append(f"Also made from {input}, and published as computed: {', '.join(others)}.")
-    return Verdict(status, "\n  ".join(said), values)
+        if others := [output for output in made_from(bound, input) if output not in replaced]:
+            yield f"Also made from {input}, and published as computed: {', '.join(others)}."

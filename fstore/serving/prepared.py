@@ -6,7 +6,7 @@ from typing import Any
 
 from fstore.api.quoting import identifier
 from fstore.api.tables import Lookup
-from fstore.catalog import Version
+from fstore.catalog import InputRecord, Version
 from fstore.serving.values import MISFITS, reader
 from fstore.views.applying import for_requests, main_input, on_new_rows
 from fstore.views.bound import BoundView
@@ -23,8 +23,7 @@ class Prepared:
     ) -> None:
         self._name, self._connection = f"fstore_rows_{uuid.uuid4().hex[:12]}", session.database.connection
         self._rows: list[dict[str, Any]] = []
-        main = main_input(version, session)
-        records = [r for r, secondary in session.versions.inputs(version) if not secondary and r.base_name == main]
+        records = _main_records(version, session)
         self.columns = records[0].columns
         # Numbered fields, since a struct's names cannot be all that a column's can.
         self._fields = {name.lower(): (f"c{at}", reader(type)) for at, (name, type) in enumerate(self.columns.items())}
@@ -39,10 +38,8 @@ class Prepared:
         self.required = list(dict.fromkeys(name for at in bound.new_leaves for name in needed[at]))
         """The columns that the features depend on."""
         self._required = {self._fields[name.lower()][0] for name in self.required}
-        # Any other table could change, and must be opened anew each time.
-        is_closed = all(leaf.has_new_rows or leaf.online or leaf.is_unread for leaf in leaves)
         self.is_alike = all(record.columns == self.columns for record in records)
-        self._is_usable = is_closed and self.is_alike and not self.bound.flow().mixed_by
+        self._is_usable = _reads_no_table(bound) and self.is_alike and not self.bound.flow().mixed_by
         self._statements: dict[frozenset[str], str] = {}
         """By the fields that the rows have, of those that a label or kept column is made from."""
         _, sources = bound.plan.value_sources(name for name in bound.columns if not version.tags.is_feature(name))
@@ -88,3 +85,15 @@ class Prepared:
         if not self._required <= typed.keys():
             raise ValueError(row)
         return typed
+
+
+def _main_records(version: Version, session: Session) -> list[InputRecord]:
+    """Each place where the version reads the table that new rows stand in for."""
+    main = main_input(version, session)
+    inputs = session.versions.inputs(version)
+    return [record for record, secondary in inputs if not secondary and record.base_name == main]
+
+
+def _reads_no_table(bound: BoundView) -> bool:
+    """A table could change, and must be opened anew each time."""
+    return all(leaf.has_new_rows or leaf.online or leaf.is_unread for leaf in bound.leaves())

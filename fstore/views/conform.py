@@ -33,11 +33,7 @@ def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Co
     fitted = fitted or dict(schema)
     if schema == list(fitted.items()):
         return Conformed(query, fitted, given=schema)
-    given: dict[str, tuple[str, str]] = {}
-    for name, type in schema:
-        if name.lower() in given and any(name.lower() == wanted.lower() for wanted in fitted):
-            raise Error(f"the rows have two columns named {name}. Keep one.")
-        given[name.lower()] = (identifier(name), type)
+    given = _by_name(schema, fitted)
     options = {name: _casts(*given[name.lower()], type) for name, type in fitted.items() if name.lower() in given}
     tests = [test for casts in options.values() for _, _, test in casts if test]
     misfits = (
@@ -47,10 +43,7 @@ def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Co
     for name, type in fitted.items():
         sql, columns[name] = f"CAST(NULL AS {type})", type
         if name not in options:
-            near = suggest(name, (other for other, _ in schema if other.lower() not in map(str.lower, fitted)))
-            faults[name] = f"there is no column {name}." + (
-                f" Is it {near.split()[-1]}" if "Did you mean" in near else ""
-            )
+            faults[name] = _no_column(name, schema, fitted)
         elif fit := next((option for option in options[name] if misfits.get(option[2]) is None), None):
             sql, columns[name], _ = fit
         else:
@@ -62,6 +55,21 @@ def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Co
         items.append(f"{sql} AS {identifier(name)}")
     absent, selected = frozenset(fitted.keys() - options.keys()), ", ".join(items)
     return Conformed(f"SELECT {selected} FROM ({query})", columns, faults, absent, schema, selected)
+
+
+def _by_name(schema: list[tuple[str, str]], fitted: dict[str, str]) -> dict[str, tuple[str, str]]:
+    """Each given column's SQL and type, by its name in lower case."""
+    given: dict[str, tuple[str, str]] = {}
+    for name, type in schema:
+        if name.lower() in given and any(name.lower() == wanted.lower() for wanted in fitted):
+            raise Error(f"the rows have two columns named {name}. Keep one.")
+        given[name.lower()] = (identifier(name), type)
+    return given
+
+
+def _no_column(name: str, schema: list[tuple[str, str]], fitted: dict[str, str]) -> str:
+    near = suggest(name, (other for other, _ in schema if other.lower() not in map(str.lower, fitted)))
+    return f"there is no column {name}." + (near.replace("Did you mean", "Is it") if "Did you mean" in near else "")
 
 
 def blind_cast(name: str, wanted: str) -> str:

@@ -215,3 +215,10 @@ def test_a_parameter_added_since_the_fit_is_no_change(store):
     fewer = {name: value for name, value in call.parameters.items() if name not in ("special", "monotonic")}
     old = dataclasses.replace(new, calls=[dataclasses.replace(call, parameters=fewer)])
     assert changes(old, new, store._session) == []
+
+
+def test_a_missing_column_is_offered_its_whole_near_name(store):
+    store.sql('CREATE TABLE t AS SELECT 1.5 AS "net price"; CREATE VIEW v AS SELECT fe_scale("net price") FROM t')
+    store.fit("v")
+    with pytest.raises(fstore.Error, match=r"Is it net prices\?"):
+        store.apply("v", [{"net prices": 2}]).fetchall()

@@ -93,7 +93,6 @@ def cast(x: str, term: Term) -> str:
     before, after = term.arguments[0].type, term.type
     source, target = type_of(before), type_of(after)
     plain = f"CAST({x} AS {target})"
-    is_exact = types.is_numeric(before) and not types.is_float(before)
     cannot_fail = before in (after, "NULL") or (types.is_numeric(before) and after == "DOUBLE") or after == "VARCHAR"
     if after.startswith("ENUM") or (term.name == "try_cast" and not cannot_fail):
         raise UnsupportedError(f"{term.name.upper()} from {before} to {after}")
@@ -111,7 +110,16 @@ def cast(x: str, term: Term) -> str:
         return f"coalesce(rtrim(rtrim(to_char({x}, 'YYYY-MM-DD HH24:MI:SS.US'), '0'), '.'), {plain})"
     if source == "text" and types.is_numeric(after):
         return _number_from_text(x, after)
-    agree = (
+    if not _casts_alike(before, after):
+        raise UnsupportedError(f"a cast from {before} to {after}")
+    return plain
+
+
+def _casts_alike(before: str, after: str) -> bool:
+    """Whether PostgreSQL's own cast gives what DuckDB's does."""
+    source, target = type_of(before), type_of(after)
+    is_exact = types.is_numeric(before) and not types.is_float(before)
+    cases = (
         # PostgreSQL keeps only 15 digits of a float in a numeric.
         types.is_numeric(before) and types.is_numeric(after) and (is_exact or not target.startswith("numeric")),
         {source, target} == {"date", "timestamp"},
@@ -119,9 +127,7 @@ def cast(x: str, term: Term) -> str:
         all(types.is_list(kind) and types.is_integer(kind.rpartition("[")[0]) for kind in (before, after)),
         source == "text" and after == "UUID",
     )
-    if not any(agree):
-        raise UnsupportedError(f"a cast from {before} to {after}")
-    return plain
+    return any(cases)
 
 
 def _number_from_text(x: str, type: str) -> str:

@@ -44,24 +44,17 @@ class DropRedundant(TableOperator[Redundancy]):
     def fit(self, table: Table) -> Redundancy:
         names = [name for name in table.columns if name.lower() not in table.tagged]
         kept = {table.ref(ref.name).name for ref in self.keep}
-        refs, rows = [table.ref(name) for name in names], table.rows
-        constant = "count({0}) = 0 OR (count({0}) = count(*) AND min({0}) = max({0}))"
-        numbers = [ref for ref in refs if types.is_numeric(ref.type)]
-        answers = rows.aggregates([*((constant, [r]) for r in refs), *(("[min({0}), max({0})]", [r]) for r in numbers)])
-        dropped = {name: "constant" for name, is_constant in zip(names, answers, strict=False) if is_constant}
-        extents = {
-            ref.name: (float(low), float(high))
-            for ref, (low, high) in zip(numbers, answers[len(refs) :], strict=True)
-            if ref.name not in dropped and (types.is_float(ref.type) or max(-low, high) <= _EXACT_DOUBLE)
-        }
-        others = [ref for ref in refs if ref.name not in dropped and ref.name not in extents]
+        refs = [table.ref(name) for name in names]
+        constants, extents = _constants_and_extents(table, refs)
+        others = [ref for ref in refs if ref.name not in constants and ref.name not in extents]
         repeats = self._multiples(table, extents) | _equals(table, others)
-        dropped = {name: reason for name, reason in dropped.items() if name not in kept}
+        dropped = {name: "constant" for name in constants if name not in kept}
         for name in (name for name in names if name not in kept):
             if reason := next((how for other, how in repeats.get(name, {}).items() if other not in dropped), None):
                 dropped[name] = reason
         if len(dropped) == len(table.columns):
-            raise Error(f"would drop every column: each is constant over the {rows.count:,} rows. Give it more rows.")
+            count = table.rows.count
+            raise Error(f"would drop every column: each is constant over the {count:,} rows. Give it more rows.")
         return Redundancy([name for name in table.columns if name not in dropped], dropped)
 
     def _multiples(self, table: Table, extents: Mapping[str, tuple[float, float]]) -> Reasons:
@@ -96,6 +89,21 @@ class DropRedundant(TableOperator[Redundancy]):
     @classmethod
     def summary(cls, state: Redundancy) -> Mapping[str, Any]:
         return {"dropped": [f"{name} ({reason})" for name, reason in state.dropped.items()]}
+
+
+def _constants_and_extents(table: Table, refs: Sequence[ColumnRef]) -> tuple[list[str], dict[str, tuple[float, float]]]:
+    """The constant columns, and the least and greatest value of each other one that a DOUBLE holds exactly."""
+    is_constant = "count({0}) = 0 OR (count({0}) = count(*) AND min({0}) = max({0}))"
+    numbers = [ref for ref in refs if types.is_numeric(ref.type)]
+    questions = [(is_constant, [ref]) for ref in refs] + [("[min({0}), max({0})]", [ref]) for ref in numbers]
+    answers = table.rows.aggregates(questions)
+    constants = [ref.name for ref, answer in zip(refs, answers, strict=False) if answer]
+    extents = {
+        ref.name: (float(low), float(high))
+        for ref, (low, high) in zip(numbers, answers[len(refs) :], strict=True)
+        if ref.name not in constants and (types.is_float(ref.type) or max(-low, high) <= _EXACT_DOUBLE)
+    }
+    return constants, extents
 
 
 def _equals(table: Table, refs: Sequence[ColumnRef]) -> Reasons:

@@ -39,6 +39,20 @@ def test_knn(store, weights):
     np.testing.assert_allclose(got, KNNImputer(weights=weights).fit(frame[:2500]).transform(frame[2300:]), atol=1e-5)
 
 
+@pytest.mark.parametrize("neighbours", [3, 1100], ids=["few", "too many to hold for all rows at once"])
+def test_knn_takes_the_earlier_of_tied_donors(store, neighbours):
+    random = np.random.default_rng(2)
+    rows = np.where(random.random((1300, 4)) < 0.25, np.nan, random.integers(6, size=(1300, 4)))
+    wanted = rows.copy()
+    for at, column in np.argwhere(np.isnan(rows)):
+        distances = np.ma.masked_invalid((rows - rows[at]) ** 2).mean(axis=1).filled(np.inf)
+        donors = np.flatnonzero(np.isfinite(distances + rows[:, column]))
+        nearest = donors[np.argsort(distances[donors], kind="stable")[:neighbours]]
+        wanted[at, column] = np.nanmean(rows[nearest, column] if len(nearest) else rows[:, column])
+    frame = pd.DataFrame(rows, columns=list("abcd"))
+    np.testing.assert_allclose(imputed(store, f"fe_impute_knn(*, n_neighbors := {neighbours})", frame, frame), wanted)
+
+
 @pytest.mark.parametrize(
     "options",
     [

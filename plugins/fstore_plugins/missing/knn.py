@@ -9,6 +9,9 @@ import numpy as np
 from fstore.api import Columns, Count, Error, Floats
 from fstore_plugins.missing.together import Imputer, constants
 
+_MOST_HELD = 1 << 20
+"""How many neighbours are remembered at once, over all the gaps that are being filled."""
+
 
 @dataclass(frozen=True)
 class Donors:
@@ -49,11 +52,14 @@ class ImputeKnn(Imputer[Donors]):
         from fstore_plugins.missing.knn_kernel import fill_from_nearest
 
         donors, means = np.array(state.fit_X.T, order="C"), np.array(state.statistics)
-        known = constants(state.fit_X)
+        known, counts = constants(state.fit_X), np.sum(~np.isnan(donors), axis=0, dtype=float)
+        step = max(1, _MOST_HELD // (len(donors) * self.n_neighbors))
 
         def fill(rows: Floats) -> None:
             is_known = np.isnan(rows) & ~np.isnan(known)
-            fill_from_nearest(rows, donors, means, self.n_neighbors, self.weights == "distance")
+            for start in range(0, len(rows), step):
+                some = rows[start : start + step]
+                fill_from_nearest(some, donors, counts, means, self.n_neighbors, self.weights == "distance")
             np.copyto(rows, known, where=is_known)
 
         return fill

@@ -14,6 +14,8 @@ from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from sklearn.neural_network import MLPRegressor
 from sklearn.svm import OneClassSVM
 
+from fstore_plugins.outliers.tree_kernels import sweep
+from fstore_plugins.outliers.trees import flattened, ranked, summed
 from real_data import penguins
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -39,6 +41,7 @@ def detected(store, name, options, rows=NEW, train=TRAIN):
         {"n_estimators": 20, "max_samples": 2, "contamination": 0.1},
         {"n_estimators": 20, "max_features": 2, "bootstrap": True},
         {"n_estimators": 20, "max_features": 0.5, "max_samples": 1.0},
+        {"n_estimators": 20, "max_features": 0.01, "max_samples": 1.0, "bootstrap": True},
     ],
     ids=str,
 )
@@ -49,11 +52,24 @@ def test_iforest(store, options):
     np.testing.assert_array_equal(outlier, peer.decision_function(NEW) < -1e-12)
 
 
-def test_iforest_with_trees_too_deep_to_complete(store):
-    train = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 6)), columns=ROWS.columns)
+def test_iforest_with_trees_too_large_to_sweep(store):
+    train = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 6)), columns=ROWS.columns)
     options = {"n_estimators": 5, "max_samples": 1.0}
     score, _ = detected(store, "fe_iforest", options, train=train)
     np.testing.assert_allclose(score, -IsolationForest(**options, random_state=0).fit(train).score_samples(NEW))
+
+
+@pytest.mark.parametrize(
+    ("values", "count"), [(1, 3), (3, 20), (1000, 20), (1000, 1500)], ids=["leaves", "ties", "usual", "wide ranks"]
+)
+def test_sweeping_trees_gives_what_walking_them_gives(values, count):
+    random = np.random.default_rng(0)
+    train = random.integers(values, size=(200, 2))
+    members = [member.tree_ for member in IsolationForest(n_estimators=count, random_state=0).fit(train).estimators_]
+    trees = flattened(members, [random.normal(size=tree.node_count) for tree in members])
+    # Several blocks of rows, with values on the thresholds and beyond them all.
+    rows = random.choice(np.r_[trees["threshold"], -1e30, 1e30], size=(2100, 2)).astype(np.float32)
+    np.testing.assert_array_equal(sweep(rows, *ranked(trees, 2)), summed(trees, rows))
 
 
 @pytest.mark.parametrize("options", [{}, {"n_neighbors": 7, "metric": "manhattan", "contamination": 0.1}, {"p": 3}])

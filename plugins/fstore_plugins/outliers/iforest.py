@@ -1,24 +1,25 @@
 """Isolation forest (Liu, Ting and Zhou, 2008)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fstore.api import Columns, Count, Error, Floats, Range
 from fstore_plugins.outliers.detector import Detector, Model, Scorer
-from fstore_plugins.outliers.trees import Trees, completed, flattened, summed
+from fstore_plugins.outliers.trees import Trees, flattened, ranked, summed
 
 Part = Count | Annotated[float, Range(0, 1)]
 """A count, or a share that may be 1.0."""
 
 _POOL = 50_000
-"""The trees draw from a sample of at least this many rows, since growing each takes a pass over them all."""
-_DEEPEST_COMPLETE = 12
-"""A complete tree doubles with each level, so deeper ones are walked as they are."""
+"""The trees draw from a sample of at least this many rows."""
+_SEEDS = 2**31 - 1
+_MOST_SWEPT_NODES, _LEAST_SWEPT_ROWS = 1000, 32
+"""Testing every split on all rows at once beats walking each row down, unless trees are large or rows are few."""
 
 
 @dataclass(frozen=True)
@@ -62,30 +63,52 @@ class IForest(Detector[Forest]):
             raise Error(f"cannot take {self.max_features} of {len(xs)} columns. Set max_features from 1 to {len(xs)}.")
         rows, _ = xs.sample(max(_POOL, 10 * size), self.seed)
         center, scale = _units(rows)
-        from sklearn.ensemble import IsolationForest
-
-        forest = IsolationForest(
-            n_estimators=self.n_estimators,
-            max_samples=size,
-            max_features=self.max_features,
-            bootstrap=self.bootstrap,
-            random_state=self.seed,
-        ).fit(_in_units(rows, center, scale))
-        trees = [member.tree_ for member in forest.estimators_]
+        trees, features = zip(*self._grown(_in_units(rows, center, scale), size), strict=True)
         lengths = [tree.compute_node_depths() - 1 + _mean_path(tree.n_node_samples) for tree in trees]
-        features = forest.estimators_features_ if trees[0].n_features < len(xs) else None
         return Forest(center, scale, flattened(trees, lengths, features), size), rows
 
-    def scorer(self, state: Forest) -> Scorer:
-        from fstore_plugins.outliers.tree_kernels import descend
+    def _grown(self, rows: NDArray[np.float32], size: int) -> Iterator[tuple[Any, NDArray[np.intp]]]:
+        """Each tree, and the columns that it saw.
 
-        depth = math.ceil(math.log2(state.max_samples))
-        complete = completed(state.estimators, depth) if depth <= _DEEPEST_COMPLETE else None
-        usual = len(state.estimators["roots"]) * _mean_path(state.max_samples)
+        The draws are those of scikit-learn's IsolationForest, so a seed gives the same trees. That class is
+        slower, since it checks its parameters and passes over all the rows for each tree.
+        """
+        from sklearn import config_context
+        from sklearn.tree import ExtraTreeRegressor
+        from sklearn.utils.random import sample_without_replacement
+
+        count, width = rows.shape
+        seen = max(1, _counted(self.max_features, width))
+        random = np.random.RandomState(self.seed)
+        noise = np.asarray(random.uniform(size=count))  # the target of a tree whose cuts are random anyway
+        member = ExtraTreeRegressor(max_features=1, max_depth=math.ceil(math.log2(size)), random_state=random)
+        random.seed(self.seed)
+        for seed in random.randint(_SEEDS, size=self.n_estimators):
+            with config_context(skip_parameter_validation=True, assume_finite=True):
+                random.seed(seed)
+                columns = sample_without_replacement(width, seen, random_state=random)
+                columns = columns if seen < width else np.arange(width)
+                if self.bootstrap:
+                    drawn = random.randint(count, size=size)
+                else:
+                    drawn = sample_without_replacement(count, size, random_state=random)
+                drawn = np.unique(drawn)
+                random.seed(seed)
+                random.seed(random.randint(_SEEDS))
+                member.fit(rows[np.ix_(drawn, columns)], noise[drawn], check_input=False)
+            yield member.tree_, columns
+
+    def scorer(self, state: Forest) -> Scorer:
+        from fstore_plugins.outliers.tree_kernels import sweep
+
+        trees = state.estimators
+        is_small = len(trees["value"]) <= _MOST_SWEPT_NODES * len(trees["roots"])
+        swept = ranked(trees, len(state.center)) if is_small else None
+        usual = len(trees["roots"]) * _mean_path(state.max_samples)
 
         def score(rows: Floats) -> Floats:
             rows = _in_units(rows, state.center, state.scale)
-            lengths = descend(rows, *complete, depth) if complete else summed(state.estimators, rows)
+            lengths = sweep(rows, *swept) if swept and len(rows) >= _LEAST_SWEPT_ROWS else summed(trees, rows)
             # Rounded, so that rows which nothing sets apart score 0.5 and not a bit above it.
             return np.asarray(np.exp2(-np.round(lengths / usual, 12)))
 

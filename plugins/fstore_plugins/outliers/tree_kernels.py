@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 from fstore.api import Floats, kernel
 
 Array = NDArray[Any]
-_BLOCK = 512
-_TOP_LEVELS = 4
-"""These have so few nodes that testing each on every row, with vector instructions, beats looking up a row's own."""
+_BLOCK = 1024
 
 
 @kernel()
@@ -27,29 +25,36 @@ def walk(rows: Array, roots: Array, feature: Array, threshold: Array, children: 
 
 
 @kernel()
-def descend(rows: Array, feature: Array, threshold: Array, value: Floats, depth: int) -> Floats:
-    """The same over complete trees. A block of rows goes down a level at a time, with no branch to mispredict."""
+def sweep(rows: Array, cuts: Array, starts: Array, feature: Array, splits: Array, value: Floats) -> Floats:
+    """The same over `trees.Ranked`. Each split is tested on a whole block of rows, with vector instructions."""
     totals = np.zeros(len(rows))
-    top = min(depth, _TOP_LEVELS)
-    nodes, columns = np.empty(_BLOCK, np.uint32), np.empty((rows.shape[1], _BLOCK), np.float32)
-    cells = columns.ravel()
+    leaves, ranks = np.empty(_BLOCK, splits.dtype), np.empty((len(cuts), _BLOCK), splits.dtype)
     for start in range(0, len(rows), _BLOCK):
         sums = totals[start : start + _BLOCK]
         size = len(sums)
-        for row in range(size):
-            for column in range(len(columns)):
-                columns[column, row] = rows[start + row, column]
-        for tree in range(len(feature)):
-            features, thresholds, values = feature[tree], threshold[tree], value[tree]
-            nodes.fill(1)
-            for number in range(1, 1 << top):
-                xs, cut, node = columns[features[number]], thresholds[number], np.uint32(number)
+        for column in range(len(cuts)):
+            _rank(rows[start : start + size, column].copy(), cuts[column], ranks[column])
+        for tree in range(len(value)):
+            leaves.fill(0)
+            for split in range(starts[tree], starts[tree + 1]):
+                column, cut, left, right = feature[split], splits[split, 0], splits[split, 1], splits[split, 2]
                 for row in range(size):
-                    nodes[row] += (nodes[row] == node) * (node + (xs[row] > cut))
-            for _ in range(depth - top):
-                for row in range(size):  # unsigned indices spare numba's test for negative ones
-                    node = nodes[row]
-                    nodes[row] = node + node + (cells[np.uint64(features[node] * _BLOCK + row)] > thresholds[node])
+                    leaf = leaves[row]
+                    leaves[row] = right if (leaf == left) & (ranks[column, row] > cut) else leaf
             for row in range(size):
-                sums[row] += values[nodes[row] - np.uint64(len(values))]
+                sums[row] += value[tree, leaves[row]]
     return totals
+
+
+@kernel()
+def _rank(xs: Array, cuts: Array, ranks: Array) -> None:
+    """Count the cuts below each value, by a binary search of all the values at once."""
+    ranks.fill(0)
+    step, met = len(cuts) // 2, np.empty(len(xs), cuts.dtype)
+    while step:
+        ahead = cuts[step - 1 :]
+        for row in range(len(xs)):
+            met[row] = ahead[ranks[row]]
+        for row in range(len(xs)):  # as one loop, these compile to a branch and take nine times as long
+            ranks[row] += step * (xs[row] > met[row])
+        step //= 2

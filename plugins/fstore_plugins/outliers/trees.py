@@ -1,7 +1,7 @@
 """scikit-learn's trees as plain arrays."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,15 +42,41 @@ def summed(trees: Mapping[str, NDArray[Any]], rows: Floats) -> Floats:
     return result
 
 
-def completed(trees: Trees, depth: int) -> tuple[NDArray[np.uint32], NDArray[np.float32], Floats]:
-    """Features, thresholds and leaf values of the trees grown out to `depth`, a row a tree.
+class Ranked(NamedTuple):
+    """Trees that compare ranks, which are small enough for a processor to compare 16 or 32 at once.
 
-    Node `i` has the children `2i` and `2i + 1`, and the root is 1. An early leaf is repeated all the way down.
+    A tree's leaves are numbered from the left, and a row starts at leaf 0. The splits come parents first. Each moves
+    the rows that are at its first leaf, and rank above its cut, to the first leaf of its right side.
     """
-    level = trees["roots"][:, None]
-    inner = [level]
-    for _ in range(depth):
-        inner.append(level)
-        level = trees["children"][level].reshape(len(level), -1)
-    nodes = np.hstack(inner)
-    return trees["feature"][nodes].astype(np.uint32), trees["threshold"][nodes], trees["value"][level]
+
+    cuts: NDArray[np.float32]
+    """Each column's thresholds in order, padded with infinity to a power of two. A rank counts those below a value."""
+    starts: NDArray[np.intp]
+    """Where each tree's splits start, and where the last one's end."""
+    feature: NDArray[np.uint32]
+    splits: NDArray[Any]
+    """A row for each split: its threshold's place in `cuts`, its first leaf, and the first of its right side."""
+    value: Floats
+    """A row for each tree, with the values of its leaves."""
+
+
+def ranked(trees: Trees, width: int) -> Ranked:
+    """The nodes must be in the order of a depth-first search, as they are unless a tree was grown best first."""
+    roots, nodes = trees["roots"], np.arange(len(trees["value"]))
+    is_leaf, tree = trees["children"][:, 0] == nodes, np.searchsorted(roots, nodes, "right") - 1
+    earlier_leaves = np.cumsum(is_leaf) - is_leaf
+    first_leaf = earlier_leaves - earlier_leaves[roots][tree]
+    value = np.zeros((len(roots), first_leaf.max() + 1))
+    value[tree[is_leaf], first_leaf[is_leaf]] = trees["value"][is_leaf]
+
+    inner = nodes[~is_leaf]
+    feature, threshold = trees["feature"][inner], trees["threshold"][inner]
+    most = int(np.bincount(feature, minlength=1).max())
+    cuts, places = np.full((width, 2 ** most.bit_length()), np.inf, np.float32), np.empty(len(inner), int)
+    for column in np.unique(feature):
+        own, places[feature == column] = np.unique(threshold[feature == column], return_inverse=True)
+        cuts[column, : len(own)] = own
+    splits = np.column_stack([places, first_leaf[inner], first_leaf[trees["children"][inner, 1]]])
+    smallest = np.min_scalar_type(max(most, first_leaf.max(), 256))
+    starts = np.searchsorted(inner, [*roots, len(nodes)])
+    return Ranked(cuts, starts, feature.astype(np.uint32), splits.astype(smallest), value)

@@ -34,7 +34,7 @@ def fit(
         for name, version in fitter.chosen.items():
             rules = rules_of(session.names.definition(name) or version.definition, version, session.database)
             if version.number is None:
-                add_reference(session, version, rules)
+                add_reference(session, version, rules, fitter.kept)
         session.reader.check_unchanged()
         with catalog.storage.transaction():
             for name, version in fitter.chosen.items():

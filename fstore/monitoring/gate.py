@@ -15,6 +15,7 @@ from fstore.monitoring.reference import Reference, observed, stored_reference
 from fstore.monitoring.rules import Rules
 from fstore.views.applying import on_sources
 from fstore.views.bound import BoundView
+from fstore.views.kept import KeptViews
 from fstore.views.published import reusing
 from fstore.views.session import Session
 
@@ -45,10 +46,13 @@ class Inspection:
         return replace(self.snapshot, version=version.number or 0, reference=reference)
 
 
-def add_reference(session: Session, version: Version, rules: Rules) -> None:
+def add_reference(session: Session, version: Version, rules: Rules, kept: KeptViews) -> None:
     """Give a version that is about to be stored the profile of the rows that it learned from."""
     session.report(f"Profiling {version.view}")
-    with observing(session, on_sources(version, session), also=rules.named) as observer:
+    bound = on_sources(version, session)
+    if not bound.query.context.fit_where:  # matching rows to that takes the plan of all that is beneath them
+        bound = bound.swapped(kept.beneath(bound.inputs))
+    with observing(session, bound, also=rules.named) as observer:
         version.profile = observed(version.ref, observer.learned(), version).dumps()
 
 

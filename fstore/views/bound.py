@@ -292,7 +292,7 @@ def inputs_clause(inputs: Sequence[BoundInput], swap: Swap = lambda input: None)
         return under(_with(ctes(view.inputs)), view.body)
 
     shared = []
-    for view, is_kept in _shared_views(inputs, swap_once).items():
+    for view, is_kept in shared_views(inputs, swap_once).items():
         sql, names[view] = statement(view), f"__fe_view_{len(names)}"
         shared.append(f"{names[view]} AS {'MATERIALIZED' if is_kept else 'NOT MATERIALIZED'} ({sql})")
     return _with([*shared, *ctes(inputs)])
@@ -320,7 +320,7 @@ def _views_beneath(inputs: Sequence[BoundInput], swap: Swap) -> list[BoundView]:
     return list(found)
 
 
-def _shared_views(inputs: Sequence[BoundInput], swap: Swap) -> dict[BoundView, bool]:
+def shared_views(inputs: Sequence[BoundInput], swap: Swap) -> dict[BoundView, bool]:
     """The views that are read more than once, each after those that it reads, and whether to keep its rows."""
     views = _views_beneath(inputs, swap)
     readers, copies = Counter(_upstreams(inputs, swap)), Counter(_upstreams(inputs, swap))

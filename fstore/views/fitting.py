@@ -4,6 +4,8 @@ import dataclasses
 import json
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from fstore.api.errors import Error, Notice, suggest
 from fstore.api.quoting import literal
@@ -17,6 +19,9 @@ from fstore.frontend.tokens import canonical, first, functions
 from fstore.views.inputs import describe_input, fingerprints, input_refs
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
 from fstore.views.session import Session
+
+if TYPE_CHECKING:
+    from fstore.views.kept import KeptViews
 
 
 class Fitter:
@@ -44,6 +49,12 @@ class Fitter:
         self.fingerprints: dict[str, list[str]] = {}
         """Of the inputs of each version fitted here, by identity."""
         self._path: list[str] = []
+
+    @cached_property
+    def kept(self) -> "KeptViews":
+        from fstore.views.kept import KeptViews
+
+        return KeptViews(self.session.database)
 
     def version(self, ref: str) -> Version:
         name, session = ref.lower(), self.session
@@ -109,7 +120,7 @@ class Fitter:
         unfitted.digests = {record.base_name: one for record, one in zip(unfitted.inputs, data, strict=True)}
         if same := session.versions.find(unfitted.identity):
             return same
-        view = fitted_view(unfitted, inputs, session)
+        view = fitted_view(unfitted, inputs, session, self.kept.beneath(inputs))
         session.versions.drafts[unfitted.identity] = view.version
         return view.version
 

@@ -9,7 +9,7 @@ from fstore.catalog import InputRecord, Version
 from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import first
-from fstore.views.bound import BoundInput, BoundView
+from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.cautions import warn_of_batch_statistics, warn_of_nan
 from fstore.views.inputs import input_refs, source_of
 from fstore.views.planner import bind_inputs, fit_version
@@ -29,8 +29,8 @@ def pinned_inputs(records: Sequence[InputRecord], definition: Definition, sessio
     return inputs
 
 
-def fitted_view(unfitted: Version, inputs: Sequence[BoundInput], session: Session) -> BoundView:
-    view, place = fit_version(unfitted, inputs, session), unfitted.definition.statement.place
+def fitted_view(unfitted: Version, inputs: Sequence[BoundInput], session: Session, kept: Swap) -> BoundView:
+    view, place = fit_version(unfitted, inputs, session, kept), unfitted.definition.statement.place
     check_view(view)
     warn_of_batch_statistics(view, place)
     warn_of_nan(view, session.database, place)

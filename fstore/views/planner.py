@@ -9,6 +9,7 @@ from functools import cache
 from cachetools import LRUCache
 
 from fstore.api.errors import Error
+from fstore.api.memory import without_collecting
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Fitted, Lookup, View
 from fstore.catalog import InputRecord, Version
@@ -25,7 +26,7 @@ from fstore.frontend.params import with_values
 from fstore.frontend.tokens import Node, written
 from fstore.plan import Plan, Step
 from fstore.plan.markers import input_name
-from fstore.views.bound import BoundInput, BoundView, ViewQuery, inputs_clause
+from fstore.views.bound import BoundInput, BoundView, Swap, ViewQuery, inputs_clause
 from fstore.views.conform import Conformed, conform
 from fstore.views.inputs import current_rows, input_key, qualified_names
 from fstore.views.macros import with_pinned
@@ -71,9 +72,14 @@ def bind_inputs(records: Sequence[InputRecord], session: Session, tables: Tables
     return [replace(input, record=replace(input.record, columns=input.columns)) for input in inputs]
 
 
-def fit_version(unfitted: Version, inputs: Sequence[BoundInput], session: Session) -> BoundView:
-    """Learn a version's state, and make it a draft. `unfitted` needs no columns, calls or inputs."""
-    planner, fitted = _Planner(session, TRAINING, SOURCES), FittedCalls(lambda: session.registry)
+def fit_version(
+    unfitted: Version, inputs: Sequence[BoundInput], session: Session, kept: Swap = lambda input: None
+) -> BoundView:
+    """Learn a version's state, and make it a draft. `unfitted` needs no columns, calls or inputs.
+
+    `kept` gives the rows of any views beneath it that have been computed already.
+    """
+    planner, fitted = _Planner(session, TRAINING, SOURCES, kept), FittedCalls(lambda: session.registry)
     query = planner.rewrite(unfitted, inputs, fitted, training=True)
     version = replace(
         unfitted,
@@ -121,8 +127,8 @@ class _LazyCalls(Sequence[Fitted]):
 
 
 class _Planner:
-    def __init__(self, session: Session, options: Options, tables: Tables) -> None:
-        self.session, self.options, self.tables = session, options, tables
+    def __init__(self, session: Session, options: Options, tables: Tables, kept: Swap = lambda input: None) -> None:
+        self.session, self.options, self.tables, self.kept = session, options, tables, kept
         self.bind = cache(self._bind)  # a view that several others read is bound once
 
     def _bind(self, version: Version, training: bool, secondary: bool) -> BoundView:
@@ -184,12 +190,13 @@ class _Planner:
             view = view.events
         return BoundInput(record, view, any(input.has_new_rows for input in view.inputs), secondary)
 
+    @without_collecting()
     def rewrite(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> ViewQuery:
         database, definition = self.session.database, version.definition
         with database.resources.holding() as held, errors_at(definition.statement.place):
             context = self._context(version, inputs, fitted, training)
             no_rows = inputs_clause(inputs, lambda input: empty(input.columns))
-            scope = Scope(database, inputs_clause(inputs) if training else no_rows, no_rows)
+            scope = Scope(database, inputs_clause(inputs, self.kept) if training else no_rows, no_rows)
             relation, select = self._rewritten(version, inputs, context, scope)
             sql, origins, copies = relation.sql, dict(relation.origins), relation.copies
             if not select and (names := definition.columns):

@@ -11,6 +11,7 @@ from typing import Any
 import xxhash
 
 from fstore.api.errors import Error, listed, suggest
+from fstore.api.memory import without_collecting
 from fstore.catalog import plain, promotions
 from fstore.catalog.groups import Groups
 from fstore.catalog.records import CallRecord, InputRecord, Run, Version, now, parse_definition
@@ -200,6 +201,7 @@ def _checksum(specification: str, calls: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(specification.encode() + calls)
 
 
+@without_collecting()
 def _read(row: sqlite3.Row) -> Version:
     intact = isinstance(row["calls"], bytes) and _checksum(row["specification"], row["calls"]) == row["checksum"]
     if not intact:

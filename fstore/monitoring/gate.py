@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from fstore.api.errors import listed
+from fstore.api.memory import without_collecting
 from fstore.catalog import Version, snapshots
 from fstore.catalog.records import now
 from fstore.catalog.snapshots import Reading, Snapshot
@@ -46,6 +47,7 @@ class Inspection:
         return replace(self.snapshot, version=version.number or 0, reference=reference)
 
 
+@without_collecting()
 def add_reference(session: Session, version: Version, rules: Rules, kept: KeptViews) -> None:
     """Give a version that is about to be stored the profile of the rows that it learned from."""
     session.report(f"Profiling {version.view}")

@@ -92,6 +92,8 @@ class Term:
 
     def parts(self) -> list[Term]:
         """The terms that it is made of."""
+        if not (self.partition or self.order or self.filter or self.state or self.frame):
+            return list(self.arguments)
         parts = [*self.arguments, *self.partition, *(sort.term for sort in self.order), self.filter, self.state]
         if self.frame:
             parts += [self.frame.start_offset, self.frame.end_offset, *(s.term for s in self.frame.argument_order)]

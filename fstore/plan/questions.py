@@ -69,7 +69,8 @@ class Plan:
         names = None if outputs is None else list(outputs)
         key = (frozenset(inputs), self.places(names), positions_count)
         if key not in self._flows:
-            self._flows[key] = row_flow(self.live(names), self.origins, inputs, self.batch_functions, positions_count)
+            live = self.live(names)
+            self._flows[key] = row_flow(live, lambda: self.origins, inputs, self.batch_functions, positions_count)
         return self._flows[key]
 
     def batch_statistics(self, inputs: Collection[int], outputs: Iterable[str]) -> list[CrossRowStep]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
@@ -65,13 +65,14 @@ class RowFlow:
 
 def row_flow(
     live: Live,
-    origins: Origins,
+    origins: Callable[[], Origins],
     inputs: Collection[int],
     batch_functions: Mapping[str, str],
     positions_count: bool = False,
 ) -> RowFlow | None:
     """What becomes of the inputs' rows, or None if the output does not depend on them.
 
+    `origins` is called only for steps with keys, since it is slow to make for a wide plan.
     `batch_functions` names the Python functions whose operators declare that they read other rows, with those
     operators. With `positions_count`, an operator that asks for a row's position mixes rows, as folds by position do.
     """
@@ -104,7 +105,7 @@ class _Walk:
     def __init__(
         self,
         live: Live,
-        origins: Origins,
+        origins: Callable[[], Origins],
         inputs: Collection[int],
         batch_functions: Mapping[str, str],
         positions_count: bool,
@@ -196,7 +197,7 @@ class _Walk:
             return replace(flow, in_order=False, regrouped_by="UNION").multiplied("UNION")
         elif step.kind in SET_OPERATIONS:
             columns = (
-                {self._origins.of_output(child, at) for child in step.children} for at in range(len(step.outputs))
+                {self._origins().of_output(child, at) for child in step.children} for at in range(len(step.outputs))
             )
             mixing = CrossRowStep(step.kind.upper(), frozenset(min(found) for found in columns if len(found) == 1))
         else:
@@ -215,7 +216,7 @@ class _Walk:
         if not at_most_one_match(join, side):
             flow = flow.multiplied("UNNEST" if _unnests(join.children[1 - side]) else A_JOIN)
         if all(flows):
-            pairs = ({self._origins.of_term(join, term) for term in pair} for pair in join.equal_columns())
+            pairs = ({self._origins().of_term(join, term) for term in pair} for pair in join.equal_columns())
             keys = frozenset() if join.join == "MARK" else frozenset(min(pair) for pair in pairs if len(pair) == 1)
             return flow.mixed(CrossRowStep("a second reading of the rows", keys))
         follows = ("INNER", "LEFT", "SINGLE", "MARK", "SEMI", "ANTI") if side == 0 else ("INNER", "RIGHT")
@@ -250,7 +251,7 @@ class _Walk:
         return role is None or (role == "position" and self._positions_count)
 
     def _keys(self, step: Step, terms: Iterable[Term]) -> frozenset[int]:
-        return frozenset(self._origins.of_term(step, term) for term in terms if term.columns())
+        return frozenset(self._origins().of_term(step, term) for term in terms if term.columns())
 
 
 def _unsorted(term: Term) -> list[Term]:

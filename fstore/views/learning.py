@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from fstore.api.errors import Error, suggest
+from fstore.api.memory import without_collecting
 from fstore.api.tags import SPLIT
 from fstore.catalog import InputRecord, Version
 from fstore.engine.database import errors_at
@@ -29,6 +30,7 @@ def pinned_inputs(records: Sequence[InputRecord], definition: Definition, sessio
     return inputs
 
 
+@without_collecting()
 def fitted_view(unfitted: Version, inputs: Sequence[BoundInput], session: Session, kept: Swap) -> BoundView:
     view, place = fit_version(unfitted, inputs, session, kept), unfitted.definition.statement.place
     check_view(view)

@@ -22,6 +22,11 @@ def is_numeric(type: str) -> bool:
     return is_float(type) or is_integer(type) or _DECIMAL.fullmatch(type) is not None
 
 
+def is_simple(type: str) -> bool:
+    """Whether it is a number, a moment, a boolean or plain text."""
+    return type in ("DOUBLE", "VARCHAR", "BOOLEAN") or is_numeric(type) or is_moment(type)
+
+
 def is_text(type: str) -> bool:
     return not is_list(type) and type.startswith(("VARCHAR", "ENUM"))
 

@@ -1,16 +1,17 @@
 """A SELECT's final text, once its calls are fitted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import duckdb
 
 from fstore.api.call import POSITION
 from fstore.api.errors import Error
-from fstore.api.expression import Expression
+from fstore.api.expression import Expression, column
 from fstore.api.operators import MOST_COLUMNS
 from fstore.api.quoting import identifier
 from fstore.engine.block import Block
 from fstore.engine.from_clause import DRIVER
+from fstore.engine.projection import LEAST_WIDTH, Projection
 from fstore.engine.render import Layers
 from fstore.frontend.calls import calls_in, only_call
 from fstore.frontend.expressions import has_word, mentions, patterns, reference, spreads, star_at
@@ -20,7 +21,7 @@ from fstore.plan import Plan, UnboundError, UnsupportedError
 _ITEM = "__fe_item_"
 
 
-def assemble(block: Block) -> str:
+def assemble(block: Block) -> tuple[str, Projection | None]:
     """Calls that are whole items, and that nothing else refers to, run in outer queries. The rest run in place."""
     width = sum(map(len, block.names.values()))
     if width > MOST_COLUMNS:
@@ -31,22 +32,47 @@ def assemble(block: Block) -> str:
         raise Error("the select list gives no columns: its operators have no outputs for these rows.").at(block.place)
     lifted = _liftable(block)
     if not lifted:
-        return _query(block, {}, Layers([], block.context.database)) + block.clause("LIMIT")
+        return _query(block, {}, Layers([], block.context.database)) + block.clause("LIMIT"), None
     values = {
         index: block.binder.results[call].values for index in lifted if (call := only_call(block.items[index].nodes))
     }
     layers = Layers((value.expression for own in values.values() for value in own), block.context.database)
     inner = _query(block, {index: f"NULL AS {_ITEM}{index}" for index in lifted}, layers)
-    schema = block.source.scope.describe(inner)
+    picked = _picked_columns(block, lifted, layers)
+    if picked is None:
+        schema = block.source.scope.describe(inner)
+        names = [name for name, _ in schema[: len(schema) - len(layers.levels[0])]]
+    else:
+        names = [picked.get(index, f"{_ITEM}{index}") for index in range(len(block.items))]
+    outputs: list[tuple[str, Expression]] = []
     items = []
-    for number, (name, _) in enumerate(schema[: len(schema) - len(layers.levels[0])], 1):
+    for number, name in enumerate(names, 1):
         if name.startswith(_ITEM):
             index = int(name.removeprefix(_ITEM))
-            pairs = zip(values[index], block.names[index], strict=True)
-            items += [f"{layers.text(value.expression)} AS {identifier(name)}" for value, name in pairs]
+            pairs = [(name, value.expression) for name, value in zip(block.names[index], values[index], strict=True)]
+            items += [f"{layers.text(value)} AS {identifier(name)}" for name, value in pairs]
+            outputs += pairs
         else:
             items.append(f"#{number} AS {identifier(name)}")
-    return f"({layers.over(inner, items)}{block.clause('LIMIT')})"
+            outputs.append((name, column(name)))
+    sql = f"({layers.over(inner, items)}{block.clause('LIMIT')})"
+    is_distinct = len({name.lower() for name, _ in outputs}) == len(outputs)
+    if picked is not None and block.source.input and is_distinct and width >= LEAST_WIDTH and not layers.has_windows:
+        return sql, Projection(*block.source.input, dict(outputs))
+    return sql, None
+
+
+def _picked_columns(block: Block, lifted: Collection[int], layers: Layers) -> dict[int, str] | None:
+    """By item, the names of those that are not lifted, if the query only picks columns as its table spells them."""
+    if not _only_picks_columns(block, lifted, layers.levels[0]):
+        return None
+    picked, columns = {}, {name for name, _ in block.source.unique.values()}
+    for index, entry in enumerate(block.items):
+        if index not in lifted:
+            picked[index] = reference(entry.nodes) or ""
+            if entry.alias is not None or len(entry.nodes) > 1 or picked[index] not in columns:
+                return None
+    return picked
 
 
 def _liftable(block: Block) -> list[int]:
@@ -112,7 +138,7 @@ def _query(block: Block, lifted: dict[int, str], layers: Layers) -> str:
     return plain
 
 
-def _only_picks_columns(block: Block, lifted: dict[int, str], leaves: Sequence[Expression]) -> bool:
+def _only_picks_columns(block: Block, lifted: Collection[int], leaves: Sequence[Expression]) -> bool:
     """Whether the query just names columns of one table. That keeps the order, and a wide plan is slow to read."""
     source = block.source
     if not lifted or block.clauses or not source.is_one_table:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import duckdb
 
+from fstore.api import types
 from fstore.api.call import POSITION
 from fstore.api.copies import Copies, merged
 from fstore.engine.database import Schema
@@ -55,7 +56,19 @@ class FromClause:
 
     @cached_property
     def schema(self) -> Schema:
+        if self.input:
+            return list(self.input[1].items())
         return self.scope.describe(f"SELECT *{self.sql}") if self.sql else []
+
+    @cached_property
+    def input(self) -> tuple[int, Mapping[str, str]] | None:
+        """Its number and columns, if it is just one of a view's inputs, with simple types and distinct names."""
+        if not self.is_one_table or not (input := self.tables[0].relation.input):
+            return None
+        number, columns = input
+        is_itself = self.tables[0].relation.sql == input_name(number)  # and no query or CTE of it
+        is_simple = all(map(types.is_simple, set(columns.values())))
+        return input if is_itself and is_simple and len(set(map(str.lower, columns))) == len(columns) else None
 
     def columns_of(self, pattern: str) -> Schema:
         """What a star or `COLUMNS(...)` matches."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from fstore.api.copies import Copies
 from fstore.api.tables import Table, TableOperator, View
 from fstore.engine.fits import Origin
+from fstore.engine.projection import Projection
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Relation:
     view: View | None = None
     made_by: tuple[TableOperator[object], Table] | None = None
     copies: Copies | None = None
+    input: tuple[int, Mapping[str, str]] | None = None
+    """If it is one of a view's inputs, its number and its columns."""
+    projection: Projection | None = None
+    """If it is a view's own SELECT, and a wide one of that kind."""
 
     def renamed(self) -> "Relation":
         """After its columns were matched by position, so that what was known by name no longer holds."""

@@ -5,7 +5,7 @@ subquery where the query allows one, and a lambda's variable where it does not.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from fstore.api.errors import Error
 from fstore.api.expression import Expression
@@ -62,10 +62,10 @@ class Layers:
         return f"SELECT {', '.join(items)} FROM ({inner}){ending}"
 
     def text(self, node: Expression) -> str:
-        return self.names.get(node) or _spell(node, self.names)
+        return self.names.get(node) or spell(node, self.names.get)
 
     def _items(self, level: Sequence[Expression]) -> list[str]:
-        return [f"{_spell(node, self.names)} AS {self.names[node]}" for node in level]
+        return [f"{spell(node, self.names.get)} AS {self.names[node]}" for node in level]
 
     def is_explosive(self) -> bool:
         """Whether repeating what is shared would make the text far longer."""
@@ -78,6 +78,8 @@ class Layers:
 
 def inline(root: Expression, database: Database, lambdas: bool = True) -> str:
     """One expression as self-contained text."""
+    if root.kind == "leaf":
+        return f"({spell(root, lambda node: None)})"
     layers = Layers([root], database)
     within = (part for node in layers.names if node.kind == "window" for part in node.parts)
     if Layers((part for part in within if isinstance(part, Expression)), database).has_windows:
@@ -86,14 +88,14 @@ def inline(root: Expression, database: Database, lambdas: bool = True) -> str:
             "select item of a subquery."
         )
     if not lambdas or layers.has_windows or not layers.is_explosive():
-        return f"({_spell(root, {})})"
+        return f"({spell(root, lambda node: None)})"
     names = {
         node: f"__fe_let{depth}.{layers.names[node]}" for depth, level in enumerate(layers.levels) for node in level
     }
-    body = _spell(root, names)
+    body = spell(root, names.get)
     for depth, level in reversed(list(enumerate(layers.levels))):
         if level:
-            fields = ", ".join(f"{layers.names[node]} := {_spell(node, names)}" for node in level)
+            fields = ", ".join(f"{layers.names[node]} := {spell(node, names.get)}" for node in level)
             body = f"list_transform([struct_pack({fields})], lambda __fe_let{depth}: {body})[1]"
     return f"({body})"
 
@@ -130,17 +132,18 @@ def plain_sql(node: Expression) -> Expression | None:
     return None
 
 
-def _spell(node: Expression, names: Mapping[Expression, str]) -> str:
+def spell(node: Expression, name_of: Callable[[Expression], str | None]) -> str:
+    """An expression's text, with what `name_of` returns in the place of any part of it."""
     pieces = []
     for index, part in enumerate(node.parts):
         if isinstance(part, str):
             pieces.append(part)
-        elif part in names:
-            pieces.append(names[part])
+        elif name := name_of(part):
+            pieces.append(name)
         elif part.kind == "constant" or _is_enclosed(node.parts, index):
-            pieces.append(_spell(part, names))
+            pieces.append(spell(part, name_of))
         else:
-            pieces.append(f"({_spell(part, names)})")
+            pieces.append(f"({spell(part, name_of)})")
     return "".join(pieces)
 
 

@@ -157,12 +157,14 @@ class Rewriter:
         if block.has_calls:
             block.fit()
         with errors_at(place):
+            sql, projection = assemble(block)
             return Relation(
-                assemble(block),
+                sql,
                 origins(block),
                 source.tagged,
                 any(part.has_new_rows for part in met),
                 copies=block.copies,
+                projection=projection if outermost else None,
             )
 
     def _without_dropped(self, where: list[Node] | None) -> list[Node]:

@@ -51,6 +51,8 @@ class ViewQuery:
     """For a view with `@window`: the query of its events, from which `sql` makes each key's latest values."""
     same_as: ViewQuery | None = None
     """The query that was fitted, if applying gave just the same SQL. Its plan is then not read a second time."""
+    projected: Step | None = None
+    """The steps of a wide SELECT of plain arithmetic, which were made without reading all its SQL."""
 
     @property
     def reads_rows(self) -> bool:
@@ -61,6 +63,8 @@ class ViewQuery:
         """The plan of this view alone. Its inputs are numbered as the version's are."""
         if self.same_as:
             return self.same_as.plan
+        if self.projected:
+            return Plan(self.projected, self.columns, self._batch_functions())
         context, results = self.context, self.context.results
         query = context.for_planning(self.sql, self.scope)
         root = read_view(query, context.database.connection, results.table_calls, self.input_columns, self.columns)

@@ -206,10 +206,16 @@ class _Planner:
                 copies = copies and copies.renamed()
                 sql = f"SELECT * FROM ({sql}) AS renamed({', '.join(map(identifier, names))})"
             same = None if training or select else self._trained_alike(version, inputs, sql, context)
-            statement = under(no_rows or "WITH __fe_none AS (SELECT 1)", sql)
-            columns = same.columns if same else dict(database.describe(statement))
+            projection = None if same or select or definition.columns or self.options.traced else relation.projection
+            steps = projection.plan(database) if projection else None
+            if same:
+                columns = same.columns
+            elif projection and steps:
+                columns = {name: term.type for name, term in zip(projection.outputs, steps.outputs, strict=True)}
+            else:
+                columns = dict(database.describe(under(no_rows or "WITH __fe_none AS (SELECT 1)", sql)))
             query = ViewQuery(sql, columns, origins, copies, [input.columns for input in inputs], context, scope, held)
-            query.same_as = same
+            query.same_as, query.projected = same, same.projected if same else steps
             if select:
                 windows = WindowView(select, version.tags, columns, scope.without_rows(sql), database)
                 events = replace(query, origins={}, copies=None, windows=windows)
@@ -253,7 +259,9 @@ class _Planner:
     def _context(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> Context:
         results = Results()
         relations = {
-            input_key(input.record.written, input.record.secondary): self._relation(input_name(at), input, results)
+            input_key(input.record.written, input.record.secondary): replace(
+                self._relation(input_name(at), input, results), input=(at, input.columns)
+            )
             for at, input in enumerate(inputs)
         }
         upstreams = [input.rows if isinstance(input.rows, BoundView) else None for input in inputs]

@@ -15,6 +15,7 @@ from fstore.engine.database import errors_at
 from fstore.engine.from_clause import FromClause
 from fstore.engine.naming import unique_names
 from fstore.engine.scope import InputRows
+from fstore.engine.stacked import Stacker
 from fstore.engine.stars import skipped_columns
 from fstore.frontend.calls import STAGES, CallFinder, ColumnCall, Stage, calls_in, has_window, only_call
 from fstore.frontend.expressions import Item, column_name, conjuncts, item, mentions, reference, spreads
@@ -139,11 +140,17 @@ class Block:
         self._refuse_circles()
         calls = list(dict.fromkeys(self.finder.found.values()))
         needs = {call: self._needs(call) for call in calls}
+        source = self.source
+        stackers: dict[object, Stacker] | None = None
+        if source.input and not source.tables[0].relation.view and not self.is_aggregated:
+            stackers = {}
         for stage in STAGES:
             while waiting := [call for call in calls if call.stage == stage and call not in self.binder.results]:
                 ready = [call for call in waiting if all(other in self.binder.results for other in needs[call])]
-                self.binder.settle(ready or waiting[:1], InputRows(self.source.scope, partial(self._rows, stage)))
+                self.binder.settle(ready or waiting[:1], InputRows(source.scope, partial(self._rows, stage), stackers))
                 vars(self).pop("names", None)
+            if stackers:
+                stackers.clear()  # the fits outlive this, and must not hold rows
 
     def _refuse_circles(self) -> None:
         grouped = {key.item for key in self.keys}

@@ -28,6 +28,7 @@ from fstore.engine.batches import Batch, value_of
 from fstore.engine.collation import is_collated, is_sorted_by_language
 from fstore.engine.database import batch_rows
 from fstore.engine.scope import InputRows
+from fstore.engine.stacked import LEAST_COLUMNS, Stacker
 
 T = TypeVar("T")
 _COUNT = ("count(*)", ())
@@ -166,6 +167,26 @@ class Scan:
         return [by_id.get(id) for id in self.ids]
 
     def _aggregate(self, requests: list[tuple[Any, ...]]) -> None:
+        if len(requests) >= LEAST_COLUMNS and not self.partition:
+            with suppress(duckdb.BinderException):  # as for a function that needs a constant
+                self._aggregate_stacked(requests)
+        if left := [request for request in requests if request not in self.answers]:
+            self._aggregate_side_by_side(left)
+
+    def _aggregate_stacked(self, requests: list[tuple[Any, ...]]) -> None:
+        input_rows = self.scans.input_rows
+        if input_rows.stackers is None:
+            return
+        wanted: dict[Expression, list[str]] = {}
+        for _, template, values in requests:
+            if len(values) == 1:
+                wanted.setdefault(values[0], []).append(template)
+        which_rows = input_rows.inner(["1"]), self.condition.test
+        stacker = input_rows.stackers.setdefault(which_rows, Stacker(input_rows.scope.database))
+        found = stacker.aggregates(wanted, self.statement)
+        self.answers.update((("aggregate", template, values), [answer]) for (template, values), answer in found.items())
+
+    def _aggregate_side_by_side(self, requests: list[tuple[Any, ...]]) -> None:
         names, columns, _ = self._keyed([value for _, _, values in requests for value in values])
         items = ", ".join(template.format(*map(names.get, values)) for _, template, values in requests)
         database = self.scans.input_rows.scope.database
@@ -213,9 +234,11 @@ class Scan:
         query = f"""
             SELECT place, value, count(*), bool_or(has_collation)
             FROM (
-                SELECT unnest(range({len(columns)})) AS place, unnest([{listed}]) AS value,
-                       {is_collated("whole")} OR {is_sorted_by_language("whole")} AS has_collation
-                FROM (SELECT *, concat({listed}) AS whole FROM rows)
+                SELECT unnest(range({len(columns)})) AS place, unnest([{listed}]) AS value, has_collation
+                FROM (
+                    SELECT *, {is_collated("whole")} OR {is_sorted_by_language("whole")} AS has_collation
+                    FROM (SELECT *, concat({listed}) AS whole FROM rows)
+                )
             )
             WHERE value IS NOT NULL GROUP BY place, value ORDER BY value"""
         found = self.scans.input_rows.scope.database.rows(self.statement(columns, query))

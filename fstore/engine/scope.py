@@ -10,6 +10,7 @@ from fstore.api.expression import Expression
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database, Schema
 from fstore.engine.render import Layers
+from fstore.engine.stacked import Stacker
 
 
 def under(clause: str, query: str) -> str:
@@ -60,6 +61,8 @@ class InputRows:
     scope: Scope
     inner: Callable[[Sequence[str]], str]
     """Returns a SELECT of those rows that has the given items."""
+    stackers: dict[object, Stacker] | None = None
+    """Set if they are rows of a base table, so that the first few cost little. The calls of all depths share it."""
 
     def select(self, columns: Mapping[str, Expression], where: Expression | None = None) -> str:
         """A query of expressions over the rows, valid in the scope."""

@@ -23,6 +23,7 @@ from fstore.monitoring.parts import Part, Signal, keeps_order, parts_of, row_by_
 from fstore.monitoring.samples import LARGE_ROWS, cached_sample
 from fstore.monitoring.settings import settings_of
 from fstore.views.bound import BoundInput, BoundView, Swap
+from fstore.views.over_arrow import computed_over_arrow, suits_arrow
 from fstore.views.session import Session
 
 _KEY = "__fe_key"
@@ -62,6 +63,7 @@ class Observer:
         self._written, self._also, self._settings = written, also, settings_of(session.project)
         self._samples: dict[str, str] = {}
         """The table of each query's sampled rows."""
+        self._counts: dict[str, int] = {}
 
     def whole(self, exact_signals: bool) -> Observation:
         found = Observation()
@@ -82,6 +84,8 @@ class Observer:
                 swap = _as_it_is if part.table else self._thinned()
                 if condition and (keyed := self._keyed(part, parts, condition, swap)):
                     found.add(part, self._collect(part, f"SELECT * FROM ({keyed}) WHERE {_KEY}"))
+                elif part.stage == "output" and not part.table and (rows := self._computed_over_arrow(swap)):
+                    found.add(part, self._collect(part, self._select(part, rows)))
                 else:
                     found.add(part, self._read(part, swap))
         return found
@@ -125,12 +129,22 @@ class Observer:
         files = files_of(part.table, self._database) if part.table else None
         if not files or not (sample := self._sample_of(part, files)):
             return self._collect(part, part.select(self._values(part), swap))
-        items = ", ".join(inline(value, self._database) for value in self._values(part).values())
-        samples = self._collect(part, f"SELECT {items} FROM ({sample})")
+        samples = self._collect(part, self._select(part, sample))
         return [
             replace(sample, rows=files.rows, missing=missing, min=low, max=high)
             for sample, (missing, low, high) in zip(samples, files.extents(part.columns, self._database), strict=True)
         ]
+
+    def _select(self, part: Part, rows: str) -> str:
+        return (
+            f"SELECT {', '.join(inline(value, self._database) for value in self._values(part).values())} FROM ({rows})"
+        )
+
+    def _computed_over_arrow(self, swap: Swap) -> str | None:
+        if not suits_arrow(self._bound):
+            return None
+        thinned = self._bound.swapped(swap)
+        return computed_over_arrow(thinned, self._count(thinned.inputs[0].rows.sql))
 
     def _sample_of(self, part: Part, files: Files) -> str | None:
         """A SELECT of a sample of a large file's rows. Plain SQL on the input's sample beats decoding the output."""
@@ -224,7 +238,9 @@ class Observer:
         return {name for name, source in copied.items() if source is None or source[1].lower() != name}
 
     def _count(self, query: str) -> int:
-        return int(self._database.rows(f"SELECT count(*) FROM ({query})")[0][0])
+        if query not in self._counts:
+            self._counts[query] = int(self._database.rows(f"SELECT count(*) FROM ({query})")[0][0])
+        return self._counts[query]
 
 
 def _leaf(nodes: Nodes) -> Expression:

@@ -16,7 +16,8 @@ from fstore.serving.prepared import Prepared
 from fstore.views.applying import for_requests, on_new_rows, say_dropped, tell_of_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.fitting import stored
-from fstore.views.frames import new_rows
+from fstore.views.frames import is_in_memory, new_rows
+from fstore.views.over_arrow import computed_over_arrow
 from fstore.views.published import select_reusing
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
@@ -122,7 +123,10 @@ class Applier:
                 bound = self.bound(version, rows, tables, online)
                 if not online:
                     tell_of_new_rows(bound, self.session)
-                    return connection.sql(bound.sql if tables else select_reusing(bound, self.session))
+                    if tables:
+                        return connection.sql(bound.sql)
+                    computed = computed_over_arrow(bound, len(rows)) if is_in_memory(rows) else None
+                    return connection.sql(computed or select_reusing(bound, self.session))
                 tell_of_new_rows(bound, self.session)
                 # Run now: a relation would read the online store again at each fetch.
                 relation = connection.sql(

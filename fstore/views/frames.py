@@ -29,6 +29,13 @@ def new_rows(rows: Any, session: Session) -> str | Path:
     return f"SELECT * FROM {session.database.stage(scannable(rows))}"
 
 
+def is_in_memory(rows: Any) -> bool:
+    """Whether they are a frame whose length is known without reading anything."""
+    return isinstance(rows, pa.Table | pa.RecordBatch) or (
+        type(rows).__name__ == "DataFrame" and hasattr(rows, "__len__")
+    )
+
+
 def scannable(frame: Any) -> Any:
     """Something that DuckDB can read more than once, as fitting does."""
     if isinstance(frame, list | tuple):

@@ -23,10 +23,10 @@ from fstore.serving.backend import Backend, OnlineError, Update
 from fstore.serving.layout import OnlineSchema
 from fstore.serving.packing import pack, packer, unpack, unpack_all
 from fstore.windows import WindowView
-from fstore.windows.pages import LINK, STATES, Entry, Fetch, Page, Run, Tree, named_pages, page_names
+from fstore.windows.pages import LINK, STATES, Entry, Fetch, Page, Run, Tree, named_pages, page_names, stamp_of
 from fstore.windows.select import TIMESTAMP, value_name
 
-_TAIL_BYTES = 2000
+_TAIL_BYTES = 4000
 """A key is checked for events to fold into its tree about once for each so many bytes that are appended to it."""
 _FEWEST_FOLDED = 24
 _random = random.Random()
@@ -79,7 +79,8 @@ class OnlineWindows:
         fetch = self._fetcher(key)
         for _ in range(_MOST_TRIES):
             try:
-                runs = self._tree.runs(self._root(value, fetch), starts, at, fetch, self._is_tuned)
+                root, appended = self._split(value)
+                runs = self._tree.runs(self._tree.beside(root, appended, fetch), starts, at, fetch, self._is_tuned)
                 break
             except _ChangedError:
                 value = self._read(key)
@@ -149,12 +150,9 @@ class OnlineWindows:
 
         for _ in range(_MOST_TRIES):
             with suppress(_ChangedError):
-                return (value := self._read(key)), events(self._root(value, fetch))
+                root, appended = self._split(value := self._read(key))
+                return value, sorted([*events(root), *appended], key=stamp_of)
         raise self._damaged()
-
-    def _root(self, value: bytes | None, fetch: Fetch) -> Page:
-        root, appended = self._split(value)
-        return self._tree.changed(root, appended, fetch) if appended else root
 
     def _split(self, value: bytes | None) -> tuple[Page, list[Entry]]:
         """A key's stored root, and the events after it. Where a page has a column, an event has a single value."""

@@ -46,13 +46,23 @@ class Tree:
         self._add(root, sorted(events, key=stamp_of), fetch)
         return self._root(root)
 
-    def runs(self, root: Page, starts: Sequence[int], at: int, fetch: Fetch, summarised: bool) -> list[list[Run]]:
+    def beside(self, root: Page, events: Sequence[Entry], fetch: Fetch) -> list[Page]:
+        """Roots to read the tree with more events. These go into one leaf, however full, so nothing is summarised."""
+        if not events:
+            return [root]
+        roots = [root, self.built([])] if root[0] else [root]
+        self._add(roots[-1], sorted(events, key=stamp_of), fetch)
+        return roots
+
+    def runs(
+        self, roots: list[Page], starts: Sequence[int], at: int, fetch: Fetch, summarised: bool
+    ) -> list[list[Run]]:
         """For each start, the entries that make up the events stamped from then on and known by `at`.
 
         Unless `summarised`, all are events themselves.
         """
         found: list[list[Run]] = [[] for _ in starts]
-        level = [(window, root) for window in range(len(starts))]
+        level = [(window, root) for root in roots for window in range(len(starts))]
         while level:
             below = []
             for window, page in level:

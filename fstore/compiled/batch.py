@@ -73,6 +73,7 @@ class _Compiler:
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps, self.program = steps, BatchProgram()
         self._outputs: dict[tuple[int, int], int] = {}
+        self._constants: dict[tuple[str, str], int] = {}
         self._count = 0
 
     def output(self, depth: int, place: int) -> int:
@@ -91,7 +92,9 @@ class _Compiler:
         if term.name == "field":
             return self._add(self.program.columns, (term.value, term.type))
         if term.is_null or term.name == "constant":
-            return self._add(self.program.constants, _constant(term))
+            if (key := (term.type, repr(term.value))) not in self._constants:
+                self._constants[key] = self._add(self.program.constants, _constant(term))
+            return self._constants[key]
         function = _function(term)
         return self._add(self.program.calls, (function, [self._value(part, depth) for part in term.arguments]))
 

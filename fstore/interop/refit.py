@@ -1,9 +1,9 @@
-"""Fitting a recipe to rows, and applying it, in a database that lasts for one call."""
+"""Fitting a recipe to rows, and applying it, in a database of its own."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,16 +15,15 @@ from fstore.api.quoting import identifier
 from fstore.api.tags import SPLIT
 from fstore.catalog import InputRecord, Version
 from fstore.engine.context import Options
-from fstore.engine.database import errors_at
-from fstore.engine.registry import Registry
+from fstore.engine.database import BATCH_ROWS, errors_at
 from fstore.frontend.expressions import conjuncts, mentions
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import tokens_of, written
 from fstore.interop.alignment import check_rows, features_and_keys, refuse_rearranging
 from fstore.interop.containers import for_model
 from fstore.interop.recipe import Recipe
+from fstore.interop.sessions import leave_session, take_session
 from fstore.interop.shortcut import Shortcut, plain_table, shortcut_of
-from fstore.project import Project
 from fstore.views.applying import checked
 from fstore.views.bound import BoundView
 from fstore.views.cautions import warn_of_batch_statistics
@@ -35,13 +34,21 @@ from fstore.views.session import Session
 
 @contextmanager
 def workbench(recipe: Recipe, rows: Any, fitted: Mapping[str, Version] | None = None) -> Iterator[Workbench]:
-    project = Project(settings={"duckdb": recipe.settings})
-    with closing(Session(project)) as session, errors_at(recipe.ref):
-        session.registry = Registry(recipe.operators, (), installed=False)
-        session.versions.drafts.update(fitted or {})
-        if (table := plain_table(rows)) is None:
-            table = session.database.arrow(f"FROM {session.database.stage(scannable(rows))}")
-        yield Workbench(recipe, session, table)
+    session, is_reusable = take_session(recipe), False
+    try:
+        with session.database.resources.holding(), errors_at(recipe.ref):
+            session.versions.drafts.update(fitted or {})
+            if (table := plain_table(rows)) is None:
+                table = session.database.arrow(f"FROM {session.database.stage(scannable(rows))}")
+            bench = Workbench(recipe, session, table)
+            yield bench
+        # A view with a shortcut leaves no tables behind, and few rows leave no large buffers.
+        is_reusable = bench.shortcut is not None and len(table) <= BATCH_ROWS
+    finally:
+        if is_reusable:
+            leave_session(recipe, session)
+        else:
+            session.close()
 
 
 class Workbench:

@@ -1,16 +1,22 @@
 """The transformer's path over Arrow, held to its path through DuckDB."""
 
+import gc
+import multiprocessing
 import pickle
+import sys
 from dataclasses import dataclass
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.base import clone
 
 import fstore
 from fstore.api import ColumnOperator
+from fstore.interop import sessions
 from fstore.interop.shortcut import plain_table
 
 
@@ -119,3 +125,32 @@ def test_many_texts_are_counted_as_each_is_alone(store, monkeypatch, last):
     stacked = store.sql(query).fetchall()
     monkeypatch.setattr("fstore.engine.scans._LEAST_STACKED", 100)
     assert stacked == store.sql(query).fetchall()
+
+
+def test_folds_pass_on_a_session_that_holds_nothing_of_theirs(store):
+    store.sql("CREATE MACRO twice(x) AS x + x")
+    step = transformer(store, "fe_scale(fe_impute(x, z)), fe_onehot(c), twice(z) AS d FROM t")
+    clone(step).fit(rows(1))
+    [session] = sessions._idle[step.view]
+    assert session.database.rows("FROM duckdb_views() WHERE NOT internal") == []
+    other = rows(2).drop_columns("b").set_column(0, "x", rows(2)["n"])
+    fresh = pickle.loads(pickle.dumps(step))
+    assert spelt(clone(step).fit_transform(other)) == spelt(fresh.fit_transform(other))
+    assert sessions._idle[step.view] == [session]
+    del step
+    gc.collect()
+    with pytest.raises(duckdb.ConnectionException):
+        session.database.rows("SELECT 1")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_opens_a_session_of_its_own(store):
+    step = transformer(store, "fe_scale(fe_impute(x, z)) FROM t")
+    expected = spelt(step.fit_transform(rows(1)))
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(spelt(step.fit_transform(rows(1))) != expected)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

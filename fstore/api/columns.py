@@ -188,7 +188,7 @@ class Columns:
         """The rows of `complete().batches()` in one scan, in pieces that suit the cache. Each may be overwritten."""
         total = kept = 0
         step = max(2048, (1 << 17) // len(self))
-        for batch in self.rows.stream({name: unguarded(value) for name, value in self._named().items()}):
+        for batch in self.rows.stream(self._unguarded()):
             for start in range(0, len(batch), step):
                 columns, whole = stacked(batch.slice(start, step))
                 rows = (columns if whole is None else columns.compress(whole, axis=1)).T
@@ -210,13 +210,16 @@ class Columns:
     def sample(self, size: int | None, seed: int = 0, *beside: Expression) -> tuple[Floats, list[NDArray[Any]]]:
         """A seeded sample of the rows as a matrix, and the values of `beside` (a target, say) on the same rows."""
         extra = {f"b{index}": value for index, value in enumerate(beside)}
-        table = self.rows.sample(self._named() | extra, size, seed)
+        table = self.rows.sample(self._unguarded() | extra, size, seed)
         columns = [column.combine_chunks() for column in table.columns]
         inputs = pa.record_batch(columns[: len(self)], table.column_names[: len(self)])
-        return as_matrix(inputs), [c.to_numpy(zero_copy_only=False) for c in columns[len(self) :]]
+        return stacked(inputs)[0].T, [c.to_numpy(zero_copy_only=False) for c in columns[len(self) :]]
 
     def _named(self) -> dict[str, Expression]:
         return {f"x{index}": value.cast("DOUBLE") for index, value in enumerate(self.values)}
+
+    def _unguarded(self) -> dict[str, Expression]:
+        return {name: unguarded(value) for name, value in self._named().items()}
 
 
 def _float(value: Any) -> float:

@@ -52,9 +52,10 @@ def test_iforest(store, options):
     np.testing.assert_array_equal(outlier, peer.decision_function(NEW) < -1e-12)
 
 
-def test_iforest_with_trees_too_large_to_sweep(store):
+@pytest.mark.parametrize("size", [300, 301, 1.0], ids=["a hundredth", "just more", "trees too large to sweep"])
+def test_iforest_on_many_rows(store, size):
     train = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 6)), columns=ROWS.columns)
-    options = {"n_estimators": 5, "max_samples": 1.0}
+    options = {"n_estimators": 5, "max_samples": size}
     score, _ = detected(store, "fe_iforest", options, train=train)
     np.testing.assert_allclose(score, -IsolationForest(**options, random_state=0).fit(train).score_samples(NEW))
 

@@ -62,8 +62,10 @@ class IForest(Detector[Forest]):
         if not 0 < self.max_features <= len(xs):
             raise Error(f"cannot take {self.max_features} of {len(xs)} columns. Set max_features from 1 to {len(xs)}.")
         rows, _ = xs.sample(max(_POOL, 10 * size), self.seed)
+        from fstore_plugins.outliers.tree_kernels import in_units
+
         center, scale = _units(rows)
-        trees, features = zip(*self._grown(_in_units(rows, center, scale), size), strict=True)
+        trees, features = zip(*self._grown(in_units(rows, center, scale), size), strict=True)
         lengths = [tree.compute_node_depths() - 1 + _mean_path(tree.n_node_samples) for tree in trees]
         return Forest(center, scale, flattened(trees, lengths, features), size), rows
 
@@ -88,18 +90,25 @@ class IForest(Detector[Forest]):
                 random.seed(seed)
                 columns = sample_without_replacement(width, seen, random_state=random)
                 columns = columns if seen < width else np.arange(width)
-                if self.bootstrap:
-                    drawn = random.randint(count, size=size)
-                else:
-                    drawn = sample_without_replacement(count, size, random_state=random)
-                drawn = np.unique(drawn)
+                drawn = self._drawn(count, size, random)
                 random.seed(seed)
                 random.seed(random.randint(_SEEDS))
                 member.fit(rows[np.ix_(drawn, columns)], noise[drawn], check_input=False)
             yield member.tree_, columns
 
+    def _drawn(self, count: int, size: int, random: np.random.RandomState) -> NDArray[Any]:
+        """The distinct rows of one tree, in order."""
+        from sklearn.utils.random import sample_without_replacement
+
+        if not self.bootstrap and size / count > 0.01:
+            return np.sort(sample_without_replacement(count, size, random_state=random))
+        drawn: NDArray[Any] = np.unique(random.randint(count, size=size))
+        while not self.bootstrap and len(drawn) < size:  # scikit-learn draws so small a share likewise, but one by one
+            drawn = np.union1d(drawn, random.randint(count, size=size - len(drawn)))
+        return drawn
+
     def scorer(self, state: Forest) -> Scorer:
-        from fstore_plugins.outliers.tree_kernels import sweep
+        from fstore_plugins.outliers.tree_kernels import in_units, sweep
 
         trees = state.estimators
         is_small = len(trees["value"]) <= _MOST_SWEPT_NODES * len(trees["roots"])
@@ -107,7 +116,7 @@ class IForest(Detector[Forest]):
         usual = len(trees["roots"]) * _mean_path(state.max_samples)
 
         def score(rows: Floats) -> Floats:
-            rows = _in_units(rows, state.center, state.scale)
+            rows = in_units(rows, state.center, state.scale)
             lengths = sweep(rows, *swept) if swept and len(rows) >= _LEAST_SWEPT_ROWS else summed(trees, rows)
             # Rounded, so that rows which nothing sets apart score 0.5 and not a bit above it.
             return np.asarray(np.exp2(-np.round(lengths / usual, 12)))
@@ -139,8 +148,3 @@ def _units(rows: Floats) -> tuple[Floats, Floats]:
     some = rows[:: 1 + len(rows) // 1000]
     center = np.median(some, axis=0)
     return center, np.array([np.median(gaps[gaps > 0]) if gaps.any() else 1.0 for gaps in np.abs(some - center).T])
-
-
-def _in_units(rows: Floats, center: Floats, scale: Floats) -> Any:
-    with np.errstate(over="ignore"):
-        return ((rows - center) / scale).astype(np.float32).clip(-1e30, 1e30)

@@ -11,6 +11,16 @@ Array = NDArray[Any]
 _BLOCK = 1024
 
 
+@kernel(error_model="numpy")
+def in_units(rows: Floats, center: Floats, scale: Floats) -> Array:
+    """`(rows - center) / scale` in single precision, and finite."""
+    result = np.empty(rows.shape, np.float32)
+    for row in range(len(rows)):
+        for column in range(len(center)):
+            result[row, column] = min(max((rows[row, column] - center[column]) / scale[column], -1e30), 1e30)
+    return result
+
+
 @kernel()
 def walk(rows: Array, roots: Array, feature: Array, threshold: Array, children: Array, value: Floats) -> Floats:
     """Sum each row's leaves over trees of any shape."""

@@ -2,6 +2,7 @@
 
 The ASOF join carries only keys and times, and finds the rank of the row that counts. A hash join then fetches every
 row of that rank. So the features are never sorted, and a tie shows as two rows instead of being broken by chance.
+The rows of keys that nobody asks for, and those too late for all who do, are left out before the sort.
 """
 
 from collections.abc import Sequence
@@ -33,19 +34,28 @@ def matches(
         facts += [f"{timeline.known(strict)} AS known", f"{timeline.rank} AS rank"]
         facts += [f"{timeline.expires} AS expires"] * bool(timeline.expires)
         asked.append(f"{timeline.ticks(as_of.sql)} AS t")
-        found = timeline.counting("facts", "asked", keys)
+        needed = _known_in_time(joined)
+        found = timeline.counting("facts", "__fe_wanted", keys)
         condition = f"{_same_key(joined, 'found', 'facts')} AND found.rank = facts.rank"
     else:
-        found, condition = "FROM asked", _same_key(joined, "found", "facts")
+        needed, found, condition = "", "FROM __fe_wanted", _same_key(joined, "found", "facts")
     digest = f"hash({', '.join(f'f{at}' for at in range(len(features))) or 0})"
     items = [ROW, *(f"first(f{at}) AS {name}" for at, name in enumerate(features))]
     return (
-        f"WITH facts AS (SELECT {', '.join(facts)} FROM {joined.table.sql}), "
-        f"asked AS (SELECT {', '.join(asked)} FROM {numbered}) "
+        f"WITH __fe_wanted AS (SELECT {', '.join(asked)} FROM {numbered}), "
+        f"facts AS (SELECT * FROM (SELECT {', '.join(facts)} FROM {joined.table.sql}) AS facts {needed}) "
         f"SELECT {', '.join(items)} FROM facts JOIN ({found}) AS found ON {condition} "
         f"{'WHERE t <= expires' if timeline and timeline.expires else ''} GROUP BY {ROW} "
         f"HAVING CASE WHEN min({digest}) = max({digest}) THEN true ELSE {_tie(rows, joined, timeline)} END"
     )
+
+
+def _known_in_time(joined: Joined) -> str:
+    """A join that keeps the facts which were known by the last time at which their key is asked for."""
+    keys = ", ".join(_key_names(joined))
+    return f"""
+        SEMI JOIN (SELECT {keys}, max(t) AS t FROM __fe_wanted GROUP BY {keys}) AS latest
+        ON {_same_key(joined, "facts", "latest")} AND facts.known <= latest.t"""
 
 
 def own_outcomes(rows: Table, joined: Joined, timeline: Timeline, as_of: ColumnRef) -> float | None:

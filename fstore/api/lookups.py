@@ -1,4 +1,4 @@
-"""Lookups in learned tables. Small ones are SQL; large ones a hash table probed a batch at a time."""
+"""Lookups in learned tables. Small ones are SQL; large ones a table that is probed a batch at a time."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ Hashes = NDArray[np.uint64]
 
 _MOST_CASES = 40
 _MOST_LISTED = 2000
+_MOST_SPREAD = 8
+"""Whole numbers whose range is at most this many times their count index a table directly, with no hash."""
 
 
 def position(x: Expression, keys: Items, type: str) -> Expression:
@@ -44,6 +46,8 @@ def position(x: Expression, keys: Items, type: str) -> Expression:
         probe = when((converted.eq(x), converted)).cast(type)
     else:
         probe = x.cast(type)
+    if type in ("SMALLINT", "INTEGER", "BIGINT") and (found := _by_offset(probe, keys)) is not None:
+        return Expression(found.parts, found.kind, type="INTEGER", payload=found.payload, as_sql=cases)
     function = ArrowFunction(lambda connection: _finder(connection, keys, type), ("UBIGINT", type), "INTEGER")
     if not types.is_nested(type):
         function = replace(function, make_for_row=lambda connection: _places(connection, keys, type).get, hints=1)
@@ -74,6 +78,27 @@ def bucket(x: Expression, edges: Sequence[float]) -> Expression:
     return piecewise(x, edges, range(len(edges) + 1)).cast("INTEGER")
 
 
+def _by_offset(x: Expression, keys: Items) -> Expression | None:
+    """`position` among whole numbers, if they lie close together."""
+    numbers = np.asarray(keys)
+    if numbers.dtype.kind != "i":
+        return None
+    low, high = int(numbers.min()), int(numbers.max())
+    if high - low > _MOST_SPREAD * len(numbers):
+        return None
+    places = np.full(high - low + 1, -1, np.int32)
+    places[numbers.astype(np.int64) - low] = np.arange(len(numbers))
+
+    def table() -> pa.Array:
+        return _integers(places, pa.py_buffer(np.packbits(places >= 0, bitorder="little")))
+
+    def by_offset() -> dict[int, int]:
+        return {number - low: at for at, number in enumerate(numbers.tolist())}
+
+    function = ArrowFunction(lambda _: table().take, ("BIGINT",), "INTEGER", make_for_row=lambda _: by_offset().get)
+    return function(when(((x >= low) & (x <= high), x)).cast("BIGINT") - low)
+
+
 def _listed(values: Items) -> list[Any]:
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
 
@@ -84,9 +109,14 @@ def _text(value: object) -> str | None:
     return None if value is None else value.hex() if isinstance(value, bytes) else str(value)
 
 
+def _texts(values: list[Any]) -> list[str | None]:
+    are_plain = set(map(type, values)) <= {str, int, float}
+    return list(map(str if are_plain else _text, values))
+
+
 def _as_query(values: Items, type: str) -> str:
     # Not through pyarrow, which imports pandas to read a list, and lacks some of DuckDB's types.
-    texts = json.dumps([_text(value) for value in _listed(values)])
+    texts = json.dumps(_texts(_listed(values)))
     item = f"unnest(from_json({literal(texts)}, '[\"VARCHAR\"]'))"  # far quicker to parse than a list
     typed = f"unhex({item})" if type == "BLOB" else f"CAST({item} AS {type})"
     return f"SELECT {typed} AS value"
@@ -151,12 +181,15 @@ def _perfect(hashes: Hashes) -> tuple[Callable[[Hashes], NDArray[np.int64]], int
     def slot(values: Hashes) -> NDArray[np.int64]:
         return _top((values ^ (salts.take(group(values)) * dealer)) * mixer, bits + 1)
 
+    claimant = np.empty(len(is_taken), np.uint64)
     while len(hashes):
         groups = group(hashes)
         salts[groups] = random.integers(2**16, size=len(hashes))
         slots = slot(hashes)
-        _, which, claims = np.unique(slots, return_inverse=True, return_counts=True)
-        must_retry = np.isin(groups, groups[is_taken[slots] | (claims[which] > 1)])
+        claimant[slots] = hashes  # of several that want a slot, one is left in it
+        has_lost = np.zeros(len(salts), bool)
+        has_lost[groups[is_taken[slots] | (claimant[slots] != hashes)]] = True
+        must_retry = has_lost[groups]
         is_taken[slots[~must_retry]] = True
         hashes = hashes[must_retry]
     return slot, len(is_taken)

@@ -2,7 +2,7 @@
 
 from fstore.api import types
 from fstore.api.call import Call, ColumnName, ColumnRef, Input
-from fstore.api.columns import Column, Columns, Counts, Rows, quantiles
+from fstore.api.columns import Column, Columns, Counts, Rows, quantiles, reads_by_rank
 from fstore.api.copies import Copies
 from fstore.api.errors import Error, NoValuesError, listed, require, suggest
 from fstore.api.expression import Expression, column, expression, joined, present, sql, when, window
@@ -79,6 +79,7 @@ __all__ = [
     "position",
     "present",
     "quantiles",
+    "reads_by_rank",
     "require",
     "sql",
     "suggest",

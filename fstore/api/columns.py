@@ -19,6 +19,7 @@ from fstore.api.functions import Floats, as_matrix, stacked, unguarded
 from fstore.api.per_group import PerGroup
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
 
 Aggregate = tuple[str, Sequence[Expression]]
 """An SQL aggregate and what fills its braces: `("corr({}, {})", [x, y])`."""
@@ -226,6 +227,17 @@ def _float(value: Any) -> float:
     return cast(float, value) if isinstance(value, PerGroup) else float(value)
 
 
+def reads_by_rank(function: F) -> F:
+    """Mark a function for `reduce_sorted` that reads only a few of the values, so that the rest need not be sorted.
+
+    It may take their `len`, index them by integers or arrays of integers, and pass them to a NumPy function, which has
+    them all sorted. It may be run twice and on another thread, so it must have no side effects.
+    """
+    vars(function)["reads_by_rank"] = True
+    return function
+
+
+@reads_by_rank
 def quantiles(ascending: Floats, shares: Sequence[float], method: str = "linear") -> list[float]:
     """`numpy.quantile` of values that are already sorted. The two usual methods just index them."""
     last = len(ascending) - 1

@@ -28,6 +28,7 @@ from fstore.engine.batches import Batch, value_of
 from fstore.engine.collation import is_collated, is_sorted_by_language
 from fstore.engine.database import batch_rows
 from fstore.engine.scope import InputRows
+from fstore.engine.sorting import Reducer, sort_for
 from fstore.engine.stacked import LEAST_COLUMNS, Stacker
 
 T = TypeVar("T")
@@ -276,15 +277,18 @@ class Scan:
 
     def _sort(self, requests: list[tuple[Any, ...]]) -> None:
         answers: dict[tuple[Any, ...], dict[str, Any]] = {request: {} for request in requests}
-        for value, group, numbers in self._columns(list(dict.fromkeys(request[1] for request in requests))):
+        reducers: dict[Expression, list[Reducer]] = {}
+        for _, value, function, arguments in requests:
+            reducers.setdefault(value, []).append((function, arguments))
+        for value, group, numbers in self._columns(reducers):
             if len(ascending := numbers[: np.searchsorted(numbers, np.nan)]):
                 for request in (request for request in requests if request[1] == value):
                     answers[request][group] = request[2](ascending, *request[3])
         self.answers.update((request, self._in_order(by_id)) for request, by_id in answers.items())
 
-    def _columns(self, values: list[Expression]) -> Iterator[tuple[Expression, str, Floats]]:
-        """Each expression's sorted values in each group, ending in NaN for what is missing."""
-        database, size = self.scans.input_rows.scope.database, self._size()
+    def _columns(self, reducers: Mapping[Expression, list[Reducer]]) -> Iterator[tuple[Expression, str, Floats]]:
+        """Each expression's values in each group, sorted for its reducers, and ending in NaN for what is missing."""
+        database, size, values = self.scans.input_rows.scope.database, self._size(), list(reducers)
         step = max(1, _SORTED_TOGETHER // max(1, size))
         for some in (values[start : start + step] for start in range(0, len(values), step)):
             names, columns, _ = self._keyed(some)
@@ -305,7 +309,7 @@ class Scan:
                     row[filled : filled + len(batch)] = floats(column)
                 filled += len(batch)
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                list(pool.map(np.ndarray.sort, held[:, :filled]))
+                list(pool.map(sort_for, held[:, :filled], [reducers[value] for value in some]))
             yield from ((value, "", row[:filled]) for value, row in zip(some, held, strict=True))
             del held
 

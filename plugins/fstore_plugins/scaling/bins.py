@@ -27,6 +27,7 @@ from fstore.api import (
     Share,
     bucket,
     quantiles,
+    reads_by_rank,
     take,
     types,
     when,
@@ -204,6 +205,7 @@ def _uniform(low: float, high: float, bins: int) -> list[float]:
     return [low, high] if low == high else [float(start + (end - start) * step / bins) for step in range(bins + 1)]
 
 
+@reads_by_rank
 def _edges(ascending: Floats, strategy: str, bins: int, method: str) -> list[float]:
     low, high = float(ascending[0]), float(ascending[-1])
     if strategy == "uniform" or low == high:

@@ -39,6 +39,8 @@ def cell(text):
 def same(got, want):
     if isinstance(want, list):
         return isinstance(got, list | tuple) and len(got) == len(want) and all(map(same, got, want))
+    if isinstance(want, dict):
+        return isinstance(got, dict) and got.keys() == want.keys() and all(same(got[key], want[key]) for key in want)
     if isinstance(want, bool) or isinstance(got, bool):
         return got is want
     if isinstance(want, int | float) and isinstance(got, int | float | Decimal):

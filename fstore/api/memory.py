@@ -8,10 +8,11 @@ from contextlib import contextmanager
 @contextmanager
 def without_collecting() -> Iterator[None]:
     """Put off the search for cycles while very many small objects are made. Others are still freed at once."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # whoever put it off, in any thread, starts it again
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()

@@ -41,8 +41,10 @@ class ArrowFunction:
     """How many of the first arguments only speed up a batch. The function for one row does not get them."""
 
     def __call__(self, *arguments: Expression, as_sql: Callable[[], Expression] | None = None) -> Expression:
-        typed = (argument.cast(type) for argument, type in zip(arguments, self.parameters, strict=True))
-        parts = joined(f"{self.name}(", typed, ", ", ")").parts
+        typed = [argument.cast(type) for argument, type in zip(arguments, self.parameters, strict=True)]
+        # A hint is written in place. If calls shared it, it would become a column, which one row would compute too.
+        hints = (part for hint in typed[: self.hints] for part in (*hint.parts, ", "))
+        parts = (f"{self.name}(", *hints, *joined("", typed[self.hints :], ", ", ")").parts)
         return Expression(parts, "function", type=self.returns, payload=self, as_sql=as_sql)
 
 

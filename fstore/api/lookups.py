@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fstore.api import types
+from fstore.api import collation, types
 from fstore.api.expression import Expression, expression, sql, when
 from fstore.api.functions import ArrowFunction, arrow
 from fstore.api.maths import piecewise
@@ -51,7 +51,11 @@ def position(x: Expression, keys: Items, type: str) -> Expression:
     function = ArrowFunction(lambda connection: _finder(connection, keys, type), ("UBIGINT", type), "INTEGER")
     if not types.is_nested(type):
         function = replace(function, make_for_row=lambda connection: _places(connection, keys, type).get, hints=1)
-    return function(sql("hash({})", probe, type="UBIGINT"), probe, as_sql=cases)
+    exact = function(sql("hash({})", probe, type="UBIGINT"), probe, as_sql=cases)
+    if type != "VARCHAR":
+        return exact
+    found = when((collation.is_collated(probe), _under_collation(probe, keys)), otherwise=exact)
+    return Expression(found.parts, type="INTEGER", as_sql=cases)
 
 
 def take(index: Expression, values: Items, type: str) -> Expression:
@@ -97,6 +101,20 @@ def _by_offset(x: Expression, keys: Items) -> Expression | None:
 
     function = ArrowFunction(lambda _: table().take, ("BIGINT",), "INTEGER", make_for_row=lambda _: by_offset().get)
     return function(when(((x >= low) & (x <= high), x)).cast("BIGINT") - low)
+
+
+def _under_collation(x: Expression, keys: Items) -> Expression:
+    """`position` for a text that may equal a key of other bytes."""
+
+    def for_batch(connection: DuckDBPyConnection) -> Callable[..., pa.Array]:
+        find = collation.finder(connection, _listed(keys))
+        return lambda rules, texts: pa.array(find(rules[0].as_py(), texts.to_pylist()), pa.int32())
+
+    def for_row(connection: DuckDBPyConnection) -> Callable[..., int | None]:
+        find = collation.finder(connection, _listed(keys))
+        return lambda rules, text: find(rules, [text])[0]
+
+    return ArrowFunction(for_batch, ("VARCHAR", "VARCHAR"), "INTEGER", make_for_row=for_row)(collation.rules(x), x)
 
 
 def _listed(values: Items) -> list[Any]:

@@ -260,6 +260,8 @@ class Binder:
             return ColumnRef(clean, value.label, context, str(value.expression.parts[0]))
 
         keys = [cleaned(key) for key in call.partition or ()]
+        for value, clean in keys:
+            _refuse_nested(value.label, clean.type or types.NULL)
         partition = tuple(clean for _, clean in keys)
         learned = (
             {} if condition.test is None else {"learned": sql("coalesce({}, false)", condition.test, type="BOOLEAN")}
@@ -376,10 +378,15 @@ def _input(value: Value, accepts: str, call: Call, input_rows: InputRows) -> Inp
     type = value.expression.type or types.NULL
     if accepts == "numbers" and not (types.is_numeric(type) or type in ("BOOLEAN", types.NULL)):
         raise Error(f"needs numbers, but {value.label} is {types.spoken(type)}{_evidence(value, type, input_rows)}")
-    if accepts == "values" and types.is_nested(type):
-        raise Error(f"needs single values, but {value.label} is {type}. Take one field or element of it.")
+    if accepts == "values":
+        _refuse_nested(value.label, type)
     clean = present(value.expression, type)
     return Input(clean.cast("DOUBLE") if accepts == "numbers" else clean, value.label, call)
+
+
+def _refuse_nested(label: str, type: str) -> None:
+    if types.is_nested(type):
+        raise Error(f"needs single values, but {label} is {type}. Take one field or element of it.")
 
 
 def _evidence(value: Value, type: str, input_rows: InputRows) -> str:

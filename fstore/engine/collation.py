@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from fstore.api.quoting import identifier
+from fstore.api.collation import SAMPLE, VARIANTS
+from fstore.api.quoting import identifier, literal
 from fstore.engine.database import Database
 
 
 def is_collated(key: str) -> str:
-    """SQL for whether a value's collation ignores case, accents or Unicode forms. Its type does not tell."""
-    return f"(left(concat({key}), 0) || 'a\u00e9' IN ('A\u00e9', 'ae', 'ae\u0301'))"
+    """SQL for whether the collation of a value of any type ignores case, accents or Unicode forms."""
+    return f"(left(concat({key}), 0) || {literal(SAMPLE)} IN ({', '.join(map(literal, VARIANTS.values()))}))"
 
 
 def is_sorted_by_language(key: str) -> str:

@@ -18,6 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fstore.api import types
+from fstore.api.collation import one_spelling
 from fstore.api.columns import Aggregate, Counts, Rows
 from fstore.api.errors import Error
 from fstore.api.expression import Expression, joined
@@ -137,7 +138,8 @@ class Scan:
 
     @property
     def group_id(self) -> Expression:
-        return joined("to_json(row(", self.partition, ", ", "))").cast("VARCHAR")
+        keys = (one_spelling(key) if key.type == "VARCHAR" else key for key in self.partition)
+        return joined("to_json(row(", keys, ", ", "))").cast("VARCHAR")
 
     def answer(self) -> None:
         asked, self.asked = self.asked, {}

@@ -11,7 +11,7 @@ from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import first
 from fstore.views.bound import BoundInput, BoundView, Swap
-from fstore.views.cautions import warn_of_batch_statistics, warn_of_nan
+from fstore.views.cautions import warn_of_batch_statistics, warn_of_collation, warn_of_nan
 from fstore.views.inputs import input_refs, source_of
 from fstore.views.planner import bind_inputs, fit_version
 from fstore.views.session import Session
@@ -36,6 +36,7 @@ def fitted_view(unfitted: Version, inputs: Sequence[BoundInput], session: Sessio
     check_view(view)
     warn_of_batch_statistics(view, place)
     warn_of_nan(view, session.database, place)
+    warn_of_collation(view, session.database, place)
     return view
 
 

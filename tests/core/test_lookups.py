@@ -43,3 +43,10 @@ def test_whole_numbers_are_found_at_their_places(keys):
         assert [compiled({"x": x})["place"] for x in asked] == expected
         halves = store.sql("SELECT fe_place(x) FROM (VALUES (0.0::DOUBLE), (0.5), (1e30)) t(x)").fetchall()
         assert halves == [(places.get(0),), (None,), (None,)]
+
+
+def test_two_large_lookups_of_one_text_are_compiled(store):
+    store.sql("CREATE TABLE t AS SELECT 'k' || i % 60 AS k FROM range(600) r(i)")
+    store.sql("CREATE VIEW v AS SELECT fe_frequency(k) AS share, fe_label(k) AS label FROM t")
+    compiled = store.compile("v")
+    assert (compiled({"k": "k1"}), compiled.fallbacks) == ({"share": 1 / 60, "label": 1}, [])

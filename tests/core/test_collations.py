@@ -1,0 +1,60 @@
+"""Text under a collation gives what its one spelling gives with none, however many the categories."""
+
+import pytest
+
+import fstore
+
+SPELLINGS = {
+    "NOCASE": "lower({})",
+    "NOACCENT": "strip_accents({})",
+    "NFC": "nfc_normalize({})",
+    "de": "nfc_normalize({})",
+}
+STEMS = ["Caf\u00e9", "caf\u00e9", "Cafe", "Cafe\u0301"]
+NEW = [{"k": k, "x": 3.0} for k in (*(f"{stem}1" for stem in (*STEMS, "CAF\u00c9")), "tea", None)]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*two Unicode forms")
+
+
+def fill(store, count, collation=""):
+    store.sql(f"CREATE TABLE t (k VARCHAR {collation}, x DOUBLE)")
+    store.sql(f"INSERT INTO t SELECT {STEMS}[i % 7 % 4 + 1] || i % {count}, i FROM range({count * 10}) r(i)")
+
+
+def features(key):
+    return f"SELECT fe_frequency({key}) AS share, fe_scale(x) OVER (PARTITION BY {key}) AS z FROM t"
+
+
+def answers(store, view):
+    compiled = store.compile(view)
+    rows = [*store.sql(f"FROM {view}").fetchall(), *store.apply(view, NEW).fetchall()]
+    return [value for row in (*rows, *(compiled(row).values() for row in NEW)) for value in row]
+
+
+@pytest.mark.parametrize("count", [3, 60])
+@pytest.mark.parametrize("collation", SPELLINGS)
+def test_a_collation_in_the_view(store, collation, count):
+    fill(store, count)
+    store.sql(f"CREATE VIEW collated AS {features(f'(k COLLATE {collation})')}")
+    store.sql(f"CREATE VIEW plain AS {features(SPELLINGS[collation].format('k'))}")
+    assert answers(store, "collated") == pytest.approx(answers(store, "plain"))
+
+
+def test_the_default_collation(project):
+    with fstore.connect(project({"fstore.toml": '[duckdb]\ndefault_collation = "nocase"'})) as store:
+        fill(store, 60)
+        store.sql(f"CREATE VIEW collated AS {features('k')}; CREATE VIEW plain AS {features('md5(lower(k))')}")
+        assert answers(store, "collated") == pytest.approx(answers(store, "plain"))
+
+
+def test_a_tables_own_collation_is_warned_of(store):
+    fill(store, 60, "COLLATE NOCASE")
+    store.sql(f"CREATE VIEW plain AS {features('md5(lower(k))')}")
+    with pytest.warns(fstore.Warning, match="k of t has a collation, which new rows will lack"):
+        store.sql(f"CREATE VIEW collated AS {features('k')}")
+    assert store.sql("FROM collated").fetchall() == store.sql("FROM plain").fetchall()
+
+
+def test_a_list_is_no_partition(store):
+    with pytest.raises(fstore.Error, match=r"needs single values, but k is BIGINT\[\]"):
+        store.sql("SELECT fe_scale(i) OVER (PARTITION BY k) FROM (SELECT i, [i % 2] AS k FROM range(6) t(i))")

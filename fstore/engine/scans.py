@@ -127,9 +127,15 @@ class Scan:
 
     def groups(self, x: Expression) -> tuple[NDArray[np.intp], list[Values]]:
         """The numbers of the groups in which `x` has a value, and a column of all groups' keys for each expression."""
-        requests = [("aggregate", "any_value({})", (key,)) for key in self.partition]
-        counts, *keys = self.get([("aggregate", "count({})", (x,)), *requests])
-        return np.flatnonzero(counts), keys
+        shared = {key: one_spelling(key) for key in self.partition if key.type == "VARCHAR" and self.partition[1:]}
+        values = [*self.partition, *shared.values()]
+        requests = [("aggregate", "any_value({})", (value,)) for value in values]
+        counts, *answers = self.get([("aggregate", "count({})", (x,)), *requests])
+        found = dict(zip(values, answers, strict=True))
+        for key, spelt in shared.items():  # under a collation, groups that share a key may each spell it otherwise
+            chosen = dict(zip(found[spelt], found[key], strict=True))
+            found[key] = [chosen[text] for text in found[spelt]]
+        return np.flatnonzero(counts), [found[key] for key in self.partition]
 
     def statement(self, columns: Mapping[str, Expression], query: str, also: Expression | None = None) -> str:
         input_rows, test = self.scans.input_rows, self.condition.test

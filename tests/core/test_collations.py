@@ -23,7 +23,8 @@ def fill(store, count, collation=""):
 
 def features(key):
     return f"""SELECT fe_frequency({key}) AS share, fe_scale(x) OVER (PARTITION BY {key}) AS z,
-        fe_agg(x) OVER (PARTITION BY {key}, x % 11 < 5) AS usual FROM t"""
+        fe_agg(x) OVER (PARTITION BY {key}, x % 11 < 5) AS usual, fe_woe({key}, target := x % 11 < 5) AS woe
+        FROM t"""
 
 
 def answers(store, view):

@@ -52,11 +52,11 @@ class Evidence(ColumnOperator[Weights]):
 
     def fit(self, x: Column) -> Weights:
         classes = two_classes(x.derive(self.target))
-        labelled, positive = (
-            x.derive(when((test, x.value))) for test in (self.target.is_not_null(), self.target.eq(classes[1]))
-        )
-        found, positives = counted(labelled), dict(zip(positive.counts.values, positive.counts.counts, strict=True))
-        hits = np.array([positives.get(value, 0) for value in found.values])
+        found = counted(x.derive(when((self.target.is_not_null(), x.value))))
+        place = Categories(found.values, x.type).index(x.value)  # under a collation, a value has several spellings
+        positive = x.derive(when((self.target.eq(classes[1]), place))).counts
+        hits = np.zeros(len(found.values))
+        hits[positive.values] = positive.counts
         met = np.array([np.array(found.counts) - hits, hits], float)
         cells = met + (_prior(met) if self.smooth == "auto" else self.smooth)
         if not cells.all():

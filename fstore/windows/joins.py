@@ -19,11 +19,19 @@ from fstore.windows.summaries import Summary
 from fstore.windows.sweep import Sweep, as_lists, in_order
 from fstore.windows.view import WindowView, same, window_value
 
-_PART_BITS = 5
+_FEWEST_PARTS, _KEYS_IN_A_PART = 32, 4000
+"""A part's events are read in no order, which is quick only while they fit in the processor's cache."""
+_ID_BITS = 10
+"""So many of an id's low bits say its part, and the rest its key within that part."""
 
 _SWEPT = """
     WITH keys AS MATERIALIZED (
-        SELECT *, (row_number() OVER () - 1)::INTEGER AS id FROM (SELECT DISTINCT {keys} FROM __fe_times)
+        SELECT {keys}, (((number // parts) << {bits}) + number % parts)::INTEGER AS id
+        FROM (
+            SELECT *, row_number() OVER () - 1 AS number,
+                   least(greatest(count(*) OVER () // {in_a_part}, {fewest}), 1 << {bits}) AS parts
+            FROM (SELECT DISTINCT {keys} FROM __fe_times)
+        )
     ),
     both_kinds AS (
         SELECT id, stamped, {inputs} FROM __fe_events AS events JOIN keys ON {events_key}
@@ -90,8 +98,10 @@ class WindowJoin:
             asked_key=same(view.keys, "asked", "keys"),
             row=ASKED_ROW,
             sweep=function.name,
-            bits=_PART_BITS,
-            mask=2**_PART_BITS - 1,
+            fewest=_FEWEST_PARTS,
+            in_a_part=_KEYS_IN_A_PART,
+            bits=_ID_BITS,
+            mask=2**_ID_BITS - 1,
         )
         values = {}
         for window in range(len(view.windows)):

@@ -177,3 +177,17 @@ def test_events_added_in_any_order_count_once(online_store, monkeypatch):
     left = []
     online.backend.erase(version.identity, lambda key, value: left.append(key))
     assert left == [PROGRESS]
+
+
+@pytest.mark.parametrize("keys_in_a_part", [1, 20, 4000])
+def test_any_number_of_parts_counts_each_keys_own_events(store, monkeypatch, keys_in_a_part):
+    monkeypatch.setattr("fstore.windows.joins._KEYS_IN_A_PART", keys_in_a_part)
+    store.sql("""
+        CREATE TABLE e AS SELECT i % 1100 AS k, TIMESTAMP '2024-05-01' AS ts, i AS x FROM range(2200) t(i);
+        CREATE TABLE asked AS SELECT i AS k, TIMESTAMP '2024-05-02' AS t FROM range(1100) t(i);
+        -- @entity k
+        -- @timestamp ts
+        -- @window all
+        CREATE VIEW f AS SELECT k, sum(x) AS total FROM e GROUP BY k""")
+    found = store.sql("SELECT k, total_all FROM fe_history(asked, f, as_of := t)").fetchall()
+    assert found == [(k, 2 * k + 1100) for k in range(1100)]

@@ -76,6 +76,12 @@ class Timeline:
             ON {same_key} AND asked.t >= steps.known"""
 
     @staticmethod
+    def counting_at(facts: str, at: int, keys: Sequence[str]) -> str:
+        """`counting` for every key at one time, which needs no sort."""
+        listed = ", ".join(keys)
+        return f"SELECT {listed}, max(rank) AS rank FROM {facts} WHERE known <= {at} GROUP BY {listed}"
+
+    @staticmethod
     def counting_row(rows: Sequence[list[Any]], at: int, strict: bool) -> list[Any] | None:
         """`counting` for one key's rows, by rising rank, each of which begins with `stamped` and `known`."""
         for row in rows[::-1]:

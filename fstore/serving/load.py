@@ -145,7 +145,7 @@ def _latest(layout: OnlineSchema, rows: str, at: int) -> str:
     if timeline is None:
         return f"FROM ({ranked}) WHERE {' AND '.join(f'{key} IS NOT NULL' for key in key_names)} ORDER BY {keys}"
     # One tick earlier, for a strict join at that very time.
-    counting = timeline.counting("facts", f"(SELECT DISTINCT {keys}, {at - 1} AS t FROM facts)", key_names)
+    counting = timeline.counting_at("facts", at - 1, key_names)
     return f"""
         WITH facts AS NOT MATERIALIZED ({ranked})
         SELECT facts.* FROM facts LEFT JOIN ({counting}) AS counting USING ({keys})

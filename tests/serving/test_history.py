@@ -8,6 +8,8 @@ import pyarrow as pa
 import pytest
 
 import fstore
+from fstore.api.tags import Tags
+from fstore.api.timeline import Timeline
 
 START = dt.datetime(2024, 3, 9, 20, tzinfo=dt.UTC)  # New York's clocks go forward eleven hours later
 ZONES = [None, "UTC", "America/New_York", "Asia/Kolkata"]
@@ -73,3 +75,16 @@ def test_the_join_agrees_with_brute_force(store, seed):
     for tied in [row for row in asked if len(wanted[row]) > 1][:1]:
         with pytest.raises(duckdb.Error, match=f"a = {tied[0][0]}, b = {tied[0][1]}"):
             joined([tied])
+
+
+@pytest.mark.parametrize("created", [None, "arrived"])
+def test_the_rows_that_count_at_one_time_are_those_of_the_join(store, created):
+    store.sql("""
+        CREATE TABLE t AS SELECT i % 7 AS k, DATE '2024-01-01' + (hash(i) % 30)::INT AS day,
+            CASE WHEN i % 11 > 0 THEN DATE '2024-01-01' + (hash(i, 1) % 40)::INT END AS arrived FROM range(60) r(i)""")
+    timeline = Timeline(Tags(timestamp="day", created=created), {"day": "DATE", "arrived": "DATE"})
+    store.sql(f"CREATE TABLE facts AS SELECT k, {timeline.known()} AS known, {timeline.rank} AS rank FROM t")
+    for (at,) in store.sql("SELECT DISTINCT known + unnest([-1, 0]) FROM facts WHERE known NOTNULL").fetchall():
+        joined = timeline.counting("facts", f"(SELECT DISTINCT k, {at} AS t FROM facts)", ["k"])
+        expected = store.sql(f"SELECT k, rank FROM ({joined}) ORDER BY k").fetchall()
+        assert store.sql(f"{timeline.counting_at('facts', at, ['k'])} ORDER BY k").fetchall() == expected

@@ -1,6 +1,5 @@
-"""Column calls: spreading their arguments, checking types, and fitting those of one depth together."""
+"""Column calls: spreading their arguments, and fitting those of one depth together."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,13 +8,14 @@ from typing import Any
 import duckdb
 
 from fstore.api import types
-from fstore.api.call import Call, ColumnRef, Input
+from fstore.api.call import ColumnRef
 from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression, joined, present, sql
 from fstore.api.operators import MultiColumnOperator, Output
-from fstore.api.quoting import identifier, literal
+from fstore.api.quoting import identifier
 from fstore.api.tables import TableOperator
+from fstore.engine.accepts import checked_input, refuse_nested
 from fstore.engine.context import Context
 from fstore.engine.database import errors_at
 from fstore.engine.fits import Fit, Origin, Value, operator_errors
@@ -261,7 +261,7 @@ class Binder:
 
         keys = [cleaned(key) for key in call.partition or ()]
         for value, clean in keys:
-            _refuse_nested(value.label, clean.type or types.NULL)
+            refuse_nested(value.label, clean.type or types.NULL)
         partition = tuple(clean for _, clean in keys)
         learned = (
             {} if condition.test is None else {"learned": sql("coalesce({}, false)", condition.test, type="BOOLEAN")}
@@ -292,7 +292,7 @@ class Binder:
         fits = []
         for index, batch in enumerate(batches):
             own = context if len(batches) == 1 else replace(context, place=f"{context.place} on {batch[0].label}")
-            inputs = [_input(value, instance.accepts, own, input_rows) for value in batch]
+            inputs = [checked_input(value, instance.accepts, own, input_rows) for value in batch]
             fits.append(
                 Fit(
                     f"{key}#{index}",
@@ -371,42 +371,4 @@ def _typed(value: Expression, known: dict[Expression, str]) -> Expression:
         return value
     return Expression(
         value.parts, value.kind, type=known[value], finite=value.finite, payload=value.payload, as_sql=value.as_sql
-    )
-
-
-def _input(value: Value, accepts: str, call: Call, input_rows: InputRows) -> Input:
-    type = value.expression.type or types.NULL
-    if accepts == "numbers" and not (types.is_numeric(type) or type in ("BOOLEAN", types.NULL)):
-        raise Error(f"needs numbers, but {value.label} is {types.spoken(type)}{_evidence(value, type, input_rows)}")
-    if accepts == "values":
-        _refuse_nested(value.label, type)
-    clean = present(value.expression, type)
-    return Input(clean.cast("DOUBLE") if accepts == "numbers" else clean, value.label, call)
-
-
-def _refuse_nested(label: str, type: str) -> None:
-    if types.is_nested(type):
-        raise Error(f"needs single values, but {label} is {type}. Take one field or element of it.")
-
-
-def _evidence(value: Value, type: str, input_rows: InputRows) -> str:
-    """Show a value that is no number, and the likely remedy."""
-    if not types.is_text(type):
-        return ". Make a number of it first" + (", as with epoch(...)." if types.is_moment(type) else ".")
-    x = value.expression.cast("VARCHAR")
-
-    def first_value(where: Expression | None) -> list[tuple[Any, ...]]:
-        scope = input_rows.scope
-        return scope.database.rows(scope.whole(f"FROM ({input_rows.select({'x': x}, where)}) LIMIT 1"))
-
-    found = first_value(x.is_not_null() & sql("TRY_CAST({} AS DOUBLE) IS NULL", x))
-    if not found and not first_value(None):
-        return ", as there are no rows to tell its type by. Check that its file or table has some."
-    if not found:
-        return f". If it holds numbers, cast it: {identifier(value.label)}::DOUBLE."
-    if re.fullmatch(r"[-+]?[\d.,' ]+", example := found[0][0]):
-        return f" (first: {literal(example)}). Set decimal or thousands for its source in fstore.toml."
-    return (
-        f" (first: {literal(example[:80])}). Encode it, as with fe_onehot; or, if that value stands for a missing "
-        "number, list it under null for its source in fstore.toml."
     )

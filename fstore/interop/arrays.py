@@ -40,7 +40,7 @@ def xy(
         label = _label_of(version)
         bound = without_rows(version, session) if saved else on_sources(version, session)
         source = f"({dataset_rows(saved, session) if saved else select_reusing(bound, session)})"
-        rows = _rows_of(source, version, split, session)
+        rows = _rows_of(source, version, label, split, session)
         features, labels = for_model(rows, version.features), for_model(rows, [label])
         if sparse:
             features = as_sparse(features, _sparse_widths(bound))
@@ -61,9 +61,9 @@ def _label_of(version: Version) -> str:
     return version.label
 
 
-def _rows_of(source: str, version: Version, split: str | None, session: Session) -> pa.Table:
+def _rows_of(source: str, version: Version, label: str, split: str | None, session: Session) -> pa.Table:
     """The features and the label, of one side of the split or of all rows."""
-    select = f"SELECT {', '.join(map(identifier, (*version.features, _label_of(version))))} FROM {source}"
+    select = f"SELECT {', '.join(map(identifier, (*version.features, label)))} FROM {source}"
     if split is None:
         return session.database.arrow(select)
     if SPLIT not in map(str.lower, version.columns):

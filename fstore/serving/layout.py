@@ -39,7 +39,9 @@ class OnlineSchema:
         kinds = [version.columns[name] for name in self.entity]
         self.keys_pack_as_given = all(kind == "VARCHAR" or types.is_integer(kind) for kind in kinds)
         """Whether `key` changes none of the values that the view itself gives."""
-        self._plain_key = None if len(kinds) > 1 or not self.keys_pack_as_given else str if self.text_keys else int
+        self._plain_key: type | None = None
+        if len(kinds) == 1 and self.keys_pack_as_given:
+            self._plain_key = str if self.text_keys else int
         self.names = self.entity + self.columns
 
     @classmethod

@@ -226,9 +226,9 @@ class SqliteBackend:
         if not format and not create:
             connection.close()
             return None
-        opened.format = format if opened.file.is_read_only else _FORMAT
+        is_read_only = opened.file.is_read_only
+        opened.format = format if is_read_only else _FORMAT
         if format < _FORMAT:
-            is_read_only = opened.file.is_read_only
             connection.executescript(f"CREATE TEMP TABLE {sqlite_changes.TABLE}" if is_read_only else _SCHEMA)
         connection.executescript(_TUNING)
         opened.connection, opened.cursor = connection, connection.cursor()

@@ -63,14 +63,17 @@ def warn_of_nan(view: BoundView, database: Database, place: str) -> None:
 
 def warn_of_collation(view: BoundView, database: Database, place: str) -> None:
     """A column of a DuckDB table can have a collation, and the text in a request or a file has none."""
+    if "default_collation" in database.changed_settings:  # new rows have that one too
+        return
     leaves = view.leaves()
     for at in main_leaves(view):
         leaf = leaves[at]
-        texts = [name for name, type in leaf.columns.items() if types.is_text(type)]
-        if leaf.record.kind != "table" or leaf.record.source or "default_collation" in database.changed_settings:
+        if leaf.record.kind != "table" or leaf.record.source:
             continue
+        texts = [name for name, type in leaf.columns.items() if types.is_text(type)]
         collated = collated_columns(texts, leaf.rows.sql, database)
-        if found := [name for name in collated if name in view.needed(view.version.features)[at]]:
+        needed = view.needed(view.version.features)[at] if collated else ()
+        if found := [name for name in collated if name in needed]:
             warnings.warn(
                 f"{place}: {listed(found)} of {leaf.record.name} has a collation, which new rows will lack. Write it "
                 f"in the view, as in {identifier(found[0])} COLLATE NOCASE, or use lower().",

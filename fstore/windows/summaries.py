@@ -7,7 +7,7 @@ window leaves no trace. Each class has the same merge twice, for one key online 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,9 +20,6 @@ class Summary(ABC):
     argument: str
     """SQL over the events. It is NULL for an event that does not count."""
     type: str
-
-    empty: ClassVar[Any] = None
-    """The state of no events."""
 
     @property
     def state(self) -> str:
@@ -51,8 +48,6 @@ class Summary(ABC):
 class Count(Summary):
     """How many events count. With no argument, all do."""
 
-    empty = 0
-
     def merge(self, states: list[Any]) -> Any:
         return sum(states)
 
@@ -74,8 +69,6 @@ class Count(Summary):
 
 class Total(Summary):
     """The sum of DOUBLEs or of BIGINTs. Offline, the latter's high and low 32 bits are summed apart, to be exact."""
-
-    empty = 0
 
     def merge(self, states: list[Any]) -> Any:
         return sum(states)

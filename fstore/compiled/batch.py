@@ -4,11 +4,13 @@ DuckDB takes longer to bind a wide SELECT than this takes to compute a small bat
 whatever is not sure to be DuckDB's answer raises `UnsupportedError`, and the caller then asks DuckDB.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,7 +22,7 @@ _ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 _COMPARISONS = {"=": "equal", "<>": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 _OF_ANY_TYPE = {"is_null": "is_null", "is_not_null": "is_valid", "not": "invert", "coalesce": "coalesce"}
 _CASTS = {name: pc.CastOptions.safe(type) for name, type in ARROW_TYPES.items()}
-_FALSE = pa.scalar(False)
+_FALSE, _NO_CODE = pa.scalar(False), pa.scalar(-1, pa.int32())
 
 Values: TypeAlias = pa.Array | pa.Scalar
 Function = Callable[..., Values]
@@ -74,6 +76,8 @@ class _Compiler:
         self.steps, self.program = steps, BatchProgram()
         self._outputs: dict[tuple[int, int], int] = {}
         self._constants: dict[tuple[str, str], int] = {}
+        self._indicated: dict[int, tuple[int, dict[str, int]]] = {}
+        """For a column of text: the number of its indicators, and the place of each category among them."""
         self._count = 0
 
     def output(self, depth: int, place: int) -> int:
@@ -95,13 +99,33 @@ class _Compiler:
             if (key := (term.type, repr(term.value))) not in self._constants:
                 self._constants[key] = self._add(self.program.constants, _constant(term))
             return self._constants[key]
+        if compared := _as_indicator(term):
+            return self._indicator(self._value(compared[0], depth), compared[1])
         function = _function(term)
         return self._add(self.program.calls, (function, [self._value(part, depth) for part in term.arguments]))
+
+    def _indicator(self, text: int, category: str) -> int:
+        """All of a column's indicators come from one call, since a call costs more than a few thousand rows."""
+        if text not in self._indicated:
+            places: dict[str, int] = {}
+            self._indicated[text] = self._add(self.program.calls, (partial(_indicators, places), [text])), places
+        indicators, places = self._indicated[text]
+        return self._add(self.program.calls, (itemgetter(places.setdefault(category, len(places))), [indicators]))
 
     def _add(self, kind: dict[int, Any], entry: object) -> int:
         self._count += 1
         kind[self._count] = entry
         return self._count
+
+
+def _as_indicator(term: Term) -> tuple[Term, str] | None:
+    """The text and the category, if the term is 1 where they are the same and otherwise 0, as in `fe_onehot`."""
+    if (term.name, term.type) != ("cast", "TINYINT") or term.arguments[0].name != "IS NOT DISTINCT FROM":
+        return None
+    text, other = term.arguments[0].arguments
+    category = other.arguments[0] if other.name == "cast" else other
+    is_category = category.name == "constant" and isinstance(category.value, str)
+    return (text, category.value) if is_category and text.type == other.type == category.type == "VARCHAR" else None
 
 
 def _constant(term: Term) -> pa.Scalar:
@@ -167,6 +191,15 @@ def _compared(name: str, left: Values, right: Values) -> Values:
         if pa.types.is_floating(x.type) and pc.any(pc.is_nan(x)).as_py():
             raise UnsupportedError("a comparison with NaN, which is DuckDB's largest number")
     return _call(name, left, right)
+
+
+def _indicators(categories: Collection[str], text: Values) -> list[pa.Array]:
+    if isinstance(text, pa.Scalar):
+        raise UnsupportedError("a comparison of two constants")
+    found = pc.index_in(text, pa.array(list(categories), pa.string()))
+    codes = _call("coalesce", found, _NO_CODE).to_numpy()
+    marks = pa.array((codes == np.arange(len(categories), dtype=np.int32)[:, None]).view(np.int8).ravel())
+    return [marks.slice(at * len(text), len(text)) for at in range(len(categories))]
 
 
 def _same(left: Values, right: Values) -> Values:

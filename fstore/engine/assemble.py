@@ -58,7 +58,7 @@ def assemble(block: Block) -> tuple[str, Projection | None]:
     sql = f"({layers.over(inner, items)}{block.clause('LIMIT')})"
     is_distinct = len({name.lower() for name, _ in outputs}) == len(outputs)
     if picked is not None and block.source.input and is_distinct and width >= LEAST_WIDTH and not layers.has_windows:
-        return sql, Projection(*block.source.input, dict(outputs))
+        return sql, Projection(*block.source.input, dict(outputs), layers.levels[1:])
     return sql, None
 
 

@@ -144,10 +144,12 @@ class Block:
         stackers: dict[object, Stacker] | None = None
         if source.input and not source.tables[0].relation.view and not self.is_aggregated:
             stackers = {}
+        frame = source.tables[0].relation.frame if stackers is not None and not self.clauses else None
         for stage in STAGES:
             while waiting := [call for call in calls if call.stage == stage and call not in self.binder.results]:
                 ready = [call for call in waiting if all(other in self.binder.results for other in needs[call])]
-                self.binder.settle(ready or waiting[:1], InputRows(source.scope, partial(self._rows, stage), stackers))
+                input_rows = InputRows(source.scope, partial(self._rows, stage), stackers, frame)
+                self.binder.settle(ready or waiting[:1], input_rows)
                 vars(self).pop("names", None)
             if stackers:
                 stackers.clear()  # the fits outlive this, and must not hold rows

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import duckdb
 
 from fstore.api import types
-from fstore.api.expression import Expression
-from fstore.api.quoting import identifier, literal
+from fstore.api.expression import Expression, column
+from fstore.api.quoting import literal
 from fstore.engine.database import Database, empty
-from fstore.engine.render import Layers
 from fstore.engine.shapes import constant_type, filled, shape_of
 from fstore.plan import Step, Term, UnsupportedError, input_step, read_plan
 from fstore.plan.markers import input_name
@@ -35,15 +34,15 @@ class Projection:
     input_columns: Mapping[str, str]
     outputs: Mapping[str, Expression]
     """Each leaf is the quoted name of a column."""
+    shared: Sequence[Sequence[Expression]]
+    """What several outputs use, level by level, as `Layers` found it."""
 
     def plan(self, database: Database) -> Step | None:
         """None if its shapes do not tell, and DuckDB must read the whole text. The terms' types are as in DESCRIBE."""
-        layers = Layers(self.outputs.values(), database)
         step = input_step(self.input, self.input_columns)
-        by_name = dict(zip(map(identifier, self.input_columns), columns_of([step]), strict=True))
-        columns = {leaf: by_name[str(leaf.parts[0])] for leaf in layers.levels[0]}
+        columns = {column(name): term for name, term in zip(self.input_columns, columns_of([step]), strict=True)}
         try:
-            for level in layers.levels[1:]:
+            for level in self.shared:
                 given = columns_of([step])
                 step = Step("projection", [step], [*given, *_terms(level, columns, database)])
                 columns.update(zip(level, columns_of([step])[len(given) :], strict=True))

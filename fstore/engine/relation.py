@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+
 from fstore.api.copies import Copies
 from fstore.api.tables import Table, TableOperator, View
 from fstore.engine.fits import Origin
@@ -23,6 +25,8 @@ class Relation:
     copies: Copies | None = None
     input: tuple[int, Mapping[str, str]] | None = None
     """If it is one of a view's inputs, its number and its columns."""
+    frame: pa.Table | None = None
+    """Those of that input's columns that are in memory."""
     projection: Projection | None = None
     """If it is a view's own SELECT, and a wide one of that kind."""
 

@@ -192,8 +192,19 @@ class Scan:
                 wanted.setdefault(values[0], []).append(template)
         which_rows = input_rows.inner(["1"]), self.condition.test
         stacker = input_rows.stackers.setdefault(which_rows, Stacker(input_rows.scope.database))
-        found = stacker.aggregates(wanted, self.statement)
+        found = stacker.aggregates(wanted, self._first_rows)
         self.answers.update((("aggregate", template, values), [answer]) for (template, values), answer in found.items())
+
+    def _in_memory(self, values: Sequence[Expression]) -> list[pa.ChunkedArray] | None:
+        return self.scans.input_rows.in_memory(values) if self.condition.test is None else None
+
+    def _first_rows(self, values: Sequence[Expression], limit: int) -> pa.Table:
+        columns = {f"c{at}": value for at, value in enumerate(values)}
+        if arrays := self._in_memory(values):
+            return pa.Table.from_arrays(arrays, list(columns)).slice(0, limit)
+        database = self.scans.input_rows.scope.database
+        with database.planning(len(columns)):
+            return database.arrow(self.statement(columns, f"FROM rows LIMIT {limit}"))
 
     def _aggregate_side_by_side(self, requests: list[tuple[Any, ...]]) -> None:
         names, columns, _ = self._keyed([value for _, _, values in requests for value in values])
@@ -233,8 +244,18 @@ class Scan:
         texts = [request for request in requests if request[1].type == "VARCHAR"]
         if len(texts) >= _LEAST_STACKED and not self.partition and self._size() * len(texts) <= _MOST_STACKED:
             with suppress(duckdb.BinderException):  # as for two collations in one list
-                self._count_stacked(texts)
+                self._count_texts(texts)
         self._count_by_sets([request for request in requests if request not in self.answers])
+
+    def _count_texts(self, requests: list[tuple[Any, ...]]) -> None:
+        arrays = self._in_memory([request[1] for request in requests])
+        if not arrays or "default_collation" in self.scans.input_rows.scope.database.changed_settings:
+            self._count_stacked(requests)
+            return
+        for request, array in zip(requests, arrays, strict=True):
+            texts, counts = (field.to_pylist() for field in array.drop_null().value_counts().flatten())
+            found = dict(sorted(zip(texts, counts, strict=True)))  # code points sort as UTF-8's bytes do
+            self.answers[request] = [Counts(list(found), list(found), list(found.values())) if found else None]
 
     def _count_stacked(self, requests: list[tuple[Any, ...]]) -> None:
         """Count columns of text as one long column. That has one collation, so if any has its own, none is answered."""

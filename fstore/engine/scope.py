@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fstore.api.expression import Expression
+import pyarrow as pa
+
+from fstore.api.expression import Expression, column
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database, Schema
 from fstore.engine.render import Layers
@@ -63,6 +65,17 @@ class InputRows:
     """Returns a SELECT of those rows that has the given items."""
     stackers: dict[object, Stacker] | None = None
     """Set if they are rows of a base table, so that the first few cost little. The calls of all depths share it."""
+    frame: pa.Table | None = None
+    """Set if they are all the rows of a table that is in memory."""
+
+    def in_memory(self, values: Sequence[Expression]) -> list[pa.ChunkedArray] | None:
+        """The values' columns, if each is just a column of `frame`."""
+        if self.frame is None:
+            return None
+        places = {column(name): at for at, name in enumerate(self.frame.column_names)}
+        if not all(value in places for value in values):
+            return None
+        return [self.frame.column(places[value]) for value in values]
 
     def select(self, columns: Mapping[str, Expression], where: Expression | None = None) -> str:
         """A query of expressions over the rows, valid in the scope."""

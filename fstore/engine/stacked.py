@@ -17,8 +17,8 @@ _SAME_IN_ARROW = {"DOUBLE", "FLOAT", "BIGINT", "INTEGER", "SMALLINT", "TINYINT",
 
 Request = tuple[str, tuple[Expression, ...]]
 """An aggregate's template, and what fills its braces."""
-Statement = Callable[[Mapping[str, Expression], str], str]
-"""Makes a statement of a query over the table `rows`, which has the given columns."""
+Reader = Callable[[Sequence[Expression], int], pa.Table]
+"""Gives a column for each expression, in no more than so many rows."""
 
 
 class Stacker:
@@ -30,7 +30,7 @@ class Stacker:
         self._count: int | None = None
         """Of the rows last read, which stop just beyond `_MOST_ROWS`."""
 
-    def aggregates(self, wanted: Mapping[Expression, Sequence[str]], statement: Statement) -> dict[Request, object]:
+    def aggregates(self, wanted: Mapping[Expression, Sequence[str]], read: Reader) -> dict[Request, object]:
         """Those aggregates, of the templates wanted for each expression, that are quicker this way. It may be none."""
         if self._count is not None and not self._columns:  # the rows were too many, or none
             return {}
@@ -46,7 +46,7 @@ class Stacker:
         if not (needed := dict.fromkeys(node for node in nodes if node in layers.names)):
             return {}
         if not needed.keys() <= self._columns.keys():
-            self._read(list(needed), statement, min(_MOST_ROWS, _MOST_VALUES // max(len(needed), len(wanted))))
+            self._read(list(needed), read, min(_MOST_ROWS, _MOST_VALUES // max(len(needed), len(wanted))))
         if not self._columns:
             return {}
         answers: dict[Request, object] = {("count(*)", ()): self._count}
@@ -55,10 +55,8 @@ class Stacker:
                 answers.update(((template, (value,)), answer) for template, answer in zip(templates, row, strict=True))
         return answers
 
-    def _read(self, values: Sequence[Expression], statement: Statement, most: int) -> None:
-        columns = {f"c{at}": value for at, value in enumerate(values)}
-        with self._database.planning(len(columns)):
-            rows = self._database.arrow(statement(columns, f"FROM rows LIMIT {most + 1}"))
+    def _read(self, values: Sequence[Expression], read: Reader, most: int) -> None:
+        rows = read(values, most + 1)
         self._count, self._columns = len(rows), {}
         if 0 < len(rows) <= most:
             # One thread reads each chunk, so a column is summed in the order of its rows, as it would be by itself.

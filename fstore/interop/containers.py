@@ -84,9 +84,9 @@ def as_kind(rows: pa.Table, kind: FrameKind) -> Any:
         }
         return polars.DataFrame(rows).with_columns(polars.col(name).cast(enum) for name, enum in enums.items())
     if kind == "pandas":
-        return pa.Table.from_arrays(list(map(with_nan, rows.columns)), rows.column_names).to_pandas(
-            date_as_object=False
-        )
+        if pa.bool_() in rows.schema.types:
+            rows = pa.Table.from_arrays(list(map(with_nan, rows.columns)), rows.column_names)
+        return rows.to_pandas(date_as_object=False)
     return rows
 
 

@@ -55,7 +55,8 @@ class Workbench:
     def __init__(self, recipe: Recipe, session: Session, rows: pa.Table) -> None:
         self.recipe, self.session, self.rows = recipe, session, rows
         self._others = {name: f"FROM {session.database.stage(table)}" for name, table in recipe.others.items()}
-        self._supplied = f"FROM {session.database.stage(rows)}"
+        self._staged = session.database.stage(rows)
+        self._supplied = f"FROM {self._staged}"
         self.shortcut: Shortcut | None = None
         """Set by `fit`, if the view is simple enough."""
 
@@ -137,11 +138,14 @@ class Workbench:
         lacking = named - {name.lower() for name in rows.column_names}
         absent = {name.lower(): name for name in self.recipe.columns if name.lower() in lacking}
         nulls = (f", CAST(NULL AS {self.recipe.columns[name]}) AS {identifier(name)}" for name in absent.values())
-        self._supplied = f"SELECT *{''.join(nulls)} FROM {self.session.database.stage(rows)}"
+        staged = self._staged if rows is self.rows else self.session.database.stage(rows)
+        self._supplied = f"SELECT *{''.join(nulls)} FROM {staged}"
         return absent
 
     def _fit(self, unfitted: Version) -> BoundView:
-        bound = fit_version(unfitted, bind_inputs(unfitted.inputs, self.session, self._tables()), self.session)
+        inputs = bind_inputs(unfitted.inputs, self.session, self._tables())
+        inputs = [replace(x, frame=self.rows) if x.has_new_rows and not x.record.upstream else x for x in inputs]
+        bound = fit_version(unfitted, inputs, self.session)
         self.session.versions.drafts[unfitted.identity] = bound.version
         if unfitted.identity == self.recipe.view.identity and not bound.version.features:
             raise Error("has no features: each of its columns is tagged. Select some more.")

@@ -58,7 +58,9 @@ def plain_table(frame: Any) -> pa.Table | None:
     if kind_of(frame) == "pandas" and hasattr(frame, "columns"):
         if not all(isinstance(name, str) and str(type) in _PANDAS_TYPES for name, type in frame.dtypes.items()):
             return None
-        frame = pa.Table.from_arrays([pa.array(x, from_pandas=True) for _, x in frame.items()], list(frame.columns))
+        frame = pa.Table.from_arrays(
+            [pa.array(x.values, from_pandas=True) for _, x in frame.items()], list(frame.columns)
+        )
     elif kind_of(frame) == "polars" and hasattr(frame, "to_arrow") and hasattr(frame, "columns"):
         frame = frame.to_arrow()
     if not isinstance(frame, pa.Table) or not 0 < len(frame) <= BATCH_ROWS:

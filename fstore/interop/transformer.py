@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fstore.api.errors import Error, suggest
+from fstore.api.memory import without_collecting
 from fstore.engine.database import errors_at
 from fstore.interop.containers import as_kind, categories_of, kind_of, with_categories
 from fstore.interop.recipe import Recipe, recipe_of
@@ -49,12 +50,14 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
                 raise ValueError(f"{self.view!r} has no parameter {name}.{suggest(name, self.view.params)}")
         return self
 
+    @without_collecting()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from `X`. If it lacks the view's `@label`, `y` takes that name."""
         with workbench(self.view.with_params(self._params), X) as bench:
             self._learn(bench, y)
         return self
 
+    @without_collecting()
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn from `X` and return its features, which are out-of-fold where an operator reads the label."""
         with workbench(self.view.with_params(self._params), X) as bench:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
+import pyarrow as pa
 from cachetools import LRUCache
 
 from fstore.api.copies import Copies
@@ -93,6 +94,8 @@ class BoundInput:
     """Whether it is left empty, since only the label needs it."""
     is_swapped: bool = False
     """Whether its rows stand in for others, as when they are only the changed ones of a table."""
+    frame: pa.Table | None = None
+    """Some or all of its columns, if they are in memory just as DuckDB would give them."""
 
     @property
     def columns(self) -> dict[str, str]:

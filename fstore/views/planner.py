@@ -260,7 +260,7 @@ class _Planner:
         results = Results()
         relations = {
             input_key(input.record.written, input.record.secondary): replace(
-                self._relation(input_name(at), input, results), input=(at, input.columns)
+                self._relation(input_name(at), input, results), input=(at, input.columns), frame=input.frame
             )
             for at, input in enumerate(inputs)
         }

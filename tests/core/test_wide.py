@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 import fstore
+from fstore.engine.scope import InputRows
 from fstore.engine.stacked import Stacker
 from fstore.monitoring.reference import stored_reference
 from fstore.plan import read_view
@@ -78,6 +79,40 @@ def test_too_many_rows_are_read_once_and_not_stacked(store, monkeypatch):
     reads, answers = spy(monkeypatch, Stacker, "_read"), spy(monkeypatch, Stacker, "aggregates")
     fitted(store, "fe_scale(fe_impute(COLUMNS('^x'))) FROM t", rows(0))
     assert (len(reads), answers) == (1, [{}, {}])
+
+
+@pytest.mark.parametrize(
+    ("select", "collation", "is_from_memory"),
+    [
+        ("fe_scale(fe_impute(fe_numeric(*))), fe_frequency(fe_categorical(*)) FROM t", "", True),
+        ("fe_label(COLUMNS('^c')) FROM t", "", True),
+        ("fe_label(COLUMNS('^c')) FROM t", "nocase", None),
+        ("fe_scale(COLUMNS('^x') + 1), fe_frequency(COLUMNS('^c') COLLATE nocase) FROM t", "", False),
+        ("fe_scale(COLUMNS('^x')) FILTER (WHERE b0), fe_frequency(COLUMNS('^c')) FILTER (WHERE b1) FROM t", "", False),
+        ("fe_scale(COLUMNS('^x')), fe_frequency(COLUMNS('^c')) FROM t WHERE b0", "", False),
+        ("fe_scale(COLUMNS('^x')), fe_frequency(COLUMNS('^c')) FROM (FROM t WHERE b0)", "", False),
+        ("fe_scale(COLUMNS('^x')) FROM t AS u(x1, a, b, c, d, x0)", "", False),
+    ],
+)
+def test_columns_taken_from_memory_give_the_same_states(monkeypatch, tmp_path, select, collation, is_from_memory):
+    for name in ("scans.LEAST_COLUMNS", "stacked.LEAST_COLUMNS", "scans._LEAST_STACKED"):
+        monkeypatch.setattr(f"fstore.engine.{name}", 2)
+    # Two threads would add up the two chunks of X in either order.
+    (tmp_path / "fstore.toml").write_text(f'[duckdb]\nthreads = 1\ndefault_collation = "{collation}"\n')
+    with fstore.connect(tmp_path) as store:
+        fitted(store, select, rows(0))
+        step = store.transformer("v")
+    beyond_ascii = rows(2).set_column(4, "c0", pa.array(["\uff5e", "\U0001f600", "z", "a\0b", None] * 10))
+    X = pa.concat_tables([rows(1), beyond_ascii])
+
+    def states():
+        return repr([call.state for version in step.fit(X).versions_.values() for call in version.calls])
+
+    taken = spy(monkeypatch, InputRows, "in_memory")
+    quick = states()
+    assert is_from_memory in (None, any(taken))
+    monkeypatch.setattr(InputRows, "in_memory", lambda *given: None)
+    assert quick == states()
 
 
 def written_out(step, term):

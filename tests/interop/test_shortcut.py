@@ -66,6 +66,7 @@ def assert_same_both_ways(step, monkeypatch):
         "fe_scale(fe_impute(x, z, n)), fe_onehot(c, b)",
         "fe_minmax(x, clip := true), fe_robust_scale(z), fe_missing(n), fe_impute(c), fe_impute(b)",
         "fe_bin(x, n_bins := 3), fe_onehot(n)",
+        "fe_onehot(c), fe_onehot(c, drop := 'first') AS again, fe_onehot(fe_impute(c)) AS filled",
         "x + z AS a, x - z AS s, x * z AS m, x / z AS d, n::DOUBLE AS f, b::INTEGER AS i, n::TINYINT AS t, c, 1 AS k",
         "x < z AS a, x <= z AS d, x = z AS e, x <> z AS f, c > 'a' AS g, b >= false AS h, x IS NOT DISTINCT FROM z i",
         "b AND n > 0 AND c = 'a' AS a, b OR n > 0 AS o, NOT b AS e, c IS NULL AS f, x IS NOT NULL AS g",
@@ -86,6 +87,7 @@ def test_a_simple_view_gives_over_arrow_what_duckdb_gives(store, monkeypatch, se
         "CASE WHEN n < 0 THEN (n * 0)::TINYINT END AS a, x < 'inf'::DOUBLE AS d FROM t",
         "fe_scale(x) OVER (PARTITION BY b) AS a FROM t",
         "x FROM t ORDER BY z",
+        "fe_onehot(k), x FROM (SELECT 'a' AS k, x FROM t)",
     ],
 )
 def test_other_views_keep_their_results(store, monkeypatch, select):

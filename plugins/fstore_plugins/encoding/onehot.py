@@ -80,21 +80,26 @@ class OneHot(ColumnOperator[Pooled]):
 
     def apply(self, x: Input, state: Pooled) -> Outputs:
         suffixes, dropped = self._suffixes(state)
-        count, index = len(state.categories), state.index(x)
-        if self.handle_unknown == "infrequent":
-            index = state.slot(x)
-        elif state.infrequent_categories:
-            index = index.fill(when((position(x, state.infrequent_categories, state.dtype).is_not_null(), count)))
-        if self.handle_unknown == "error":
-            index = refusing_unseen(x, index)
-        if self.missing == "column":
-            index = when((x.is_null(), len(suffixes) - 1), otherwise=index)
         if self.output == "sparse":
+            index = self._index(x, state, len(suffixes))
             positions = when((index >= dropped, sql("[{}]", index - dropped)), otherwise=sql("[]"))
             return [Output(positions.cast("INTEGER[]"), sparse_width=len(suffixes) - dropped)]
-        is_plain = len(suffixes) == count <= _MOST_COMPARED and self.handle_unknown != "error"
-        tests = [x.same(state.categories[at]) if is_plain else index.same(at) for at in range(dropped, len(suffixes))]
+        if len(suffixes) == len(state.categories) <= _MOST_COMPARED and self.handle_unknown != "error":
+            tests = [x.same(category) for category in state.categories[dropped:]]
+        else:
+            index = self._index(x, state, len(suffixes))
+            tests = [index.same(at) for at in range(dropped, len(suffixes))]
         return [Output(test.cast("TINYINT"), suffix) for test, suffix in zip(tests, suffixes[dropped:], strict=True)]
+
+    def _index(self, x: Input, state: Pooled, width: int) -> Expression:
+        """Which of all the columns, dropped ones included, a value sets. NULL for none."""
+        index = state.slot(x) if self.handle_unknown == "infrequent" else state.index(x)
+        if state.infrequent_categories and self.handle_unknown != "infrequent":
+            is_infrequent = position(x, state.infrequent_categories, state.dtype).is_not_null()
+            index = index.fill(when((is_infrequent, len(state.categories))))
+        if self.handle_unknown == "error":
+            index = refusing_unseen(x, index)
+        return when((x.is_null(), width - 1), otherwise=index) if self.missing == "column" else index
 
     def invert(self, outputs: Sequence[Expression], state: Pooled) -> Expression:
         _, dropped = self._suffixes(state)

@@ -21,6 +21,9 @@ from fstore.api.per_group import PerGroup
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
 
+_ROUNDING = 1e-5
+"""The share by which rounding can move the mean of 100 billion values."""
+
 Aggregate = tuple[str, Sequence[Expression]]
 """An SQL aggregate and what fills its braces: `("corr({}, {})", [x, y])`."""
 
@@ -127,8 +130,13 @@ class Column:
 
     @property
     def mean(self) -> float:
-        mean = _float(self.aggregate("avg({})", "min({})", "max({})"))
-        return _float(self.min) if self.is_constant else mean  # a sum can miss a constant by its last bit
+        """A sum can miss a constant by its last bits, so the mean of a constant column is that constant."""
+        if "min({})" not in self._known:  # the extremes slow a scan by a third, and one value mostly tells
+            mean, one = _float(self.aggregate("avg({})", "any_value({})")), _float(self.aggregate("any_value({})"))
+            if not 0 < abs(mean - one) <= _ROUNDING * abs(one):
+                return mean
+        mean = _float(self.aggregate("avg({})"))
+        return _float(self.min) if self.is_constant else mean
 
     @property
     def std(self) -> float:

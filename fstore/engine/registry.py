@@ -13,6 +13,7 @@ import pluggy
 
 from fstore.api import hooks
 from fstore.api.errors import Error, Warning, listed, suggest
+from fstore.api.memory import without_collecting
 from fstore.api.operators import ColumnOperator, MultiColumnOperator, Operator
 from fstore.api.sources import Connector
 from fstore.api.tables import TableOperator
@@ -35,8 +36,9 @@ class Registry:
         self.problems: list[str] = []
         self.reserved = set(reserved)
         points = list(entry_points(group="fstore")) if installed else []
-        for point in sorted(points, key=lambda point: (not is_built_in(point.value), point.value)):
-            self._load(point.value, point.load)
+        with without_collecting():  # importing makes many objects and no garbage
+            for point in sorted(points, key=lambda point: (not is_built_in(point.value), point.value)):
+                self._load(point.value, point.load)
         for plugin in extra:
             self._load(getattr(plugin, "__name__", type(plugin).__name__), lambda plugin=plugin: plugin)
 

@@ -83,7 +83,7 @@ class Applier:
 
     def _paired(self, prepared: Prepared, rows: Sequence[Any]) -> list[Answer]:
         """A batch is halved until its results can be paired with its rows."""
-        if len(rows) == 1 or not prepared.bound.flow().multiplied_by:
+        if len(rows) == 1 or not prepared.flow.multiplied_by:
             results, logs = self._run(prepared, rows)
             if len(results) == len(rows) and all(len(log) == len(rows) for log in logs):
                 return [(row, [log[at] for log in logs]) for at, row in enumerate(results)]
@@ -117,7 +117,7 @@ class Applier:
             prepared = self.prepared(version, online) if isinstance(rows, list) and not tables else None
             if prepared and (statement := prepared.statement(rows)):
                 relation = self.from_one_load(prepared.bound, lambda: connection.sql(statement))
-                if prepared.bound.flow().filtered:
+                if prepared.flow.filtered:
                     say_dropped(version, len(rows), len(relation))
             else:
                 bound = self.bound(version, rows, tables, online)

@@ -39,7 +39,8 @@ class Prepared:
         """The columns that the features depend on."""
         self._required = {self._fields[name.lower()][0] for name in self.required}
         self.is_alike = all(record.columns == self.columns for record in records)
-        self._is_usable = _reads_no_table(bound) and self.is_alike and not self.bound.flow().mixed_by
+        self.flow = self.bound.flow()
+        self._is_usable = _reads_no_table(bound) and self.is_alike and not self.flow.mixed_by
         self._statements: dict[frozenset[str], str] = {}
         """By the fields that the rows have, of those that a label or kept column is made from."""
         _, sources = bound.plan.value_sources(name for name in bound.columns if not version.tags.is_feature(name))

@@ -202,6 +202,7 @@ def test_gc_keeps_versions_and_the_published_data(cli, folder):
     ("query", "unneeded"),
     [
         ("SELECT fe_scale(i), fe_onehot(i), fe_bin(i) FROM range(3) t(i)", ["sklearn", "numba", "scipy", "pandas"]),
+        ("SELECT fe_scale(i) FROM range(3) t(i)", ["pyarrow.compute"]),
         ("SELECT 1", ["fstore.plan", "fstore.engine.rewriter", "fstore.windows"]),
     ],
 )

@@ -99,3 +99,8 @@ def test_a_step_leaves_a_constant_exactly_constant(store, step):
     for constant in (0.1, 1234.567):
         store.register("t", [{"i": i, "y": i % 2, "x": None if i % 5 == 2 else constant} for i in range(77)])
         assert store.sql(f"SELECT DISTINCT v FROM (SELECT {step} AS v FROM t)").fetchall() == [(constant,)]
+
+
+def test_a_column_that_is_nearly_constant_keeps_its_mean(store):
+    store.register("t", [{"x": x} for x in (2.0**30, 2.0**30 + 1, None)])
+    assert store.sql("SELECT fe_impute(x) FROM t").fetchall()[-1] == (2**30 + 0.5,)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fstore.api import Error, identifier, require, suggest
 from fstore.api.sources import Connector, Part
@@ -76,6 +75,8 @@ class Postgres(Connector):
         return (batch for _, batch in self.read_many([part], columns))
 
     def read_many(self, parts: Sequence[Part], columns: Sequence[str]) -> Iterator[tuple[Part, pa.RecordBatch]]:
+        import pyarrow.compute as pc  # here, since every command loads this plugin
+
         by_name = {part.name: part for part in parts}
         name = f"coalesce(({self._part()})::text, 'none')"
         # A table has no order of its own, and the same rows must give the same folds and samples.
@@ -176,6 +177,8 @@ class Postgres(Connector):
         return pa.float64()
 
     def _typed(self, name: str, values: pa.Array) -> pa.Array:
+        import pyarrow.compute as pc
+
         if (type := self._number_type(name)) is None:
             return values
         text = values.storage if isinstance(values, pa.ExtensionArray) else values

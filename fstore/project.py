@@ -98,9 +98,7 @@ def load(root: Path, env: str | None = None) -> Project:
 
 
 def _sql_files(root: Path) -> list[Path]:
-    # Each call of a store looks for edits, and Path.glob would take most of that time.
-    found = ((folder, name) for folder, _, names in os.walk(root / "sql") for name in names)
-    return sorted(Path(folder, name) for folder, name in found if name.endswith(".sql") and not name.startswith("."))
+    return sorted(path for path in root.glob("sql/**/*.sql") if not path.name.startswith("."))
 
 
 def _stamp(root: Path) -> object:

@@ -82,11 +82,11 @@ def test_too_many_rows_are_read_once_and_not_stacked(store, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("select", "collation", "is_from_memory"),
+    ("select", "collation", "is_in_memory"),
     [
         ("fe_scale(fe_impute(fe_numeric(*))), fe_frequency(fe_categorical(*)) FROM t", "", True),
         ("fe_label(COLUMNS('^c')) FROM t", "", True),
-        ("fe_label(COLUMNS('^c')) FROM t", "nocase", None),
+        ("fe_label(COLUMNS('^c')) FROM t", "nocase", True),
         ("fe_scale(COLUMNS('^x') + 1), fe_frequency(COLUMNS('^c') COLLATE nocase) FROM t", "", False),
         ("fe_scale(COLUMNS('^x')) FILTER (WHERE b0), fe_frequency(COLUMNS('^c')) FILTER (WHERE b1) FROM t", "", False),
         ("fe_scale(COLUMNS('^x')), fe_frequency(COLUMNS('^c')) FROM t WHERE b0", "", False),
@@ -94,7 +94,7 @@ def test_too_many_rows_are_read_once_and_not_stacked(store, monkeypatch):
         ("fe_scale(COLUMNS('^x')) FROM t AS u(x1, a, b, c, d, x0)", "", False),
     ],
 )
-def test_columns_taken_from_memory_give_the_same_states(monkeypatch, tmp_path, select, collation, is_from_memory):
+def test_columns_taken_from_memory_give_the_same_states(monkeypatch, tmp_path, select, collation, is_in_memory):
     for name in ("scans.LEAST_COLUMNS", "stacked.LEAST_COLUMNS", "scans._LEAST_STACKED"):
         monkeypatch.setattr(f"fstore.engine.{name}", 2)
     # Two threads would add up the two chunks of X in either order.
@@ -110,7 +110,7 @@ def test_columns_taken_from_memory_give_the_same_states(monkeypatch, tmp_path, s
 
     taken = spy(monkeypatch, InputRows, "in_memory")
     quick = states()
-    assert is_from_memory in (None, any(taken))
+    assert any(taken) == is_in_memory
     monkeypatch.setattr(InputRows, "in_memory", lambda *given: None)
     assert quick == states()
 

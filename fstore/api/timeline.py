@@ -1,13 +1,16 @@
 """When a view's row counts. The point-in-time join and the online store both go by this one rule."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
-from fstore.api.tags import Tags
+from fstore.api.tags import WINDOW_UNITS, Tags
+
+_FIXED_LENGTH = re.compile(rf"(\s*[\d.]+\s*({'|'.join(WINDOW_UNITS)})s?)+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,18 +64,26 @@ class Timeline:
         """The last time at which the row may be used, if there is a `@ttl`."""
         return self._of(self.tags.timestamp, self.tags.ttl) if self.tags.ttl else None
 
+    @property
+    def order(self) -> Literal["known", "rank"]:
+        """The column that puts a key's rows in order. `known` will do where a later row is always known later.
+
+        It is not so for a correction, nor for a delay in months: 30 and 31 January both wait until 28 February.
+        """
+        has_fixed_delay = not self.tags.delay or _FIXED_LENGTH.fullmatch(self.tags.delay)
+        return "known" if has_fixed_delay and not self.tags.created else "rank"
+
     def counting(self, facts: str, asked: str, keys: Sequence[str]) -> str:
-        """A SELECT of the table `asked`, which has the keys and `t`, with the `rank` of the row that counts then.
+        """A SELECT of the table `asked`, which has the keys and `t`, with the `order` of the row that counts then.
 
         The table `facts` has the keys, `known` and `rank`. Where no row is known yet, there is no result.
         """
         listed = ", ".join(keys)
-        # A correction can arrive after a newer row, so what counts is the highest rank known so far.
-        best = f"max(rank) OVER (PARTITION BY {listed} ORDER BY known)" if self.tags.created else "rank"
+        best = f", max(rank) OVER (PARTITION BY {listed} ORDER BY known) AS rank" if self.order == "rank" else ""
         same_key = " AND ".join(f"asked.{key} = steps.{key}" for key in keys)
         return f"""
-            SELECT asked.*, steps.rank FROM {asked} AS asked
-            ASOF JOIN (SELECT {listed}, known, {best} AS rank FROM {facts} WHERE known IS NOT NULL) AS steps
+            SELECT asked.*, steps.{self.order} FROM {asked} AS asked
+            ASOF JOIN (SELECT {listed}, known{best} FROM {facts} WHERE known IS NOT NULL) AS steps
             ON {same_key} AND asked.t >= steps.known"""
 
     @staticmethod

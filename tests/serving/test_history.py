@@ -78,13 +78,31 @@ def test_the_join_agrees_with_brute_force(store, seed):
 
 
 @pytest.mark.parametrize("created", [None, "arrived"])
-def test_the_rows_that_count_at_one_time_are_those_of_the_join(store, created):
+@pytest.mark.parametrize("delay", [None, "2 days 3 hours", "1 month", "1 day 1 mon", "0.25 years"])
+def test_the_rows_that_count_at_one_time_are_those_of_the_join(store, created, delay):
     store.sql("""
-        CREATE TABLE t AS SELECT i % 7 AS k, DATE '2024-01-01' + (hash(i) % 30)::INT AS day,
+        CREATE TABLE t AS SELECT i % 7 AS k, TIMESTAMP '2024-01-28' + to_hours((hash(i) % 120)::INT) AS day,
             CASE WHEN i % 11 > 0 THEN DATE '2024-01-01' + (hash(i, 1) % 40)::INT END AS arrived FROM range(60) r(i)""")
-    timeline = Timeline(Tags(timestamp="day", created=created), {"day": "DATE", "arrived": "DATE"})
+    timeline = Timeline(Tags(timestamp="day", created=created, delay=delay), {"day": "TIMESTAMP", "arrived": "DATE"})
     store.sql(f"CREATE TABLE facts AS SELECT k, {timeline.known()} AS known, {timeline.rank} AS rank FROM t")
     for (at,) in store.sql("SELECT DISTINCT known + unnest([-1, 0]) FROM facts WHERE known NOTNULL").fetchall():
         joined = timeline.counting("facts", f"(SELECT DISTINCT k, {at} AS t FROM facts)", ["k"])
-        expected = store.sql(f"SELECT k, rank FROM ({joined}) ORDER BY k").fetchall()
+        found = f"SELECT DISTINCT k, rank FROM ({joined}) JOIN facts USING (k, {timeline.order}) ORDER BY k"
+        expected = store.sql(found).fetchall()
         assert store.sql(f"{timeline.counting_at('facts', at, ['k'])} ORDER BY k").fetchall() == expected
+
+
+def test_a_delay_in_months_gives_the_latest_row_offline_and_online(store):
+    store.sql("""
+        CREATE TABLE logs AS FROM (VALUES
+            (1, TIMESTAMP '2023-01-30 23:00', 4), (1, '2023-01-31 01:00', 9),
+            (2, '2023-01-29', 1), (2, '2023-01-31', 3), (2, '2023-01-30', 2)) t(id, ts, x);
+        CREATE TABLE asked AS SELECT unnest([1, 2]) AS id, TIMESTAMP '2023-03-02' AS t;
+        -- @entity id
+        -- @timestamp ts
+        -- @delay 1 month
+        CREATE VIEW meters AS FROM logs""")
+    assert store.sql("SELECT x FROM fe_history(asked, meters, as_of := t)").fetchall() == [(9,), (3,)]
+    store.materialize("meters", online=True, as_of=dt.datetime(2023, 2, 1))
+    served = store.online("meters", [{"id": 1}, {"id": 2}], as_of=dt.datetime(2023, 3, 2))
+    assert [row["x"] for row in served] == [9, 3]

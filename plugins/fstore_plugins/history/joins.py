@@ -36,7 +36,7 @@ def matches(
         asked.append(f"{timeline.ticks(as_of.sql)} AS t")
         needed = _known_in_time(joined)
         found = timeline.counting("facts", "__fe_wanted", keys)
-        condition = f"{_same_key(joined, 'found', 'facts')} AND found.rank = facts.rank"
+        condition = f"{_same_key(joined, 'found', 'facts')} AND found.{timeline.order} = facts.{timeline.order}"
     else:
         needed, found, condition = "", "FROM __fe_wanted", _same_key(joined, "found", "facts")
     digest = f"hash({', '.join(f'f{at}' for at in range(len(features))) or 0})"

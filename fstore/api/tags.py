@@ -1,5 +1,6 @@
 """The tags above a view."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 SPLIT = "split"
@@ -52,4 +53,8 @@ class Tags:
         return (*self.entity, *(name for name in single if name), *self.keep)
 
     def is_feature(self, name: str) -> bool:
-        return name.lower() not in (SPLIT, *(tagged.lower() for tagged in self.columns))
+        return bool(self.features_among([name]))
+
+    def features_among(self, names: Iterable[str]) -> list[str]:
+        tagged = {SPLIT, *map(str.lower, self.columns)}
+        return [name for name in names if name.lower() not in tagged]

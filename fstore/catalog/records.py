@@ -113,7 +113,7 @@ class Version:
 
     @property
     def features(self) -> list[str]:
-        return [name for name in self.columns if self.tags.is_feature(name)]
+        return self.tags.features_among(self.columns)
 
     @property
     def label(self) -> str | None:

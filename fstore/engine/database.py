@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import duckdb
 import numpy as np
 import pyarrow as pa
+from cachetools import LRUCache
 
 from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction
@@ -19,6 +20,7 @@ from fstore.api.quoting import identifier, literal
 from fstore.catalog.groups import Values
 from fstore.engine.aggregates import Aggregates
 from fstore.engine.resources import Resource, ResourceKind, Resources
+from fstore.plan import Term
 
 INTERNAL = "fstore_internal"
 """The schema for what fstore makes for its own use."""
@@ -93,6 +95,8 @@ class Database:
         self._in_use: WeakValueDictionary[str, Resource] = WeakValueDictionary()
         self._numbers = count()
         self.settings_changes = 0
+        self.planned_shapes: LRUCache[object, Mapping[Any, Term]] = LRUCache(16)
+        """DuckDB's plans of the shapes in wide SELECTs, which a refit, or the next fold, asks for again."""
         self.is_borrowed = connection is not None
         """Whether the connection is a user's own."""
         if connection is not None:
@@ -228,8 +232,10 @@ class Database:
     def forget_macros(self) -> None:
         """Call it after creating or dropping a macro."""
         vars(self).pop("_aggregates", None)
+        self.planned_shapes.clear()
 
     def forget_settings(self) -> None:
         """Call it after a statement that may have changed one."""
         vars(self).pop("changed_settings", None)
         self.settings_changes += 1
+        self.planned_shapes.clear()

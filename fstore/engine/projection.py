@@ -58,7 +58,9 @@ def _terms(values: Sequence[Expression], columns: Mapping[Expression, Term], dat
         text, nodes = shape_of(value, columns)
         arguments = [columns.get(node) or _constant(node) for node in nodes]
         shaped.append(((text, tuple((term.name == "column", term.type) for term in arguments)), arguments))
-    patterns = _patterns(list(dict.fromkeys(shape for shape, _ in shaped)), database)
+    shapes = tuple(dict.fromkeys(shape for shape, _ in shaped))
+    if (patterns := database.planned_shapes.get(shapes)) is None:
+        patterns = database.planned_shapes[shapes] = _patterns(shapes, database)
     return [_with_arguments(patterns[shape], arguments) for shape, arguments in shaped]
 
 

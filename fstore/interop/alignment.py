@@ -19,7 +19,8 @@ def refuse_rearranging(view: BoundView) -> None:
 
 def features_and_keys(version: Version) -> list[str]:
     """The columns to compute: the features, and the entity, which `check_rows` reads."""
-    return [name for name in version.columns if version.tags.is_feature(name) or name in version.tags.entity]
+    wanted = {*version.features, *version.tags.entity}
+    return [name for name in version.columns if name in wanted]
 
 
 def check_rows(given: pa.Table, result: pa.Table, version: Version) -> None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.sparse import sparse_parts
+from fstore.engine.database import BATCH_ROWS
 
 FrameKind = Literal["pandas", "polars", "arrow"]
 
@@ -86,7 +87,7 @@ def as_kind(rows: pa.Table, kind: FrameKind) -> Any:
     if kind == "pandas":
         if pa.bool_() in rows.schema.types:
             rows = pa.Table.from_arrays(list(map(with_nan, rows.columns)), rows.column_names)
-        return rows.to_pandas(date_as_object=False)
+        return rows.to_pandas(date_as_object=False, use_threads=len(rows) > BATCH_ROWS)
     return rows
 
 

@@ -67,7 +67,7 @@ class Frame:
     """An ORDER BY between the function's own brackets."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # never changed, but not frozen: that would take five times as long to make one
 class Term:
     """An expression: a `column`, a `constant`, a `cast`, a `case`, a `lambda`, or an operator or function by name."""
 

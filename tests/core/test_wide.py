@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 import fstore
+from fstore.engine import projection
 from fstore.engine.scope import InputRows
 from fstore.engine.stacked import Stacker
 from fstore.monitoring.reference import stored_reference
@@ -147,6 +148,21 @@ def test_a_plan_made_from_shapes_is_duckdbs(store, monkeypatch, select, is_proje
         whole = query.context.for_planning(query.sql, query.scope)
         theirs = read_view(whole, database.connection, (), query.input_columns, query.columns)
         assert [written_out(ours, x) for x in ours.outputs] == [written_out(theirs, x) for x in theirs.outputs]
+
+
+def test_shapes_are_planned_once_and_again_after_a_new_macro(store, monkeypatch):
+    monkeypatch.setattr("fstore.engine.assemble.LEAST_WIDTH", 1)
+    planned = spy(monkeypatch, projection, "_patterns")
+    store.register("t", rows(0))
+
+    def plans_for(column):
+        planned.clear()
+        store.sql(f"CREATE VIEW of_{column} AS SELECT fe_scale({column}) FROM t")
+        return len(planned)
+
+    assert (plans_for("x0"), plans_for("x1")) == (1, 0)
+    store.sql("CREATE MACRO twice(x) AS 2 * x")
+    assert plans_for("x2") == 1
 
 
 @pytest.mark.parametrize(

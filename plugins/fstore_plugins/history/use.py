@@ -54,7 +54,7 @@ class Joined:
 
     @property
     def features(self) -> list[str]:
-        return [name for name in self.table.columns if self.view.tags.is_feature(name)]
+        return self.view.tags.features_among(self.table.columns)
 
 
 def _key(rows: Table, name: str, view: View, own: str, own_type: str) -> ColumnRef:

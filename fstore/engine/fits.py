@@ -23,7 +23,7 @@ from fstore.catalog.groups import Groups
 from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, value_of
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
-from fstore.engine.registry import OperatorClass, Registry
+from fstore.engine.registry import OperatorClass, Registry, is_built_in
 from fstore.engine.scans import Condition, LearningRows, Scan, Scans, Unanswered
 from fstore.engine.scope import InputRows
 from fstore.frontend.tokens import Node
@@ -171,6 +171,8 @@ class Fit:
         """Whether new rows get the very expressions that the training rows got. False where that is hard to tell."""
         if not self.inputs or self.column_parameters() or self.operator.spans_rows or self.operator.trains_otherwise:
             return False
+        if is_built_in(type(self.operator).__module__):  # a test holds these to what they declare
+            return True
         call = dataclasses.replace(self.call, training=False, learned=expression(True))
         applied = dataclasses.replace(self, call=call, inputs=[Input(x, x.name, call) for x in self.inputs])
         return applied.apply() == self.outputs

@@ -71,10 +71,11 @@ class Stacker:
         places = self._repeated(range(len(members)))
         with self._database.resources.holding():
             table = self._database.stage(pa.Table.from_arrays([places, *slots.values()], ["place", *slots]))
-            return self._database.rows(f"""
-                SELECT {", ".join(template.format("value") for template in templates)}
+            rows = self._database.rows(f"""
+                SELECT place, {", ".join(template.format("value") for template in templates)}
                 FROM (SELECT place, {filled(shape, list(slots))} AS value FROM {table})
-                GROUP BY place ORDER BY place""")
+                GROUP BY place""")
+        return [row[1:] for row in sorted(rows)]  # DuckDB takes longer to set up a sort
 
     def _long_column(self, nodes: Sequence[Expression]) -> pa.Array | pa.ChunkedArray:
         if nodes[0].kind == "constant":

@@ -16,7 +16,7 @@ from fstore.views.bound import BoundView
 from fstore.views.session import Session
 from fstore.views.volatile import volatile_call
 
-_PANDAS_TYPES = ("float64", "int64", "int32", "int16", "int8", "bool", "str")
+_PANDAS_TYPES = {"float64", "int64", "int32", "int16", "int8", "bool", "str"}
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,10 @@ def shortcut_of(fitted: BoundView, schema: pa.Schema, recipe: Recipe, session: S
 def plain_table(frame: Any) -> pa.Table | None:
     """A frame as DuckDB would give it back, if it holds only the plainest types under distinct names."""
     if kind_of(frame) == "pandas" and hasattr(frame, "columns"):
-        if not all(isinstance(name, str) and str(type) in _PANDAS_TYPES for name, type in frame.dtypes.items()):
+        names, dtypes = frame.columns.tolist(), set(map(str, set(frame.dtypes)))
+        if not all(isinstance(name, str) for name in names) or not dtypes <= _PANDAS_TYPES:
             return None
-        frame = pa.Table.from_arrays(
-            [pa.array(x.values, from_pandas=True) for _, x in frame.items()], list(frame.columns)
-        )
+        frame = pa.Table.from_arrays([pa.array(x.values, from_pandas=True) for _, x in frame.items()], names)
     elif kind_of(frame) == "polars" and hasattr(frame, "to_arrow") and hasattr(frame, "columns"):
         frame = frame.to_arrow()
     if not isinstance(frame, pa.Table) or not 0 < len(frame) <= BATCH_ROWS:

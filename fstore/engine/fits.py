@@ -124,7 +124,7 @@ class Fit:
             raise Unanswered
         if not states:
             return Groups()
-        fitted = np.sort(members([batch for batch, _ in states]))
+        fitted = np.sort(members([batch for batch, _ in states]), kind="stable")  # quick, as each batch is in order
         fields = {name: gathered([(batch, state[name]) for batch, state in states]) for name in states[0][1]}
         return Groups([chosen(column, fitted) for column in keys], fields)
 

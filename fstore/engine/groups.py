@@ -38,7 +38,8 @@ def group_number(partition: Sequence[Expression], keys: Sequence[Values]) -> Exp
 
 def _coded(column: Values) -> tuple[Values, NDArray[np.int64]]:
     """The distinct values as they first occur, and the place of each value among them. None comes after them all."""
-    if not isinstance(column, list) and np.diff(np.sort(column)).all():
+    # A stable sort is quick on long runs, and groups come in the order of their keys' texts.
+    if not isinstance(column, list) and np.diff(np.sort(column, kind="stable")).all():
         return column, np.arange(len(column))
     values = unpacked(column)
     known = [value for value in dict.fromkeys(values) if value is not None]

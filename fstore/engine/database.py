@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import duckdb
@@ -20,7 +20,9 @@ from fstore.api.quoting import identifier, literal
 from fstore.catalog.groups import Values
 from fstore.engine.aggregates import Aggregates
 from fstore.engine.resources import Resource, ResourceKind, Resources
-from fstore.plan import Term
+
+if TYPE_CHECKING:
+    from fstore.plan import Term
 
 INTERNAL = "fstore_internal"
 """The schema for what fstore makes for its own use."""

@@ -1,7 +1,7 @@
 """The SQL of a point-in-time join.
 
-The ASOF join carries only keys and times, and finds the rank of the row that counts. A hash join then fetches every
-row of that rank. So the features are never sorted, and a tie shows as two rows instead of being broken by chance.
+The ASOF join carries only keys and times, and finds the `Timeline.order` of the row that counts. A hash join then
+fetches every such row. So the features are never sorted, and a tie shows as two rows instead of being broken by chance.
 The rows of keys that nobody asks for, and those too late for all who do, are left out before the sort.
 """
 

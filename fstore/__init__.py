@@ -25,16 +25,16 @@ __all__ = [
 
 if TYPE_CHECKING:
     from fstore.api.errors import CheckFailedError, Error, Notice, Warning
-    from fstore.catalog import Run, Version
-    from fstore.catalog.datasets import Dataset
-    from fstore.catalog.promotions import Promotion
+    from fstore.ingest.following import Pushed
     from fstore.lifecycle.erasure import Forgotten
     from fstore.lifecycle.garbage import Collected
     from fstore.lifecycle.preview import PlannedRun
     from fstore.lifecycle.validation import Validation
     from fstore.lineage.findings import Finding
     from fstore.scaffold import init
-    from fstore.serving.push.following import Pushed
+    from fstore.state.catalog import Run, Version
+    from fstore.state.catalog.datasets import Dataset
+    from fstore.state.catalog.promotions import Promotion
     from fstore.store import Store, connect
 else:
     # On first use, so that the command line decides how the libraries are imported.

@@ -14,9 +14,9 @@ from typing import Any
 import click
 import duckdb
 
-from fstore.catalog import plain
 from fstore.engine.database import errors_at
 from fstore.files import is_url, shown
+from fstore.state.catalog import plain
 from fstore.store import Store
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

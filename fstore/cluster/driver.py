@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from fstore.api.errors import Error, require
-from fstore.catalog import Version
 from fstore.cluster.layout import Table, choose
 from fstore.cluster.shares import as_files, gathered, scattered
 from fstore.cluster.worker import Job, packed, run
@@ -22,6 +21,7 @@ from fstore.files.writer import sync_folder
 from fstore.frontend.tokens import text
 from fstore.incremental.job import Writer
 from fstore.shipping.macros import pinned_macros
+from fstore.state.catalog import Version
 from fstore.views.applying import on_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.session import Session

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fstore.api.per_group import GroupsDiffer, PerGroup
-from fstore.catalog.groups import Values, packed, unpacked
+from fstore.state.catalog.groups import Values, packed, unpacked
 
 T = TypeVar("T")
 Batch = int | NDArray[np.intp]

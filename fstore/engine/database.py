@@ -17,9 +17,9 @@ from cachetools import LRUCache
 from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction
 from fstore.api.quoting import identifier, literal
-from fstore.catalog.groups import Values
 from fstore.engine.aggregates import Aggregates
 from fstore.engine.resources import Resource, ResourceKind, Resources
+from fstore.state.catalog.groups import Values
 
 if TYPE_CHECKING:
     from fstore.plan import Term

@@ -18,8 +18,6 @@ from fstore.api.expression import Expression, expression
 from fstore.api.memory import without_collecting
 from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs
 from fstore.api.tables import Table
-from fstore.catalog import CallRecord, Version, plain
-from fstore.catalog.groups import Groups
 from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, value_of
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
@@ -27,6 +25,8 @@ from fstore.engine.registry import OperatorClass, Registry, is_built_in
 from fstore.engine.scans import Condition, LearningRows, Scan, Scans, Unanswered
 from fstore.engine.scope import InputRows
 from fstore.frontend.tokens import Node
+from fstore.state.catalog import CallRecord, Version, plain
+from fstore.state.catalog.groups import Groups
 
 _MOST_WAITING = 1000
 """Once this many groups wait for a scan, the others would most likely only ask for the same."""

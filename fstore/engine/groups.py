@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from fstore.api.expression import Expression, expression, when
 from fstore.api.lookups import position, take
 from fstore.api.per_group import PerGroup
-from fstore.catalog.groups import Values, unpacked
 from fstore.engine.batches import Batch, gathered, members, value_of
+from fstore.state.catalog.groups import Values, unpacked
 
 _LOOKED_UP = {float: "DOUBLE", PerGroup: "DOUBLE", int: "BIGINT", str: "VARCHAR", bool: "BOOLEAN"}
 

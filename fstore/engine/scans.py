@@ -24,13 +24,13 @@ from fstore.api.errors import Error
 from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, floats
 from fstore.api.per_group import GroupsDiffer
-from fstore.catalog.groups import Values, unpacked
 from fstore.engine.batches import Batch, value_of
 from fstore.engine.collation import is_collated, is_sorted_by_language
 from fstore.engine.database import batch_rows
 from fstore.engine.scope import InputRows
 from fstore.engine.sorting import Reducer, sort_for
 from fstore.engine.stacked import LEAST_COLUMNS, Stacker
+from fstore.state.catalog.groups import Values, unpacked
 
 T = TypeVar("T")
 _COUNT = ("count(*)", ())

@@ -4,7 +4,6 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fstore.catalog.manifests import Manifest
 from fstore.incremental.by_keys import write_by_keys, write_windows
 from fstore.incremental.by_parts import write_by_parts
 from fstore.incremental.job import Job, Writer
@@ -13,6 +12,7 @@ from fstore.incremental.reach import period_of
 from fstore.incremental.scheme import IndivisibleError, Link
 from fstore.incremental.update import Update
 from fstore.monitoring.gate import NewParts
+from fstore.state.catalog.manifests import Manifest
 from fstore.views.session import Session
 
 

@@ -1,10 +1,10 @@
 """Which keys of a view can differ between two runs, so that the online store need be given only those."""
 
 from fstore.api.quoting import identifier
-from fstore.catalog import Run, Version
 from fstore.incremental.files import StoredFiles, scan
 from fstore.incremental.reach import is_reached, reaches
 from fstore.incremental.update import update_of
+from fstore.state.catalog import Run, Version
 from fstore.views.applying import on_sources
 from fstore.views.published import typed
 from fstore.views.session import Session

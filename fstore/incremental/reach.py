@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fstore.catalog import manifests
-from fstore.catalog.manifests import PartSummary
 from fstore.incremental.scheme import Link
 from fstore.incremental.tables import BaseTable, Buckets, Change, bucket_of
 from fstore.incremental.update import Update
+from fstore.state.catalog import manifests
+from fstore.state.catalog.manifests import PartSummary
 from fstore.views.session import Session
 
 _MOST_APART = 8

@@ -10,9 +10,9 @@ import numpy as np
 import numpy.typing as npt
 
 from fstore.api.quoting import identifier, literal
-from fstore.catalog import manifests
-from fstore.catalog.manifests import PartSummary, TableState
 from fstore.incremental.scheme import Link, key_type
+from fstore.state.catalog import manifests
+from fstore.state.catalog.manifests import PartSummary, TableState
 from fstore.views.bound import BoundInput
 from fstore.views.conform import Conformed
 from fstore.views.inputs import fingerprints, source_of

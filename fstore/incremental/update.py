@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 from fstore.api.errors import listed
-from fstore.catalog import Run, manifests
-from fstore.catalog.manifests import Manifest
 from fstore.incremental.scheme import IndivisibleError, Scheme, scheme_of
 from fstore.incremental.tables import BaseTable, Change
+from fstore.state.catalog import Run, manifests
+from fstore.state.catalog.manifests import Manifest
 from fstore.views.bound import BoundView
 from fstore.views.session import Session
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from fstore.api.errors import Error
-from fstore.catalog import Version
+from fstore.state.catalog import Version
 from fstore.views.bound import BoundView
 
 _REMEDY = "Do that before scikit-learn, and give the transformer a view that works row by row."

@@ -9,9 +9,9 @@ from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.api.tags import SPLIT
-from fstore.catalog import Version, datasets
 from fstore.engine.database import errors_at
 from fstore.interop.containers import as_kind, as_sparse, categories_of, for_model, with_categories, with_nan
+from fstore.state.catalog import Version, datasets
 from fstore.views.applying import on_sources, without_rows
 from fstore.views.bound import BoundView
 from fstore.views.fitting import stored

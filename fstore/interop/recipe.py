@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from fstore.api.errors import Error, listed, suggest
-from fstore.catalog import InputRecord, Version
 from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import OperatorClass
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.tokens import functions
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.fitting import param_value, set_params, unfitted_version
 from fstore.views.inputs import current_rows
 from fstore.views.session import Session

@@ -13,7 +13,6 @@ from fstore.api import types
 from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
 from fstore.api.tags import SPLIT
-from fstore.catalog import InputRecord, Version
 from fstore.engine.context import Options
 from fstore.engine.database import BATCH_ROWS, errors_at
 from fstore.frontend.expressions import conjuncts, mentions
@@ -24,6 +23,7 @@ from fstore.interop.containers import for_model
 from fstore.interop.recipe import Recipe
 from fstore.interop.sessions import leave_session, take_session
 from fstore.interop.shortcut import Shortcut, plain_table, shortcut_of
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import checked
 from fstore.views.bound import BoundView
 from fstore.views.cautions import warn_of_batch_statistics

@@ -5,13 +5,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from fstore.catalog import Version
 from fstore.compiled.batch import ARROW_TYPES, BatchProgram, compile_batch
 from fstore.engine.database import BATCH_ROWS
 from fstore.interop.alignment import check_rows, features_and_keys
 from fstore.interop.containers import kind_of
 from fstore.interop.recipe import Recipe
 from fstore.plan import UnsupportedError
+from fstore.state.catalog import Version
 from fstore.views.bound import BoundView
 from fstore.views.session import Session
 from fstore.views.volatile import volatile_call

@@ -4,12 +4,12 @@ import re
 import uuid
 
 from fstore.api.errors import Error
-from fstore.catalog import datasets
-from fstore.catalog.datasets import Dataset
-from fstore.catalog.records import now
 from fstore.engine.database import errors_at
 from fstore.lifecycle.publish import write_here
 from fstore.lifecycle.writing import DATASETS, remove, writing
+from fstore.state.catalog import datasets
+from fstore.state.catalog.datasets import Dataset
+from fstore.state.catalog.records import now
 from fstore.views.applying import on_sources
 from fstore.views.fitting import stored
 from fstore.views.inputs import fingerprints

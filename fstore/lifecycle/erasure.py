@@ -9,13 +9,13 @@ from typing import Any
 from fstore.api import types
 from fstore.api.errors import Error, listed, suggest
 from fstore.api.quoting import identifier, literal
-from fstore.catalog import Version, datasets, manifests, redaction
 from fstore.engine.database import errors_at
 from fstore.files import write
 from fstore.files.pushed import as_table, field_text
 from fstore.lifecycle.garbage import files_at, superseded
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.writing import remove, writing
+from fstore.state.catalog import Version, datasets, manifests, redaction
 from fstore.views.applying import without_rows
 from fstore.views.inputs import current_rows
 from fstore.views.service import aliases_over

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from fstore.api.errors import Error
-from fstore.catalog import Run, Version
-from fstore.catalog.records import now
 from fstore.lifecycle.writing import writing
 from fstore.monitoring.gate import add_reference
 from fstore.monitoring.rules import rules_of
+from fstore.state.catalog import Run, Version
+from fstore.state.catalog.records import now
 from fstore.views.fitting import Fitter, default_views
 from fstore.views.session import Session
 

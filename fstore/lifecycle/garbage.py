@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fstore.catalog import Run, manifests
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.writing import remove, writing
+from fstore.state.catalog import Run, manifests
 from fstore.views.service import in_service, with_upstreams
 from fstore.views.session import Session
 

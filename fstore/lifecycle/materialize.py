@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from fstore.api.errors import Error, Warning
-from fstore.catalog import Run, Version
-from fstore.catalog.records import now
 from fstore.incremental.job import Writer
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.publish import drafted, publish, write_here
 from fstore.lifecycle.work import Task, Work, decide, runs_beneath, stored_task, tasks_for
 from fstore.lifecycle.writing import writing
+from fstore.state.catalog import Run, Version
+from fstore.state.catalog.records import now
 from fstore.views.service import aliases_over, in_service, with_upstreams
 from fstore.views.session import Session
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from fstore.catalog import Run, Version
+from fstore.state.catalog import Run, Version
 
 
 class OnlineStore(Protocol):

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from fstore.api.errors import Error
-from fstore.catalog import Run, Version
-from fstore.catalog.records import now
 from fstore.engine.database import errors_at
 from fstore.lifecycle.materialize import unchanged
 from fstore.lifecycle.work import Task, decide, prepare, tasks_for
 from fstore.plan.digests import output_digests
+from fstore.state.catalog import Run, Version
+from fstore.state.catalog.records import now
 from fstore.views.applying import without_rows
 from fstore.views.fitting import is_edited
 from fstore.views.service import aliases_over

@@ -4,13 +4,13 @@ import warnings
 from contextlib import ExitStack
 
 from fstore.api.errors import CheckFailedError, Error, Warning, suggest
-from fstore.catalog import Run, Version, promotions
-from fstore.catalog.promotions import Promotion
 from fstore.lifecycle.materialize import guard_against_mock_rows, unchanged
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.publish import Draft, drafted, publish
 from fstore.lifecycle.work import decide, stored_task
 from fstore.lifecycle.writing import writing
+from fstore.state.catalog import Run, Version, promotions
+from fstore.state.catalog.promotions import Promotion
 from fstore.views.fitting import stored
 from fstore.views.service import with_upstreams
 from fstore.views.session import Session

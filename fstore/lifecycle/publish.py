@@ -9,9 +9,6 @@ from pathlib import Path
 
 from fstore.api.errors import listed
 from fstore.api.quoting import identifier
-from fstore.catalog import Run, Version, manifests, snapshots
-from fstore.catalog.manifests import Manifest
-from fstore.catalog.records import now
 from fstore.engine.database import errors_at
 from fstore.files import write
 from fstore.incremental.compute import new_parts, write_update
@@ -19,6 +16,9 @@ from fstore.incremental.job import Writer
 from fstore.lifecycle.work import Task, Work, prepare
 from fstore.lifecycle.writing import DATA, remove
 from fstore.monitoring.gate import Inspection, inspect
+from fstore.state.catalog import Run, Version, manifests, snapshots
+from fstore.state.catalog.manifests import Manifest
+from fstore.state.catalog.records import now
 from fstore.views.bound import BoundView
 from fstore.views.published import stored_rows
 from fstore.views.session import Session

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
-from fstore.catalog import Version
 from fstore.engine.database import errors_at
 from fstore.engine.resources import keep_with
 from fstore.frontend.outline import PREFIX, Outliner, TableRef, table_refs
 from fstore.frontend.statements import Definition, Parameters, Statement, definition, macro_name, statements
 from fstore.frontend.tokens import Nodes, functions, name_at, parse, word_at
+from fstore.state.catalog import Version
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of
 from fstore.views.session import Session

@@ -18,7 +18,6 @@ from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.operators import Operator
 from fstore.api.quoting import identifier
-from fstore.catalog import InputRecord, Version
 from fstore.engine import parameters
 from fstore.engine.database import errors_at
 from fstore.frontend.calls import call_place
@@ -27,6 +26,7 @@ from fstore.frontend.params import with_values
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import Group, Nodes, function_at, parens_at, parse, text, tokens_of, word_at
 from fstore.monitoring.rules import check_syntax, rules_of
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import checked
 from fstore.views.fitting import default_views, is_edited, unfitted_version
 from fstore.views.inputs import current_rows

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fstore.catalog import Run, Version
 from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
 from fstore.incremental.update import Update, update_of
 from fstore.lifecycle.fit import chosen_views
 from fstore.monitoring.feeds import Feed, from_sources
 from fstore.monitoring.rules import Rules, rules_of
+from fstore.state.catalog import Run, Version
 from fstore.views.applying import on_sources
 from fstore.views.fitting import Fitter, default_views
 from fstore.views.inputs import fingerprints

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from fstore.api.errors import Error, Notice
-from fstore.catalog import datasets
+from fstore.state.catalog import datasets
 from fstore.views.session import SPILL, Session
 
 DATA = "data"

@@ -5,12 +5,12 @@ import warnings
 from fstore.api import types
 from fstore.api.errors import Warning
 from fstore.api.tags import SPLIT
-from fstore.catalog import Version
 from fstore.engine.database import errors_at
 from fstore.lineage import definition
 from fstore.lineage.columns import Lineage
 from fstore.lineage.data import Rows
 from fstore.lineage.findings import Finding, not_allowed
+from fstore.state.catalog import Version
 from fstore.views.applying import on_sources
 from fstore.views.session import Session
 

@@ -7,12 +7,12 @@ from typing import Any
 from fstore.api.errors import Error
 from fstore.api.quoting import names_in
 from fstore.api.tags import SPLIT
-from fstore.catalog import Version
 from fstore.engine.context import Options
 from fstore.engine.database import errors_at
 from fstore.engine.fits import Fit
 from fstore.plan import TableCall
 from fstore.plan.tracing import MADE, Hop, Role, Sources, trace
+from fstore.state.catalog import Version
 from fstore.views.applying import main_input, supply_nothing
 from fstore.views.bound import BoundView
 from fstore.views.planner import Tables, bind

@@ -6,7 +6,6 @@ from typing import Any
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression
 from fstore.api.quoting import identifier
-from fstore.catalog import Version
 from fstore.engine.database import errors_at
 from fstore.engine.fits import Fit, Origin, operator_errors
 from fstore.engine.naming import proposed_name
@@ -14,6 +13,7 @@ from fstore.frontend.comments import select_item
 from fstore.frontend.tokens import written
 from fstore.lineage.columns import Lineage
 from fstore.plan.tracing import Hop
+from fstore.state.catalog import Version
 from fstore.views.applying import NewRows, on_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.changes import spoken

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fstore.api.errors import Error, suggest
-from fstore.catalog import Version
 from fstore.frontend.statements import Definition
+from fstore.state.catalog import Version
 
 FINDINGS = ("label_source", "fit_on_test", "future", "batch_statistic", "split_overlap", "label_shift", "too_good")
 

@@ -6,12 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 from fstore.api.errors import Error
-from fstore.catalog import Version
 from fstore.frontend.outline import Argument, TableRef
 from fstore.frontend.tokens import Token
 from fstore.lineage.audit import audit
 from fstore.lineage.columns import Lineage
 from fstore.lineage.explain import explain
+from fstore.state.catalog import Version
 from fstore.views.applying import NewRows
 from fstore.views.session import Session
 

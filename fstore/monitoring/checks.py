@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.tags import Tags
-from fstore.catalog.snapshots import Reading
 from fstore.engine.database import Database, errors_at
 from fstore.monitoring.findings import note, spoken, subject
 from fstore.monitoring.parts import made_from
 from fstore.monitoring.readings import column_of, duration
 from fstore.monitoring.rules import METRICS, Rule, Rules, fallback_value
+from fstore.state.catalog.snapshots import Reading
 from fstore.views.bound import BoundView
 
 Failure = tuple[Reading, str]

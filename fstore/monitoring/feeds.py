@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fstore.api.errors import Error
-from fstore.catalog import InputRecord, Version
 from fstore.files import Source
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import NewRows, main_input, on_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.conform import conform, forced

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fstore.api.errors import listed
-from fstore.catalog.snapshots import Reading, Snapshot
+from fstore.state.catalog.snapshots import Reading, Snapshot
 
 RANK = ("failed", "degraded", "vanished", "retyped", "fewer rows", "stale", "drifted", "unseen", "weaker", "ok")
 """The statuses, worst first."""

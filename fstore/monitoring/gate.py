@@ -4,9 +4,6 @@ from dataclasses import dataclass, replace
 
 from fstore.api.errors import listed
 from fstore.api.memory import without_collecting
-from fstore.catalog import Version, snapshots
-from fstore.catalog.records import now
-from fstore.catalog.snapshots import Reading, Snapshot
 from fstore.monitoring.checks import Failure, Verdict, failures, verdict
 from fstore.monitoring.feeds import Feed
 from fstore.monitoring.findings import in_brief, problems, subject
@@ -14,6 +11,9 @@ from fstore.monitoring.observer import observing
 from fstore.monitoring.readings import Judge
 from fstore.monitoring.reference import Reference, observed, stored_reference
 from fstore.monitoring.rules import Rules
+from fstore.state.catalog import Version, snapshots
+from fstore.state.catalog.records import now
+from fstore.state.catalog.snapshots import Reading, Snapshot
 from fstore.views.applying import on_sources
 from fstore.views.bound import BoundView
 from fstore.views.kept import KeptViews

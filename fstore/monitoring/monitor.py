@@ -9,9 +9,6 @@ import duckdb
 
 from fstore.api import types
 from fstore.api.errors import Error
-from fstore.catalog import Version, snapshots
-from fstore.catalog.records import now
-from fstore.catalog.snapshots import Snapshot
 from fstore.engine.database import errors_at
 from fstore.frontend.tokens import parse
 from fstore.monitoring.checks import failures
@@ -21,6 +18,9 @@ from fstore.monitoring.observer import NO_PERIOD, Observation, observing
 from fstore.monitoring.readings import Judge
 from fstore.monitoring.reference import Reference, observed, stored_reference
 from fstore.monitoring.rules import Rules, rules_of
+from fstore.state.catalog import Version, snapshots
+from fstore.state.catalog.records import now
+from fstore.state.catalog.snapshots import Snapshot
 from fstore.views.fitting import stored
 from fstore.views.frames import new_rows
 from fstore.views.session import Session

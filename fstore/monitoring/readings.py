@@ -9,13 +9,13 @@ from fstore.api import types
 from fstore.api.errors import listed
 from fstore.api.quoting import literal
 from fstore.api.statistics import Effectiveness, Profile, Sample, drift
-from fstore.catalog.snapshots import Reading
 from fstore.monitoring.feeds import Fault
 from fstore.monitoring.findings import note, spoken
 from fstore.monitoring.observer import Observation
 from fstore.monitoring.parts import Signal
 from fstore.monitoring.reference import Reference, effectiveness, summarised
 from fstore.monitoring.settings import settings_of
+from fstore.state.catalog.snapshots import Reading
 from fstore.views.bound import BoundView
 from fstore.views.session import Session
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fstore.api.statistics import Bins, Effectiveness, Facet, Profile, Sample, Target, profile
-from fstore.catalog import Version
-from fstore.catalog.snapshots import packed, unpacked
 from fstore.monitoring.observer import Observation
+from fstore.state.catalog import Version
+from fstore.state.catalog.snapshots import packed, unpacked
 
 _STEPS = 100
 

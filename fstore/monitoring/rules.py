@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier
 from fstore.api.tags import Tags
-from fstore.catalog import Version
-from fstore.catalog.snapshots import COLUMNS, Reading
 from fstore.engine.database import Database, errors_at, nulls
 from fstore.frontend.expressions import mentions
 from fstore.frontend.statements import Definition
 from fstore.frontend.tags import tag_lines
 from fstore.frontend.tokens import Node, name_at, parens_at, parse, split, text, word_at, written
+from fstore.state.catalog import Version
+from fstore.state.catalog.snapshots import COLUMNS, Reading
 
 METRICS = {name: type for name, type in COLUMNS.items() if name != "message"}
 _STAGES = ("input", "output")

@@ -1,1 +1,1 @@
-"""The online store, and answering requests."""
+"""A version applied to a request, and HTTP."""

@@ -6,14 +6,14 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from fstore.api.errors import Error
-from fstore.catalog import Version
-from fstore.serving.ages import Ages
+from fstore.online.ages import Ages
+from fstore.online.backend import OnlineError
 from fstore.serving.applier import Answer, Applier
-from fstore.serving.backend import OnlineError
 from fstore.serving.compiled import CompiledVersion
 from fstore.serving.features import Features
 from fstore.serving.fields import Row
 from fstore.serving.recorder import Recorder
+from fstore.state.catalog import Version
 from fstore.views.session import Session
 
 Reply = dict[str, Any]

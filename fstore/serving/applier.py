@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import duckdb
 
 from fstore.api.errors import Error, Warning
-from fstore.catalog import Version
 from fstore.engine.database import errors_at
-from fstore.serving.backend import OnlineError
-from fstore.serving.online import Looked, Online
+from fstore.online.backend import OnlineError
+from fstore.online.reader import Looked, Online
 from fstore.serving.prepared import Prepared
+from fstore.state.catalog import Version
 from fstore.views.applying import for_requests, on_new_rows, say_dropped, tell_of_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.fitting import stored

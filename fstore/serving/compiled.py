@@ -10,16 +10,16 @@ from typing import Any
 from cachetools import LRUCache
 
 from fstore.api.quoting import identifier
-from fstore.catalog import Version
 from fstore.compiled import Program, compile_plan
 from fstore.engine.database import errors_at
+from fstore.online.backend import OnlineError
+from fstore.online.reader import Looked
+from fstore.online.reads import Reads, direct_lookup
+from fstore.online.values import reader
 from fstore.plan import UnsupportedError
 from fstore.serving.applier import Answer, Applier
-from fstore.serving.backend import OnlineError
 from fstore.serving.fields import Fields, Row, Typed
-from fstore.serving.online import Looked
-from fstore.serving.reads import Reads, direct_lookup
-from fstore.serving.values import reader
+from fstore.state.catalog import Version
 from fstore.views.applying import for_requests, on_new_rows
 from fstore.views.inputs import source_of
 

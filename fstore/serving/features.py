@@ -5,8 +5,8 @@ from math import inf
 from time import monotonic
 from typing import Any
 
+from fstore.online.backend import OnlineError
 from fstore.serving.applier import Answer, Applier
-from fstore.serving.backend import OnlineError
 from fstore.serving.compiled import CompiledVersion
 from fstore.serving.fields import Row
 

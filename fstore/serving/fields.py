@@ -9,7 +9,7 @@ from typing import Any
 from fstore.api import types
 from fstore.api.errors import Error
 from fstore.engine.database import errors_at
-from fstore.serving.values import MISFITS, reader
+from fstore.online.values import MISFITS, reader
 from fstore.views.conform import conform
 from fstore.views.frames import new_rows
 from fstore.views.session import Session

@@ -10,30 +10,30 @@ from fstore.api.errors import Error
 from fstore.lineage.explain import explain
 from fstore.monitoring import report
 from fstore.serving.answers import Answers
-from fstore.serving.desk import Desk
+from fstore.serving.request_queue import RequestQueue
 from fstore.serving.schemas import ApplyRequest, ExplainReply, described
 from fstore.views.frames import new_rows
 
 
-def add_page_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
+def add_page_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> None:
     @app.get("/", include_in_schema=False)
     @app.get("/docs", include_in_schema=False)
     async def first_page(request: Request) -> Response:
         extras = {"routes": _routes(app), "start": "api" if request.url.path == "/docs" else None}
 
         def work() -> Response:
-            return HTMLResponse(report.html(report.index(desk.answers.session) | extras))
+            return HTMLResponse(report.html(report.index(queue.answers.session) | extras))
 
-        return await desk.in_turn(request, work)
+        return await queue.in_turn(request, work)
 
     @app.get("/pages/{view:path}", include_in_schema=False)
     async def view_page(request: Request, view: str) -> Response:
-        return await desk.in_turn(request, partial(_view_page, desk.answers, view))
+        return await queue.in_turn(request, partial(_view_page, queue.answers, view))
 
     @app.post("/explain/{view:path}", response_model=ExplainReply, **described(token, 400, 404, 413, 422, 503))
     async def explain_value(request: Request, view: str, feature: str, body: ApplyRequest) -> Response:
         """The steps from each row's fields to one feature's value. History is read offline."""
-        return await desk.in_turn(request, partial(_steps, desk.answers, view, feature, body))
+        return await queue.in_turn(request, partial(_steps, queue.answers, view, feature, body))
 
 
 def _routes(app: FastAPI) -> list[tuple[str, str, str]]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from fstore.api.quoting import identifier
 from fstore.api.tables import Lookup
-from fstore.catalog import InputRecord, Version
-from fstore.serving.values import MISFITS, reader
+from fstore.online.values import MISFITS, reader
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import for_requests, main_input, on_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.session import Session

@@ -14,10 +14,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from fstore.api.errors import Error
+from fstore.ingest.following import Pushed
+from fstore.ingest.pusher import Pusher
 from fstore.serving.answers import Answers, with_bytes
-from fstore.serving.desk import Desk
-from fstore.serving.push.following import Pushed
-from fstore.serving.push.pusher import Pusher
+from fstore.serving.request_queue import RequestQueue
 from fstore.serving.schemas import ApplyRequest, described
 from fstore.views.service import in_service
 
@@ -25,15 +25,15 @@ _CATCH_UP_SECONDS = 1.0
 _log = logging.getLogger("fstore.server")
 
 
-def add_push_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
-    answers = desk.answers
+def add_push_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> None:
+    answers = queue.answers
     pusher = Pusher(answers.applier)
     # A thread of their own, since a push waits while SQLite is being loaded, and lookups must not.
-    thread = desk.closing.enter_context(ThreadPoolExecutor(1))
-    rows = prometheus.Counter("fstore_pushed_rows", "Rows pushed", ["source"], registry=desk.registry)
-    desk.registry.register(_Freshness(answers))
+    thread = queue.closing.enter_context(ThreadPoolExecutor(1))
+    rows = prometheus.Counter("fstore_pushed_rows", "Rows pushed", ["source"], registry=queue.registry)
+    queue.registry.register(_Freshness(answers))
     if any(source.push for source in answers.session.project.sources.values()):
-        _keep_catching_up(pusher, desk, thread)
+        _keep_catching_up(pusher, queue, thread)
 
     @app.post("/push/{source:path}", response_model=Pushed, **described(token, 400, 404, 413, 422, 503))
     async def push(request: Request, source: str, body: ApplyRequest) -> Response:
@@ -45,10 +45,10 @@ def add_push_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
             answers.ages.clear()
             return JSONResponse(asdict(pushed))
 
-        return desk.too_many(request, len(body.rows)) or await desk.respond(request, work, thread)
+        return queue.too_many(request, len(body.rows)) or await queue.respond(request, work, thread)
 
 
-def _keep_catching_up(pusher: Pusher, desk: Desk, pushing: Executor) -> None:
+def _keep_catching_up(pusher: Pusher, queue: RequestQueue, pushing: Executor) -> None:
     """So that rows which an outage or a killed writer left out get online with no further push."""
     is_closed = threading.Event()
 
@@ -65,8 +65,8 @@ def _keep_catching_up(pusher: Pusher, desk: Desk, pushing: Executor) -> None:
 
     thread = threading.Thread(target=run, name="fstore-catch-up", daemon=True)
     thread.start()
-    desk.closing.callback(thread.join)
-    desk.closing.callback(is_closed.set)
+    queue.closing.callback(thread.join)
+    queue.closing.callback(is_closed.set)
 
 
 class _Freshness(Collector):

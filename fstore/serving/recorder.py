@@ -9,11 +9,11 @@ from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fstore.catalog.served import Served, ServedLog
 from fstore.files.pushed import to_json
 from fstore.serving.applier import Answer
 from fstore.serving.compiled import CompiledVersion
 from fstore.serving.fields import Row
+from fstore.state.catalog.served import Served, ServedLog
 
 _MOST_WAITING = 20_000
 _WAIT_SECONDS = 0.2

@@ -12,31 +12,31 @@ from pydantic import ValidationError
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fstore.serving.answers import Reply
-from fstore.serving.desk import BusyError, Desk
+from fstore.serving.request_queue import BusyError, RequestQueue
 from fstore.serving.schemas import ApplyReply, ApplyRequest, FeaturesReply, FeaturesRequest, described
 
 
-def add_view_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
+def add_view_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> None:
     on_views = described(token, 400, 404, 413, 422, 503)
 
     @app.post("/features/{view:path}", response_model=FeaturesReply, **on_views)
     async def features(request: Request, view: str, body: FeaturesRequest) -> Response:
         """Look up keys in the online store. The view is such as `v`, `v@2` or `v@prod`."""
-        work = partial(desk.answers.features, view, body.keys, body.as_of)
-        return await desk.answer(request, len(body.keys), partial(desk.in_thread, work))
+        work = partial(queue.answers.features, view, body.keys, body.as_of)
+        return await queue.answer(request, len(body.keys), partial(queue.in_thread, work))
 
     @app.post("/apply/{view:path}", response_model=ApplyReply, **on_views)
     async def apply(request: Request, view: str, body: ApplyRequest) -> Response:
         """Turn rows into features, joining from the online store. A row that the view filters out comes back null."""
-        return await _apply(desk, request, view, body)
+        return await _apply(queue, request, view, body)
 
 
-async def _apply(desk: Desk, request: Request, view: str, body: ApplyRequest) -> Response:
+async def _apply(queue: RequestQueue, request: Request, view: str, body: ApplyRequest) -> Response:
     async def work() -> Reply:
-        answers = desk.answers
-        return answers.apply_at_once(view, body.rows) or await desk.in_thread(partial(answers.apply, view, body.rows))
+        answers = queue.answers
+        return answers.apply_at_once(view, body.rows) or await queue.in_thread(partial(answers.apply, view, body.rows))
 
-    return await desk.answer(request, len(body.rows), work)
+    return await queue.answer(request, len(body.rows), work)
 
 
 @dataclass
@@ -44,7 +44,7 @@ class QuickApply:
     """Takes a well-formed `/apply` past FastAPI's routing, which costs several times what a row does."""
 
     app: ASGIApp
-    desk: Desk
+    queue: RequestQueue
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         body = None
@@ -54,11 +54,11 @@ class QuickApply:
                 body = ApplyRequest.model_validate_json(scope["fstore.body"])
         if body is None:
             return await self.app(scope, receive, send)
-        reply = await _apply(self.desk, Request(scope), scope["path"].removeprefix("/apply/"), body)
+        reply = await _apply(self.queue, Request(scope), scope["path"].removeprefix("/apply/"), body)
         return await reply(scope, receive, send)
 
 
-def add_status_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
+def add_status_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> None:
     @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -69,15 +69,17 @@ def add_status_routes(app: FastAPI, desk: Desk, token: str | None) -> None:
     async def ready(request: Request) -> Response:
         """Whether every alias can be served."""
         try:
-            faults = await desk.in_thread(desk.answers.unservable_aliases)
+            faults = await queue.in_thread(queue.answers.unservable_aliases)
         except BusyError as error:
-            return desk.refusal(request, 503, str(error))
+            return queue.refusal(request, 503, str(error))
         if faults:
-            return desk.refusal(request, 503, " ".join(f"{ref} cannot be served: {why}" for ref, why in faults.items()))
+            return queue.refusal(
+                request, 503, " ".join(f"{ref} cannot be served: {why}" for ref, why in faults.items())
+            )
         return JSONResponse({"status": "ready"})
 
     @app.get("/metrics", response_class=PlainTextResponse, **described(token))
     async def metrics() -> Response:
         """Counts and times, in Prometheus' text format."""
-        text = await asyncio.to_thread(prometheus.generate_latest, desk.registry)  # the ages read the online store
+        text = await asyncio.to_thread(prometheus.generate_latest, queue.registry)  # the ages read the online store
         return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)

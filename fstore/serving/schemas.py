@@ -6,7 +6,7 @@ from fastapi import Depends
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict
 
-from fstore.serving.online import Status
+from fstore.online.reader import Status
 
 _REFUSALS = {
     400: "The body is not UTF-8.",

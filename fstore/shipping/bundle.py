@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fstore.api.errors import Error
-from fstore.catalog import Catalog, Version
 from fstore.engine.database import errors_at
 from fstore.engine.fits import stored_operator
 from fstore.files import Source
 from fstore.project import HOME, SETTINGS
+from fstore.state.catalog import Catalog, Version
 from fstore.views.session import Session
 
 

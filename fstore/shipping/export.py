@@ -8,13 +8,13 @@ from pathlib import PurePosixPath
 from fstore.api.errors import Error, Notice, suggest
 from fstore.api.quoting import identifier
 from fstore.api.tables import TableOperator
-from fstore.catalog import InputRecord, Version
 from fstore.engine.database import Database, errors_at
 from fstore.frontend.tokens import Token, parse
 from fstore.plan import Step, UnsupportedError, binds_alike
 from fstore.shipping.macros import inlined, pinned_macros
 from fstore.shipping.postgres import values
 from fstore.shipping.postgres.query import Source, translated
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import label_tables, without_rows
 from fstore.views.bound import BoundInput, BoundView
 from fstore.views.session import Session

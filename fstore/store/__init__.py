@@ -13,11 +13,11 @@ import duckdb
 
 from fstore import project
 from fstore.api.errors import CheckFailedError, Error
-from fstore.catalog import Run, Version
-from fstore.catalog.display import Records
 from fstore.engine.resources import keep_with
 from fstore.frontend.statements import Parameters, statements
 from fstore.lifecycle.statements import outcome_of, run_script
+from fstore.state.catalog import Run, Version
+from fstore.state.catalog.display import Records
 from fstore.store.base import after_edits, in_turn
 from fstore.store.browsing import Browsing, Place
 from fstore.store.fresh import Fresh

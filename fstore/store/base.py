@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 from fstore.views.session import Session
 
 if TYPE_CHECKING:
+    from fstore.ingest.pusher import Pusher
     from fstore.lifecycle.online import OnlineStore
     from fstore.serving.applier import Applier
-    from fstore.serving.push.pusher import Pusher
 
 P = ParamSpec("P")
 S = TypeVar("S", bound="Base")
@@ -62,12 +62,12 @@ class Base:
 
     @cached_property
     def _pusher(self) -> Pusher:
-        from fstore.serving.push.pusher import Pusher
+        from fstore.ingest.pusher import Pusher
 
         return Pusher(self._applier)
 
     @property
     def _online(self) -> OnlineStore:
-        from fstore.serving.upkeep import Upkeep
+        from fstore.ingest.refresher import Refresher
 
-        return Upkeep(self._applier)
+        return Refresher(self._applier)

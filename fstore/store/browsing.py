@@ -9,9 +9,9 @@ from typing import IO, Any
 import duckdb
 
 from fstore.api.errors import Error
-from fstore.catalog import Run, Version
 from fstore.engine.database import errors_at
 from fstore.files import is_url, stream, write, write_text
+from fstore.state.catalog import Run, Version
 from fstore.store.base import Base, after_edits, in_turn
 from fstore.views import overview
 from fstore.views.changes import changes, sql_diff

@@ -9,7 +9,7 @@ import duckdb
 from fstore.store.base import Base, after_edits, in_turn
 
 if TYPE_CHECKING:
-    from fstore.serving.push.following import Pushed
+    from fstore.ingest.following import Pushed
 
 
 class Fresh(Base):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from fstore.catalog import Version
+from fstore.state.catalog import Version
 from fstore.store.base import Base, after_edits
 from fstore.views.fitting import Fitter, default_views, for_query, stored
 from fstore.views.frames import new_rows

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from fstore.catalog import Version, datasets
+from fstore.state.catalog import Version, datasets
 from fstore.store.base import Base, after_edits
 
 if TYPE_CHECKING:
-    from fstore.catalog.datasets import Dataset
-    from fstore.catalog.promotions import Promotion
     from fstore.lifecycle.erasure import Forgotten
     from fstore.lifecycle.garbage import Collected
     from fstore.lifecycle.preview import PlannedRun
     from fstore.lifecycle.validation import Validation
+    from fstore.state.catalog.datasets import Dataset
+    from fstore.state.catalog.promotions import Promotion
 
 
 class Production(Base):
@@ -31,7 +31,7 @@ class Production(Base):
         """Check the SQL, tags, parameters and settings, with no need of data."""
         from fstore.lifecycle.validation import validate
         from fstore.monitoring.settings import settings_of
-        from fstore.serving.opening import OnlineSettings
+        from fstore.online.opening import OnlineSettings
 
         project = self._session.project
         sections: list[Callable[[], object]] = [

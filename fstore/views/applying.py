@@ -7,12 +7,12 @@ from pathlib import Path
 
 from fstore.api.errors import Error, Notice, listed, suggest
 from fstore.api.tables import Lookup
-from fstore.catalog import InputRecord, Version
 from fstore.engine.context import Options
 from fstore.engine.database import empty, errors_at
 from fstore.files import Source
 from fstore.frontend.tokens import first
 from fstore.plan import A_JOIN
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.bound import BoundView
 from fstore.views.cautions import warn_of_batch_statistics
 from fstore.views.conform import Conformed

@@ -11,13 +11,13 @@ from fstore.api.call import Input
 from fstore.api.errors import Error, Warning
 from fstore.api.expression import Expression, present
 from fstore.api.quoting import identifier, literal
-from fstore.catalog import Version
 from fstore.engine.binding import Result
 from fstore.engine.database import Database, empty, errors_at
 from fstore.engine.fits import Fit, Value
 from fstore.engine.naming import proposed_name
 from fstore.engine.render import inline
 from fstore.frontend.outline import PREFIX
+from fstore.state.catalog import Version
 from fstore.views.applying import base_tables, without_rows
 from fstore.views.bound import BoundInput, BoundView
 from fstore.views.conform import blind_cast

@@ -14,7 +14,6 @@ from fstore.api.copies import Copies
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.api.tables import Lookup
-from fstore.catalog import InputRecord, Version
 from fstore.engine.context import Context
 from fstore.engine.fits import Fit, Origin
 from fstore.engine.render import functions_in
@@ -23,6 +22,7 @@ from fstore.engine.scope import Scope, under
 from fstore.plan import Plan, RowFlow, Step, read_view, with_fits
 from fstore.plan.lineage import InputColumn
 from fstore.plan.markers import input_name
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.conform import Conformed
 from fstore.windows import WindowView
 

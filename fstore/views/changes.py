@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from fstore.api.errors import Error, listed
-from fstore.catalog import CallRecord, Version, plain
 from fstore.engine.fits import revived, stored_operator
 from fstore.engine.parameters import parameters_of
 from fstore.frontend.tokens import canonical
+from fstore.state.catalog import CallRecord, Version, plain
 from fstore.views.session import Session
 
 

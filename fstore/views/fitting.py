@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from fstore.api.errors import Error, Notice, suggest
 from fstore.api.quoting import literal
-from fstore.catalog import Version
-from fstore.catalog.records import parse_definition
 from fstore.engine.database import errors_at
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.statements import Definition
 from fstore.frontend.tags import with_params
 from fstore.frontend.tokens import canonical, first, functions
+from fstore.state.catalog import Version
+from fstore.state.catalog.records import parse_definition
 from fstore.views.inputs import describe_input, fingerprints, input_refs
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
 from fstore.views.session import Session

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
-from fstore.catalog import InputRecord
 from fstore.engine.database import INTERNAL, errors_at
 from fstore.files import Source, is_file_name
 from fstore.frontend.outline import Outliner, TableRef, table_refs
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import Group, Token, first, parse, text, written
+from fstore.state.catalog import InputRecord
 from fstore.views.helpers import create_helpers
 from fstore.views.macros import digest
 from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from fstore.api.errors import Error, listed
 from fstore.api.expression import Expression, column, present
 from fstore.api.operators import ColumnOperator
-from fstore.catalog import Version
 from fstore.engine.fits import Fit, operator_errors
 from fstore.engine.naming import ProposedName, unique_names
 from fstore.engine.scope import InputRows, Scope
+from fstore.state.catalog import Version
 from fstore.views.applying import without_rows
 from fstore.views.session import Session
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from fstore.api.errors import Error, suggest
 from fstore.api.memory import without_collecting
 from fstore.api.tags import SPLIT
-from fstore.catalog import InputRecord, Version
 from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import first
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.cautions import warn_of_batch_statistics, warn_of_collation, warn_of_nan
 from fstore.views.inputs import input_refs, source_of

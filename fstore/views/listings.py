@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from fstore.api.quoting import literal
-from fstore.catalog import Version, plain, snapshots
-from fstore.catalog.promotions import history
 from fstore.engine.parameters import parameters_of
 from fstore.engine.registry import kind_of
+from fstore.state.catalog import Version, plain, snapshots
+from fstore.state.catalog.promotions import history
 from fstore.views.session import Session
 
 _TEXT, _NUMBER, _MOMENT, _NAMES = pa.string(), pa.int64(), pa.timestamp("us", "UTC"), pa.list_(pa.string())

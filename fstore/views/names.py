@@ -3,10 +3,10 @@
 from cachetools import LRUCache
 
 from fstore.api.copies import Copies
-from fstore.catalog import Catalog
-from fstore.catalog.records import parse_definition
 from fstore.frontend.statements import Definition, macro_name
 from fstore.project import Project
+from fstore.state.catalog import Catalog
+from fstore.state.catalog.records import parse_definition
 
 VIEW_FUNCTIONS = ("fe_apply", "fe_inverse", "fe_stored", "fe_state")
 CATALOGUE_TABLES = ("fe_operators", "fe_versions", "fe_runs", "fe_snapshots", "fe_lineage")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from fstore.catalog import Run, Version
 from fstore.engine.parameters import meanings, parameters_of
+from fstore.state.catalog import Run, Version
 from fstore.views import listings
 from fstore.views.changes import summaries
 from fstore.views.fitting import default_views, is_edited

@@ -12,7 +12,6 @@ from fstore.api.errors import Error
 from fstore.api.memory import without_collecting
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Fitted, Lookup, View
-from fstore.catalog import InputRecord, Version
 from fstore.engine.context import Context, Options, Results
 from fstore.engine.database import empty, errors_at, nulls
 from fstore.engine.fits import FittedCalls, revived, stored_operator
@@ -26,6 +25,7 @@ from fstore.frontend.params import with_values
 from fstore.frontend.tokens import Node, written
 from fstore.plan import Plan, Step
 from fstore.plan.markers import input_name
+from fstore.state.catalog import InputRecord, Version
 from fstore.views.bound import BoundInput, BoundView, Swap, ViewQuery, inputs_clause
 from fstore.views.conform import Conformed, conform
 from fstore.views.inputs import current_rows, input_key, qualified_names

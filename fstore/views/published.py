@@ -6,9 +6,9 @@ from functools import cache
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.api.tags import Tags
-from fstore.catalog import Run, Version, manifests
 from fstore.engine.collation import collated_columns
 from fstore.files import Source
+from fstore.state.catalog import Run, Version, manifests
 from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.inputs import fingerprints
 from fstore.views.macros import digest

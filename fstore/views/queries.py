@@ -6,8 +6,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from fstore.api.errors import Error
-from fstore.catalog import Version, datasets
-from fstore.catalog.datasets import Dataset
 from fstore.engine.context import Context
 from fstore.engine.database import empty
 from fstore.engine.fits import FittedCalls
@@ -17,6 +15,8 @@ from fstore.engine.scope import Scope
 from fstore.files import Source
 from fstore.frontend.outline import Outliner, TableRef, arguments
 from fstore.frontend.tokens import Group, Nodes, parse, text
+from fstore.state.catalog import Version, datasets
+from fstore.state.catalog.datasets import Dataset
 from fstore.views import listings
 from fstore.views.applying import NewRows, on_new_rows, on_sources, tell_of_new_rows
 from fstore.views.fitting import Fitter, for_query, stored

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fstore.catalog import Version
+from fstore.state.catalog import Version
 from fstore.views.session import Session
 
 

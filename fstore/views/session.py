@@ -17,15 +17,15 @@ from cachetools import LRUCache
 
 from fstore.api.errors import Warning
 from fstore.api.quoting import identifier
-from fstore.catalog import Catalog
-from fstore.catalog.pushed import Journal
-from fstore.catalog.served import ServedLog
 from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import Registry
 from fstore.engine.turns import Turns
 from fstore.files import Reader, expanded
 from fstore.frontend.statements import macro_name
 from fstore.project import SETTINGS, Project, load
+from fstore.state.catalog import Catalog
+from fstore.state.catalog.pushed import Journal
+from fstore.state.catalog.served import ServedLog
 from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS, Names
 from fstore.views.versions import Versions
 

@@ -1,7 +1,7 @@
 """The versions that an open store can build on: those in the catalogue, and those fitted and not yet stored."""
 
 from fstore.api.errors import Error
-from fstore.catalog import Catalog, InputRecord, Version
+from fstore.state.catalog import Catalog, InputRecord, Version
 
 
 class Versions:

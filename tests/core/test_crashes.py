@@ -35,8 +35,8 @@ main(sys.argv[3:])
 FITTING = "fstore.engine.scans:Scan:answer"
 WRITING = "os:fsync"
 WRITTEN = "pathlib:Path:replace"
-STORING = "fstore.catalog:Catalog:add"
-SWITCHING = "fstore.catalog:Catalog:make_current"
+STORING = "fstore.state.catalog:Catalog:add"
+SWITCHING = "fstore.state.catalog:Catalog:make_current"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import fstore
 from fstore.api import literal
-from fstore.catalog import plain
+from fstore.state.catalog import plain
 
 VIEW = """CREATE VIEW v AS
 SELECT fe_scale(fe_impute(x)), fe_minmax(y) OVER (PARTITION BY c), fe_bin(x, n_bins := 3) AS bin,

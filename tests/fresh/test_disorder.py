@@ -10,9 +10,9 @@ from contextlib import suppress
 import pytest
 
 import fstore
-from fstore.serving.backend import OnlineError
-from fstore.serving.redis import RedisBackend
-from fstore.serving.sqlite import SqliteBackend
+from fstore.online.backend import OnlineError
+from fstore.online.redis import RedisBackend
+from fstore.online.sqlite import SqliteBackend
 
 
 class Killed(BaseException):

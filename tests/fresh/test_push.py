@@ -13,7 +13,7 @@ import fstore
 from fstore.cli import main
 from fstore.cluster.shares import as_files
 from fstore.files.pushed import rows_to_json, to_json
-from fstore.serving.push.feed import Feed
+from fstore.ingest.feed import Feed
 from fstore.views.applying import on_sources
 from fstore.views.inputs import current_rows
 

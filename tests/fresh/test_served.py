@@ -11,10 +11,10 @@ from fastapi.testclient import TestClient
 
 import fstore
 from fstore import project
-from fstore.catalog.served import Served, ServedLog
 from fstore.cli import main
+from fstore.online.sqlite import SqliteBackend
 from fstore.serving.app import create_app
-from fstore.serving.sqlite import SqliteBackend
+from fstore.state.catalog.served import Served, ServedLog
 from fstore.views.session import Session
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import fstore
 from fstore.api import TableOperator
-from fstore.serving.progress import PROGRESS
+from fstore.online.progress import PROGRESS
 from fstore.views.volatile import VOLATILE_FUNCTIONS
 from incremental.days import LATEST, WINDOW, make, plain_day, stored, write_day
 from servers import redis_server

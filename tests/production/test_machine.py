@@ -9,8 +9,8 @@ from contextlib import suppress
 import pytest
 
 import fstore
-from fstore.catalog import Catalog, promotions
-from fstore.serving.sqlite import SqliteBackend
+from fstore.online.sqlite import SqliteBackend
+from fstore.state.catalog import Catalog, promotions
 
 CARDS = (1, 2, 3)
 SPEND = """-- @entity card

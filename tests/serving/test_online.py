@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import fstore
-from fstore.serving.packing import pack
-from fstore.serving.values import key_reader
+from fstore.online.packing import pack
+from fstore.online.values import key_reader
 
 MARCH = dt.datetime(2024, 3, 1)
 ORDER = {"customer": 2, "placed": "2024-02-03", "amount": 15, "color": "blue"}
@@ -121,7 +121,7 @@ def test_a_load_that_fails_leaves_the_last_one(shop, folder):
 KILLED_WHILE_LOADING = """
 import os, sys
 from fstore.cli import main
-from fstore.serving import load
+from fstore.online import load
 
 entries = load._entries
 

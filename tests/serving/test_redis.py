@@ -4,9 +4,9 @@ import pytest
 import redis
 
 import fstore
+from fstore.online.backend import Load
+from fstore.online.redis import RedisBackend
 from fstore.serving.answers import Answers
-from fstore.serving.backend import Load
-from fstore.serving.redis import RedisBackend
 from servers import free_port, redis_server
 
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fstore.serving import sqlite_changes
-from fstore.serving.backend import Load, Update
-from fstore.serving.sqlite import SqliteBackend
+from fstore.online import sqlite_changes
+from fstore.online.backend import Load, Update
+from fstore.online.sqlite import SqliteBackend
 
 KEYS = [bytes([number]) for number in range(6)]
 

@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
-from fstore.serving.progress import PROGRESS
+from fstore.online.progress import PROGRESS
 from fstore.windows import pages, view
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*holds NaN")
@@ -140,8 +140,8 @@ def test_online(online_store, monkeypatch, seed, calls):
 
 def test_events_added_in_any_order_count_once(online_store, monkeypatch):
     monkeypatch.setattr(pages, "PAGE_ENTRIES", 4)
-    monkeypatch.setattr("fstore.serving.windows._random", random.Random(0))
-    monkeypatch.setattr("fstore.serving.windows._TAIL_BYTES", 200)
+    monkeypatch.setattr("fstore.online.windows._random", random.Random(0))
+    monkeypatch.setattr("fstore.online.windows._TAIL_BYTES", 200)
     store, rng = online_store, random.Random(0)
     store.sql("""
         CREATE TABLE e AS SELECT 1 AS k, TIMESTAMP '2024-05-01' + to_minutes(i) AS ts, 1 AS x FROM range(50) t(i);

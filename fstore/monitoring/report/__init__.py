@@ -6,12 +6,12 @@ from pathlib import Path
 from string import Template
 
 from fstore.api.errors import Error, suggest
-from fstore.catalog import Version
-from fstore.catalog.records import now
 from fstore.monitoring.findings import RANK
 from fstore.monitoring.report.catalogue import history, origins, outline
 from fstore.monitoring.report.content import Json, moment, snapshot_content
 from fstore.monitoring.settings import settings_of
+from fstore.state.catalog import Version
+from fstore.state.catalog.records import now
 from fstore.views.session import Session
 
 _FOLDER = Path(__file__).parent

@@ -5,11 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 from fstore.api.errors import Error
-from fstore.catalog import Version
 from fstore.frontend.comments import description, feature_descriptions
 from fstore.lineage.audit import audit
 from fstore.lineage.columns import Lineage
 from fstore.monitoring.report.content import Json, moment
+from fstore.state.catalog import Version
 from fstore.views.changes import changes, spoken, sql_diff
 from fstore.views.session import Session
 

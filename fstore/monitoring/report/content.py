@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import Any
 
 from fstore.api import types
-from fstore.catalog import snapshots
-from fstore.catalog.snapshots import Reading, Snapshot
 from fstore.monitoring.findings import Summary, spoken, subject, summaries
+from fstore.state.catalog import snapshots
+from fstore.state.catalog.snapshots import Reading, Snapshot
 from fstore.views.session import Session
 
 Json = dict[str, Any]

@@ -1,0 +1,119 @@
+"""What one version makes of a source's pushed rows: through compiled code, or else through DuckDB."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from fstore.compiled import Program, compile_plan
+from fstore.engine.database import empty, errors_at
+from fstore.files.pushed import as_table, typed_items
+from fstore.ingest.checking import Checker, Row
+from fstore.online.load import facts
+from fstore.online.progress import pushed_sources
+from fstore.online.reader import Online
+from fstore.online.source_keys import SourceKey
+from fstore.plan import Plan, UnsupportedError, read_plan
+from fstore.plan.markers import input_name
+from fstore.state.catalog import InputRecord, Version
+from fstore.views.applying import checked
+from fstore.views.bound import BoundView
+from fstore.views.planner import APPLYING, Tables, bind
+from fstore.views.volatile import volatile_call
+
+Fact = list[Any]
+"""A row of `OnlineWindows.events` for a window view, and else of `load.facts`. It begins with the entity."""
+
+
+class Feed:
+    def __init__(self, version: Version, name: str, checker: Checker, online: Online) -> None:
+        """`name` is the source's, in lower case. Call it in the session's turn."""
+        self.version, self._name, self._session = version, name, online.session
+        self._source, record = pushed_sources(version, self._session)[name]
+        self._columns = record.columns
+        self.layout = online.layout(version)
+        self.windows = online.windows(version) if self.layout.windows else None
+        with self._session.database.resources.holding() as self._held, errors_at(version.ref):
+            shape = self._bound(empty(self._columns), dry=True)
+            places = [at for at, leaf in enumerate(shape.leaves()) if self._is_source(leaf.record)]
+            outputs = list(shape.columns) if self.windows else [*self.layout.entity, *self.layout.columns]
+            self.fields = frozenset(column for at in places for column in shape.needed(outputs)[at])
+            """The source's columns that it reads."""
+            self.keys_and_times = self._keys_and_times(shape, places)
+            is_same_key = str(SourceKey(self._source, self._columns)) == str(checker.key)
+            self.is_row_wise = is_same_key and _is_row_wise(shape, places, outputs)
+            """Whether a row adds the same to it, whatever other rows the source has."""
+            entity = {shape.plan.copy_of(column) for column in self.layout.entity}
+            self.has_row_per_key = bool(checker.key.kinds) and {(places[0], n) for n in checker.key.kinds} <= entity
+            """Whether each entity comes from one row of the source."""
+            is_alone = len(shape.leaves()) == 1
+            self._shape = shape if is_alone else None
+            is_typed_alike = all(checker.has_exactly(column, self._columns[column]) for column in self.fields)
+            can_compile = self.is_row_wise and is_alone and is_typed_alike and not volatile_call(shape)
+            self._program = self._compiled(shape) if can_compile else None
+        self._readers = [(column, column.lower(), checker.readers.get(column)) for column in self.fields]
+
+    def facts(self, values: Sequence[str], typed: Sequence[Row] | None = None) -> list[Fact]:
+        """What the view makes of rows, as the journal stores them. `typed` has them as `Checker.typed` does."""
+        if not values:
+            return []
+        if self._program:
+            with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
+                run = self._program.run
+                return [fact for row in typed or map(self._typed, values) if (fact := run(row, None))]
+        return self.facts_by_duckdb(values)
+
+    def facts_by_duckdb(self, values: Sequence[str]) -> list[Fact]:
+        database = self._session.database
+        with self._session.turns, database.resources.holding(), errors_at(self.version.ref):
+            table = database.stage(as_table(list(enumerate(values))))
+            rows = f"SELECT {typed_items(self._columns, self._source)} FROM {table}"
+            if self._shape:
+                query = self._shape.over(self._shape.body, lambda input: None if input.record.upstream else rows)
+            else:  # the other tables may have changed
+                query = checked(self._bound(rows, dry=False)).sql
+            return list(map(list, database.rows(self._facts_of(query))))
+
+    def _typed(self, value: str) -> Row:
+        row = json.loads(value)
+        return {
+            name: None if row.get(lower) is None or read is None else read(row[lower])
+            for name, lower, read in self._readers
+        }
+
+    def _is_source(self, record: InputRecord) -> bool:
+        return not record.upstream and record.base_name == self._name
+
+    def _bound(self, rows: str, dry: bool) -> BoundView:
+        tables = Tables(lambda record, secondary: rows if self._is_source(record) else None, dry=dry)
+        bound = bind(self.version, self._session, APPLYING, tables)
+        return bound.events if self.windows else bound
+
+    def _facts_of(self, rows: str) -> str:
+        return self.windows.events(rows) if self.windows else facts(self.layout, rows)
+
+    def _keys_and_times(self, shape: BoundView, places: Sequence[int]) -> frozenset[str]:
+        """The source's columns that are the view's entity and times."""
+        tags = self.layout.timeline.tags if self.layout.timeline else self.version.tags
+        names = [*self.layout.entity, *filter(None, (tags.timestamp, tags.created))]
+        copies = filter(None, map(shape.plan.copy_of, names))
+        return frozenset(column for at, column in copies if at in places)
+
+    def _compiled(self, shape: BoundView) -> Program | None:
+        database, table = self._session.database, input_name(0)
+        query = f"WITH {table} AS NOT MATERIALIZED ({empty(shape.columns)}) {self._facts_of(f'FROM {table}')}"
+        names = [str(at) for at in range(len(database.describe(query)))]
+        try:
+            root = read_plan(query, database.connection).with_inputs(lambda step: shape.plan.root)
+            if database.changed_settings:
+                return None
+            return compile_plan(Plan(root, names), names, database, [None], as_list=True)
+        except UnsupportedError:
+            return None
+
+
+def _is_row_wise(shape: BoundView, places: Sequence[int], outputs: Sequence[str]) -> bool:
+    if len(places) != 1 or shape.plan.driving_inputs() != set(places):
+        return False
+    flow = shape.plan.rows(places, outputs)
+    return flow is not None and not (flow.mixed_by or flow.regrouped_by)

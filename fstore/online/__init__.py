@@ -1,0 +1,1 @@
+"""The online store: its back ends, its layout, and loading and reading it."""

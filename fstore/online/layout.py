@@ -1,0 +1,67 @@
+"""What the online store holds for one version."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from fstore.api import types
+from fstore.api.errors import Error
+from fstore.api.tags import SPLIT
+from fstore.api.timeline import Timeline
+from fstore.online.packing import pack
+from fstore.online.values import MISFITS, key_reader
+from fstore.state.catalog import Version
+from fstore.views.planner import APPLYING, Tables, bind
+from fstore.views.session import Session
+from fstore.windows import WindowView
+
+
+class OnlineSchema:
+    """A key is the packed list of the entity's values. Its value is a packed list of rows, by rising rank.
+
+    A row is `[stamped, known, expires, *columns]`, with the times in ticks. The first row is the one that counted at
+    the load; any others were not yet known then. The label and `split` are left out. For the values of a window
+    view, see `OnlineWindows`.
+    """
+
+    def __init__(self, version: Version, windows: WindowView | None = None) -> None:
+        self.version, tags = version, version.tags
+        if not tags.entity:
+            raise Error("has no key to be looked up by. Write -- @entity and its key columns above it.").at(version.ref)
+        by_lower = {name.lower(): name for name in version.columns}
+        self.entity = [by_lower[name.lower()] for name in tags.entity]
+        self.text_keys = [name for name in self.entity if version.columns[name] == "VARCHAR"]
+        self.columns = [c for c in version.columns if c not in (*self.entity, version.label) and c.lower() != SPLIT]
+        self.windows = windows
+        self.timeline = windows.timeline() if windows else Timeline(tags, version.columns) if tags.timestamp else None
+        self.ticks_per_microsecond = self.timeline.ticks_per_microsecond if self.timeline else 1
+        self._readers = [key_reader(version.columns[name]) for name in self.entity]
+        kinds = [version.columns[name] for name in self.entity]
+        self.keys_pack_as_given = all(kind == "VARCHAR" or types.is_integer(kind) for kind in kinds)
+        """Whether `key` changes none of the values that the view itself gives."""
+        self._plain_key: type | None = None
+        if len(kinds) == 1 and self.keys_pack_as_given:
+            self._plain_key = str if self.text_keys else int
+        self.names = self.entity + self.columns
+
+    @classmethod
+    def of(cls, version: Version, session: Session) -> "OnlineSchema":
+        if not version.tags.window:
+            return cls(version)
+        return cls(version, bind(version, session, APPLYING, Tables(dry=True)).query.windows)
+
+    @cached_property
+    def feature_positions(self) -> list[int]:
+        return [self.columns.index(name) for name in self.version.features]
+
+    def key(self, values: Sequence[Any]) -> bytes:
+        if len(values) == 1 and type(values[0]) is self._plain_key:  # which its reader would not change
+            return pack([values[0]])
+        parts = []
+        for name, read, value in zip(self.entity, self._readers, values, strict=True):
+            try:
+                parts.append(None if value is None else read(value))
+            except MISFITS:
+                kind = types.spoken(self.version.columns[name])
+                raise Error(f"the key {name} must be {kind}, not {value!r:.80}.").at(self.version.ref) from None
+        return pack(parts)

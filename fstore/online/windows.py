@@ -1,0 +1,245 @@
+"""A window view in the online store: reading a key's features at a time, and changing its events.
+
+A key's value is the root of its `Tree`, and after it any events that were appended since. The other pages are stored
+under the key with their name added. So an event is added without reading anything, and folded in later.
+"""
+
+import random
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from fstore.api.errors import Error
+from fstore.api.quoting import identifier, literal
+from fstore.compiled import Program, compile_plan
+from fstore.engine.database import Database, empty, errors_at
+from fstore.online.backend import Backend, OnlineError, Update
+from fstore.online.layout import OnlineSchema
+from fstore.online.packing import pack, packer, unpack, unpack_all
+from fstore.plan import Plan, UnsupportedError, read_plan
+from fstore.plan.markers import input_name
+from fstore.windows import WindowView
+from fstore.windows.pages import LINK, STATES, Entry, Fetch, Page, Run, Tree, named_pages, page_names, stamp_of
+from fstore.windows.select import TIMESTAMP, value_name
+
+_TAIL_BYTES = 4000
+"""A key is checked for events to fold into its tree about once for each so many bytes that are appended to it."""
+_FEWEST_FOLDED = 24
+_random = random.Random()
+_ALL_TIME = -(2**63)
+_MOST_TRIES = 20
+
+
+class _ChangedError(Exception):
+    """A page is gone, since another process has changed the key."""
+
+
+class OnlineWindows:
+    """Safe in threads. It runs DuckDB only for an aggregate that is not tuned, or an expression not compiled."""
+
+    def __init__(self, layout: OnlineSchema, view: WindowView, backend: Backend, database: Database) -> None:
+        self.view, self._version, self._backend = view, layout.version, backend
+        if view.collated:
+            raise Error("aggregates text under a COLLATE rule, which the online store cannot keep. Use lower().")
+        self.lengths = view.lengths(view.timeline())
+        self._tree = Tree(view.summaries)
+        self._is_tuned = len(view.tuned) == len(view.calls)
+        self._arguments = [] if self._is_tuned else [TIMESTAMP, *view.select.arguments]
+        self._merges = [(STATES + at, summary.merge) for at, summary in enumerate(view.summaries)]
+        self._values = {
+            call: (aggregate.value, [view.summaries.index(summary) for summary in aggregate.summaries])
+            for call, aggregate in view.tuned.items()
+        }
+        calls = {value_name(call): call for call in view.tuned}
+        self._bare = [calls[item.sql] for item in view.features if item.sql in calls]
+        is_bare = len(self._bare) == len(view.features)
+        self._program = _compiled(view, database) if self._is_tuned and not is_bare else None
+        self.needs_duckdb = not (is_bare or self._program)
+        # A connection of its own, since the store's may be in the middle of the query that asks.
+        self._cursor, self._lock = None if is_bare else database.connection.cursor(), threading.Lock()
+
+    def events(self, rows: str) -> str:
+        """Given a SELECT of `BoundView.events`, one of the key's columns and then each event's `Entry`."""
+        texts = ", ".join(f"CAST({name} AS VARCHAR)" for name in self._arguments)
+        items = [*self.view.keys, "stamped", "known", f"[{texts}]" if texts else "NULL"]
+        items += [summary.state for summary in self.view.summaries]
+        return f"SELECT {', '.join(items)} FROM ({self.view.events(f'({rows})', self.view.timeline())})"
+
+    def entries(self, key: bytes, events: Sequence[Entry]) -> list[tuple[bytes, bytes]]:
+        """All that is stored for a key, given its events in order of time."""
+        return list(self._stored(key, self._tree.built(events)))
+
+    def features(self, entity: Sequence[Any], key: bytes, value: bytes | None, at: int) -> list[Any]:
+        """The view's columns but its key at a time, in ticks, given what is stored under the key."""
+        starts = [_ALL_TIME if length is None else at - length for length in self.lengths]
+        fetch = self._fetcher(key)
+        for _ in range(_MOST_TRIES):
+            try:
+                root, appended = self._split(value)
+                runs = self._tree.runs(self._tree.beside(root, appended, fetch), starts, at, fetch, self._is_tuned)
+                break
+            except _ChangedError:
+                value = self._read(key)
+        else:
+            raise self._damaged()
+        values = [self._tuned_values(window) for window in runs]
+        if self._cursor is None:
+            return [window[call] for call in self._bare for window in values]
+        if self._program:
+            with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
+                rows = [self._program.run({value_name(c): v for c, v in window.items()}, None) for window in values]
+                return [row[item.name] for item in self.view.features for row in rows if row]
+        return self._by_duckdb(entity, values, runs)
+
+    def appending(self, events: Iterable[tuple[bytes, list[Any]]]) -> Update:
+        """What adds events to keys, in any order. Once it is made, give it to `tidy`."""
+        packed, more = packer(), defaultdict[bytes, bytearray](bytearray)
+        for key, event in events:
+            more[key] += packed(event)
+        return Update(self._version.identity, append=more)
+
+    def tidy(self, update: Update) -> None:
+        """Fold in the appended events of keys that have many. If another process gets in between, that can wait.
+
+        Keys are checked at random, since no process knows what the others have appended.
+        """
+        identity, draw = self._version.identity, _random.random
+        keys = [key for key, more in update.append.items() if draw() * _TAIL_BYTES < len(more)]
+        if not keys or (reading := self._backend.read(identity, keys)) is None:
+            return
+        folds = []
+        for key, value in zip(keys, reading[2], strict=True):
+            root, appended = self._split(value)
+            if len(appended) >= _FEWEST_FOLDED:
+                replaced: list[bytes] = []
+                with suppress(_ChangedError):
+                    root = self._tree.changed(root, appended, self._fetcher(key, replaced))
+                    put = {**dict.fromkeys(replaced), **dict(self._stored(key, root))}
+                    folds.append(Update(identity, put, expected={key: value}))
+        if folds and not self._backend.update(folds) and len(folds) > 1:  # one busy key must not hold up the others
+            for fold in folds:
+                self._backend.update([fold])
+
+    def replacing(self, events: Mapping[bytes, Sequence[Entry]]) -> Update:
+        """What gives keys these sorted events alone, or with none removes them. It fails if they change meanwhile."""
+        put: dict[bytes, bytes | None] = {}
+        expected = {key: self._read(key) for key in events}
+        for key, value in expected.items():
+            root, _ = self._split(value)
+            try:
+                names = page_names(root, self._fetcher(key))
+            except _ChangedError:
+                names = []  # `expected` no longer holds
+            put |= dict.fromkeys([key, *(_page_key(key, name) for name in names)])
+            put.update(self.entries(key, events[key]) if events[key] else ())
+        return Update(self._version.identity, put, expected=expected)
+
+    def stored_events(self, key: bytes) -> tuple[bytes | None, list[Entry]]:
+        """What is stored under a key, and all its events in order."""
+        fetch = self._fetcher(key)
+
+        def events(page: Page | bytes) -> list[Entry]:
+            read = fetch([page])[0] if isinstance(page, bytes) else page
+            if read[0]:
+                return [event for link in read[LINK] for event in events(link[2])]
+            return list(zip(*read[1:], strict=True))
+
+        for _ in range(_MOST_TRIES):
+            with suppress(_ChangedError):
+                root, appended = self._split(value := self._read(key))
+                return value, sorted([*events(root), *appended], key=stamp_of)
+        raise self._damaged()
+
+    def _split(self, value: bytes | None) -> tuple[Page, list[Entry]]:
+        """A key's stored root, and the events after it. Where a page has a column, an event has a single value."""
+        parts = unpack_all(value) if value else []
+        if parts and isinstance(parts[0][1], list):
+            return parts[0], parts[1:]
+        return self._tree.built([]), parts
+
+    def _stored(self, key: bytes, root: Page) -> Iterator[tuple[bytes, bytes]]:
+        for name, page in named_pages(root):
+            yield _page_key(key, name), pack(page)
+        yield key, pack(root)
+
+    def _fetcher(self, key: bytes, fetched: list[bytes] | None = None) -> Fetch:
+        def fetch(names: list[bytes]) -> list[Page]:
+            keys = [_page_key(key, name) for name in names]
+            reading = self._backend.read(self._version.identity, keys)
+            if reading is None or None in reading[2]:
+                raise _ChangedError
+            if fetched is not None:
+                fetched.extend(keys)
+            return [unpack(value) for value in reading[2] if value]
+
+        return fetch
+
+    def _read(self, key: bytes) -> bytes | None:
+        if (reading := self._backend.read(self._version.identity, [key])) is None:
+            raise self._damaged()
+        return reading[2][0]
+
+    def _damaged(self) -> Error:
+        return OnlineError(f"the online store has lost part of {self._version.ref}. Delete it, and load it again.")
+
+    def _tuned_values(self, runs: Sequence[Run]) -> dict[int, Any]:
+        if len(runs) == 1:
+            page, low, high = runs[0]
+            states = [merge(page[column][low:high]) for column, merge in self._merges]
+        else:
+            states = [
+                merge([state for page, low, high in runs for state in page[column][low:high]])
+                for column, merge in self._merges
+            ]
+        return {call: value(*[states[at] for at in places]) for call, (value, places) in self._values.items()}
+
+    def _by_duckdb(self, entity: Sequence[Any], values: Sequence[dict[int, Any]], runs: list[list[Run]]) -> list[Any]:
+        view, types = self.view, self.view.event_columns
+        others = [call for call in range(len(view.calls)) if call not in view.tuned]
+        typed = ", ".join(f"CAST(texts[{at}] AS {types[name]}) AS {name}" for at, name in enumerate(self._arguments, 1))
+        key = [
+            f"TRY_CAST({literal(value)} AS {types[name]}) AS {identifier(name)}"
+            for name, value in zip(view.entity, entity, strict=True)
+        ]
+        selects, texts = [], []
+        for window, tuned in enumerate(values):
+            given = [f"CAST({literal(v)} AS {view.value_types[c]}) AS {value_name(c)}" for c, v in tuned.items()]
+            rows = f"(SELECT {', '.join([*key, *given])})"
+            if others:
+                events = f"SELECT {typed} FROM (SELECT unnest(window_{window}) AS texts FROM __fe_texts)"
+                rows += f", (SELECT {view.aggregates(others)} FROM ({events}))"
+                arguments = [one for page, low, high in runs[window] for one in page[LINK][low:high]]
+                texts.append(pa.array([arguments], pa.list_(pa.list_(pa.string()))))
+            selects.append(f"(SELECT {view.select_list} FROM {rows}) AS window_{window}")
+        assert self._cursor is not None
+        with self._lock, errors_at(self._version.ref):
+            if texts:
+                self._cursor.register("__fe_texts", pa.table({f"window_{at}": one for at, one in enumerate(texts)}))
+            [row] = self._cursor.execute(f"FROM {', '.join(selects)}").fetchall()
+        count = len(view.features)
+        return [value for item in range(count) for value in row[item::count]]
+
+
+def _compiled(view: WindowView, database: Database) -> Program | None:
+    """One window's features as a Python function of its aggregates, if they need neither DuckDB nor the key."""
+    values = {value_name(call): type for call, type in enumerate(view.value_types)}
+    names, table = [item.name for item in view.features], input_name(0)
+    given = empty(values | {name: view.event_columns[name] for name in view.entity})
+    query = f"WITH {table} AS NOT MATERIALIZED ({given}) SELECT {view.select_list} FROM {table}"
+    try:
+        plan = Plan(read_plan(query, database.connection), names)
+        if database.changed_settings or any(name not in values for _, name in plan.needed()):
+            return None
+        program = compile_plan(plan, names, database, [None])
+    except UnsupportedError:
+        return None
+    return None if program.fallbacks else program
+
+
+def _page_key(key: bytes, name: bytes) -> bytes:
+    """It begins with the key's own values, so that erasing a key finds its pages too."""
+    return pack([*unpack(key), name])

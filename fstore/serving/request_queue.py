@@ -1,0 +1,148 @@
+"""What the routes share: the queue of work, refusals, and the metrics that count every reply."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import prometheus_client as prometheus
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from pydantic_core import to_json
+
+from fstore.api.errors import Error
+from fstore.ingest.pusher import UnknownSourceError
+from fstore.online.backend import OnlineError
+from fstore.serving.answers import Answers, Reply, UnknownViewError
+from fstore.serving.guard import Limits
+from fstore.serving.recorder import Recorder
+from fstore.state.catalog.sqlite_file import StorageError
+from fstore.views.session import Session
+
+T = TypeVar("T")
+_ROUTES = ("features", "apply", "push", "health", "ready", "metrics", "openapi.json", "explain", "pages", "docs")
+_THREADS = 8
+_log = logging.getLogger("fstore.server")
+
+
+class BusyError(Error):
+    pass
+
+
+class RequestQueue:
+    def __init__(self, session: Session) -> None:
+        self.limits, self.answers = Limits.of(session.project), Answers(session)
+        self.closing = ExitStack()
+        """What must stop when the server does."""
+        if self.limits.log:
+            self.answers.recorder = Recorder(session.served, self.limits.log, self.limits.log_megabytes * 1e6)
+            self.closing.callback(self.answers.recorder.close)
+        self._threads, self._waiting = ThreadPoolExecutor(_THREADS), 0
+        self.registry = registry = prometheus.CollectorRegistry()
+        requests = prometheus.Counter("fstore_requests", "Requests answered", ["route", "code"], registry=registry)
+        rows = prometheus.Counter("fstore_rows", "Rows answered", ["route", "version", "status"], registry=registry)
+        buckets = [2**n / 16000 for n in range(16)]
+        seconds = prometheus.Histogram(
+            "fstore_request_seconds", "Time to answer", ["route"], buckets=buckets, registry=registry
+        )
+        self._requests, self._rows = lru_cache(4096)(requests.labels), lru_cache(4096)(rows.labels)
+        self._seconds = lru_cache(seconds.labels)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self.closing.close()
+        self.answers.applier.close()
+
+    async def in_thread(self, work: Callable[[], T], threads: Executor | None = None) -> T:
+        """Raises `BusyError` if the queue is full."""
+        if self._waiting >= self.limits.max_queue:
+            raise BusyError(f"the server is busy with {self._waiting:,} requests. Try again shortly.")
+        self._waiting += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(threads or self._threads, work)
+        finally:
+            self._waiting -= 1
+
+    def refusal(self, request: Request, code: int, message: str) -> Response:
+        self._requests(_route(request), code).inc()
+        return JSONResponse({"detail": message.encode(errors="replace").decode()}, code)
+
+    def too_many(self, request: Request, size: int) -> Response | None:
+        if size <= (most := self.limits.max_rows):
+            return None
+        return self.refusal(request, 413, f"{size:,} rows were sent, and the limit is {most:,}. Send fewer at a time.")
+
+    async def answer(self, request: Request, size: int, work: Callable[[], Awaitable[Reply]]) -> Response:
+        """Do the work for a request of so many rows, and turn its result or its error into a reply."""
+        route, started = _route(request), time.perf_counter()
+        if refusal := self.too_many(request, size):
+            return refusal
+        try:
+            reply = await work()
+            ages = reply.pop("ages", None)  # in a header, since a strict client would refuse a new field
+            content = _json(reply, self.answers.has_decimals(reply["version"]))
+        except Exception as error:
+            return self._failure(request, error)
+        self._seconds(route).observe(time.perf_counter() - started)
+        self._requests(route, 200).inc()
+        for status in set(reply["status"]):
+            self._rows(route, reply["version"], status).inc(reply["status"].count(status))
+        return Response(content, headers={"Fstore-Data-Age": ages} if ages else None, media_type="application/json")
+
+    async def in_turn(self, request: Request, work: Callable[[], Response]) -> Response:
+        """Do work that needs DuckDB throughout and answers no rows, such as making a page."""
+
+        def alone() -> Response:
+            with self.answers.session.turns:
+                return work()
+
+        return await self.respond(request, alone)
+
+    async def respond(
+        self, request: Request, work: Callable[[], Response], threads: Executor | None = None
+    ) -> Response:
+        """Do work that makes its own reply, and turn its error into one."""
+        try:
+            response = await self.in_thread(work, threads)
+        except Exception as error:
+            return self._failure(request, error)
+        self._requests(_route(request), 200).inc()
+        return response
+
+    def _failure(self, request: Request, error: Exception) -> Response:
+        if isinstance(error, BusyError):
+            refusal = self.refusal(request, 503, str(error))
+            refusal.headers["Retry-After"] = "1"
+            return refusal
+        if isinstance(error, OnlineError | StorageError):
+            _log.error("%s %r: %s", request.method, request.url.path, error)
+            return self.refusal(request, 503, str(error))
+        if isinstance(error, Error):
+            return self.refusal(
+                request, 404 if isinstance(error, UnknownViewError | UnknownSourceError) else 422, str(error)
+            )
+        if isinstance(error, UnicodeError):
+            return self.refusal(request, 422, "a field holds half of a surrogate pair, which is not text.")
+        _log.error("%s %r failed", request.method, request.url.path, exc_info=error)
+        return self.refusal(request, 500, "the server failed. Its log has the cause.")
+
+
+def _route(request: Request) -> str:
+    """A label for the metrics, from a fixed set, so that clients cannot make them grow."""
+    first = request.scope["path"].removeprefix("/").partition("/")[0]
+    return first if first in _ROUTES else "other"
+
+
+def _json(reply: Reply, has_decimals: bool) -> bytes:
+    def number(value: Any) -> Any:
+        """A decimal goes as a number if that loses nothing, and else as text."""
+        return float(value) if isinstance(value, Decimal) and Decimal(repr(float(value))) == value else value
+
+    if has_decimals:
+        reply["rows"] = [row and {name: number(value) for name, value in row.items()} for row in reply["rows"]]
+    return to_json(reply, inf_nan_mode="null", bytes_mode="base64")

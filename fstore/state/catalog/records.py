@@ -54,6 +54,12 @@ class CallRecord:
     state: dict[str, Any] | None
     groups: Groups = field(default_factory=Groups)
     """For a fit per group, each group's key and state."""
+    code: str | None = None
+    """A digest of the plugin's code. None for a built-in operator, or if it was stored without one."""
+    sql: str | None = None
+    """A digest of the SQL that a plugin's operator wrote, if that was all it did."""
+    outside: str | None = None
+    """A digest of what else the fit read, such as a model's file."""
 
 
 @dataclass(eq=False)
@@ -78,6 +84,8 @@ class Version:
     """By the place of a SELECT in the text: the columns that operators' stars left out for the label's sake."""
     settings: dict[str, str] | None = None
     """DuckDB's settings that change values and were not at their defaults. None if it was stored without them."""
+    functions: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
+    """For each Python function that it calls, the text of its file and then of those that it imports, by path."""
     number: int | None = None
     created_at: dt.datetime | None = None
     profile: bytes | None = field(default=None, repr=False)

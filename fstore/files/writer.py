@@ -15,8 +15,8 @@ from typing import IO
 import duckdb
 
 from fstore.api.errors import Error, suggest
-from fstore.api.quoting import identifier, literal
-from fstore.files.output import for_csv, for_json
+from fstore.api.quoting import literal
+from fstore.files.output import for_csv, for_json, for_parquet
 from fstore.files.paths import suffix_of
 from fstore.files.remote import is_url, upload
 from fstore.files.variables import expanded, shown
@@ -119,24 +119,15 @@ def _copy(connection: duckdb.DuckDBPyConnection, query: str, path: Path, format:
         query = for_csv(connection, query) if format in ("csv", "tsv") else for_json(connection, query)
         options = f"{_COPY_OPTIONS[format]}, COMPRESSION {'gzip' if gzipped else 'uncompressed'}"
         return _run_copy(connection, query, path, options)
-    # DuckDB would write a HUGEINT, which any sum of integers is, as a DOUBLE, and round it.
     relation = connection.sql(query)
-    huge = [
-        identifier(name)
-        for name, type in zip(relation.columns, relation.types, strict=True)
-        if type.id.endswith("hugeint")
-    ]
-
-    def narrowed(type: str) -> str:
-        casts = ", ".join(f"CAST({name} AS {type}) AS {name}" for name in huge)
-        return f"SELECT * REPLACE ({casts}) FROM ({query})" if huge else query
-
+    columns = list(zip(relation.columns, map(str, relation.types), strict=True))
+    usual, as_text = for_parquet(query, columns, as_text=False), for_parquet(query, columns, as_text=True)
     try:
-        return _run_copy(connection, narrowed("BIGINT"), path, PARQUET_OPTIONS)
-    except duckdb.ConversionException:
-        if not huge:
+        return _run_copy(connection, usual, path, PARQUET_OPTIONS)
+    except duckdb.ConversionException:  # a value that only text can hold
+        if usual == as_text:
             raise
-        return _run_copy(connection, narrowed("VARCHAR"), path, PARQUET_OPTIONS)
+        return _run_copy(connection, as_text, path, PARQUET_OPTIONS)
 
 
 def _run_copy(connection: duckdb.DuckDBPyConnection, query: str, path: Path, options: str) -> int:

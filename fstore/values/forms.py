@@ -1,0 +1,183 @@
+"""A value's one form in Python: from DuckDB's results, and back as a function's."""
+
+import datetime as dt
+import re
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import duckdb
+
+from fstore.api import types
+from fstore.api.errors import Error
+from fstore.api.types import DataType
+
+Convert = Callable[[Any], Any]
+"""Takes a value that is not None."""
+
+_BATCH = 10_000
+_DAY, _MICROSECOND = dt.timedelta(1), dt.timedelta(microseconds=1)
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{1,6}(?P<nanoseconds>\d*))?([+-][\d:]+)?")
+_SPAN = re.compile(
+    r"(?:(?P<days>-?\d+) days?)? ?(?:(?P<minus>-?)(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>[\d.]+))?"
+)
+
+
+class Interval(dt.timedelta):
+    """A duration that DuckDB divides into days and hours in another way than Python does, such as 36 hours."""
+
+    text: str
+
+
+def is_native(type: DataType) -> bool:
+    """Whether Python, Arrow and DuckDB all hold every value of this type, leaving aside those within it."""
+    if types.is_integer(type.text):
+        return type.name not in ("HUGEINT", "UHUGEINT")
+    return type.name in ("DOUBLE", "FLOAT", "VARCHAR", "BOOLEAN", "BLOB", "DECIMAL", types.NULL) or bool(type.fields)
+
+
+def is_held(type: str) -> bool:
+    """Whether its values have a form in Python. A union's would lose which member it is, and a list is no dict's key."""
+    return not any(
+        part.name in ("UNION", "VARIANT")
+        or (part.name == "STRUCT" and not part.fields)
+        or (part.name == "MAP" and part.item.fields)
+        for part in types.parse(type).walk()
+    )
+
+
+def refuse_unheld(columns: Mapping[str, str], holder: str) -> None:
+    for name, type in columns.items():
+        if not is_held(type):
+            raise Error(f"{holder} cannot hold {name}, which is {type}. Select its parts, or cast it to text.")
+
+
+def converter(type: DataType, of_single: Callable[[DataType], Convert | None]) -> Convert | None:
+    """A function that converts each single value within a value. None if `of_single` leaves them all as they are."""
+    if not type.fields:
+        return of_single(type)
+    found = [converter(inner, of_single) for _, inner in type.fields]
+    if not any(found) or not is_held(type.text):
+        return None
+    inner = [or_none(convert) for convert in found]
+    names = [name for name, _ in type.fields]
+    shapes: dict[str, Convert] = {
+        "LIST": lambda value: list(map(inner[0], value)),
+        "ARRAY": lambda value: tuple(map(inner[0], value)),
+        "MAP": lambda value: {inner[0](key): inner[1](item) for key, item in value.items()},
+        "TUPLE": lambda value: tuple(convert(item) for convert, item in zip(inner, value, strict=True)),
+        "STRUCT": lambda value: {name: convert(value[name]) for name, convert in zip(names, inner, strict=True)},
+    }
+    return shapes[type.name]
+
+
+def or_none(convert: Convert | None) -> Convert:
+    """Let None through."""
+    return lambda value: value if value is None or convert is None else convert(value)
+
+
+def fetched_as(sql: str, type: str) -> str:
+    """SQL for a value as it is handed to Python, for `decoder`. Times go as text, since DuckDB would round some."""
+    if not decoder(type):
+        return sql
+    return f"CAST({sql} AS {types.parse(type).with_text_for(lambda part: part.name in _FROM_TEXT)})"
+
+
+@lru_cache(1024)
+def decoder(type: str) -> Convert | None:
+    """What gives the form of a value that was fetched as `fetched_as` says. None if it has its form already."""
+    return converter(types.parse(type), lambda single: _FROM_TEXT.get(single.name))
+
+
+def fetch(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[tuple[Any, ...]]:
+    """A query's rows, with each value in its exact form. Run nothing else on the connection until all are taken."""
+    kinds = list(map(str, connection.sql(query).types))
+    decoders = {at: decode for at, type in enumerate(kinds) if (decode := decoder(type))}
+    if decoders:
+        query = f"SELECT {', '.join(fetched_as(f'#{at}', type) for at, type in enumerate(kinds, 1))} FROM ({query})"
+    result = connection.execute(query)
+    while rows := result.fetchmany(_BATCH):
+        if decoders:
+            columns: list[Any] = list(zip(*rows, strict=True))
+            for at, decode in decoders.items():
+                columns[at] = [None if value is None else decode(value) for value in columns[at]]
+            rows = list(zip(*columns, strict=True))
+        yield from rows
+
+
+@lru_cache(1024)
+def for_function(type: str) -> Convert:
+    """What makes a value, or None, fit to be returned by a Python function that SQL calls.
+
+    DuckDB would make NULL of a NaN, and change some times. It casts text to the function's type.
+    """
+
+    def of_single(single: DataType) -> Convert | None:
+        if types.is_float(single.text):
+            return lambda value: "NaN" if value != value else value
+        return as_text if single.name in _FROM_TEXT else None
+
+    return or_none(converter(types.parse(type), of_single))
+
+
+def as_text(value: Any) -> str:
+    """Text that DuckDB casts back to a single value."""
+    if isinstance(value, Interval):
+        return value.text
+    if isinstance(value, dt.timedelta):
+        days, rest = _in_days(value)
+        return f"{days} days {rest // _MICROSECOND} microseconds"
+    if isinstance(value, bytes):
+        return "".join(f"\\x{byte:02X}" for byte in value)
+    return str(value)
+
+
+def _in_days(span: dt.timedelta) -> tuple[int, dt.timedelta]:
+    """Whole days and the rest, both with the sign of the whole, as in the difference of two timestamps."""
+    days = abs(span).days * (-1 if span.days < 0 else 1)
+    return days, span - days * _DAY
+
+
+def _date(text: str) -> dt.date | str:
+    return dt.date.fromisoformat(text) if len(text) == len("2024-05-01") else text
+
+
+def _timestamp(text: str) -> dt.datetime | str:
+    if not (found := _MOMENT.fullmatch(text)):
+        return text
+    if found["nanoseconds"]:
+        return re.sub(r"\+00$", "Z", text.replace(" ", "T"))
+    value = dt.datetime.fromisoformat(text)
+    return value.astimezone(dt.UTC) if value.tzinfo else value
+
+
+def _time(text: str) -> dt.time | str:
+    return text if re.search(r"^24|\.\d{7}", text) else dt.time.fromisoformat(text)
+
+
+def interval(text: str) -> dt.timedelta | str:
+    """From DuckDB's text. Months have no length in days, so they stay text."""
+    found = _SPAN.fullmatch(text)
+    if not found or abs(days := int(found["days"] or 0)) >= dt.timedelta.max.days // 2:
+        return text
+    seconds, _, fraction = (found["seconds"] or "0").partition(".")
+    minutes = int(found["hours"] or 0) * 60 + int(found["minutes"] or 0)
+    clock = dt.timedelta(minutes=minutes, seconds=int(seconds), microseconds=int(fraction.ljust(6, "0")))
+    whole = days * _DAY + (-clock if found["minus"] else clock)
+    if _in_days(whole)[0] == days:
+        return whole
+    divided = Interval(whole.days, whole.seconds, whole.microseconds)
+    divided.text = text
+    return divided
+
+
+_FROM_TEXT: dict[str, Convert] = {
+    "DATE": _date,
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), _timestamp),
+    **dict.fromkeys((types.ZONED, "TIMESTAMPTZ_NS"), _timestamp),
+    **dict.fromkeys(("TIME", "TIME_NS", "TIME WITH TIME ZONE"), _time),
+    "INTERVAL": interval,
+    "UUID": uuid.UUID,
+    "GEOMETRY": str,
+}

@@ -183,11 +183,11 @@ def is_nested(type: str) -> bool:
 
 
 def wider(type: str) -> list[str]:
-    """The types that a new value takes if this one cannot hold it, such as 2.6 among integers. The first that can wins."""
+    """The types to try, in order, for a new value that this one cannot hold, such as 2.6 among integers."""
     if is_integer(type):
         larger = [name for name in ("BIGINT", "HUGEINT") if name != type and not _is_within(name, type)]
         return [*larger, "DOUBLE"]
-    if is_decimal(type):
+    if is_decimal(type) or type == "FLOAT":
         return ["DOUBLE"]
     if is_moment(type):
         finer = [ZONED, "TIMESTAMPTZ_NS"] if is_zoned(type) else ["TIMESTAMP", "TIMESTAMP_NS"]

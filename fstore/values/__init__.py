@@ -5,19 +5,15 @@ back to it: `infinity`, a year before 1, nanoseconds, or an interval of months. 
 user sends, `fetch` gives it from a query, and `to_arrow` takes it back to DuckDB.
 """
 
-from fstore.values.arrow import from_bytes, select_list, to_arrow, to_bytes
-from fstore.values.forms import Interval, as_text, decoder, fetch, fetched_as, for_function, is_held, refuse_unheld
+from fstore.values.arrow import from_bytes, select_list, to_array, to_arrow, to_bytes
+from fstore.values.forms import as_text, fetch, is_held, refuse_unheld
 from fstore.values.reading import MISFITS, Reader, key_reader, moment, plain, reader
 
 __all__ = [
     "MISFITS",
-    "Interval",
     "Reader",
     "as_text",
-    "decoder",
     "fetch",
-    "fetched_as",
-    "for_function",
     "from_bytes",
     "is_held",
     "key_reader",
@@ -26,6 +22,7 @@ __all__ = [
     "reader",
     "refuse_unheld",
     "select_list",
+    "to_array",
     "to_arrow",
     "to_bytes",
 ]

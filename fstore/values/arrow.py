@@ -1,4 +1,4 @@
-"""Rows of exact values as Arrow, and the SQL that gives them their types again. What Arrow would change goes as text."""
+"""Rows of exact values as Arrow, and SQL that gives them their types again. What Arrow would change is text."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache

@@ -38,7 +38,7 @@ def is_native(type: DataType) -> bool:
 
 
 def is_held(type: str) -> bool:
-    """Whether its values have a form in Python. A union's would lose which member it is, and a list is no dict's key."""
+    """Whether its values have a form in Python. A union's would lose its member's name, and a list is no dict's key."""
     return not any(
         part.name in ("UNION", "VARIANT")
         or (part.name == "STRUCT" and not part.fields)
@@ -119,6 +119,18 @@ def for_function(type: str) -> Convert:
         return as_text if single.name in _FROM_TEXT else None
 
     return or_none(converter(types.parse(type), of_single))
+
+
+@lru_cache(1024)
+def refuser_of_text(type: str) -> Convert | None:
+    """What raises ValueError if a time within a value is text, which Python cannot compute with."""
+
+    def checked(value: Any) -> Any:
+        if isinstance(value, str):
+            raise ValueError(value)
+        return value
+
+    return converter(types.parse(type), lambda single: checked if single.name in _FROM_TEXT else None)
 
 
 def as_text(value: Any) -> str:

@@ -6,6 +6,7 @@ import pytest
 from edges import EDGES, edge_rows
 from fstore import values
 from fstore.files import write
+from fstore.values.forms import for_function
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,7 @@ def test_a_value_goes_through_python_and_back(connection, type):
     expected = texts(connection, edge_rows(type))
     fetched = [x for _, x in values.fetch(connection, edge_rows(type))]
     assert repr(list(map(values.reader(type), fetched))) == repr(fetched)
-    if type != "BLOB" and "BLOB" not in type:
+    if "BLOB" not in type:
         assert repr([values.reader(type)(text) for _, text in expected]) == repr(fetched)
 
     table = values.to_arrow([{"x": x} for x in fetched], {"x": type})
@@ -32,7 +33,7 @@ def test_a_value_goes_through_python_and_back(connection, type):
     assert texts(connection, f"SELECT {values.select_list({'x': type})} FROM sent") == expected
 
     name = f"given_{list(EDGES).index(type)}"
-    encode, returns = values.for_function(type), connection.sqltype(type)
+    encode, returns = for_function(type), connection.sqltype(type)
     connection.create_function(name, lambda at: encode(fetched[at]), ["BIGINT"], returns, null_handling="special")
     assert texts(connection, f"SELECT {name}(range) AS x FROM range({len(fetched)})") == expected
 

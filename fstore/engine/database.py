@@ -53,7 +53,8 @@ _FOR_WIDE_SCANS = (
 
 _NOISE = re.compile(
     r"^Invalid Input Error: exporting a stream from the object registered as '__fe_source_\w+' failed: Error: |"
-    r"^(Invalid Input Error: )?(Python exception occurred while executing the UDF: (Error: )?)?|\s+(LINE \d+:|At:\n).*",
+    r"^(Invalid Input Error: )?(Python exception occurred while executing the UDF: (Error: )?)?|"
+    r" when casting from source column \"?__fe_\w+\"?|\s+(LINE \d+:|At:\n).*",
     re.DOTALL,
 )
 

@@ -17,6 +17,7 @@ from fstore.api.memory import without_collecting
 from fstore.api.operators import ColumnOperator, MultiColumnOperator, Operator
 from fstore.api.sources import Connector
 from fstore.api.tables import TableOperator
+from fstore.api.tags import WINDOW_FUNCTIONS
 
 OperatorClass = type[Operator[Any]]
 KINDS = {ColumnOperator: "column", MultiColumnOperator: "many columns", TableOperator: "table"}
@@ -44,6 +45,8 @@ class Registry:
 
     def find(self, name: str) -> OperatorClass:
         if name not in self.operators:
+            if name in WINDOW_FUNCTIONS:
+                raise Error(f"{name} belongs in the select list of a view with @window, outside any subquery.")
             broken = f" {' '.join(self.problems)}" if self.problems else ""
             near = suggest(name, (*self.operators, *self.reserved))
             remedy = near if "Did you mean" in near else " `fstore operators` lists them."

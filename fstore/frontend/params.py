@@ -17,16 +17,21 @@ def declaration(text: str, file: str | None, line: int) -> str:
     return f"{found[1].lower()} = {value}"
 
 
+def value_of(name: str, values: Mapping[str, str], place: str | None = None) -> str:
+    if name.lower() not in values:
+        remedy = suggest(name, values) or f" Declare it above the view: -- @param {name} = ..."
+        raise Error(f"${name} is not a parameter.{remedy}").at(place)
+    return values[name.lower()]
+
+
 def with_values(nodes: Nodes, values: Mapping[str, str]) -> list[Node]:
     """The nodes with each `$name` standing for its value, which is SQL."""
 
     def filled(level: list[Node]) -> list[Node]:
         for at in reversed(range(len(level))):
             if level[at].word == "$" and (name := name_at(level, at + 1)):
-                if name.lower() not in values:
-                    remedy = suggest(name, values) or f" Declare it above the view: -- @param {name} = ..."
-                    raise Error(f"${name} is not a parameter.{remedy}").at(first(level[at:]).place)
-                level = [*level[:at], spliced(level[at : at + 2], f"({values[name.lower()]})"), *level[at + 2 :]]
+                value = value_of(name, values, first(level[at:]).place)
+                level = [*level[:at], spliced(level[at : at + 2], f"({value})"), *level[at + 2 :]]
         return level
 
     return mapped(nodes, filled)

@@ -10,7 +10,7 @@ import duckdb
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import literal
 from fstore.api.tags import WINDOW_UNITS, Tags
-from fstore.frontend.params import declaration
+from fstore.frontend.params import declaration, value_of
 from fstore.frontend.tokens import name_at, parse, split
 
 NAMES = [field.name for field in dataclasses.fields(Tags)]
@@ -27,12 +27,15 @@ def read_tags(comments: str, file: str | None, line: int) -> tuple[Tags, dict[st
     """The tags, and the line of each."""
     values: dict[str, Any] = {}
     lines = {}
-    for number, name, text in tag_lines(comments, line):
+    # Parameters come first, since a window may use one that is declared beneath it.
+    for number, name, text in sorted(tag_lines(comments, line), key=lambda tag: tag[1] != "param"):
         try:
             if name not in NAMES:
                 raise Error(f"@{name} is not a tag.{suggest('@' + name, ('@' + known for known in NAMES))}")
             if not text:
                 raise Error(f"@{name} needs a value after it.")
+            if name in ("window", "horizon"):
+                text = _with_values(text.split("--")[0], Tags(param=values.get("param", ())).params)
             value = _value(name, text, file, number)
             if name in values and not isinstance(value, tuple):
                 raise Error(f"@{name} is given twice. Keep one, and join conditions with AND.")
@@ -57,6 +60,11 @@ def with_params(comments: str, values: Mapping[str, str]) -> str:
     return "\n".join(lines)
 
 
+def _with_values(text: str, values: Mapping[str, str]) -> str:
+    """A tag's text with each `$name` written out, and without the quotes of a value such as '7 days'."""
+    return re.sub(r"\$(\w+)", lambda found: value_of(found[1], values).strip("'"), text)
+
+
 def _value(name: str, text: str, file: str | None, line: int) -> str | tuple[str, ...]:
     if name in ("check", "fallback", "allow"):
         return (text,)
@@ -64,8 +72,8 @@ def _value(name: str, text: str, file: str | None, line: int) -> str | tuple[str
         return (declaration(text, file, line),)
     if name in ("fit_where", "drop_training", "owner"):
         return text
-    if name == "window":
-        return tuple(_window(part.strip(" '").lower()) for part in text.split("--")[0].split(","))
+    if name in ("window", "horizon"):
+        return tuple(_window(name, part.strip(" '").lower()) for part in text.split(","))
     if name in ("ttl", "delay"):
         duration = text.split("--")[0].strip().strip("'")
         with duckdb.connect() as connection:
@@ -82,15 +90,19 @@ def _value(name: str, text: str, file: str | None, line: int) -> str | tuple[str
     return names if several else names[0]
 
 
-def _window(text: str) -> str:
-    if text == "all":
+def _window(tag: str, text: str) -> str:
+    looks_back = tag == "window"
+    if text == "all" and looks_back:
         return text
     found = re.fullmatch(r"(\d{1,9})\s*([a-z]+?)s?", text)
     if found and found[2] in ("month", "quarter", "year"):
-        raise Error(f"@window cannot be {text}, since a {found[2]} has no fixed length. Give it in days.")
-    if not found or found[2] not in WINDOW_UNITS or not int(found[1]):
+        raise Error(f"@{tag} cannot be {text}, since a {found[2]} has no fixed length. Give it in days.")
+    if not found or not int(found[1]) or not (found[2] in WINDOW_UNITS or (found[2] == "row" and looks_back)):
+        units, example = (
+            ("days, weeks or rows, or all", "1 hour, 7 days") if looks_back else ("days or weeks", "30 days")
+        )
         raise Error(
-            f"@window needs whole numbers of seconds, minutes, hours, days or weeks, or all, not {text or 'nothing'}. "
-            "For example: -- @window 1 hour, 7 days"
+            f"@{tag} needs whole numbers of seconds, minutes, hours, {units}, not {text or 'nothing'}. "
+            f"For example: -- @{tag} {example}"
         )
     return f"{int(found[1])} {found[2]}"

@@ -16,7 +16,7 @@ def changed_keys(session: Session, version: Version, old: Run, new: Run) -> str 
     if not all(path.exists() for path in paths):
         return None
     before, after = (StoredFiles(path, session.database) for path in paths)
-    rows = _with_other_events(session, version, old, before, after) if version.tags.window else _unequal(before, after)
+    rows = _with_other_events(session, version, old, before, after) if version.tags.windows else _unequal(before, after)
     by_lower = {name.lower(): name for name in version.columns}
     keys = {name: version.columns[name] for name in (by_lower[name.lower()] for name in version.tags.entity)}
     present = " AND ".join(f"{identifier(name)} IS NOT NULL" for name in keys)

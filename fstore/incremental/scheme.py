@@ -117,6 +117,8 @@ def _by_keys(view: BoundView, main: int, flow: RowFlow, in_order: bool, one_to_o
 def _for_windows(events: BoundView, main: int, flow: RowFlow) -> Scheme:
     windows = events.query.windows
     assert windows is not None
+    if windows.select.reads_the_time or windows.longest_wait:
+        raise IndivisibleError("every key's values move with the time of the newest event")
     found = _keys(events, main, flow).items()
     outputs = {key: name for key, names in found for name in names if name in windows.entity}
     if not outputs:

@@ -105,7 +105,7 @@ class _Inlet:
         self._columns = self._file_columns(served)
         self.feeds: dict[str, Feed | Error] = {}
         self.checker = Checker(source, self._columns, Needs(frozenset(), ()), session)
-        keyed = [version for version in served if version.tags.entity]
+        keyed = [version for version in served if version.tags.is_served]
         feeds = self._usable([version.identity for version in keyed])
         needs = Needs(frozenset().union(*(feed.fields for feed in feeds)), [feed.keys_and_times for feed in feeds])
         self.checker = Checker(source, self._columns, needs, session)

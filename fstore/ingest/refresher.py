@@ -55,7 +55,7 @@ class Refresher:
         with errors_at(version.ref):
             without_rows(version, session)
         joined = (record.upstream for record, secondary in session.versions.inputs(version) if secondary)
-        if not version.tags.entity and any(session.versions.pinned(one).tags.entity for one in joined if one):
+        if not version.tags.is_served and any(session.versions.pinned(one).tags.is_served for one in joined if one):
             self._applier.prepared(version, online=True)
 
     def loaded(self) -> list[Version]:

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from fstore.api.errors import Error, listed, suggest
+from fstore.api.tags import WINDOW_FUNCTIONS
 from fstore.engine.database import Database, errors_at
 from fstore.engine.registry import OperatorClass
 from fstore.frontend.outline import PREFIX
@@ -107,6 +108,7 @@ def _reading(main: str, top: Version, versions: Versions) -> frozenset[str]:
 
 def _operators(version: Version, session: Session) -> list[OperatorClass]:
     called = set(functions(version.definition.nodes)) - version.macros.keys() - session.registry.reserved
+    called -= set(WINDOW_FUNCTIONS if version.tags.windows else ())
     with errors_at(version.definition.statement.place):
         return [session.registry.find(name) for name in sorted(called) if name.startswith(PREFIX)]
 

@@ -63,7 +63,7 @@ def _run(session: Session, task: Task, runs: Mapping[str, Run], writer: Writer, 
         if task.becomes_current:
             raise
         # With no key and no checks, all that it does is apply to new rows, and it still can.
-        if not (version.tags.entity or task.rules.checks) or not aliases_over(version, session):
+        if not (version.tags.is_served or task.rules.checks) or not aliases_over(version, session):
             return replace(failure, status="skipped", message=str(error), finished_at=now())
         return session.catalog.record(replace(failure, message=str(error), finished_at=now()))
     if task.becomes_current and not session.catalog.is_current(version):
@@ -81,7 +81,7 @@ def unchanged(work: Work) -> Run:
 def guard_against_mock_rows(session: Session, versions: Iterable[Version], online: OnlineStore) -> None:
     """Keep a frame that stands in for a source, as in a test, from replacing the rows that an alias serves."""
     for version in versions if session.names.frames and session.project.root else ():
-        for record, _ in session.versions.inputs(version) if version.tags.entity else ():
+        for record, _ in session.versions.inputs(version) if version.tags.is_served else ():
             if record.source and record.base_name in session.names.frames:
                 problem = f"the frame registered as {record.name} stands in for the source of {version.ref}"
                 remedy = "For a test, use an environment: fstore.connect(path, env='test')."

@@ -64,7 +64,7 @@ def _move(session: Session, version: Version, alias: str, kind: str, online: Onl
 def _make_ready(session: Session, version: Version, online: OnlineStore, stack: ExitStack) -> list[Draft]:
     """Load the current rows of all that is looked up by key, in the version and beneath it."""
     online.check_servable(version)
-    keyed = [inner for inner in session.versions.with_upstreams(version) if inner.tags.entity]
+    keyed = [inner for inner in session.versions.with_upstreams(version) if inner.tags.is_served]
     guard_against_mock_rows(session, keyed, online)
     drafts: list[Draft] = []
     runs: dict[str, Run] = {}

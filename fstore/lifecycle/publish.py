@@ -89,7 +89,7 @@ def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -
         items = ", ".join(f"{value} AS {identifier(name)}" for name, value in verdict.fallbacks.items())
         write(session.database.connection, f"SELECT * REPLACE ({items}) FROM ({written})", session.home / paths[1])
         run = replace(run, path=paths[1])
-    if work.degraded and version.tags.window:  # it is joined by its events, which hold no fallbacks
+    if work.degraded and version.tags.windows:  # it is joined by its events, which hold no fallbacks
         reads = listed(other.view for other in work.degraded.values())
         run = replace(run, status="failed", message=f"a window view cannot read the fallbacks of {reads}.")
     if run.status == "failed":

@@ -18,6 +18,7 @@ from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.operators import Operator
 from fstore.api.quoting import identifier
+from fstore.api.tags import WINDOW_FUNCTIONS
 from fstore.engine import parameters
 from fstore.engine.database import errors_at
 from fstore.frontend.calls import call_place
@@ -228,8 +229,9 @@ def _calls(nodes: Nodes) -> Iterator[tuple[str, Nodes, str]]:
 
 def _check_calls(definition: Definition, session: Session) -> None:
     """Each operator must exist, and take the parameters that it is given."""
+    others = (*session.names.macros, *session.registry.reserved, *(WINDOW_FUNCTIONS if definition.tags.windows else ()))
     for name, call, _ in _calls(with_values(definition.body, definition.tags.params)):
-        if name not in (*session.names.macros, *session.registry.reserved) and (group := parens_at(call, 1)):
+        if name not in others and (group := parens_at(call, 1)):
             with errors_at(call_place(call)):
                 named = [argument for argument in arguments(group) if argument.name]
                 operator = session.registry.find(name)

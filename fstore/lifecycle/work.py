@@ -65,7 +65,7 @@ def tasks_for(session: Session, names: Sequence[str], refit: bool) -> list[Task]
     # A view that is left out of this run goes on joining the versions that it pins.
     left_out = (session.catalog.current(name) for name in default_views(session) if name not in fitter.chosen)
     pinned = with_upstreams(filter(None, left_out), session).values()
-    older += [version for version in pinned if version.tags.entity and version.view.lower() in fitter.chosen]
+    older += [version for version in pinned if version.tags.is_served and version.view.lower() in fitter.chosen]
     versions = with_upstreams([*fitter.chosen.values(), *older], session)
     return [tasks.get(identity) or stored_task(session, version) for identity, version in versions.items()]
 

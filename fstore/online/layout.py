@@ -26,7 +26,9 @@ class OnlineSchema:
 
     def __init__(self, version: Version, windows: WindowView | None = None) -> None:
         self.version, tags = version, version.tags
-        if not tags.entity:
+        if tags.horizon:
+            raise Error("looks ahead by its @horizon, so it makes labels and is never served.").at(version.ref)
+        if not tags.is_served:
             raise Error("has no key to be looked up by. Write -- @entity and its key columns above it.").at(version.ref)
         by_lower = {name.lower(): name for name in version.columns}
         self.entity = [by_lower[name.lower()] for name in tags.entity]
@@ -46,7 +48,7 @@ class OnlineSchema:
 
     @classmethod
     def of(cls, version: Version, session: Session) -> "OnlineSchema":
-        if not version.tags.window:
+        if not version.tags.windows:
             return cls(version)
         return cls(version, bind(version, session, APPLYING, Tables(dry=True)).query.windows)
 

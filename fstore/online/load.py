@@ -39,7 +39,7 @@ def load(session: Session, backend: Backend, runs: Sequence[Run], as_of: int | N
     """
     loads, catalog = [], session.catalog
     for run in runs:
-        if run.status != "failed" and (version := catalog.version(run.ref)).tags.entity:
+        if run.status != "failed" and (version := catalog.version(run.ref)).tags.is_served:
             name = version.view.lower() if catalog.is_current(version) else None
             loads.append(_load(session, backend, version, run, name, as_of, full))
     if loads:
@@ -210,7 +210,7 @@ def _event_changes(
 def _needed_events(windows: OnlineWindows, events: str, stamp: Stamp) -> str:
     longest = _longest(windows)
     needed = "true" if stamp.exact_from is None or longest is None else f"stamped >= {stamp.exact_from - longest}"
-    return f"FROM ({events}) WHERE {needed} ORDER BY {', '.join(windows.view.keys)}, stamped"
+    return f"FROM ({events}) WHERE {needed} ORDER BY {', '.join([*windows.view.keys, 'stamped'])}"
 
 
 def _by_key(

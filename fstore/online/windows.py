@@ -4,6 +4,7 @@ A key's value is the root of its `Tree`, and after it any events that were appen
 under the key with their name added. So an event is added without reading anything, and folded in later.
 """
 
+import datetime as dt
 import random
 import threading
 from collections import defaultdict
@@ -24,7 +25,7 @@ from fstore.plan import Plan, UnsupportedError, read_plan
 from fstore.plan.markers import input_name
 from fstore.windows import WindowView
 from fstore.windows.pages import LINK, STATES, Entry, Fetch, Page, Run, Tree, named_pages, page_names, stamp_of
-from fstore.windows.select import TIMESTAMP, value_name
+from fstore.windows.select import MOMENT, TIMESTAMP, value_name
 
 _TAIL_BYTES = 4000
 """A key is checked for events to fold into its tree about once for each so many bytes that are appended to it."""
@@ -32,6 +33,7 @@ _FEWEST_FOLDED = 24
 _random = random.Random()
 _ALL_TIME = -(2**63)
 _MOST_TRIES = 20
+_EPOCH = dt.datetime(1970, 1, 1)
 
 
 class _ChangedError(Exception):
@@ -46,6 +48,8 @@ class OnlineWindows:
         if view.collated:
             raise Error("aggregates text under a COLLATE rule, which the online store cannot keep. Use lower().")
         self.lengths = view.lengths(view.timeline())
+        self._edges = view.edges(view.timeline())
+        self._ticks_per_microsecond = view.timeline().ticks_per_microsecond
         self._tree = Tree(view.summaries)
         self._is_tuned = len(view.tuned) == len(view.calls)
         self._arguments = [] if self._is_tuned else [TIMESTAMP, *view.select.arguments]
@@ -75,12 +79,11 @@ class OnlineWindows:
 
     def features(self, entity: Sequence[Any], key: bytes, value: bytes | None, at: int) -> list[Any]:
         """The view's columns but its key at a time, in ticks, given what is stored under the key."""
-        starts = [_ALL_TIME if length is None else at - length for length in self.lengths]
         fetch = self._fetcher(key)
         for _ in range(_MOST_TRIES):
             try:
                 root, appended = self._split(value)
-                runs = self._tree.runs(self._tree.beside(root, appended, fetch), starts, at, fetch, self._is_tuned)
+                runs = self._runs(self._tree.beside(root, appended, fetch), at, fetch)
                 break
             except _ChangedError:
                 value = self._read(key)
@@ -91,9 +94,20 @@ class OnlineWindows:
             return [window[call] for call in self._bare for window in values]
         if self._program:
             with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
-                rows = [self._program.run({value_name(c): v for c, v in window.items()}, None) for window in values]
+                now = {MOMENT: self._moment(at)} if self.view.select.reads_the_time else {}
+                rows = [self._program.run(now | {value_name(c): v for c, v in one.items()}, None) for one in values]
                 return [row[item.name] for item in self.view.features for row in rows if row]
-        return self._by_duckdb(entity, values, runs)
+        return self._by_duckdb(entity, values, runs, at)
+
+    def _runs(self, roots: list[Page], at: int, fetch: Fetch) -> list[list[Run]]:
+        """The entries of each window."""
+        starts = [_ALL_TIME if one.length is None else at - one.length for one in self._edges if not one.rows]
+        by_time = iter(self._tree.runs(roots, starts, at, fetch, self._is_tuned))
+        return [self._tree.newest(roots, one.rows, at, fetch) if one.rows else next(by_time) for one in self._edges]
+
+    def _moment(self, at: int) -> dt.datetime:
+        moment = _EPOCH + dt.timedelta(microseconds=at // self._ticks_per_microsecond)
+        return moment if self.view.moment_type == "TIMESTAMP" else moment.replace(tzinfo=dt.UTC)
 
     def appending(self, events: Iterable[tuple[bytes, list[Any]]]) -> Update:
         """What adds events to keys, in any order. Once it is made, give it to `tidy`."""
@@ -197,7 +211,9 @@ class OnlineWindows:
             ]
         return {call: value(*[states[at] for at in places]) for call, (value, places) in self._values.items()}
 
-    def _by_duckdb(self, entity: Sequence[Any], values: Sequence[dict[int, Any]], runs: list[list[Run]]) -> list[Any]:
+    def _by_duckdb(
+        self, entity: Sequence[Any], values: Sequence[dict[int, Any]], runs: list[list[Run]], at: int
+    ) -> list[Any]:
         view, types = self.view, self.view.event_columns
         others = [call for call in range(len(view.calls)) if call not in view.tuned]
         typed = ", ".join(f"CAST(texts[{at}] AS {types[name]}) AS {name}" for at, name in enumerate(self._arguments, 1))
@@ -205,6 +221,7 @@ class OnlineWindows:
             f"TRY_CAST({literal(value)} AS {types[name]}) AS {identifier(name)}"
             for name, value in zip(view.entity, entity, strict=True)
         ]
+        key.append(f"{view.moment(str(at), view.timeline())} AS {MOMENT}")
         selects, texts = [], []
         for window, tuned in enumerate(values):
             given = [f"CAST({literal(v)} AS {view.value_types[c]}) AS {value_name(c)}" for c, v in tuned.items()]
@@ -226,7 +243,7 @@ class OnlineWindows:
 
 def _compiled(view: WindowView, database: Database) -> Program | None:
     """One window's features as a Python function of its aggregates, if they need neither DuckDB nor the key."""
-    values = {value_name(call): type for call, type in enumerate(view.value_types)}
+    values = {value_name(call): type for call, type in enumerate(view.value_types)} | {MOMENT: view.moment_type}
     names, table = [item.name for item in view.features], input_name(0)
     given = empty(values | {name: view.event_columns[name] for name in view.entity})
     query = f"WITH {table} AS NOT MATERIALIZED ({given}) SELECT {view.select_list} FROM {table}"

@@ -78,7 +78,7 @@ class _Freshness(Collector):
         ages = GaugeMetricFamily("fstore_data_age_seconds", "Time since the newest row online", labels=["version"])
         with suppress(Error):  # the other metrics matter most when something is broken
             for version in in_service(answers.session).values():
-                if version.tags.entity and version.tags.timestamp and (age := answers.ages.of(version)) is not None:
+                if version.tags.is_served and version.tags.timestamp and (age := answers.ages.of(version)) is not None:
                     ages.add_metric([version.ref], age)
         yield ages
         if recorder := answers.recorder:

@@ -29,7 +29,7 @@ class Browsing(Base):
 
     def _online_status(self, version: Version, run: Run) -> str | None:
         try:
-            if not version.tags.entity or not self._online.exists():
+            if not version.tags.is_served or not self._online.exists():
                 return None
             is_named = version.identity in [named.identity for named in self._online.named()]
             return "up to date" if is_named and self._online.holds(version, run) else "behind"

@@ -15,6 +15,7 @@ from fstore.views.cautions import warn_of_batch_statistics, warn_of_collation, w
 from fstore.views.inputs import input_refs, source_of
 from fstore.views.planner import bind_inputs, fit_version
 from fstore.views.session import Session
+from fstore.views.volatile import clock_call
 
 
 def pinned_inputs(records: Sequence[InputRecord], definition: Definition, session: Session) -> list[BoundInput]:
@@ -44,7 +45,9 @@ def check_view(view: BoundView) -> None:
     """Hold a view's tags to its columns."""
     definition, tags, columns = view.version.definition, view.version.tags, {name.lower() for name in view.columns}
     for tag in ("entity", "timestamp", "created", "label", "keep"):
-        value = None if tags.window and tag in ("timestamp", "created") else getattr(tags, tag)  # the events have those
+        value = (
+            None if tags.windows and tag in ("timestamp", "created") else getattr(tags, tag)
+        )  # the events have those
         for name in (value,) if isinstance(value, str) else value or ():
             if name.lower() not in columns:
                 place = dataclasses.replace(first(definition.body), line=definition.tag_lines[tag]).place
@@ -53,6 +56,11 @@ def check_view(view: BoundView) -> None:
                 )
     if not tags.timestamp and (timed := [tag for tag in ("ttl", "delay", "created") if getattr(tags, tag)]):
         raise Error(f"@{timed[0]} needs a @timestamp to count from. Add one.")
+    if tags.windows and (clock := clock_call(view.version)):
+        raise Error(
+            f"{clock} is the time at which the view is run, and not that of the row which asks, so training would "
+            "differ from serving. Use fe_as_of() around the aggregates, as in epoch(fe_as_of() - max(ts))."
+        )
     unguarded = [
         fit for fit in view.fits if fit.state is not None and fit.inputs and fit.call.learned.kind == "constant"
     ]

@@ -20,7 +20,7 @@ from fstore.engine.rewriter import Rewriter
 from fstore.engine.scope import Scope, under
 from fstore.frontend.calls import CallFinder
 from fstore.frontend.expressions import without_schemas
-from fstore.frontend.outline import Outliner, TableRef
+from fstore.frontend.outline import Outliner, Query, TableRef
 from fstore.frontend.params import with_values
 from fstore.frontend.tokens import Node, written
 from fstore.plan import Plan, Step
@@ -106,7 +106,7 @@ def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
 
 def joins_events(record: InputRecord, session: Session) -> bool:
     """Whether an input is a window view that a table operator joins. Its rows are then that view's events."""
-    return bool(record.secondary and record.upstream and session.versions.pinned(record.upstream).tags.window)
+    return bool(record.secondary and record.upstream and session.versions.pinned(record.upstream).tags.windows)
 
 
 def as_view(version: Version, session: Session, online: Lookup | None = None) -> View:
@@ -180,7 +180,7 @@ class _Planner:
         return BoundInput(record, conform(query, record.columns or None, database), is_new, secondary)
 
     def _upstream(self, record: InputRecord, version: Version, training: bool, secondary: bool) -> BoundInput:
-        if secondary and self.tables.online and version.tags.entity:
+        if secondary and self.tables.online and version.tags.is_served:
             refusal = literal(f"the online store gives {version.ref} by key only, and this view reads it whole.")
             rows = Conformed(f"SELECT * FROM ({nulls(version.columns)}) WHERE error({refusal})", version.columns)
             return BoundInput(record, rows, False, secondary, self.tables.online(version))
@@ -251,9 +251,17 @@ class _Planner:
         if context.options.training:
             context.drop_training = outliner.expression(prepared(definition.condition("drop_training")))
         query, select = outliner.query(prepared(definition.body)), None
-        if version.tags.window:
-            finder = CallFinder(context.is_macro, context.database.is_aggregate)
-            select = split_select(query, version.tags, definition.columns, finder)
+
+        def names_of(part: Query) -> list[str]:
+            apart = Rewriter(replace(context, results=Results(said=context.results.said)))
+            return [name for name, _ in scope.describe(apart.query(part, scope).sql)]
+
+        if version.tags.windows:
+            finder, operator = (
+                CallFinder(context.is_macro, context.database.is_aggregate),
+                context.fitted_calls.operator,
+            )
+            select = split_select(query, version.tags, definition.columns, finder, names_of, operator)
         return rewriter.query(select.events if select else query, scope, outermost=True), select
 
     def _context(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> Context:

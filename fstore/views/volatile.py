@@ -1,7 +1,8 @@
 """Whether a view can give other rows when it is run again on the same sources."""
 
 from fstore.frontend.expressions import mentions
-from fstore.frontend.tokens import Nodes, functions, parse
+from fstore.frontend.tokens import Branch, Nodes, function_at, functions, parens_at, parse, split
+from fstore.state.catalog import Version
 from fstore.views.bound import BoundView
 
 VOLATILE_FUNCTIONS = frozenset(
@@ -13,6 +14,28 @@ VOLATILE_FUNCTIONS = frozenset(
 )
 """Listed here, since asking DuckDB takes a tenth of a second. A test compares the two."""
 _CLOCK_WORDS = frozenset(("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"))
+_CLOCK_FUNCTIONS = frozenset(
+    """ago current_date current_localtime current_localtimestamp get_current_time get_current_timestamp now today
+    transaction_timestamp""".split()  # noqa: SIM905
+)
+
+
+def clock_call(version: Version) -> str | None:
+    """Such as `now()`, if a version's own SQL or macros read the clock."""
+    for nodes in (version.definition.body, *map(parse, version.macros.values())):
+        if names := _CLOCK_FUNCTIONS.intersection(functions(nodes)) or ({"age"} if _has_age_of_one(nodes) else None):
+            return f"{min(names)}()"
+        if words := _CLOCK_WORDS & mentions(nodes):
+            return min(words)
+    return None
+
+
+def _has_age_of_one(nodes: Nodes) -> bool:
+    """`age(x)` counts up to today, and `age(x, y)` does not."""
+    groups = (parens_at(nodes, at + 1) for at in range(len(nodes)) if function_at(nodes, at) == "age")
+    if any(group and len(split(group.nodes)) == 1 for group in groups):
+        return True
+    return any(_has_age_of_one(node.nodes) for node in nodes if isinstance(node, Branch))
 
 
 def volatile_call(bound: BoundView) -> str | None:

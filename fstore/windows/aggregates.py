@@ -8,8 +8,21 @@ from decimal import Decimal
 from typing import Any
 
 from fstore.api import types
+from fstore.windows.functions import Ewm, Lag
 from fstore.windows.select import AggregateCall
-from fstore.windows.summaries import Count, Distinct, Extreme, First, Moments, Summary, Total, is_small_integer
+from fstore.windows.summaries import (
+    Count,
+    Decayed,
+    Distinct,
+    Extreme,
+    First,
+    Moments,
+    Newest,
+    Place,
+    Summary,
+    Total,
+    is_small_integer,
+)
 
 _VARIANCES = {
     "var_samp": (1, False),
@@ -66,6 +79,21 @@ def tuned(call: AggregateCall, columns: Mapping[str, str], event_order: Sequence
     if call.name in _VARIANCES and types.is_numeric(type):
         return _variance(x, *_VARIANCES[call.name])
     return None
+
+
+def tuned_function(call: Lag | Ewm, columns: Mapping[str, str], event_order: Sequence[str]) -> Aggregate | None:
+    if isinstance(call, Ewm):
+        decayed = Decayed(call.x, "DOUBLE", call.time, call.half_life)
+        return Aggregate((decayed,), "{0}", lambda state: state and state[1])
+    if call.x not in columns or not _is_plain(columns[call.x]):
+        return None
+    n, sort_key = call.n, place(event_order).argument
+    newest = Newest(call.x, columns[call.x], _only(sort_key, call.filter), n)
+    return Aggregate((newest,), "{0}", lambda events: events[n - 1][1] if len(events) == n else None)
+
+
+def place(event_order: Sequence[str]) -> Place:
+    return Place(_sort_key([(column, "ASC") for column in event_order]), "BLOB")
 
 
 def _only(sql: str, condition: str | None) -> str:

@@ -16,7 +16,7 @@ from fstore.api.tables import ASKED_ROW
 from fstore.api.timeline import Timeline
 from fstore.engine.database import Database
 from fstore.windows.summaries import Summary
-from fstore.windows.sweep import Sweep, as_lists, in_order
+from fstore.windows.sweep import Sweep, Window, as_lists, in_order
 from fstore.windows.view import WindowView, same, window_value
 
 _FEWEST_PARTS, _KEYS_IN_A_PART = 32, 4000
@@ -26,11 +26,11 @@ _ID_BITS = 10
 
 _SWEPT = """
     WITH keys AS MATERIALIZED (
-        SELECT {keys}, (((number // parts) << {bits}) + number % parts)::INTEGER AS id
+        SELECT {keys}(((number // parts) << {bits}) + number % parts)::INTEGER AS id
         FROM (
             SELECT *, row_number() OVER () - 1 AS number,
                    least(greatest(count(*) OVER () // {in_a_part}, {fewest}), 1 << {bits}) AS parts
-            FROM (SELECT DISTINCT {keys} FROM __fe_times)
+            FROM (SELECT DISTINCT {keys}true FROM __fe_times)
         )
     ),
     both_kinds AS (
@@ -65,9 +65,9 @@ class WindowJoin:
 
     def _query(self, asked: str, time_type: str, swept: Sequence[int]) -> str:
         view, timeline = self.view, self.view.timeline(time_type)
-        keys = ", ".join(view.keys)
-        given = f"({asked}) AS given({ASKED_ROW}, {keys}, moment)"
-        times = f"SELECT {ASKED_ROW}, {keys}, {timeline.ticks('moment')} AS t FROM {given}"
+        keys = ", ".join([ASKED_ROW, *view.keys])
+        given = f"({asked}) AS given({keys}, moment)"
+        times = f"SELECT {keys}, {timeline.ticks('moment')} AS t FROM {given}"
         present = " AND ".join(f"{name} IS NOT NULL" for name in [*view.keys, "t"])
         tables, values = "__fe_times AS asked", dict[str, str]()
         if swept:
@@ -79,7 +79,7 @@ class WindowJoin:
         return (
             f"WITH __fe_events AS ({view.events(self.events, timeline)}), "
             f"__fe_times AS NOT MATERIALIZED (SELECT * FROM ({times}) WHERE {present}) "
-            f"{view.finished(values, tables, [ASKED_ROW])}"
+            f"{view.finished(values, tables, timeline, [ASKED_ROW])}"
         )
 
     def _tuned(self, timeline: Timeline) -> tuple[str, dict[str, str]]:
@@ -88,10 +88,12 @@ class WindowJoin:
         inputs = {"known": "BIGINT"} if timeline.tags.created or timeline.tags.delay else {}
         for summary in view.summaries:
             inputs |= summary.inputs
-        function = _sweeping(view.summaries, inputs, view.lengths(timeline))
+        sort_key = view.place.argument if view.counts_events_back else None
+        inputs |= view.place.inputs if sort_key else {}
+        function = _sweeping(view.summaries, inputs, view.edges(timeline), sort_key)
         self.database.use(function)
         query = _SWEPT.format(
-            keys=", ".join(view.keys),
+            keys="".join(f"{key}, " for key in view.keys),
             inputs="".join(f"{sql} AS input_{at}, " for at, sql in enumerate(inputs)),
             fields="".join(f"input_{at}, " for at in range(len(inputs))),
             events_key=same(view.keys, "events", "keys"),
@@ -120,24 +122,28 @@ def _state_name(summary: int, output: int, window: int) -> str:
     return f"state_{summary}_{output}_{window}"
 
 
-def _sweeping(summaries: Sequence[Summary], inputs: dict[str, str], lengths: Sequence[int | None]) -> ArrowFunction:
+def _sweeping(
+    summaries: Sequence[Summary], inputs: dict[str, str], windows: Sequence[Window], sort_key: str | None
+) -> ArrowFunction:
     """The function from a part's asked times and its events to each asked row's summaries."""
     returned = {ASKED_ROW: "BIGINT"} | {
         _state_name(number, at, window): type
         for number, summary in enumerate(summaries)
         for at, type in enumerate(summary.outputs)
-        for window in range(len(lengths))
+        for window in range(len(windows))
     }
 
     def one_part(asked: pa.StructArray, events: pa.StructArray) -> pa.StructArray:
         asked_keys, times, rows = asked.flatten()
         keys, stamped, *others = events.flatten()
         columns = dict(zip(inputs, others, strict=True))
-        sweep = Sweep(keys, stamped, columns.get("known"), asked_keys, times, lengths)
+        sweep = Sweep(
+            keys, stamped, columns.get("known"), asked_keys, times, windows, columns[sort_key] if sort_key else None
+        )
         results = [in_order(rows, sweep.asked_order)]
         for summary in summaries:
             for output in summary.sweep(sweep, *(columns[sql] for sql in summary.inputs)):
-                results += [output.slice(window * len(asked), len(asked)) for window in range(len(lengths))]
+                results += [output.slice(window * len(asked), len(asked)) for window in range(len(windows))]
         return pa.StructArray.from_arrays(results, list(returned))
 
     def for_connection(connection: duckdb.DuckDBPyConnection) -> Callable[..., pa.ListArray]:

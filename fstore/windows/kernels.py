@@ -3,6 +3,7 @@
 `starts[key]` is where a key's events begin, and `asked_starts[key]` where its asked times do.
 """
 
+import heapq
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from fstore.api.kernels import kernel
 
 Integers = NDArray[np.int64]
-ADD, LEAST, MOMENTS = range(3)
+ADD, LEAST, MOMENTS, DECAYED = range(4)
 """How two states are merged. A state is a row of numbers."""
 
 
@@ -43,6 +44,31 @@ def first_from(stamped: Integers, starts: Integers, times: Integers, asked_start
     return result
 
 
+@kernel()
+def nth_newest(
+    n: int,
+    counts: NDArray[np.bool_],
+    starts: Integers,
+    known: Integers,
+    arrivals: Integers,
+    asked_starts: Integers,
+    times: Integers,
+) -> Integers:
+    """For each time, the nth newest of its key's events that count and are known by then, or else -1."""
+    result = np.empty(len(times), np.int64)
+    for key in range(len(starts) - 1):
+        arrived, newest = starts[key], [starts[key]][:0]  # a heap, which numba must see the type of
+        for asked in range(asked_starts[key], asked_starts[key + 1]):
+            while arrived < starts[key + 1] and known[arrivals[arrived]] <= times[asked]:
+                if counts[arrivals[arrived]]:
+                    heapq.heappush(newest, arrivals[arrived])
+                    if len(newest) > n:
+                        heapq.heappop(newest)
+                arrived += 1
+            result[asked] = newest[0] if len(newest) == n else -1
+    return result
+
+
 @kernel(inline="always")
 def _copy(target: NDArray[Any], at: int, source: NDArray[Any], other: int) -> None:
     for lane in range(target.shape[1]):
@@ -58,9 +84,15 @@ def _merge(how: int, target: NDArray[Any], at: int, source: NDArray[Any], other:
         is_less = source[other, 0] < target[at, 0]
         if is_less or (source[other, 0] == target[at, 0] and source[other, 1] < target[at, 1]):
             target[at, 0], target[at, 1] = source[other, 0], source[other, 1]
-    elif target[at, 0] == 0:  # a count, a mean and a sum of squared deviations
+    elif target[at, 0] == 0:  # it stands for no events
         _copy(target, at, source, other)
-    elif source[other, 0] > 0:
+    elif how == DECAYED and source[other, 0] > 0:  # a weight, a mean, their time, and the half-life
+        newest, half_life = max(target[at, 2], source[other, 2]), target[at, 3]
+        own = target[at, 0] * 0.5 ** ((newest - target[at, 2]) / half_life)
+        theirs = source[other, 0] * 0.5 ** ((newest - source[other, 2]) / half_life)
+        target[at, 1] = (own * target[at, 1] + theirs * source[other, 1]) / (own + theirs)
+        target[at, 0], target[at, 2] = own + theirs, newest
+    elif source[other, 0] > 0:  # a count, a mean and a sum of squared deviations
         delta, share = source[other, 1] - target[at, 1], source[other, 0] / (target[at, 0] + source[other, 0])
         target[at, 2] += source[other, 2] + delta * delta * target[at, 0] * share
         target[at, 1] += delta * share
@@ -109,7 +141,7 @@ def merged(
             for window in range(len(lows)):
                 at = window * len(times) + asked
                 _copy(result, at, empty, 0)
-                low, high = size + lows[window, asked] - start, size + highs[asked] - start
+                low, high = size + lows[window, asked] - start, size + highs[window, asked] - start
                 while low < high:
                     if low & 1:
                         _merge(how, result, at, tree, low)

@@ -88,6 +88,30 @@ class Tree:
             level = [(window, pages[child] if isinstance(child, bytes) else child) for window, child in below]
         return found
 
+    def newest(self, roots: list[Page], count: int, at: int, fetch: Fetch) -> list[Run]:
+        """The newest so many events that are known by `at`. Their last state is a sort key, which breaks ties."""
+        events: list[Entry] = []
+        for root in roots:
+            own: list[Entry] = []
+            for event in self._backwards(root, at, fetch):
+                if len(own) >= count and stamp_of(event) < stamp_of(own[-1]):
+                    break
+                own.append(event)
+            events += own
+        chosen = sorted(events, key=itemgetter(-1))[-count:]
+        return [([0, *zip(*chosen, strict=True)], 0, len(chosen))] if chosen else []
+
+    def _backwards(self, page: Page, at: int, fetch: Fetch) -> Iterator[Entry]:
+        """The events beneath a page that are known by `at`, newest first."""
+        for entry in reversed(range(bisect_left(page[STAMPED], at))):
+            if not page[0]:
+                if page[KNOWN][entry] <= at:
+                    yield [column[entry] for column in page[1:]]
+                continue
+            _, first_known, child = page[LINK][entry]
+            if first_known <= at:
+                yield from self._backwards(fetch([child])[0] if isinstance(child, bytes) else child, at, fetch)
+
     def _add(self, page: Page, events: Sequence[Entry], fetch: Fetch) -> None:
         """Put sorted events in their places beneath a page, which may then be too full."""
         stamped, size = page[STAMPED], len(page[STAMPED])

@@ -4,9 +4,11 @@ A summary's state can be merged with another's, and nothing is ever subtracted f
 window leaves no trace. Each class has the same merge twice, for one key online and for whole columns offline.
 """
 
+import heapq
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -168,6 +170,75 @@ class Distinct(Summary):
 
     def sweep(self, sweep: Sweep, *columns: pa.Array) -> list[pa.Array]:
         return [sweep.distinct_counts(*columns)]
+
+
+@dataclass(frozen=True)
+class Newest(Summary):
+    """The newest `n` events, each as its sort key and its value, newest first. One event's state is that pair alone."""
+
+    sort_key: str
+    """SQL for bytes that compare as the events do. It is NULL for an event that does not count."""
+    n: int
+
+    @property
+    def state(self) -> str:
+        return f"CASE WHEN {self.sort_key} IS NOT NULL THEN row({self.sort_key}, {self.argument}) END"
+
+    def merge(self, states: list[Any]) -> Any:
+        events: list[Any] = []
+        for state in filter(None, states):
+            events += [state] if isinstance(state[0], bytes) else state
+        return heapq.nlargest(self.n, events, key=itemgetter(0))
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {**super().inputs, f"({self.sort_key} IS NOT NULL)::TINYINT": "TINYINT"}
+
+    def sweep(self, sweep: Sweep, *columns: pa.Array) -> list[pa.Array]:
+        return [sweep.nth_newest(columns[0], columns[1], self.n)]
+
+
+@dataclass(frozen=True)
+class Decayed(Summary):
+    """The events' total weight and their weighted mean, as at the time of the newest, and that time."""
+
+    time: str
+    half_life: float
+
+    @property
+    def state(self) -> str:
+        return f"CASE WHEN {self.argument} IS NOT NULL THEN row(1::DOUBLE, {self.argument}, {self.time}) END"
+
+    def merge(self, states: list[Any]) -> Any:
+        if not (states := [state for state in states if state]):
+            return None
+        newest, total, weighted = max(map(itemgetter(2), states)), 0.0, 0.0
+        for weight, mean, time in states:
+            weight *= 0.5 ** ((newest - time) / self.half_life)
+            total += weight
+            weighted += weight * mean
+        return [total, weighted / total, newest]
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {**super().inputs, self.time: "DOUBLE"}
+
+    def sweep(self, sweep: Sweep, *columns: pa.Array) -> list[pa.Array]:
+        return [sweep.decayed_means(columns[0], columns[1], self.half_life)]
+
+
+class Place(Summary):
+    """An event's sort key, by which a window of rows chooses among the events of one time. Nothing is merged."""
+
+    def merge(self, states: list[Any]) -> Any:
+        return None
+
+    @property
+    def outputs(self) -> list[str]:
+        return []
+
+    def sweep(self, sweep: Sweep, *columns: pa.Array) -> list[pa.Array]:
+        return []
 
 
 def is_small_integer(type: str) -> bool:

@@ -1,6 +1,7 @@
 """Aggregating some keys' events at many times in one pass, which a hot key does not slow."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,16 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 _MOST = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class Window:
+    """Which of a key's events count at a time. With neither a length nor rows, all the earlier ones do."""
+
+    length: int | None = None
+    """In ticks."""
+    rows: int | None = None
+    looks_ahead: bool = False
 
 
 class Sweep:
@@ -21,9 +32,13 @@ class Sweep:
         known: pa.Array | None,
         asked_keys: pa.Array,
         times: pa.Array,
-        lengths: Sequence[int | None],
+        windows: Sequence[Window],
+        sort_keys: pa.Array | None = None,
     ) -> None:
-        """Keys are small whole numbers, and times are ticks. With no `known`, an event is known just after its time."""
+        """Keys are small whole numbers, and times are ticks. With no `known`, an event is known just after its time.
+
+        `sort_keys` put the events of one time in order, where that matters.
+        """
         from fstore.windows import kernels  # numba is slow to import
 
         self._kernels = kernels
@@ -32,13 +47,18 @@ class Sweep:
         self._order, self._starts = kernels.by_key(own, _sorting(_numbers(stamped, np.int64)), count)
         self.asked_order, self._asked_starts = kernels.by_key(theirs, _sorting(_numbers(times, np.int64)), count)
         self._stamped = _numbers(stamped, np.int64)[self._order]
+        if sort_keys is not None and _has_ties(own[self._order], self._stamped):
+            import pyarrow.compute as pc
+
+            self._order, _ = kernels.by_key(own, _numbers(pc.sort_indices(sort_keys), np.int64), count)
         self._times = _numbers(times, np.int64)[self.asked_order]
         self._known = self._arrivals = np.empty(0, np.int64)
         if known is not None:
             self._known = _numbers(known, np.int64)[self._order]
             self._arrivals, _ = kernels.by_key(own[self._order], _sorting(self._known), count)
-        self._highs = self._first_from(self._times)
-        self._lows = np.stack([self._first_from(self._window_starts(length)) for length in lengths])
+        self._ends = [self._end(window) for window in windows]
+        self._highs = np.stack([self._first_from(ends) for ends in self._ends])
+        self._lows = np.stack([self._oldest(window) for window in windows])
 
     def counts(self, column: pa.Array | None = None) -> pa.Array:
         if not len(self._arrivals) and not (column is not None and column.null_count):
@@ -66,11 +86,32 @@ class Sweep:
 
     def distinct_counts(self, column: pa.Array) -> pa.Array:
         codes = np.where(_is_valid(column), _numbers(column.dictionary_encode().indices, np.int64) + 1, 0)[self._order]
-        known, arrivals = self._known, self._arrivals
-        if not len(arrivals):
-            known, arrivals = self._stamped + 1, np.arange(len(codes))
-        shared = (codes, self._starts, known, arrivals, self._asked_starts, self._times)
-        return _arrow(np.concatenate([self._kernels.distinct_counts(*shared, lows) for lows in self._lows]))
+        shared = (codes, self._starts, *self._arriving(), self._asked_starts)
+        edges = zip(self._ends, self._lows, strict=True)
+        return _arrow(np.concatenate([self._kernels.distinct_counts(*shared, ends, lows) for ends, lows in edges]))
+
+    def nth_newest(self, column: pa.Array, counts: pa.Array, n: int) -> pa.Array:
+        counted = _numbers(counts, np.bool_)[self._order]
+        places = np.stack([self._nth_newest(n, counted, ends) for ends in self._ends])
+        is_inside = (places >= self._lows).ravel()
+        events = np.zeros(len(is_inside), np.int64)
+        events[is_inside] = self._order[places.ravel()[is_inside]]
+        return column.take(_arrow(events, is_inside))
+
+    def decayed_means(self, column: pa.Array, times: pa.Array, half_life: float) -> pa.Array:
+        ones = np.ones(len(column))
+        lanes = [ones, _numbers(column, np.float64), _numbers(times, np.float64), ones * half_life]
+        weights, means, _, _ = self._merged(self._kernels.DECAYED, lanes, [0, 0, 0, 0], column)
+        return _arrow(means, weights > 0)
+
+    def _arriving(self) -> tuple[Integers, Integers]:
+        """When each event is known, and each key's events in that order."""
+        if len(self._arrivals):
+            return self._known, self._arrivals
+        return self._stamped + 1, np.arange(len(self._stamped))
+
+    def _nth_newest(self, n: int, counted: NDArray[np.bool_], ends: Integers) -> Integers:
+        return self._kernels.nth_newest(n, counted, self._starts, *self._arriving(), self._asked_starts, ends)
 
     def _least(self, column: pa.Array, ranks: Integers) -> pa.Array:
         _, events = self._merged(self._kernels.LEAST, [ranks, np.arange(len(column))], [_MOST, _MOST], column)
@@ -89,10 +130,21 @@ class Sweep:
         asked = (self._asked_starts, self._times, self._lows, self._highs)
         return self._kernels.merged(how, states, np.array([empty], states.dtype), *events, *asked).T
 
-    def _window_starts(self, length: int | None) -> Integers:
-        if length is None or length > _MOST:
-            return np.full(len(self._times), -_MOST)
-        return np.asarray(np.maximum(self._times, length - _MOST) - length)
+    def _end(self, window: Window) -> Integers:
+        """For each asked time, the first that is after its window."""
+        length = min(window.length or 0, _MOST) if window.looks_ahead else 0
+        return np.asarray(np.minimum(self._times, _MOST - length) + length)
+
+    def _oldest(self, window: Window) -> Integers:
+        """For each asked time, the first event of its window."""
+        if window.looks_ahead:
+            return self._first_from(self._times)
+        if window.length is not None and window.length <= _MOST:
+            return self._first_from(np.maximum(self._times, window.length - _MOST) - window.length)
+        oldest = self._first_from(np.full(len(self._times), -_MOST))
+        if window.rows:
+            return np.maximum(oldest, self._nth_newest(window.rows, np.ones(len(self._order), np.bool_), self._times))
+        return oldest
 
     def _first_from(self, times: Integers) -> Integers:
         return self._kernels.first_from(self._stamped, self._starts, times, self._asked_starts)
@@ -100,6 +152,10 @@ class Sweep:
 
 def _sorting(times: Integers) -> Integers:
     return np.arange(len(times)) if np.all(times[:-1] <= times[1:]) else np.argsort(times)
+
+
+def _has_ties(keys: Integers, stamped: Integers) -> bool:
+    return bool(np.any((keys[1:] == keys[:-1]) & (stamped[1:] == stamped[:-1])))
 
 
 def _ranks(column: pa.Array) -> Integers:

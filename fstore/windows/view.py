@@ -1,29 +1,37 @@
 """A window view with its types, and the general route: SQL by which DuckDB computes any aggregate over any window.
 
 At time `t`, a key's features are what the view's SELECT gives over its events with `t - window <= timestamp < t` that
-were known by `t`.
+were known by `t`. A window of rows has the newest so many of those, and a horizon has `t <= timestamp < t + horizon`.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fstore.api import types
 from fstore.api.errors import Error
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, literal
 from fstore.api.tags import Tags
 from fstore.api.timeline import Timeline
 from fstore.engine.collation import collated_columns
-from fstore.engine.database import Database, empty
+from fstore.engine.database import Database, empty, errors_at
 from fstore.plan import read_plan
-from fstore.windows.aggregates import ORDER_FREE, Aggregate, tuned
-from fstore.windows.select import CREATED, TIMESTAMP, AggregateCall, WindowSelect, value_name
+from fstore.windows.aggregates import ORDER_FREE, Aggregate, place, tuned, tuned_function
+from fstore.windows.functions import EWM, LAG, Ewm, Lag, ewm, lag
+from fstore.windows.select import CREATED, MOMENT, TIMESTAMP, AggregateCall, WindowSelect, value_name
+from fstore.windows.sweep import Window
 
 _GENERAL = """
     LEFT JOIN (
         SELECT {asked_by}, true AS is_found, {aggregates}
-        FROM __fe_times AS asked JOIN __fe_events AS events ON {same_key} AND {in_window}
+        FROM {pairs}
         GROUP BY {asked_by}
     ) AS {name} ON {same_row}"""
+_PAIRS = "__fe_times AS asked JOIN __fe_events AS events ON {same_key} AND {in_window}"
+_NEWEST_PAIRS = """(
+    SELECT {asked_by}, {columns} FROM {pairs}
+    QUALIFY row_number() OVER (PARTITION BY {asked_by} ORDER BY {newest_first}) <= {rows}
+) AS asked"""
 
 
 class WindowView:
@@ -33,34 +41,87 @@ class WindowView:
         """`events` is a statement with those columns. No row of it is read."""
         self.select, self.event_columns = select, event_columns
         texts = [name for name in select.arguments if event_columns.get(name) == "VARCHAR"]
-        self.collated = collated = collated_columns(texts, events, database)
+        self.collated = collated_columns(texts, events, database)
         self.windows = tags.windows
         self._tags = replace(tags, timestamp=TIMESTAMP, created=tags.created and CREATED)
+        if tags.horizon:  # its delay is a wait for the whole outcome
+            self._tags = replace(self._tags, delay=None)
+        self.longest_wait = tags.longest_wait
         self._check_events(tags)
         by_lower = {item.name.lower(): item.name for item in select.items}
         self.entity = [by_lower[name.lower()] for name in tags.entity]
         self.keys = [f"k{at}" for at in range(len(self.entity))]
         self.features = [item for item in select.items if item.sql]
 
-        event_order = [TIMESTAMP, *select.arguments]  # so that ties fall the same way wherever the events are
-        usable = {name: type for name, type in event_columns.items() if name not in collated}
-        self.tuned: dict[int, Aggregate] = {
-            at: found for at, call in enumerate(select.calls) if (found := tuned(call, usable, event_order))
-        }
+        self._event_order = [TIMESTAMP, *select.arguments]  # so that ties fall the same way wherever the events are
+        self.place = place(self._event_order)
+        self.tuned: dict[int, Aggregate] = {}
         """By their places in `select.calls`."""
-        self.summaries = list(dict.fromkeys(one for aggregate in self.tuned.values() for one in aggregate.summaries))
-        self.calls = [self._ordered(call, event_order, database) for call in select.calls]
+        self.calls: list[str] = []
         """The SQL of each aggregate over the events."""
-        self.no_events = f"SELECT {self.aggregates(range(len(self.calls)))} FROM ({empty(event_columns)})"
-        self.value_types = [type for _, type in database.describe(self.no_events)]
-        self.columns = self._columns(database)
+        try:
+            with errors_at(None):
+                for call in select.calls:
+                    self._add(call, database)
+                self.no_events = f"SELECT {self.aggregates(range(len(self.calls)))} FROM ({empty(event_columns)})"
+                self.value_types = [type for _, type in database.describe(self.no_events)]
+                self.columns = self._columns(database)
+        except Error as error:
+            raise self._reworded(error) from None
+        self.summaries = list(dict.fromkeys(one for aggregate in self.tuned.values() for one in aggregate.summaries))
+        self.summaries += [self.place] if tags.row_windows else []
+        self.counts_events_back = bool(tags.row_windows) or any(call.name == LAG for call in select.calls)
+
+    def _add(self, call: AggregateCall, database: Database) -> None:
+        usable = {name: type for name, type in self.event_columns.items() if name not in self.collated}
+        if own := self._own_function(call, database):
+            sql, found = own.sql(self._event_order), tuned_function(own, usable, self._event_order)
+        else:
+            sql, found = self._ordered(call, self._event_order, database), tuned(call, usable, self._event_order)
+        if found:
+            self.tuned[len(self.calls)] = found
+        self.calls.append(sql)
+
+    def _own_function(self, call: AggregateCall, database: Database) -> Lag | Ewm | None:
+        if call.name == LAG:
+            return lag(call.arguments, call.filter, database)
+        if call.name == EWM:
+            timeline = self.timeline()
+            time = f"({timeline.stamped} // {timeline.ticks_per_microsecond})"
+            return ewm(call.arguments, call.filter, self.event_columns[call.arguments[0]], time, database)
+        return None
+
+    def _reworded(self, error: Error) -> Error:
+        """DuckDB's complaint about the SQL that was made, as one about what the author wrote."""
+        if found := re.search(r'(?:Referenced column|Referenced table|Error: Column) "([^"]+)"', str(error)):
+            return Error(
+                f"{found[1]} is not in GROUP BY, and is outside any aggregate. Put it in one, as in max({found[1]}), "
+                f"or fe_lag({found[1]}) for that of the newest event."
+            )
+        return Error(self.select.in_authors_words(str(error)))
 
     def timeline(self, beside: str = "TIMESTAMP") -> Timeline:
         return Timeline(self._tags, self.event_columns, beside)
 
     def lengths(self, timeline: Timeline) -> list[int | None]:
-        """Each window's length in ticks, or None for `all`."""
+        """Each window's length in ticks, or None for `all` and for a number of rows."""
         return [seconds and seconds * 10**6 * timeline.ticks_per_microsecond for seconds in self.windows.values()]
+
+    def edges(self, timeline: Timeline) -> list[Window]:
+        rows, looks_ahead = self._tags.row_windows, bool(self._tags.horizon)
+        lengths = zip(self.windows, self.lengths(timeline), strict=True)
+        return [Window(length, rows.get(suffix), looks_ahead) for suffix, length in lengths]
+
+    @property
+    def moment_type(self) -> str:
+        """That of `fe_as_of()`."""
+        is_zoned = self.event_columns[TIMESTAMP] in ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
+        return "TIMESTAMP WITH TIME ZONE" if is_zoned else "TIMESTAMP"
+
+    def moment(self, ticks: str, timeline: Timeline) -> str:
+        """The SQL of `fe_as_of()`."""
+        function = "make_timestamp" if self.moment_type == "TIMESTAMP" else "make_timestamptz"
+        return f"{function}(CAST({ticks} // {timeline.ticks_per_microsecond} AS BIGINT))"
 
     def events(self, table: str, timeline: Timeline) -> str:
         """A SELECT of `k0`, `k1` and so on, `stamped`, `known` and the arguments, for each event that can count."""
@@ -76,13 +137,13 @@ class WindowView:
     def general(self, calls: Sequence[int], by: Sequence[str], timeline: Timeline) -> tuple[str, dict[str, str]]:
         """Joins to `__fe_times AS asked`, whose rows `by` tells apart, and the SQL of each of the calls' values."""
         joins, values = f" CROSS JOIN ({self.no_events}) AS no_events", {}
-        for window, length in enumerate(self.lengths(timeline)):
+        asked_by = ", ".join(f"asked.{column}" for column in by)
+        for window, edges in enumerate(self.edges(timeline)):
             name = f"window_{window}"
             joins += _GENERAL.format(
-                asked_by=", ".join(f"asked.{column}" for column in by),
+                asked_by=asked_by,
                 aggregates=self.aggregates(calls),
-                same_key=same(self.keys, "asked", "events"),
-                in_window="known <= t" + (f" AND stamped >= t - {length}" if length else ""),
+                pairs=self._pairs(edges, asked_by),
                 name=name,
                 same_row=same(by, "asked", name),
             )
@@ -92,13 +153,31 @@ class WindowView:
                 values[window_value(window, call)] = sql
         return joins, values
 
-    def finished(self, values: Mapping[str, str], tables: str, kept: Sequence[str] = ()) -> str:
+    def _pairs(self, window: Window, asked_by: str) -> str:
+        """Text that can follow FROM, and pairs each asked row with the events of its window."""
+        if window.looks_ahead:
+            in_window = f"stamped >= t AND stamped < t + {window.length}"
+        else:
+            in_window = "known <= t" + (f" AND stamped >= t - {window.length}" if window.length else "")
+        pairs = _PAIRS.format(same_key=same(self.keys, "asked", "events"), in_window=in_window)
+        if not window.rows:
+            return pairs
+        return _NEWEST_PAIRS.format(
+            asked_by=asked_by,
+            columns=", ".join(self._event_order),
+            pairs=pairs,
+            newest_first=", ".join(f"{column} DESC NULLS FIRST" for column in self._event_order),
+            rows=window.rows,
+        )
+
+    def finished(self, values: Mapping[str, str], tables: str, timeline: Timeline, kept: Sequence[str] = ()) -> str:
         """A SELECT of the view's columns, after those `kept` of `asked`. `values` has each `window_value`."""
         keys = [
             f"TRY_CAST(asked.{key} AS {self.event_columns[name]}) AS {identifier(name)}"
             for name, key in zip(self.entity, self.keys, strict=True)
         ]
         given = [*(f"asked.{name}" for name in kept), *keys, *(f"{sql} AS {name}" for name, sql in values.items())]
+        given += [f"{self.moment('asked.t', timeline)} AS {MOMENT}"] if self.select.reads_the_time else []
         query = f"SELECT {', '.join(given)} FROM {tables}"
         # The author's select list is written once for each window, so that an item can still use an earlier one's name.
         own_names = [*map(value_name, range(len(self.calls))), *(identifier(item.name) for item in self.features)]
@@ -128,15 +207,17 @@ class WindowView:
         return f"SELECT max(known) FROM ({self.events(table, self.timeline())})"
 
     def snapshot(self, table: str, at: int | None = None) -> str:
-        """One row for each key at a time, by default `newest`."""
-        time = "(SELECT max(known) FROM __fe_events)" if at is None else at
+        """One row for each key at a time, by default `newest`. Horizons start early enough to have passed by then."""
+        time = "(SELECT max(known) FROM __fe_events)" if at is None else str(at)
         timeline = self.timeline()
-        joins, values = self.general(range(len(self.calls)), self.keys, timeline)
+        if self.longest_wait:
+            time = timeline.ticks(f"({self.moment(time, timeline)} - INTERVAL {literal(self.longest_wait)})")
+        joins, values = self.general(range(len(self.calls)), self.keys or ["t"], timeline)
+        order = f" ORDER BY {', '.join(map(identifier, self.entity))}" if self.entity else ""
         return (
             f"WITH __fe_events AS ({self.events(table, timeline)}), "
-            f"__fe_times AS (SELECT DISTINCT {', '.join(self.keys)}, {time} AS t FROM __fe_events) "
-            f"{self.finished(values, f'__fe_times AS asked {joins}')} "
-            f"ORDER BY {', '.join(map(identifier, self.entity))}"
+            f"__fe_times AS (SELECT DISTINCT {', '.join([*self.keys, f'{time} AS t'])} FROM __fe_events) "
+            f"{self.finished(values, f'__fe_times AS asked {joins}', timeline)}{order}"
         )
 
     def _check_events(self, tags: Tags) -> None:
@@ -175,4 +256,4 @@ def window_value(window: int, call: int) -> str:
 
 
 def same(columns: Sequence[str], left: str, right: str) -> str:
-    return " AND ".join(f"{left}.{column} = {right}.{column}" for column in columns)
+    return " AND ".join(f"{left}.{column} = {right}.{column}" for column in columns) or "true"

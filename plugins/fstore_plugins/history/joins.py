@@ -25,7 +25,7 @@ def matches(
 ) -> str:
     """A SELECT of `ROW` and the view's features, or other `columns`, for the numbered rows that have a match."""
     if joined.view.windows and as_of is not None:
-        given = f"SELECT {ROW}, {', '.join(_asked_keys(rows, joined))}, {as_of.sql} FROM {numbered}"
+        given = f"SELECT {', '.join([ROW, *_asked_keys(rows, joined), as_of.sql])} FROM {numbered}"
         return joined.view.windows(given, as_of.type)
     keys, features = _key_names(joined), list(map(identifier, columns or joined.features))
     facts = [*_own_keys(joined), *(f"{name} AS f{at}" for at, name in enumerate(features))]

@@ -11,12 +11,14 @@ def note(
     """A SELECT of one sentence about the table's one row."""
     view, tags = literal(joined.view.name), joined.view.tags
     pairs = (f"{literal(name)} || ' = ' || {_text(row.render(key))}" for name, key in joined.keys.items())
-    key, time = f"concat_ws(', ', {', '.join(pairs)})", as_of.sql if timeline and as_of is not None else "NULL"
+    key = f"concat_ws(', ', {', '.join(pairs)})" if joined.keys else "'all rows'"
+    time = as_of.sql if timeline and as_of is not None else "NULL"
     asked = f"SELECT 1 AS {ROW}, *, {key} AS __fe_key, {time} AS __fe_time FROM {row.sql}"
     if tags.window:
         window = dict(zip(tags.windows, tags.window, strict=True))[feature.rpartition("_")[2]]
         plural = "" if window.startswith("1 ") else "s"
-        span = literal(" before " if window == "all" else f" in the {window}{plural} before ")
+        newest = "newest " if window.endswith("row") else ""
+        span = literal(" before " if window == "all" else f" in the {newest}{window}{plural} before ")
         sentence = f"concat('The events of ', {view}, ' for ', __fe_key, {span}, {_text('__fe_time')}, '.')"
         return f"SELECT {sentence} FROM ({asked})"
     stamp = tags.timestamp or next(iter(joined.keys))

@@ -43,7 +43,7 @@ class Joined:
             raise Error(
                 "joins feature views only. Make the table one: CREATE VIEW, under the tags @entity and @timestamp."
             )
-        if not view.tags.entity:
+        if not (view.tags.entity or view.tags.windows):
             raise Error(f"cannot join {view.name}, which has no key. Write -- @entity and its key columns above it.")
         entity = [table.ref(name).name for name in view.tags.entity]
         renamed = {own.lower(): theirs for own, theirs in (use.keys or {}).items()}

@@ -18,7 +18,19 @@ from fstore.state.catalog.groups import Groups
 from fstore.state.catalog.records import CallRecord, InputRecord, Run, Version, now, parse_definition
 from fstore.state.catalog.storage import Storage, insert
 
-_SPECIFIED = ("view", "signature", "sql", "file", "line", "macros", "columns", "all_rows", "skipped", "settings")
+_SPECIFIED = (
+    "view",
+    "signature",
+    "sql",
+    "file",
+    "line",
+    "macros",
+    "columns",
+    "all_rows",
+    "skipped",
+    "settings",
+    "functions",
+)
 _NEXT_NUMBER = """
 SELECT coalesce(max(number), 0) + 1 FROM (
     SELECT number FROM versions WHERE view = :view UNION ALL SELECT highest_dropped FROM views WHERE view = :view

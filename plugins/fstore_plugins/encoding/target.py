@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import duckdb
 import numpy as np
 
 from fstore.api import (
@@ -20,17 +19,14 @@ from fstore.api import (
     Outputs,
     Range,
     Seed,
-    column,
-    identifier,
-    joined,
-    listed,
     sql,
     take,
     types,
     when,
 )
 from fstore_plugins.encoding.categories import Categories, counted
-from fstore_plugins.encoding.text import digest, spelt
+from fstore_plugins.encoding.folds import fold_of, keep_copies_together, key_of, require_fold
+from fstore_plugins.encoding.text import digest
 
 _MOST_CLASSES = 100
 _ENOUGH_TO_JUDGE = 20
@@ -76,12 +72,12 @@ class Target(ColumnOperator[Means]):
     """Decides the folds."""
 
     def fit(self, x: Column) -> Means:
-        self._keep_copies_together(x.call)
+        keep_copies_together(self.key, x.call)
         fold = self._fold(x.call)
         known = Categories(counted(x).values, x.type)
         classes, labels = self._labels(x.derive(self.target))
         if not self.key:
-            _require_fold(x, fold)
+            require_fold(x.rows, x.call, fold)
         counts, means, squares = self._cells(x, known, fold, labels)
         if np.count_nonzero(counts.sum(axis=1)) < 2:
             raise Error(
@@ -99,24 +95,9 @@ class Target(ColumnOperator[Means]):
         apart = [self._encoded(counts[rest], means[:, rest], squares[:, rest]) for rest in others]
         return Means(known.categories, known.dtype, classes, whole[:, -1], whole[:, :-1], np.stack(apart, axis=1))
 
-    def _keep_copies_together(self, call: Call) -> None:
-        """A copy in another fold would show a row its own label, so the key must be one that copies share."""
-        if call.copies is None:
-            return
-        key = {ref.name: ref.sql for ref in self.key} or {name: identifier(name) for name in call.tags.entity}
-        danger = f"{call.copies.operator} repeats rows, and a copy in another fold would show a row its own label."
-        if not key:
-            raise Error(f"{danger} Give key := a column that told the rows apart before that, such as an id.")
-        if differing := [name for name, text in key.items() if call.copies.may_differ(text)]:
-            raise Error(
-                f"{danger} The key {listed(differing)} may differ between a row and its copies. Give key := an id "
-                "from before that, and for SMOTE list it in keep."
-            )
-
     def _fold(self, call: Call) -> Expression:
-        if key := self.key or [column(name) for name in call.tags.entity]:
-            text = joined("concat_ws(',', ", (str(self.seed), *map(spelt, key)), ", ", ")")
-            return sql("{} % {}", digest(text), self.cv)
+        if key := key_of(self.key, call):
+            return fold_of(key, self.cv, self.seed)
         if call.view:
             raise Error(
                 "needs to know each row again, to keep it from its own label. Add -- @entity, or give key := id."
@@ -200,19 +181,6 @@ class Target(ColumnOperator[Means]):
     def summary(cls, state: Means) -> Mapping[str, Any]:
         means = state.target_mean.tolist()
         return {"categories": state.categories, "target_mean": means[0] if len(means) == 1 else means}
-
-
-def _require_fold(x: Column, fold: Expression) -> None:
-    """The user did not write the default key, so DuckDB's complaint about it would make no sense to them."""
-    try:
-        x.rows.query({"fold": fold}, "FROM rows LIMIT 0")
-    except duckdb.BinderException as error:
-        cause = (
-            f"@entity {listed(x.call.tags.entity)} is absent or ambiguous here"
-            if x.call.view
-            else "groups have no position"
-        )
-        raise Error(f"cannot deal its rows into folds: {cause}. Give key := a column that tells them apart.") from error
 
 
 def _merged(counts: Floats, means: Floats, squares: Floats) -> tuple[Floats, Floats, Floats]:

@@ -22,6 +22,7 @@ SECTIONS = {
     "extraction": "Extraction",
     "embedding": "Embeddings",
     "selection": "Selection",
+    "models": "Models",
     "history": "Time",
     "monitoring": "Monitoring",
 }

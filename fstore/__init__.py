@@ -20,11 +20,13 @@ __all__ = [
     "Version",
     "Warning",
     "connect",
+    "function",
     "init",
 ]
 
 if TYPE_CHECKING:
     from fstore.api.errors import CheckFailedError, Error, Notice, Warning
+    from fstore.functions.marking import function
     from fstore.ingest.following import Pushed
     from fstore.lifecycle.erasure import Forgotten
     from fstore.lifecycle.garbage import Collected
@@ -39,14 +41,15 @@ if TYPE_CHECKING:
 else:
     # On first use, so that the command line decides how the libraries are imported.
     _HOMES = {
-        "Run": "catalog",
-        "Version": "catalog",
+        "Run": "state.catalog",
+        "Version": "state.catalog",
         "Store": "store",
         "connect": "store",
+        "function": "functions.marking",
         "init": "scaffold",
-        "Dataset": "catalog.datasets",
-        "Promotion": "catalog.promotions",
-        "Pushed": "serving.push.following",
+        "Dataset": "state.catalog.datasets",
+        "Promotion": "state.catalog.promotions",
+        "Pushed": "ingest.following",
         "Finding": "lineage.findings",
         "Forgotten": "lifecycle.erasure",
         "Collected": "lifecycle.garbage",

@@ -12,6 +12,7 @@ from fstore.api.annotations import from_settings
 from fstore.api.errors import Error, suggest
 from fstore.files import Source, expanded
 from fstore.frontend.statements import Definition, Statement, definition, macro_name, statements
+from fstore.functions.finding import ProjectFunctions
 
 T = TypeVar("T")
 
@@ -34,6 +35,7 @@ class Project:
     views: dict[str, Definition] = field(default_factory=dict)
     helpers: dict[str, Statement] = field(default_factory=dict)
     """The macros and temporary views of sql/."""
+    functions: ProjectFunctions = field(default_factory=lambda: ProjectFunctions(None))
     env: str | None = None
     stamp: object = None
     """What tells whether its files have been edited since they were read."""
@@ -59,8 +61,10 @@ class Project:
             raise error.at(f"{SETTINGS}: [{name}]") from None
 
     def is_edited(self) -> bool:
-        """Whether sql/ or fstore.toml has changed since it was read."""
-        return self.root is not None and self.stamp is not None and _stamp(self.root) != self.stamp
+        """Whether sql/, functions/ or fstore.toml has changed since it was read."""
+        if self.root is None or self.stamp is None:
+            return False
+        return _stamp(self.root) != self.stamp or self.functions.is_edited()
 
 
 def is_project(folder: Path) -> bool:
@@ -72,6 +76,7 @@ def load(root: Path, env: str | None = None) -> Project:
         raise Error(f"{root} is not a folder. Give a project's folder, or make one with fstore init.")
     stamp = _stamp(root.resolve())  # first, so that an edit made while the files are read is noticed later
     project = Project(root.resolve(), _for_environment(_settings(root / SETTINGS), env), env=env, stamp=stamp)
+    project.functions = ProjectFunctions(project.root)
     for source, setting in project.settings.get("sources", {}).items():
         try:
             project.sources[source.lower()] = Source.from_setting(source, setting)

@@ -20,6 +20,12 @@ def examples(page):
     return list(_EXAMPLE.finditer(page.read_text(encoding="utf-8")))
 
 
+def files(page):
+    """The blocks opened as `python file`, by the path that stands before each."""
+    text = page.read_text(encoding="utf-8")
+    return dict(re.findall(r"^`(\S+)`:\n\n```\w+ file\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+
+
 def commands(code):
     """The arguments of each `fstore` command, and its output."""
     found = re.findall(r"^\$ fstore (.*)\n((?:[^$\n].*\n|\n)*)", code, re.MULTILINE)

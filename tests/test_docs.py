@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import fstore
-from shown import assert_table, assert_text, commands, examples
+from shown import assert_table, assert_text, commands, examples, files
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -20,9 +20,9 @@ GENERATED = ("operators.md", "commands.md")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if p.name not in GENERATED and examples(p)], ids=lambda page: page.name
 )
-def test_examples_give_what_is_shown(page, cli, tmp_path, monkeypatch):
+def test_examples_give_what_is_shown(page, cli, project, tmp_path, monkeypatch):
     cli("init", tmp_path / "project")
-    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.chdir(project(files(page)))
     with fstore.connect(".") as store:
         namespace = {"store": store}
         for example in examples(page):

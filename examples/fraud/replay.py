@@ -27,7 +27,7 @@ def prepare(folder: Path, cards: int) -> list[dict]:
     payments = pd.read_parquet(folder / "data/payments.parquet")
     payments[payments.paid_at < LAST_DAY].to_parquet(folder / "data/payments.parquet", index=False)
     with fstore.connect(folder) as store:
-        store.materialize(online=True, as_of=LAST_DAY)
+        store.materialize("fraud", online=True, as_of=LAST_DAY)
     return json.loads(payments[payments.paid_at >= LAST_DAY].to_json(orient="records", date_format="iso"))
 
 

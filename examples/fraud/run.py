@@ -1,15 +1,15 @@
-"""Generate payments, build their features, train a model, and score some of the last day's through the server."""
+"""Generate payments and fit their features and the model; then promote, serve, roll back and monitor the score."""
 
 import http.client
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from generate import END, generate
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fstore
@@ -17,32 +17,54 @@ import fstore
 HERE = Path(__file__).parent
 LAST_DAY = END - pd.Timedelta(days=1)
 
+
+def served(store: fstore.Store, address: str, payments: pd.DataFrame) -> pd.Series:
+    """The payments' scores under the alias, once the server has followed it."""
+    ref = store.version("score@prod").ref
+    store.materialize("fraud", online=True, as_of=LAST_DAY)  # a promotion loads as of now, and these payments are old
+    body = f'{{"rows": {payments.to_json(orient="records", date_format="iso")}}}'
+    for _ in range(600):
+        client = http.client.HTTPConnection(address)
+        client.request("POST", "/apply/score@prod", body, {"content-type": "application/json"})
+        reply = json.load(client.getresponse())
+        if reply.get("version") == ref and "not_yet_known" not in reply["status"]:
+            return pd.DataFrame(reply["rows"]).risk
+        time.sleep(0.1)
+    raise SystemExit(f"The server does not give {ref}: {str(reply)[:500]}")
+
+
 generate(HERE / "data")
 with fstore.connect(HERE) as store:
-    store.materialize(online=True, as_of=LAST_DAY)
-    version = store.version("fraud")
-    (train, labels), (test, test_labels) = (store.xy(version.ref, split) for split in ("train", "test"))
-    offline = store.sql("FROM fe_stored(fraud)").df().set_index("id")[version.features]
+    first = store.fit("score", params={})
+    store.materialize(online=True)
+    scores, labels = store.xy(first.ref, "test")
+    print(
+        f"{first.ref}: on the {len(labels):,} later payments, AUC {roc_auc_score(labels, scores.risk):.3f} and average "
+        f"precision {average_precision_score(labels, scores.risk):.3f}, where {labels.mean():.1%} are fraud."
+    )
+    offline = store.sql("FROM fe_stored(score)").df().set_index("id").risk
     payments = store.sql("FROM payments WHERE paid_at >= ? ORDER BY id LIMIT 500", [LAST_DAY]).df()
+    store.promote(first.ref, "prod")
 
-model = HistGradientBoostingClassifier(max_iter=60, random_state=0).fit(train, labels)
-chances = model.predict_proba(test)[:, 1]
-print(
-    f"{version.ref}: trained on {len(train):,} payments. On the {len(test):,} later ones, "
-    f"AUC {roc_auc_score(test_labels, chances):.3f} and average precision "
-    f"{average_precision_score(test_labels, chances):.3f}, where {test_labels.mean():.1%} are fraud."
-)
+    command = [sys.executable, "-m", "fstore", "-p", str(HERE), "serve", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stderr.readline().strip().rpartition("/")[2]
+            risks = served(store, address, payments)
+            np.testing.assert_allclose(risks, offline.loc[payments.id], rtol=1e-9)
+            print(f"The server gave {len(risks)} payments the same scores as training did. The riskiest:")
+            print(payments.assign(risk=risks.round(3)).nlargest(3, "risk").to_string(index=False))
 
-command = [sys.executable, "-m", "fstore", "-p", str(HERE), "serve", "--port", "0"]
-with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-    try:
-        client = http.client.HTTPConnection(server.stderr.readline().strip().rpartition("/")[2])
-        body = f'{{"rows": {payments.to_json(orient="records", date_format="iso")}}}'
-        client.request("POST", f"/apply/{version.ref}", body, {"content-type": "application/json"})
-        served = pd.DataFrame(json.load(client.getresponse())["rows"])[version.features]
-    finally:
-        server.terminate()
+            second = store.fit("score", params={"trees": 2})
+            store.promote(second.ref, "prod")
+            worse = served(store, address, payments)
+            print(f"{second.ref}, with two trees, is promoted: the highest risk is now {worse.max():.3f}.")
 
-np.testing.assert_allclose(served.astype(float), offline.loc[payments.id].astype(float), rtol=1e-9, atol=1e-12)
-print(f"The server gave {len(served)} payments of {LAST_DAY.date()} the same features as training did. The riskiest:")
-print(payments.assign(risk=model.predict_proba(served)[:, 1].round(3)).nlargest(3, "risk").to_string(index=False))
+            store.rollback("score", "prod")
+            assert served(store, address, payments).equals(risks)
+            print(f"Rolled back: {first.ref} gives its scores again.")
+        finally:
+            server.terminate()
+
+    snapshot = store.monitor("score@prod", payments).df().set_index("feature").loc["risk"]
+    print(f"A snapshot of the score on those payments: mean {snapshot['mean']:.4f}, status {snapshot['status']}.")

@@ -20,6 +20,7 @@ _NOUNS = {
     int: "a whole number",
     float: "a number",
     str: "text in single quotes",
+    bytes: "a BLOB",
     ColumnRef: "a column",
     ColumnName: "a column's name",
 }
@@ -91,7 +92,7 @@ def describe(annotation: Any) -> str:
     if origin is tuple:
         return f"a list{'' if arguments[-1] is Ellipsis else f' of {len(arguments)}'}, each {describe(arguments[0])}"
     if origin in (dict, Mapping):
-        return "pairs such as {name: column}"
+        return "pairs such as {name: column}" if arguments[-1] is not Any else "pairs such as {name: value}"
     return _NOUNS.get(annotation, "a value" if annotation in (Any, object) else f"a {annotation.__name__}")
 
 

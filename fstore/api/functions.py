@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float64]
 
+ANY = "ANY"
+"""In the place of a parameter's type: the argument comes as it is."""
 _MOST_SQL_TERMS = 120
 """A linear map with more products than this plans and runs faster as a matrix product."""
 _TILE = 64
@@ -48,16 +50,21 @@ class ArrowFunction:
         return Expression(parts, "function", type=self.returns, payload=self, as_sql=as_sql)
 
 
-def arrow_function(function: Callable[..., Any], *arguments: Expression, returns: str) -> Expression:
+def arrow_function(
+    function: Callable[..., Any], *arguments: Expression, returns: str, for_row: Callable[..., Any] | None = None
+) -> Expression:
     """Call `function` with one `pyarrow.Array` per argument, about 2,048 rows at a time, from several threads.
 
     It returns an Arrow array of the DuckDB type `returns`, and is handed NULLs too. Each argument's type must be
-    known: an operator's inputs are, and `.cast(...)` settles any other.
+    known: an operator's inputs are, and `.cast(...)` settles any other. `for_row` does the same for one row's Python
+    values, which saves a compiled view the arrays.
     """
     parameters = tuple(argument.type for argument in arguments if argument.type)
     if len(parameters) < len(arguments):
         raise TypeError("arrow_function needs the type of each argument: call .cast(...) on it")
-    return ArrowFunction(lambda _: function, parameters, returns)(*arguments)
+    return ArrowFunction(lambda _: function, parameters, returns, make_for_row=for_row and (lambda _: for_row))(
+        *arguments
+    )
 
 
 def matrix_function(

@@ -12,6 +12,7 @@ import typing
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from fstore.api.call import Input
@@ -86,6 +87,11 @@ class Operator(ABC, Generic[S]):
     @classmethod
     def upgrade(cls, state: dict[str, Any], version: int) -> dict[str, Any] | None:
         """Bring the fields of a state stored at an earlier `state_version` up to date, or return None to refuse."""
+        return None
+
+    @classmethod
+    def outside(cls, parameters: Mapping[str, Any], root: Path) -> object:
+        """What a fit reads beside its rows, such as a file's digest. If that changes, a refit makes a new version."""
         return None
 
     @classmethod

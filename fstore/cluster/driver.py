@@ -163,7 +163,8 @@ class _Cluster:
 
 
 def _job(session: Session, bound: BoundView, folder: Path) -> Job:
-    sql = bound.sql
+    macros = [text(nodes) for nodes in pinned_macros(bound, session).values()]
+    sql = "".join((bound.sql, *macros))
     try:
         functions = packed([function for name, function in session.database.functions.items() if name in sql])
     except Exception as error:
@@ -172,7 +173,7 @@ def _job(session: Session, bound: BoundView, folder: Path) -> Job:
             "Use --engine local."
         ) from None
     settings = {k: v for k, v in session.project.settings.get("duckdb", {}).items() if k.lower() not in _RESOURCES}
-    return Job(folder, settings, [text(nodes) for nodes in pinned_macros(bound, session).values()], functions)
+    return Job(folder, settings, macros, functions)
 
 
 def _publish(parts: Sequence[tuple[Path, int]], folder: Path, path: Path) -> int:

@@ -41,7 +41,7 @@ NULL = Code("None")
 class Terms:
     def __init__(self, database: Database, direct: Direct) -> None:
         self.database, self._direct = database, direct
-        self._kernels: dict[str, Code] = {}
+        self._kernels: dict[tuple[str, tuple[str, ...]], Code] = {}
         self.globals: dict[str, Any] = {**vars(runtime), **HELPERS, "hashlib": hashlib, "isfinite": math.isfinite}
         self.fallbacks: list[str] = []
         self.assigned: dict[str, str] = {}
@@ -85,10 +85,11 @@ class Terms:
             given = (self.code(part, columns).text for part in direct[1])
             return Code(f"({self.value(direct[0]).text}(context, {', '.join(given)}))")
         if function := self.database.functions.get(name):
-            if name not in self._kernels:
-                self._kernels[name] = self.value(for_one_row(function, self.database))
+            types = tuple(part.type for part in term.arguments)
+            if (name, types) not in self._kernels:
+                self._kernels[name, types] = self.value(for_one_row(function, types, self.database))
             given = (self.code(part, columns).text for part in term.arguments[function.hints :])
-            return Code(f"({self._kernels[name].text}({', '.join(given)}))")
+            return Code(f"({self._kernels[name, types].text}({', '.join(given)}))")
         if name == "cast" and term.arguments[0].name == "row" and term.type.startswith("STRUCT"):
             return self._struct(term.arguments[0], term.type, columns)
         if name == "struct_pack":

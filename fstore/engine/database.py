@@ -15,7 +15,7 @@ import pyarrow as pa
 from cachetools import LRUCache
 
 from fstore.api.errors import Error
-from fstore.api.functions import ArrowFunction
+from fstore.api.functions import ANY, ArrowFunction
 from fstore.api.quoting import identifier, literal
 from fstore.engine.aggregates import Aggregates
 from fstore.engine.resources import Resource, ResourceKind, Resources
@@ -57,6 +57,8 @@ _NOISE = re.compile(
     r" when casting from source column \"?__fe_\w+\"?|\s+(LINE \d+:|At:\n).*",
     re.DOTALL,
 )
+_PYTHON_FUNCTION = re.compile(r"fstore_udf_[0-9a-f]{12}_(\w+)")
+"""DuckDB's name for a user's function."""
 
 
 @contextmanager
@@ -72,7 +74,8 @@ def errors_at(place: str | None) -> Iterator[None]:
         if isinstance(error, duckdb.InterruptException) or "KeyboardInterrupt" in str(error):
             raise KeyboardInterrupt from None
         message = _NOISE.sub("", str(error)).replace("\n", " ")
-        placed = re.match(r"(line |\S.*?:)\d+: fe_", message)
+        message = _PYTHON_FUNCTION.sub(r"\1", message)
+        placed = re.match(r"(line |\S.*?:)\d+: fe_|\S.*?\.py:\d+: ", message)
         raise Error(message).at(None if placed else place) from error
 
 
@@ -181,15 +184,18 @@ class Database:
         def over_batches(*columns: pa.ChunkedArray) -> Any:
             return body(*(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns))
 
-        # DuckDB counts the parameters.
+        # DuckDB reads the types from the signature, where a parameter with none takes any.
+        types = (
+            inspect.Parameter.empty if type == ANY else self.connection.sqltype(type) for type in function.parameters
+        )
         named = [
-            inspect.Parameter(f"x{at}", inspect.Parameter.POSITIONAL_ONLY) for at in range(len(function.parameters))
+            inspect.Parameter(f"x{at}", inspect.Parameter.POSITIONAL_ONLY, annotation=type)
+            for at, type in enumerate(types)
         ]
         over_batches.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
-        types: list[Any] = [self.connection.sqltype(type) for type in function.parameters]
         returns = self.connection.sqltype(function.returns)
         options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
-        self.connection.create_function(function.name, over_batches, types, returns, **options)
+        self.connection.create_function(function.name, over_batches, None, returns, **options)
         self.functions[function.name] = function
 
     def keep(self, query: str) -> str:
@@ -221,6 +227,12 @@ class Database:
         """A macro saved in a user's database file would outlive the Python functions that it calls."""
         in_file = self.rows("FROM duckdb_databases() WHERE database_name = current_database() AND path IS NOT NULL")
         return "TEMP MACRO" if in_file else "MACRO"
+
+    @cached_property
+    def own_functions(self) -> frozenset[str]:
+        """The names of DuckDB's own functions."""
+        query = "SELECT lower(function_name) FROM duckdb_functions() WHERE internal AND function_type <> 'pragma'"
+        return frozenset(name for (name,) in self.rows(query))
 
     def is_aggregate(self, name: str) -> bool:
         return name in self._aggregates

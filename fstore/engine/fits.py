@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -14,14 +15,16 @@ import numpy as np
 from fstore.api.call import Call, ColumnRef, Input
 from fstore.api.columns import Column, Columns, Rows
 from fstore.api.errors import Error, NoValuesError, listed
-from fstore.api.expression import Expression, expression
+from fstore.api.expression import Expression, column, expression
 from fstore.api.memory import without_collecting
 from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs
 from fstore.api.tables import Table
 from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, value_of
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
-from fstore.engine.registry import OperatorClass, Registry, is_built_in
+from fstore.engine.plugin_code import digest_of
+from fstore.engine.registry import OperatorClass, Registry, code_of, is_built_in
+from fstore.engine.render import plain_sql, rebuilt, spell
 from fstore.engine.scans import Condition, LearningRows, Scan, Scans, Unanswered
 from fstore.engine.scope import InputRows
 from fstore.frontend.tokens import Node
@@ -30,6 +33,7 @@ from fstore.state.catalog.groups import Groups
 
 _MOST_WAITING = 1000
 """Once this many groups wait for a scan, the others would most likely only ask for the same."""
+_MOST_COMPARED_GROUPS = 1000
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,7 @@ class Fit:
             return Groups()
         fitted = np.sort(members([batch for batch, _ in states]), kind="stable")  # quick, as each batch is in order
         fields = {name: gathered([(batch, state[name]) for batch, state in states]) for name in states[0][1]}
-        return Groups([chosen(column, fitted) for column in keys], fields)
+        return Groups([chosen(key, fitted) for key in keys], fields)
 
     def group_state(self, fields: dict[str, Any]) -> Any:
         """The state of a group, from its stored fields."""
@@ -177,6 +181,24 @@ class Fit:
         applied = dataclasses.replace(self, call=call, inputs=[Input(x, x.name, call) for x in self.inputs])
         return applied.apply() == self.outputs
 
+    def sql_digest(self) -> str | None:
+        """Of the SQL that a column call writes, in training and at apply. None if it runs Python, or is too large."""
+        if not self.inputs or len(self.groups) > _MOST_COMPARED_GROUPS:
+            return None
+        written = []
+        for training in (True, False):
+            call = dataclasses.replace(
+                self.call, training=training, learned=column("learned", "BOOLEAN"), numbered=True
+            )
+            inputs = [Input(column(f"x{at}", x.type), x.name, call) for at, x in enumerate(self.inputs)]
+            try:
+                for output in dataclasses.replace(self, call=call, inputs=inputs).apply():
+                    text = spell(rebuilt(output.value, plain_sql, {}), lambda node: None)
+                    written.append((text, output.suffix, output.input, output.sparse_width))
+            except Error:
+                return None
+        return digest_of(written, getattr(self.operator, "accepts", None))
+
     def signals(self) -> dict[str, Expression]:
         """The operator's monitored conditions, to be selected from `input_rows`."""
         if not self.inputs:
@@ -225,6 +247,7 @@ class FittedCalls:
                 plain.normalised(fit.constants),
                 plain.normalised(state and vars(state)),
                 Groups.read(plain.normalised(groups.stored()) if groups else []),
+                outside=outside_of(type(operator), fit.constants, fit.call.root),
             )
 
     def restore(self, fit: Fit, names: list[str]) -> None:
@@ -236,6 +259,21 @@ class FittedCalls:
             fit.state = revived(record, type(fit.operator), record.state)
             fit.groups = record.groups
             fit.outdated = None if record.state_version == fit.operator.state_version else record
+            if (code := code_of(type(fit.operator))) is None:
+                return
+            if record.code is None:  # it has just been fitted, or was stored before digests were
+                self.records[fit.key] = dataclasses.replace(record, code=code, sql=fit.sql_digest())
+            elif record.code != code and (record.sql is None or record.sql != fit.sql_digest()):
+                raise Error(
+                    f"the code of {record.operator}, in the plugin {record.plugin}, has changed since this version "
+                    "was fitted, and may give other values. Install the release that fitted it, or run fstore fit."
+                )
+
+
+def outside_of(operator: OperatorClass, parameters: Mapping[str, Any], root: Path) -> str | None:
+    """A digest of what a call reads at fit, beside its rows."""
+    found = operator.outside(parameters, root)
+    return None if found is None else digest_of(found)
 
 
 def stored_operator(record: CallRecord, registry: Registry) -> OperatorClass:

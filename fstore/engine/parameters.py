@@ -20,7 +20,7 @@ from fstore.engine.registry import OperatorClass
 from fstore.frontend.calls import calls_in
 from fstore.frontend.expressions import reference
 from fstore.frontend.outline import Argument
-from fstore.frontend.tokens import Group, Node, Token, first, parse, split, text, written
+from fstore.frontend.tokens import Group, Node, Token, first, mapped, parse, split, text, word_at, written
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,13 +125,26 @@ def _constant(parameter: Parameter, nodes: list[Node], database: Database) -> An
             value: Any = head.value
         else:
             with errors_at(None):
-                [(value,)] = database.rows(f"SELECT {text(nodes)}")
+                [(value,)] = database.rows(f"SELECT {text(mapped(nodes, _with_quoted_keys))}")
     except (Error, ValueError):
         raise Error(f"{parameter.name} must be a constant, not {written(nodes)}. Give {parameter.allowed}.") from None
     checked = coerce(parameter.annotation, value)
     if checked is MISFIT:
         raise Error(f"{parameter.name} cannot be {written(nodes)}. Give {parameter.allowed}.")
     return checked
+
+
+def _with_quoted_keys(level: list[Node]) -> list[Node]:
+    """A struct's key may be a word that SQL reserves, as in `{verbose: 0}`."""
+    return [
+        dataclasses.replace(node, sql=identifier(node.value))
+        if isinstance(node, Token)
+        and node.kind == "word"
+        and word_at(level, at + 1) == ":"
+        and (at == 0 or word_at(level, at - 1) == ",")
+        else node
+        for at, node in enumerate(level)
+    ]
 
 
 def _columns(parameter: Parameter, nodes: list[Node], ref: Callable[[list[Node]], ColumnRef]) -> Any:

@@ -18,6 +18,7 @@ from fstore.api.operators import ColumnOperator, MultiColumnOperator, Operator
 from fstore.api.sources import Connector
 from fstore.api.tables import TableOperator
 from fstore.api.tags import WINDOW_FUNCTIONS
+from fstore.engine.plugin_code import code_digest
 
 OperatorClass = type[Operator[Any]]
 KINDS = {ColumnOperator: "column", MultiColumnOperator: "many columns", TableOperator: "table"}
@@ -75,6 +76,7 @@ class Registry:
                 self.operators[operator.name], self.plugins[operator.name] = operator, name
                 if is_built_in(name):
                     self.built_in[operator.name] = operator
+                code_of(operator)  # now, while its files are what was loaded
 
     def _clash(self, name: str) -> str | None:
         """A plugin may take a built-in operator's name, so that a new built-in breaks no project."""
@@ -91,6 +93,11 @@ class Registry:
 
 def is_built_in(plugin: str) -> bool:
     return plugin.startswith(_BUILT_IN)
+
+
+def code_of(operator: OperatorClass) -> str | None:
+    """A digest of a plugin's code. fstore's own operators give the same values in every release, and have none."""
+    return None if is_built_in(operator.__module__) else code_digest(operator)
 
 
 def kind_of(operator: OperatorClass) -> str:

@@ -29,6 +29,12 @@ def exported(session: Session, version: Version, dialect: str = "duckdb", featur
     if dialect not in ("duckdb", "postgres"):
         _check_dialect(dialect)
     with errors_at(version.ref):
+        for pinned in session.versions.with_upstreams(version):
+            for name, files in pinned.functions.items():
+                raise Error(
+                    f"{name}, in {next(iter(files))}, runs in Python and has no SQL form. Write it as a macro, or use "
+                    "fstore apply or fstore bundle for this view."
+                )
         unread = label_tables(version, session) if features_only else frozenset()
         bound = without_rows(version, session, portable=True, unread=unread)
         outputs = [name for name in bound.columns if not (features_only and name == version.label)]

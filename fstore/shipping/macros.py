@@ -20,7 +20,7 @@ from fstore.frontend.tokens import (
     word_at,
 )
 from fstore.views.bound import BoundView
-from fstore.views.macros import with_pinned
+from fstore.views.macros import macros_of, with_pinned
 from fstore.views.session import Session
 
 _NAMING = (":=", "=>")
@@ -30,8 +30,8 @@ def pinned_macros(bound: BoundView, session: Session) -> dict[str, list[Node]]:
     """By name, the CREATE MACRO statement of each copy that the version's SQL calls, after those that it calls."""
     found = {}
     for version in (inner.version for inner in bound.tree()):
-        for sql in version.macros.values():
-            [copy] = statements(text(with_pinned(parse(sql), version.macros, session)))
+        for sql in macros_of(version, session).values():
+            [copy] = statements(text(with_pinned(parse(sql), version, session)))
             found[macro_name(copy) or ""] = copy.nodes
     return found
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 
@@ -25,10 +25,13 @@ from fstore.store.inspecting import Inspecting
 from fstore.store.production import Production
 from fstore.views.fitting import stored
 from fstore.views.frames import register
+from fstore.views.functions import add_function
 from fstore.views.session import Session
 
 if TYPE_CHECKING:
     from fstore.serving.features import Features
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def connect(path: Place | None = None, *, plugins: Sequence[object] = (), env: str | None = None) -> Store:
@@ -64,6 +67,15 @@ class Store(Production, Browsing, Inspecting, Fresh):
     def register(self, name: str, frame: Any) -> None:
         """Make a pandas, Polars or Arrow frame, or a list of dicts, a table, in the place of any source so named."""
         register(name, frame, self._session)
+
+    @after_edits
+    def function(self, body: F, *, returns: Any = None) -> F:
+        """Let SQL call a function of a notebook or a script, as it calls those in functions/. It works as a decorator.
+
+        Its text is taken now, with the constants, imports and other functions that it uses.
+        """
+        add_function(body, returns, self._session)
+        return body
 
     @after_edits
     def sql(self, query: str, params: Parameters | None = None) -> duckdb.DuckDBPyRelation:

@@ -14,7 +14,7 @@ from fstore.files import is_url, stream, write, write_text
 from fstore.state.catalog import Run, Version
 from fstore.store.base import Base, after_edits, in_turn
 from fstore.views import overview
-from fstore.views.changes import changes, sql_diff
+from fstore.views.changes import changes, diffs
 from fstore.views.fitting import stored
 
 Place = str | os.PathLike[str]
@@ -43,10 +43,11 @@ class Browsing(Base):
 
     @after_edits
     def diff(self, old: str, new: str) -> list[dict[str, str]]:
-        """What differs between two versions: a `subject` and a `change` for each, and for the SQL also a `diff`."""
+        """What differs between two versions: a `subject` and a `change` for each, and for a text also a `diff`."""
         before, after = stored(old, self._session), stored(new, self._session)
+        texts = diffs(before, after)
         return [
-            {"subject": subject, "change": change} | ({"diff": sql_diff(before, after)} if subject == "SQL" else {})
+            {"subject": subject, "change": change} | ({"diff": texts[subject]} if subject in texts else {})
             for subject, change in changes(before, after, self._session)
         ]
 

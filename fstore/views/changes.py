@@ -3,7 +3,7 @@
 import datetime as dt
 import difflib
 import math
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING
 from typing import Any
@@ -82,6 +82,8 @@ def changes(old: Version, new: Version, session: Session) -> list[tuple[str, str
     note("inputs", *_compared(*(_pins(version, session) for version in (old, new))))
     note("sources", *(f"{name} has other rows" for name in _other_rows(old, new)))
     note("macros", *(f"{name} changed" for name, text in new.macros.items() if old.macros.get(name, text) != text))
+    for path in _edited_files(old, new):
+        note(path, "edited")
     if canonical(old.definition.body) != canonical(new.definition.body):
         note("SQL", "edited")
     if old.all_rows != new.all_rows:
@@ -90,8 +92,29 @@ def changes(old: Version, new: Version, session: Session) -> list[tuple[str, str
 
 
 def sql_diff(old: Version, new: Version) -> str:
-    before, after = (version.sql.strip().splitlines() for version in (old, new))
-    return "\n".join(difflib.unified_diff(before, after, old.ref, new.ref, lineterm=""))
+    return _diff(old.sql, new.sql, old.ref, new.ref)
+
+
+def diffs(old: Version, new: Version) -> dict[str, str]:
+    """By subject, how each text differs: the SQL, and the functions' files."""
+    files = {
+        path: _diff(before, after, f"{old.ref} {path}", f"{new.ref} {path}")
+        for path, (before, after) in _edited_files(old, new).items()
+    }
+    return {"SQL": sql_diff(old, new)} | files
+
+
+def _diff(old: str, new: str, old_name: str, new_name: str) -> str:
+    return "\n".join(
+        difflib.unified_diff(old.strip().splitlines(), new.strip().splitlines(), old_name, new_name, lineterm="")
+    )
+
+
+def _edited_files(old: Version, new: Version) -> dict[str, tuple[str, str]]:
+    """By path, the two texts of each file that differs. One that a version lacks is empty there."""
+    before, after = (ChainMap(*version.functions.values()) for version in (old, new))
+    pairs = {path: (before.get(path, ""), after.get(path, "")) for path in sorted({*before, *after})}
+    return {path: (one, other) for path, (one, other) in pairs.items() if one != other}
 
 
 def _other_rows(old: Version, new: Version) -> list[str]:
@@ -108,7 +131,8 @@ def _calls(version: Version, session: Session) -> dict[tuple[str, str, int], dic
         key = (listed(call.inputs, 4), call.operator)
         seen[key] += 1
         parameters = {f"{call.operator}'s {name}": value for name, value in _parameters(call, session).items()}
-        calls[(*key, seen[key])] = parameters | summary
+        code = {f"{call.operator}'s code": call.code[:8]} if call.code else {}
+        calls[(*key, seen[key])] = parameters | code | summary
     return calls
 
 

@@ -10,12 +10,16 @@ from typing import TYPE_CHECKING
 from fstore.api.errors import Error, Notice, suggest
 from fstore.api.quoting import literal
 from fstore.engine.database import errors_at
+from fstore.engine.fits import operator_errors, outside_of, stored_operator
+from fstore.engine.registry import code_of
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.statements import Definition
 from fstore.frontend.tags import with_params
 from fstore.frontend.tokens import canonical, first, functions
+from fstore.functions.finding import Files
 from fstore.state.catalog import Version
 from fstore.state.catalog.records import parse_definition
+from fstore.views.functions import refuse_taken_names, used_functions
 from fstore.views.inputs import describe_input, fingerprints, input_refs
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
 from fstore.views.session import Session
@@ -112,7 +116,7 @@ class Fitter:
         inputs = pinned_inputs(unfitted.inputs, definition, session)
         data = fingerprints([input.record for input in inputs], session)
         unfitted.all_rows, unfitted.settings = all_rows, dict(session.database.changed_settings)
-        unfitted.signature = signature(definition, unfitted.macros, session)
+        unfitted.signature = signature(definition, unfitted.macros, unfitted.functions, session)
         unfitted.identity = _identity(unfitted, data, session)
         if params != definition.tags.params:
             unfitted.identity = digest(unfitted.identity, params)
@@ -154,6 +158,8 @@ def unfitted_version(definition: Definition, session: Session, pin: Callable[[st
     name, text = definition.name, definition.text
     version = Version(name, name.lower(), "", text, statement.file, statement.line, macros, inputs, {}, False, [])
     version.definition = definition
+    version.functions = used_functions(definition.nodes, macros.values(), name, session)
+    refuse_taken_names(version.functions, session)
     return version
 
 
@@ -172,7 +178,22 @@ def _identity(version: Version, data: list[str], session: Session) -> str:
         session.registry.as_fitted(c.operator, c.plugin) is not operators.get(c.operator) for c in same.calls
     ):
         identity = digest(identity, [session.registry.plugins[name] for name in operators])
+        same = session.versions.find(identity)
+    if same and (changed := _changed_code(same, session)):
+        identity = digest(identity, changed)
     return identity
+
+
+def _changed_code(version: Version, session: Session) -> list[tuple[str, str | None, str | None]]:
+    """The digests of each call whose plugin, or whatever else it read beside its rows, has changed since its fit."""
+    changed = []
+    for call in (call for call in version.calls if call.code or call.outside):
+        operator = stored_operator(call, session.registry)
+        with operator_errors(f"{version.definition.statement.place}: {call.operator}"):
+            now = code_of(operator), outside_of(operator, call.parameters, session.root)
+        if now != (call.code, call.outside):
+            changed.append((call.key, *now))
+    return changed
 
 
 def for_query(ref: str, fitter: Fitter) -> Version:
@@ -209,11 +230,15 @@ def is_edited(definition: Definition, version: Version, session: Session) -> boo
     key = (definition.text, *session.names.macros.values())
     if (signed := session.names.signatures.get(key)) is None:
         macros = used_macros(definition.nodes, session.names.macros)
-        signed = session.names.signatures[key] = signature(definition, macros, session)
+        try:
+            used = used_functions(definition.nodes, macros.values(), definition.name, session)
+        except Error:  # a broken file is told of by a fit, and stops no stored version
+            return True
+        signed = session.names.signatures[key] = signature(definition, macros, used, session)
     return signed != version.signature
 
 
-def signature(definition: Definition, macros: dict[str, str], session: Session) -> str:
+def signature(definition: Definition, macros: dict[str, str], used: dict[str, Files], session: Session) -> str:
     """A digest of all in a definition that affects values. Layout, comments, and the tags for checking do not."""
     tags = dataclasses.replace(
         definition.tags, check=(), fallback=(), owner=None, allow=(), fit_where=None, drop_training=None
@@ -222,7 +247,8 @@ def signature(definition: Definition, macros: dict[str, str], session: Session) 
     sources = (session.project.sources.get(ref.name.lower()) for ref in input_refs(definition))
     options = [json.dumps(dict(source.options), sort_keys=True) for source in sources if source and source.options]
     given = {name: value for name, value in vars(tags).items() if value}
-    return digest(canonical(definition.body), definition.columns, given, conditions, macros_digest(macros), options)
+    signed = digest(canonical(definition.body), definition.columns, given, conditions, macros_digest(macros), options)
+    return digest(signed, used) if used else signed
 
 
 def default_views(session: Session) -> Iterable[str]:

@@ -11,6 +11,8 @@ from fstore.engine.database import errors_at
 from fstore.frontend.outline import Outliner, table_refs
 from fstore.frontend.statements import statements
 from fstore.frontend.tokens import Node, Nodes, Token, canonical, function_at, functions, mapped, parse, text
+from fstore.state.catalog import Version
+from fstore.views.functions import function_macro
 from fstore.views.session import Session
 
 
@@ -48,11 +50,17 @@ def refuse_hidden_tables(macros: Mapping[str, str]) -> None:
                 )
 
 
-def with_pinned(nodes: Nodes, macros: Mapping[str, str], session: Session) -> list[Node]:
+def macros_of(version: Version, session: Session) -> dict[str, str]:
+    """A version's macros, after one for each of its Python functions."""
+    return {name: function_macro(name, files, session) for name, files in version.functions.items()} | version.macros
+
+
+def with_pinned(nodes: Nodes, version: Version, session: Session) -> list[Node]:
     """The nodes, calling the pinned copies. These are created if need be."""
-    if not macros:
+    if not (macros := macros_of(version, session)):
         return list(nodes)
-    suffix = macros_digest(macros)[:10]
+    suffix = macros_digest(version.macros)
+    suffix = (digest(suffix, version.functions) if version.functions else suffix)[:10]
     copies = {name: f"fstore_{name}_{suffix}" for name in macros}
 
     def rename(level: list[Node]) -> list[Node]:

@@ -1,9 +1,10 @@
-"""What each name means in an open store: a feature view, a macro, a source or a frame."""
+"""What each name means in an open store: a feature view, a macro, a function, a source or a frame."""
 
 from cachetools import LRUCache
 
 from fstore.api.copies import Copies
 from fstore.frontend.statements import Definition, macro_name
+from fstore.functions.finding import Files
 from fstore.project import Project
 from fstore.state.catalog import Catalog
 from fstore.state.catalog.records import parse_definition
@@ -36,7 +37,13 @@ class Names:
         self.copies: dict[str, Copies] = {}
         """The tables and temporary views that were created from repeated rows."""
         self.signatures: LRUCache[tuple[str, ...], str] = LRUCache(1024)
-        """The signature of a definition, by its text and the macros."""
+        """The signature of a definition, by its text and the macros. A new function clears it."""
+        self.added_functions: dict[str, Files] = {}
+        """The Python functions of `store.function`, which override those of functions/ while the store is open."""
+        self.function_macros: dict[object, str] = {}
+        """For each Python function that DuckDB has been given, the macro that calls it."""
+        self.current_functions: dict[str, str] = {}
+        """Those of the macros that DuckDB has under the functions' own names."""
         self.frames: set[str] = set()
         self.defined: dict[str, Definition | None] = {}
         """The views created or dropped through SQL, which override those of sql/ while the store is open."""
@@ -75,6 +82,15 @@ class Names:
         """The macros that a view may call. One that is not in sql/ also keeps those that it was stored with."""
         current = None if view.lower() in self._project.views else self._catalog.current(view)
         return (current.macros if current else {}) | self.macros
+
+    def function(self, name: str, view: str | None = None) -> Files | None:
+        """The files of a Python function. A view that is not in sql/ also keeps those that it was stored with."""
+        if name in self.added_functions:
+            return self.added_functions[name]
+        if name in self._project.functions:
+            return self._project.functions.files(name)
+        current = self._catalog.current(view) if view and view.lower() not in self._project.views else None
+        return current.functions.get(name) if current else None
 
     def view_names(self) -> list[str]:
         names = dict.fromkeys((*self._project.views, *self._catalog.views()))

@@ -243,7 +243,7 @@ class _Planner:
 
         def prepared(nodes: list[Node]) -> list[Node]:
             nodes = with_values(without_schemas(nodes, tables), definition.tags.params)
-            return with_pinned(nodes, version.macros, self.session)
+            return with_pinned(nodes, version, self.session)
 
         if (context.options.training or context.options.own_rows) and not version.all_rows:
             condition = outliner.expression(prepared(definition.condition("fit_where")))

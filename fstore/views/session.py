@@ -67,7 +67,7 @@ class Session:
         return database
 
     def notice_edits(self) -> None:
-        """Read sql/ and fstore.toml again if they have changed."""
+        """Read sql/, functions/ and fstore.toml again if they have changed."""
         old = self.project
         if not old.is_edited():
             return
@@ -78,6 +78,9 @@ class Session:
             if name in self.names.created and (name not in new.helpers or new.helpers[name].text != helper.text):
                 self.database.rows(f"DROP {'MACRO' if macro_name(helper) else 'VIEW'} IF EXISTS {identifier(name)}")
                 self.names.created.remove(name)
+        for name in self.names.current_functions:
+            self.database.rows(f"DROP MACRO IF EXISTS {identifier(name)}")
+        self.names.current_functions.clear()
         self.database.forget_macros()
         self.names.follow(new)
         if new.settings.get("duckdb") != old.settings.get("duckdb"):

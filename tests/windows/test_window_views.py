@@ -151,4 +151,6 @@ def test_the_fraud_example(tmp_path):
     shutil.copytree(example, tmp_path / "fraud", ignore=shutil.ignore_patterns("data", ".fstore"))
     said = subprocess.run([sys.executable, tmp_path / "fraud/run.py"], check=True, stdout=subprocess.PIPE, text=True)
     assert float(said.stdout.split("AUC ")[1][:5]) > 0.9
-    assert "the same features as training" in said.stdout
+    assert "the same scores as training" in said.stdout
+    assert "Rolled back: score@1" in said.stdout
+    assert "A snapshot of the score" in said.stdout

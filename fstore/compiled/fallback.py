@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fstore.api import types
 from fstore.api.quoting import identifier, literal
 from fstore.plan import Step, Term, UnsupportedError
 
@@ -15,14 +16,13 @@ def constant(value: Any, type: str) -> Any:
     """A constant of the plan as Python's value."""
     if value is None:
         return None
-    if type.endswith("[]") and "DECIMAL" not in type:
-        return [constant(child.get("value"), type[:-2]) for child in value["children"]]
+    if (parsed := types.parse(type)).name == "LIST" and not parsed.holds("DECIMAL"):
+        return [constant(child.get("value"), parsed.item.text) for child in value["children"]]
     if type in ("DOUBLE", "FLOAT"):
         return float(value)
     if type == "INTERVAL" and not value["months"]:
         return dt.timedelta(value["days"], microseconds=value["micros"])
-    is_number = type.endswith(("INT", "INTEGER")) or type.startswith("DECIMAL")
-    if (is_number or type in ("VARCHAR", "BOOLEAN")) and not isinstance(value, dict):
+    if (types.is_numeric(type) or type in ("VARCHAR", "BOOLEAN")) and not isinstance(value, dict):
         return value
     raise UnsupportedError(f"a constant of the type {type}")
 

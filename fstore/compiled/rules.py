@@ -8,7 +8,6 @@ from itertools import product
 
 from fstore.api import types
 
-_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 _FAMILIES = {"VARCHAR": "text", "BOOLEAN": "bool", "TIMESTAMP WITH TIME ZONE": "zoned"}
 _PLAIN = ("DOUBLE", "FLOAT", "DATE", "TIMESTAMP", "INTERVAL", "BLOB", "UUID", "TIME", "NULL")
 _MOMENT = "date|timestamp|zoned"
@@ -34,22 +33,23 @@ HELPERS = {
 
 def family(type: str) -> str | None:
     """The kind of Python value that holds a type. None if none holds it exactly."""
+    parsed = types.parse(type)
     if types.is_list(type):
-        inner = family(type[: type.rindex("[")])
-        return inner and (f"{inner}s" if type.endswith("[]") else "array")
-    if type.startswith(("STRUCT", "TUPLE")):
-        return None if any(word in type for word in ("_NS", "INTERVAL", "MAP(", "UNION(")) else "struct"
+        inner = family(parsed.item.text)
+        return inner and (f"{inner}s" if parsed.name == "LIST" else "array")
+    if parsed.name in ("STRUCT", "TUPLE"):
+        is_exact = not any(types.has_nanoseconds(part.name) for part in parsed.walk())
+        return "struct" if is_exact and not parsed.holds("INTERVAL", "MAP", "UNION") else None
     if types.is_integer(type):
         return "int"
-    if type.startswith(("DECIMAL", "ENUM")):
-        return type.partition("(")[0].lower()
+    if parsed.name in ("DECIMAL", "ENUM"):
+        return parsed.name.lower()
     return type.lower() if type in _PLAIN else _FAMILIES.get(type)
 
 
 def limits(type: str) -> tuple[int, int]:
     """The least integer of a type, and the first that is too large."""
-    size = 2 ** _BITS[type.removeprefix("U")]
-    return (0, size) if type.startswith("U") else (-size // 2, size // 2)
+    return types.parse(type).limits
 
 
 def _add(arguments: str, rules: dict[str, str]) -> None:

@@ -13,6 +13,8 @@ from fstore.compiled.rules import family
 from fstore.compiled.terms import NULL, Code, Columns, Direct, Terms
 from fstore.engine.database import Database
 from fstore.plan import Plan, Step, Term, UnsupportedError
+from fstore.values import fetch
+from fstore.values.forms import or_none, refuser_of_text
 
 _MOST_JOINED_ROWS = 200_000
 _KEYS = ("int", "text", "bool", "date", "timestamp", "zoned", "uuid", "enum", "decimal", "blob")
@@ -100,7 +102,7 @@ class _Writer:
                     blank[name] = 0
                     continue
             # A list may be a constant or a joined row's, which the caller must not be able to change.
-            copy = self.terms.value(deepcopy).text if term.type.endswith("[]") else ""
+            copy = self.terms.value(deepcopy).text if types.is_nested(term.type) else ""
             self.lines.append(f"out[{self.terms.value(name).text}] = {copy}({code.text})")
         for variable, names in hot.items():
             table = self.terms.value(names).text
@@ -117,6 +119,8 @@ class _Writer:
                 read = self.terms.value(self.readers[field.value]).text
                 test = _EXACT.get(field.type, "True").format(name)
                 self.lines.append(f"if ({test}) and {name} is not None: {name} = {read}({name})")
+            if check := refuser_of_text(field.type):
+                self.lines.append(f"if {name} is not None: {self.terms.value(check).text}({name})")
             columns[at] = Code(name)
         return columns
 
@@ -181,9 +185,16 @@ class _Writer:
             raise UnsupportedError("a joined column of a type that Python cannot hold")
         table = step_sql(step, [sql or "" for sql in self.tables])
         items = ", ".join(f"c{at}" for at in places) or "1"
-        rows = self.terms.database.rows(f"SELECT {items} FROM ({table}) LIMIT {_MOST_JOINED_ROWS + 1}")
+        query = f"SELECT {items} FROM ({table}) LIMIT {_MOST_JOINED_ROWS + 1}"
+        rows = list(fetch(self.terms.database.connection, query))
         if len(rows) > _MOST_JOINED_ROWS:
             raise UnsupportedError(f"a join to more than {_MOST_JOINED_ROWS:,} rows")
+        try:
+            for column, at in enumerate(places):
+                if check := refuser_of_text(step.outputs[at].type):
+                    list(map(or_none(check), (row[column] for row in rows)))
+        except ValueError:
+            raise UnsupportedError("a joined time that Python cannot hold") from None
         return rows
 
     def _index(self, rows: list[tuple[Any, ...]], match: str, keys: list[str]) -> dict[Any, list[Any]]:

@@ -1,24 +1,15 @@
 """Rows as they are pushed, checked against the source's columns and turned into what the journal stores."""
 
-import json
 import math
-import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import duckdb
-
-from fstore.api import types
 from fstore.api.errors import Error, suggest
-from fstore.api.quoting import identifier
-from fstore.engine.database import errors_at
 from fstore.files import Source
 from fstore.files.pushed import rows_to_json
 from fstore.online.source_keys import SourceKey
-from fstore.online.values import MISFITS, Reader, reader
-from fstore.views.conform import conform
-from fstore.views.frames import new_rows
+from fstore.values import MISFITS, reader
 from fstore.views.session import Session
 
 Row = dict[str, Any]
@@ -43,7 +34,7 @@ class Checker:
         self.source, self.columns, self._needs, self._session = source, columns, needs, session
         self.key = SourceKey(source, columns)
         self._names = {name.lower(): name for name in columns}
-        self.readers = {name: _reader(type) for name, type in columns.items()}
+        self.readers = {name: reader(type) for name, type in columns.items()}
 
     def typed(self, rows: Sequence[Any]) -> list[Row]:
         """Each row with all the source's columns. A value that Python cannot hold is DuckDB's text for it."""
@@ -61,8 +52,8 @@ class Checker:
         return typed
 
     def has_exactly(self, name: str, type: str) -> bool:
-        """Whether `typed` gives a column as Python's own values of this type, and never as text or JSON."""
-        return self.columns.get(name) == type and self.readers[name] is not _no_reader and not types.is_nested(type)
+        """Whether `typed` gives a column with this type."""
+        return self.columns.get(name) == type
 
     def stored(self, typed: Sequence[Row]) -> list[str]:
         """Each row as a JSON object."""
@@ -89,49 +80,16 @@ class Checker:
         if _are_exact([row[name] for row in rows], self.columns[name]):
             return False
         read, has_null = self.readers[name], False
-        misfits: dict[type, list[int]] = {}
         for at, row in enumerate(rows):
-            if (value := row[name]) is not None:
-                try:
-                    value = row[name] = read(value)
-                except MISFITS:
-                    misfits.setdefault(type(value), []).append(at)
-            has_null = has_null or value is None
-        for places in misfits.values():
-            self._cast(name, rows, places)
-        return has_null or bool(misfits)
-
-    def _cast(self, name: str, rows: Sequence[Row], places: Sequence[int]) -> None:
-        """Have DuckDB read values as it would a frame's, and halve them to find one that it cannot."""
-        values = self._by_duckdb(name, [rows[at][name] for at in places])
-        if values is not None:
-            for at, value in zip(places, values, strict=True):
-                rows[at][name] = value
-        elif len(places) > 1:
-            self._cast(name, rows, places[: len(places) // 2])
-            self._cast(name, rows, places[len(places) // 2 :])
-        else:
-            remedy = self.source.how_to_set("types")
-            raise Error(
-                f"rows[{places[0]}] has {name} = {rows[places[0]][name]!r:.80}, which its type, "
-                f"{self.columns[name]}, cannot hold. Correct the value, or {remedy}."
-            )
-
-    def _by_duckdb(self, name: str, values: Sequence[Any]) -> list[Any] | None:
-        session, type, column = self._session, self.columns[name], identifier(name)
-        is_json = types.is_nested(type)
-        item = f"to_json({column})" if is_json else column if reader(type) else f"CAST({column} AS VARCHAR)"
-        try:
-            with session.turns, session.database.resources.holding(), errors_at(None):
-                given = str(new_rows([{name: value} for value in values], session))
-                rows = conform(given, {name: type}, session.database)
-                if rows.faults or rows.columns != {name: type}:
-                    return None
-                found = [value for (value,) in session.database.rows(f"SELECT {item} FROM ({rows.sql})")]
-        except (Error, duckdb.Error, *MISFITS):
-            return None
-        read = json.loads if is_json else reader(type) or str
-        return [None if value is None else read(value) for value in found]
+            try:
+                row[name] = read(row[name])
+            except MISFITS:
+                raise Error(
+                    f"rows[{at}] has {name} = {row[name]!r:.80}, which its type, {self.columns[name]}, cannot hold. "
+                    f"Correct the value, or {self.source.how_to_set('types')}."
+                ) from None
+            has_null = has_null or row[name] is None
+        return has_null
 
     def _refuse_nulls(self, rows: Sequence[Row]) -> None:
         for at, row in enumerate(rows):
@@ -152,18 +110,3 @@ def _are_exact(values: Sequence[Any], column_type: str) -> bool:
     if column_type == "DOUBLE":
         return kinds == {float} and not math.isnan(sum(values))
     return column_type == "VARCHAR" and kinds == {str} and all(map(str.isascii, values))
-
-
-def _reader(type: str) -> Reader:
-    return _single if type == "FLOAT" else reader(type) or _no_reader
-
-
-def _single(value: Any) -> float | None:
-    """A FLOAT column rounds whatever it is given, as it does a file's numbers."""
-    if not isinstance(value, float | int):
-        raise TypeError(value)
-    return None if value != value else struct.unpack("f", struct.pack("f", value))[0]
-
-
-def _no_reader(value: Any) -> Any:
-    raise TypeError(value)

@@ -16,6 +16,7 @@ from fstore.online.source_keys import SourceKey
 from fstore.plan import Plan, UnsupportedError, read_plan
 from fstore.plan.markers import input_name
 from fstore.state.catalog import InputRecord, Version
+from fstore.values import fetch
 from fstore.views.applying import checked
 from fstore.views.bound import BoundView
 from fstore.views.planner import APPLYING, Tables, bind
@@ -72,7 +73,7 @@ class Feed:
                 query = self._shape.over(self._shape.body, lambda input: None if input.record.upstream else rows)
             else:  # the other tables may have changed
                 query = checked(self._bound(rows, dry=False)).sql
-            return list(map(list, database.rows(self._facts_of(query))))
+            return list(map(list, fetch(database.connection, self._facts_of(query))))
 
     def _typed(self, value: str) -> Row:
         row = json.loads(value)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from fstore.api.errors import Error, suggest
-from fstore.api.quoting import identifier
 from fstore.engine.database import errors_at
 from fstore.files import Source
 from fstore.ingest.checking import Checker, Needs, Row, UnknownFieldError
@@ -20,6 +19,7 @@ from fstore.online.progress import pushed_sources, read_progress
 from fstore.online.reader import Online
 from fstore.serving.applier import Applier
 from fstore.state.catalog import Version
+from fstore.values import fetch
 from fstore.views.frames import new_rows
 from fstore.views.service import in_service
 from fstore.views.session import Session
@@ -47,8 +47,6 @@ class Pusher:
                     raise
                 del self._inlets[name.lower()]
                 return self.inlet(source).push(rows)
-        except UnicodeError:
-            raise Error(f"nothing was pushed to {name}: a field holds half of a surrogate pair.") from None
         except Error as error:
             raise type(error)(f"nothing was pushed to {source.name}: {error}") from error.__cause__
 
@@ -198,12 +196,7 @@ class _Inlet:
                 query = session.reader.select(self._source.replaced_by(str(Path(rows).absolute())), self._columns)
             else:
                 query = str(new_rows(rows, session))
-            columns = database.describe(query)
-            items = (
-                f"CAST({identifier(name)} AS VARCHAR)" if type.endswith(("_NS", "INTERVAL")) else identifier(name)
-                for name, type in columns
-            )
-            found = database.rows(f"SELECT {', '.join(items)} FROM ({query})")
+            columns, found = database.describe(query), list(fetch(database.connection, query))
         return [dict(zip((name for name, _ in columns), row, strict=True)) for row in found]
 
 

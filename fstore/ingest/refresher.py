@@ -14,9 +14,9 @@ from fstore.online.packing import pack, unpack
 from fstore.online.progress import PROGRESS
 from fstore.online.reader import microseconds
 from fstore.online.stamps import read_stamp
-from fstore.online.values import key_reader
 from fstore.serving.applier import Applier
 from fstore.state.catalog import Run, Version
+from fstore.values import key_reader
 from fstore.views.applying import without_rows
 
 _TIMES = 3

@@ -7,7 +7,7 @@ from pathlib import Path
 from fstore.api.errors import Error
 from fstore.files import Source
 from fstore.state.catalog import InputRecord, Version
-from fstore.views.applying import NewRows, main_input, on_new_rows
+from fstore.views.applying import NewRows, main_input, on_new_rows, select_given
 from fstore.views.bound import BoundView
 from fstore.views.conform import conform, forced
 from fstore.views.inputs import current_rows, source_of
@@ -57,7 +57,7 @@ def from_new_rows(version: Version, session: Session, rows: NewRows | None, name
         if (record := records.get(name)) is None:
             return rows
         if not isinstance(rows, Path):
-            return mender.mend(record, rows)
+            return mender.mend(record, select_given(rows, record, session))
         source = source_of(record, session)
         return mender.read(record, source.replaced_by(str(rows)) if source else Source(str(rows)))
 

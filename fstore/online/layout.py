@@ -1,6 +1,6 @@
 """What the online store holds for one version."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +8,11 @@ from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.tags import SPLIT
 from fstore.api.timeline import Timeline
+from fstore.engine.database import errors_at
 from fstore.online.packing import pack
-from fstore.online.values import MISFITS, key_reader
 from fstore.state.catalog import Version
+from fstore.values import MISFITS, key_reader, refuse_unheld
+from fstore.values.forms import decoder, fetched_as, or_none
 from fstore.views.planner import APPLYING, Tables, bind
 from fstore.views.session import Session
 from fstore.windows import WindowView
@@ -34,6 +36,8 @@ class OnlineSchema:
         self.entity = [by_lower[name.lower()] for name in tags.entity]
         self.text_keys = [name for name in self.entity if version.columns[name] == "VARCHAR"]
         self.columns = [c for c in version.columns if c not in (*self.entity, version.label) and c.lower() != SPLIT]
+        with errors_at(version.ref):
+            refuse_unheld({name: version.columns[name] for name in (*self.entity, *self.columns)}, "the online store")
         self.windows = windows
         self.timeline = windows.timeline() if windows else Timeline(tags, version.columns) if tags.timestamp else None
         self.ticks_per_microsecond = self.timeline.ticks_per_microsecond if self.timeline else 1
@@ -56,9 +60,19 @@ class OnlineSchema:
     def feature_positions(self) -> list[int]:
         return [self.columns.index(name) for name in self.version.features]
 
+    def for_sql(self, keys: Sequence[str]) -> list[str]:
+        """Given SQL for a key's values, SQL that hands them to a Python function with none rounded."""
+        return [fetched_as(sql, self.version.columns[name]) for name, sql in zip(self.entity, keys, strict=True)]
+
+    def given_by_sql(self, values: Iterable[Any]) -> list[Any]:
+        """What that function got, in the values' own forms."""
+        decoders = (or_none(decoder(self.version.columns[name])) for name in self.entity)
+        return [decode(value) for decode, value in zip(decoders, values, strict=True)]
+
     def key(self, values: Sequence[Any]) -> bytes:
-        if len(values) == 1 and type(values[0]) is self._plain_key:  # which its reader would not change
-            return pack([values[0]])
+        only: Any = values[0]
+        if len(values) == 1 and type(only) is self._plain_key and (not self.text_keys or only.isascii()):
+            return pack([only])  # which its reader would not change
         parts = []
         for name, read, value in zip(self.entity, self._readers, values, strict=True):
             try:

@@ -20,6 +20,7 @@ from fstore.online.progress import PROGRESS, Progress, follow_pushes, newest_in,
 from fstore.online.stamps import Stamp, read_stamp
 from fstore.online.windows import OnlineWindows
 from fstore.state.catalog import Run, Version, manifests
+from fstore.values import fetch
 from fstore.views.applying import on_sources, without_rows
 from fstore.views.planner import APPLYING, Tables, bind
 from fstore.views.published import stored_rows, survives_parquet, typed
@@ -107,7 +108,8 @@ def _changed_keys(session: Session, version: Version, run: Run, loaded: Stamp, a
 
 
 def _packed(session: Session, layout: OnlineSchema, keys: str) -> list[bytes]:
-    return [layout.key(key) for key in session.database.rows(f"FROM {keys}") if all(part == part for part in key)]
+    found = fetch(session.database.connection, f"FROM {keys}")
+    return [layout.key(key) for key in found if all(part == part for part in key)]
 
 
 def _serves_as_published(version: Version, session: Session) -> bool:
@@ -219,9 +221,7 @@ def _by_key(
     """The entries for each key's rows, of a query that begins with the key and is sorted by it."""
     width = len(layout.entity)
     with errors_at(layout.version.ref):
-        result = session.database.connection.execute(query)
-        fetched = itertools.chain.from_iterable(iter(lambda: result.fetchmany(_BATCH), []))
-        groups = itertools.groupby(fetched, lambda row: row[:width])
+        groups = itertools.groupby(fetch(session.database.connection, query), lambda row: row[:width])
         # NaN is a missing key.
         entries = (one for key, group in groups if all(part == part for part in key) for one in entries_of(key, group))
         yield from iter(lambda: list(itertools.islice(entries, _BATCH)), [])

@@ -9,6 +9,8 @@ from typing import Any
 
 import msgpack
 
+from fstore.values.forms import Interval
+
 _EXTENSIONS: dict[int, tuple[type, Callable[[str], Any]]] = {
     1: (dt.datetime, dt.datetime.fromisoformat),
     2: (dt.date, dt.date.fromisoformat),
@@ -19,18 +21,22 @@ _EXTENSIONS: dict[int, tuple[type, Callable[[str], Any]]] = {
     7: (dt.timedelta, lambda text: dt.timedelta(microseconds=int(text))),
 }
 _CODES = {kind: code for code, (kind, _) in _EXTENSIONS.items()}
-_TUPLE = 8
+_TUPLE, _INTERVAL = 8, 9
 _packers = threading.local()
 
 
 def _extension(value: Any) -> msgpack.ExtType:
     if isinstance(value, tuple):
         return msgpack.ExtType(_TUPLE, pack(list(value)))
+    if isinstance(value, Interval):
+        return msgpack.ExtType(_INTERVAL, pack([value + dt.timedelta(), value.whole_days]))
     text = str(value // dt.timedelta(microseconds=1) if isinstance(value, dt.timedelta) else value)
     return msgpack.ExtType(_CODES[type(value)], text.encode())
 
 
 def _value(code: int, data: bytes) -> Any:
+    if code == _INTERVAL:
+        return Interval.of(*unpack(data))
     return tuple(unpack(data)) if code == _TUPLE else _EXTENSIONS[code][1](data.decode())
 
 

@@ -20,9 +20,10 @@ from fstore.online.layout import OnlineSchema
 from fstore.online.opening import open_backend
 from fstore.online.packing import unpack
 from fstore.online.stamps import read_stamp
-from fstore.online.values import MISFITS, moment
 from fstore.online.windows import OnlineWindows
 from fstore.state.catalog import Version
+from fstore.values import MISFITS, moment
+from fstore.values.forms import for_function
 from fstore.views.fitting import stored
 from fstore.views.session import Session
 
@@ -181,19 +182,17 @@ class Online:
     def _register(self, layout: OnlineSchema) -> Lookup:
         version, name = layout.version, f"fstore_online_{uuid.uuid4().hex[:12]}"
         features, self.functions[name] = version.features, layout
+        places = zip(features, layout.feature_positions, strict=True)
+        encoders = [(feature, at, for_function(version.columns[feature])) for feature, at in places]
 
         def find(place: str, key: dict[str, Any], value: bytes | None, at: int | None, strict: bool) -> Any:
-            entity = list(key.values())
+            entity = layout.given_by_sql(key.values())
             packed = layout.key(entity) if layout.windows else b""
             status, values = self._answer(layout, entity, packed, value, self._stamps[version.identity], at, strict)
             self.log.setdefault(place, []).append(
                 Looked(version.ref, dict(zip(layout.entity, entity, strict=True)), status)
             )
-            return (
-                {name: _for_duckdb(values[at]) for name, at in zip(features, layout.feature_positions, strict=True)}
-                if values and features
-                else None
-            )
+            return {name: encode(values[at]) for name, at, encode in encoders} if values and features else None
 
         connection = self.session.database.connection
         fields = ", ".join(f"{identifier(name)} {version.columns[name]}" for name in features) or "nothing BOOLEAN"
@@ -202,7 +201,7 @@ class Online:
         fetched = self._register_fetch(layout, name)
 
         def call(keys: Sequence[str], at: str | None, strict: bool) -> str:
-            key = f"struct_pack({', '.join(f'k{index} := {sql}' for index, sql in enumerate(keys))})"
+            key = f"struct_pack({', '.join(f'k{index} := {sql}' for index, sql in enumerate(layout.for_sql(keys)))})"
             collated = " ".join(
                 f"WHEN {is_collated(sql)} THEN {literal(column)}"
                 for column, sql in zip(layout.entity, keys, strict=True)
@@ -220,7 +219,7 @@ class Online:
         def pack(key: dict[str, Any], collated: str | None) -> bytes:
             if collated:
                 raise collated_key(collated).at(layout.version.ref)
-            return layout.key(list(key.values()))
+            return layout.key(layout.given_by_sql(key.values()))
 
         def fetch_one(key: dict[str, Any], collated: str | None) -> bytes | None:
             return self._fetch(layout.version, [pack(key, collated)])[0]
@@ -273,11 +272,6 @@ class Online:
             )
         layout = self._latest[view] = self.layout(version)
         return layout
-
-
-def _for_duckdb(value: Any) -> Any:
-    """DuckDB would make NULL of a NaN that a Python function returns."""
-    return "NaN" if isinstance(value, float) and value != value else value
 
 
 def _latest_row(value: bytes | None, at: int, strict: bool) -> tuple[Status, list[Any] | None]:

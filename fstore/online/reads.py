@@ -7,6 +7,7 @@ from typing import Any
 from fstore.online.layout import OnlineSchema
 from fstore.online.reader import Online, Status
 from fstore.plan import Term
+from fstore.values.forms import decoder, refuser_of_text
 
 Question = tuple[tuple[Any, ...], int | None, bool]
 """A key, a time, and whether the join is strict."""
@@ -47,6 +48,12 @@ def direct_lookup(online: Online, term: Term) -> tuple[Callable[..., Any], Seque
         layout.version.identity,
         list(zip(layout.version.features, layout.feature_positions, strict=True)),
     )
+    times = [(place, check) for name, place in features if (check := refuser_of_text(layout.version.columns[name]))]
+    # Compiled code holds only exact values, so it needs no cast to text.
+    parts = [
+        part.arguments[0] if part.name == "cast" and decoder(layout.version.columns[name]) else part
+        for name, part in zip(layout.entity, key.arguments, strict=True)
+    ]
 
     def look_up(reads: Reads, collated: str | None, at: int | None, strict: bool, *entity: Any) -> Any:
         if collated:
@@ -59,6 +66,9 @@ def direct_lookup(online: Online, term: Term) -> tuple[Callable[..., Any], Seque
         status, values, stamp = found or online.find(layout, entity, at, strict)
         reads.row.append((layout, entity, status))
         reads.stamps.add((identity, stamp))
+        for place, refuse_text in times:
+            if values and values[place] is not None:
+                refuse_text(values[place])
         return {name: values[place] for name, place in features} if values and features else None
 
-    return look_up, [fetch.arguments[1], time, is_strict, *key.arguments]
+    return look_up, [fetch.arguments[1], time, is_strict, *parts]

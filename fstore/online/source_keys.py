@@ -18,7 +18,7 @@ from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier
 from fstore.files import Source
 from fstore.files.cache import digest, replacing
-from fstore.online.values import moment
+from fstore.values import moment
 from fstore.views.session import Session
 
 FOLDER = "keys"

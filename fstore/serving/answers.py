@@ -1,7 +1,6 @@
 """What the server says to a request, apart from HTTP. It is safe in threads."""
 
-import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,6 +11,7 @@ from fstore.serving.applier import Answer, Applier
 from fstore.serving.compiled import CompiledVersion
 from fstore.serving.features import Features
 from fstore.serving.fields import Row
+from fstore.serving.json_values import for_reply, with_bytes
 from fstore.serving.recorder import Recorder
 from fstore.state.catalog import Version
 from fstore.views.session import Session
@@ -30,7 +30,7 @@ class Answers:
     def __init__(self, session: Session) -> None:
         self.session, self.applier = session, Applier(session, remote=True)
         self._features: dict[str, Features] = {}
-        self.has_decimals = lru_cache(1024)(self._has_decimals)
+        self.converters = lru_cache(1024)(lambda ref: for_reply(self.version(ref).columns))
         self.recorder: Recorder | None = None
 
     @cached_property
@@ -54,6 +54,7 @@ class Answers:
         """`apply`, if that takes less time than handing it to another thread would."""
         features = self._features.get(ref.lower())
         compiled = features.unchanged() if features and 0 < len(rows) <= _MOST_QUICK_ROWS else None
+        rows = with_bytes(rows, compiled.columns) if compiled and compiled.has_bytes else rows
         try:
             answers = compiled.answers(rows, wait=False) if compiled and compiled.is_quick else None
         except OnlineError:
@@ -88,9 +89,6 @@ class Answers:
                 found[ref] = str(error)
         return found
 
-    def _has_decimals(self, ref: str) -> bool:
-        return any(type.startswith("DECIMAL") for type in self.version(ref).columns.values())
-
     def version(self, ref: str) -> Version:
         if not self.session.catalog.has_versions(view := ref.partition("@")[0]):
             raise UnknownViewError(f"no view named {view} has been fitted.")
@@ -98,18 +96,3 @@ class Answers:
             return self.session.catalog.version(ref)
         except Error as error:
             raise UnknownViewError(*error.args) from None
-
-
-def with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]:
-    """JSON has no bytes, so a BLOB comes as base64, in either alphabet."""
-    blobs = {name.lower() for name, type in columns.items() if type == "BLOB"}
-
-    def decoded(name: str, value: Any) -> Any:
-        try:
-            return (
-                base64.b64decode(value, "-_", validate=True) if name.lower() in blobs and value is not None else value
-            )
-        except (ValueError, TypeError):
-            raise Error(f"{name} holds bytes, so it must be base64 text, not {value!r:.80}.") from None
-
-    return [{name: decoded(name, value) for name, value in row.items()} for row in rows] if blobs else rows

@@ -13,6 +13,7 @@ from fstore.online.backend import OnlineError
 from fstore.online.reader import Looked, Online
 from fstore.serving.prepared import Prepared
 from fstore.state.catalog import Version
+from fstore.values.forms import decoded, for_fetching
 from fstore.views.applying import for_requests, on_new_rows, say_dropped, tell_of_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.fitting import stored
@@ -96,9 +97,12 @@ class Applier:
     def _run(self, prepared: Prepared, rows: Sequence[Any]) -> tuple[list[dict[str, Any]], list[list[Looked]]]:
         database, version, log = self.session.database, prepared.bound.version, self.online.log
         with database.resources.holding():
-            statement = prepared.statement(rows) or self.bound(version, list(rows), {}, online=True).sql
+            statement, kinds = prepared.statement(rows, as_fetched=True), prepared.bound.columns.values()
+            if statement is None:
+                bound = self.bound(version, list(rows), {}, online=True)
+                statement, kinds = for_fetching(bound.sql, bound.columns.values()), bound.columns.values()
             log.clear()
-            results = database.rows(statement)
+            results = decoded(database.rows(statement), kinds)
         return [dict(zip(version.columns, row, strict=True)) for row in results], list(log.values())
 
     def bound(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> BoundView:

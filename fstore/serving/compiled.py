@@ -9,17 +9,18 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from fstore.api.quoting import identifier
+from fstore.api import types
+from fstore.api.quoting import identifier, literal
 from fstore.compiled import Program, compile_plan
 from fstore.engine.database import errors_at
 from fstore.online.backend import OnlineError
 from fstore.online.reader import Looked
 from fstore.online.reads import Reads, direct_lookup
-from fstore.online.values import reader
 from fstore.plan import UnsupportedError
 from fstore.serving.applier import Answer, Applier
-from fstore.serving.fields import Fields, Row, Typed
+from fstore.serving.fields import Row, Typed
 from fstore.state.catalog import Version
+from fstore.values import as_text
 from fstore.views.applying import for_requests, on_new_rows
 from fstore.views.inputs import source_of
 
@@ -38,24 +39,18 @@ class CompiledVersion:
         self._made = (time.monotonic(), self.session.turns.calls, self.session.database.settings_changes)
         self._one_load: set[tuple[str, str]] = set()
         """Stamps that were in the online store at the same moment."""
-        bound = prepared.bound
-        read = {name for at in bound.new_leaves for name in bound.needed(bound.columns)[at]}
-        self.fields = Fields({n: t for n, t in self.columns.items() if n in read}, prepared.required, self.session)
+        self.fields = prepared.fields
         self._optional = dict.fromkeys(self.fields.columns.keys() - set(prepared.required))
         self._spellings = set(self.fields.columns)
         self._blanks: LRUCache[frozenset[str], Sequence[str]] = LRUCache(64)
-        self._programs: LRUCache[frozenset[str], Program | None] = LRUCache(64)
+        self._programs: LRUCache[object, Program | None] = LRUCache(64)
         self._held: list[object] = []
         self.fallbacks: list[str] = []
-        self._program = self._compile(frozenset(), self.fields.readers)
+        self._program = self._compile(Typed(), self.fields.readers)
         self._without_optional = self._blanked(frozenset(self._optional))
-        self.fallbacks += [
-            f"the field {name} is cast by DuckDB, as a {type}"
-            for name, type in self.fields.columns.items()
-            if not reader(type)
-        ]
         self.is_quick = not self.fallbacks and not (self.looked_up and applier.online.backend.is_remote)
         """Whether a row waits for nothing."""
+        self.has_bytes = any(types.parse(type).holds("BLOB") for type in self.fields.columns.values())
 
     def is_stale(self) -> bool:
         """Whether a setting, or a table that was read when it was compiled, may have changed."""
@@ -100,14 +95,17 @@ class CompiledVersion:
         if not wait:
             return []
         with errors_at(self.version.ref):
+            left: dict[object, list[int]] = {}
             for at, typed in enumerate(self.fields.typed(rows)):
                 if found[at] is None and typed.is_exact and self._program:
                     found[at] = self._tried(self._after_casts, typed, reads)
-            if left := [at for at, answer in enumerate(found) if answer is None]:
+                if found[at] is None:
+                    left.setdefault(typed.types if typed.is_exact else at, []).append(at)
+            for places in left.values():
                 with self.session.turns:
-                    answers, stamps = self.applier.answers(self._prepared, [rows[at] for at in left])
+                    answers, stamps = self.applier.answers(self._prepared, [rows[at] for at in places])
                 reads.stamps |= stamps
-                for at, answer in zip(left, answers, strict=True):
+                for at, answer in zip(places, answers, strict=True):
                     found[at] = answer
         return found
 
@@ -139,10 +137,9 @@ class CompiledVersion:
         return _with_nulls(self._program.run({**self._optional, **row}, reads), blanked)
 
     def _after_casts(self, typed: Typed, reads: Reads) -> Row | None:
-        fractions = frozenset(typed.fractions)
-        if (program := self._programs.get(fractions, False)) is False:
+        if (program := self._programs.get(typed.types, False)) is False:
             with self.session.turns:
-                program = self._programs[fractions] = self._compile(fractions, None)
+                program = self._programs[typed.types] = self._compile(typed, None)
         assert isinstance(program, Program)
         return _with_nulls(program.run(typed.values, reads), self._blanked(frozenset(typed.absent)))
 
@@ -155,11 +152,13 @@ class CompiledVersion:
                 self._blanks[absent] = found
         return found
 
-    def _compile(self, fractions: frozenset[str], readers: dict[str, Any] | None) -> Program | None:
+    def _compile(self, like: Typed, readers: dict[str, Any] | None) -> Program | None:
+        """Compile it for rows with the types of `like`."""
         session, online = self.session, self.applier.online
+        texts = {name: as_text(like.values[name]) for name in like.widened}
         items = (
-            f"{'0.5::DOUBLE' if name in fractions else f'CAST(NULL AS {type})'} AS {identifier(name)}"
-            for name, type in self.columns.items()
+            f"CAST({literal(texts.get(name))} AS {type}) AS {identifier(name)}"
+            for name, type in (self.columns | like.widened).items()
         )
         with session.database.resources.holding() as held, errors_at(self.version.ref):
             self._watch_tables()

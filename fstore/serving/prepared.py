@@ -1,13 +1,16 @@
 """A version planned once, for applying to a few dicts at a time."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from fstore.api import types
+from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.api.tables import Lookup
-from fstore.online.values import MISFITS, reader
+from fstore.serving.fields import Fields, Typed
 from fstore.state.catalog import InputRecord, Version
+from fstore.values.forms import for_fetching, for_function, is_held
 from fstore.views.applying import for_requests, main_input, on_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.session import Session
@@ -25,9 +28,10 @@ class Prepared:
         self._rows: list[dict[str, Any]] = []
         records = _main_records(version, session)
         self.columns = records[0].columns
-        # Numbered fields, since a struct's names cannot be all that a column's can.
-        self._fields = {name.lower(): (f"c{at}", reader(type)) for at, (name, type) in enumerate(self.columns.items())}
-        self._blank = dict.fromkeys(field for field, _ in self._fields.values())
+        # Numbered, since a struct's names cannot be all that a column's can.
+        self._struct_fields = {name: f"c{at}" for at, name in enumerate(self.columns)}
+        self._blank = dict.fromkeys(self._struct_fields.values())
+        self._encoders = {name: for_function(type) for name, type in self.columns.items() if _can_be_given(type)}
         with session.database.resources.holding() as self._held:
             bound = on_new_rows(version, session, self._rows_query(), online=online, remote=remote)
         self.bound: BoundView = for_requests(bound) if online else bound
@@ -37,55 +41,58 @@ class Prepared:
         """The versions that it reads from the online store."""
         self.required = list(dict.fromkeys(name for at in bound.new_leaves for name in needed[at]))
         """The columns that the features depend on."""
-        self._required = {self._fields[name.lower()][0] for name in self.required}
+        read = {name for at in bound.new_leaves for name in self.bound.needed(self.bound.columns)[at]}
+        self.fields = Fields({name: type for name, type in self.columns.items() if name in read}, self.required)
         self.is_alike = all(record.columns == self.columns for record in records)
         self.flow = self.bound.flow()
         self._is_usable = _reads_no_table(bound) and self.is_alike and not self.flow.mixed_by
-        self._statements: dict[frozenset[str], str] = {}
+        self._statements: dict[tuple[frozenset[str], bool], str] = {}
         """By the fields that the rows have, of those that a label or kept column is made from."""
         _, sources = bound.plan.value_sources(name for name in bound.columns if not version.tags.is_feature(name))
-        self._optional = {(at, name): self._fields[name.lower()][0] for at, name in sources if at in bound.new_leaves}
+        self._optional = {(at, name) for at, name in sources if at in bound.new_leaves}
 
     def _rows_query(self) -> str:
-        """A SELECT of the rows at hand. A column of a type that Python cannot give exactly is NULL."""
+        """A SELECT of the rows at hand. A column of a type that Python cannot give is NULL."""
         fields, items = [], []
-        for at, (name, type) in enumerate(self.columns.items()):
-            fields.append(f"c{at} {type if reader(type) else 'BOOLEAN'}")
-            items.append(f"{f'c{at}' if reader(type) else f'CAST(NULL AS {type})'} AS {identifier(name)}")
+        for name, type in self.columns.items():
+            is_given = name in self._encoders
+            field = self._struct_fields[name]
+            fields.append(f"{field} {type if is_given else 'BOOLEAN'}")
+            items.append(f"{f'fields.{field}' if is_given else f'CAST(NULL AS {type})'} AS {identifier(name)}")
         returns = self._connection.sqltype(f"STRUCT({', '.join(fields)})[]")
         self._connection.create_function(self._name, lambda: self._rows, [], returns, side_effects=True)
-        return f"SELECT {', '.join(items)} FROM (SELECT unnest({self._name}(), max_depth := 2))"
+        return f"SELECT {', '.join(items)} FROM (SELECT unnest({self._name}()) AS fields)"
 
-    def statement(self, rows: Sequence[Any]) -> str | None:
-        """SQL that applies the version to the rows, to be run at once. None if they need the general way."""
+    def statement(self, rows: Sequence[Any], as_fetched: bool = False) -> str | None:
+        """SQL that applies the version to the rows, to be run at once. None if they need the general way.
+
+        If `as_fetched`, its rows are for `values.forms.decoded`.
+        """
         if not self._is_usable or not 0 < len(rows) <= _MOST_ROWS:
             return None
         try:
-            typed = [self._typed(row) for row in rows]
-        except MISFITS:
+            typed = self.fields.typed(rows)
+        except Error:
             return None
-        self._rows = [self._blank | row for row in typed]
-        given = frozenset(field for field in self._optional.values() if any(field in row for row in typed))
-        if given not in self._statements:
-            bound = self.bound.lacking([column for column, field in self._optional.items() if field not in given])
+        if not all(row.is_exact and not row.widened for row in typed):
+            return None
+        self._rows = list(map(self._as_struct, typed))
+        given = frozenset(name for _, name in self._optional if any(name not in row.absent for row in typed))
+        if (given, as_fetched) not in self._statements:
+            bound = self.bound.lacking([(at, name) for at, name in self._optional if name not in given])
             name = f"{self._name}_{len(self._statements)}"
-            self._connection.execute(f"PREPARE {name} AS {bound.sql}")
-            self._statements[given] = f"EXECUTE {name}"
-        return self._statements[given]
+            query = for_fetching(bound.sql, bound.columns.values()) if as_fetched else bound.sql
+            self._connection.execute(f"PREPARE {name} AS {query}")
+            self._statements[given, as_fetched] = f"EXECUTE {name}"
+        return self._statements[given, as_fetched]
 
-    def _typed(self, row: Any) -> dict[str, Any]:
-        if not isinstance(row, Mapping):
-            raise TypeError(row)
-        typed: dict[str, Any] = {}
-        for name, value in row.items():
-            if found := self._fields.get(str(name).lower()):
-                field, read = found
-                if field in typed or (read is None and value is not None):
-                    raise ValueError(name)
-                typed[field] = None if value is None or read is None else read(value)
-        if not self._required <= typed.keys():
-            raise ValueError(row)
-        return typed
+    def _as_struct(self, row: Typed) -> dict[str, Any]:
+        given = ((name, value) for name, value in row.values.items() if value is not None)
+        return self._blank | {self._struct_fields[name]: self._encoders[name](value) for name, value in given}
+
+
+def _can_be_given(type: str) -> bool:
+    return is_held(type) and type != types.NULL
 
 
 def _main_records(version: Version, session: Session) -> list[InputRecord]:

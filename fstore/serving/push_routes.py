@@ -16,7 +16,8 @@ from prometheus_client.registry import Collector
 from fstore.api.errors import Error
 from fstore.ingest.following import Pushed
 from fstore.ingest.pusher import Pusher
-from fstore.serving.answers import Answers, with_bytes
+from fstore.serving.answers import Answers
+from fstore.serving.json_values import with_bytes
 from fstore.serving.request_queue import RequestQueue
 from fstore.serving.schemas import ApplyRequest, described
 from fstore.views.service import in_service

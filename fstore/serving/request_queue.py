@@ -3,10 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -22,6 +21,7 @@ from fstore.serving.answers import Answers, Reply, UnknownViewError
 from fstore.serving.guard import Limits
 from fstore.serving.recorder import Recorder
 from fstore.state.catalog.sqlite_file import StorageError
+from fstore.values.forms import Convert
 from fstore.views.session import Session
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ class RequestQueue:
         try:
             reply = await work()
             ages = reply.pop("ages", None)  # in a header, since a strict client would refuse a new field
-            content = _json(reply, self.answers.has_decimals(reply["version"]))
+            content = _json(reply, self.answers.converters(reply["version"]))
         except Exception as error:
             return self._failure(request, error)
         self._seconds(route).observe(time.perf_counter() - started)
@@ -126,8 +126,6 @@ class RequestQueue:
             return self.refusal(
                 request, 404 if isinstance(error, UnknownViewError | UnknownSourceError) else 422, str(error)
             )
-        if isinstance(error, UnicodeError):
-            return self.refusal(request, 422, "a field holds half of a surrogate pair, which is not text.")
         _log.error("%s %r failed", request.method, request.url.path, exc_info=error)
         return self.refusal(request, 500, "the server failed. Its log has the cause.")
 
@@ -138,11 +136,10 @@ def _route(request: Request) -> str:
     return first if first in _ROUTES else "other"
 
 
-def _json(reply: Reply, has_decimals: bool) -> bytes:
-    def number(value: Any) -> Any:
-        """A decimal goes as a number if that loses nothing, and else as text."""
-        return float(value) if isinstance(value, Decimal) and Decimal(repr(float(value))) == value else value
+def _json(reply: Reply, converters: Mapping[str, Convert]) -> bytes:
+    def converted(row: dict[str, Any]) -> dict[str, Any]:
+        return row | {name: convert(row[name]) for name, convert in converters.items() if row.get(name) is not None}
 
-    if has_decimals:
-        reply["rows"] = [row and {name: number(value) for name, value in row.items()} for row in reply["rows"]]
+    if converters:
+        reply["rows"] = [row and converted(row) for row in reply["rows"]]
     return to_json(reply, inf_nan_mode="null", bytes_mode="base64")

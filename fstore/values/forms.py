@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from fstore.api.types import DataType
 
 Convert = Callable[[Any], Any]
 """Takes a value that is not None."""
+Values = tuple[Any, ...]
 
 _BATCH = 10_000
 _DAY, _MICROSECOND = dt.timedelta(1), dt.timedelta(microseconds=1)
@@ -27,7 +28,13 @@ _SPAN = re.compile(
 class Interval(dt.timedelta):
     """A duration that DuckDB divides into days and hours in another way than Python does, such as 36 hours."""
 
-    text: str
+    whole_days: int
+
+    @classmethod
+    def of(cls, span: dt.timedelta, whole_days: int) -> "Interval":
+        divided = cls(span.days, span.seconds, span.microseconds)
+        divided.whole_days = whole_days
+        return divided
 
 
 def is_native(type: DataType) -> bool:
@@ -90,20 +97,29 @@ def decoder(type: str) -> Convert | None:
     return converter(types.parse(type), lambda single: _FROM_TEXT.get(single.name))
 
 
-def fetch(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[tuple[Any, ...]]:
+def fetch(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[Values]:
     """A query's rows, with each value in its exact form. Run nothing else on the connection until all are taken."""
     kinds = list(map(str, connection.sql(query).types))
-    decoders = {at: decode for at, type in enumerate(kinds) if (decode := decoder(type))}
-    if decoders:
-        query = f"SELECT {', '.join(fetched_as(f'#{at}', type) for at, type in enumerate(kinds, 1))} FROM ({query})"
-    result = connection.execute(query)
+    result = connection.execute(for_fetching(query, kinds))
     while rows := result.fetchmany(_BATCH):
-        if decoders:
-            columns: list[Any] = list(zip(*rows, strict=True))
-            for at, decode in decoders.items():
-                columns[at] = [None if value is None else decode(value) for value in columns[at]]
-            rows = list(zip(*columns, strict=True))
-        yield from rows
+        yield from decoded(rows, kinds)
+
+
+def for_fetching(query: str, kinds: Collection[str]) -> str:
+    """A query with columns of these types, as one whose rows `decoded` takes."""
+    if not any(map(decoder, kinds)):
+        return query
+    return f"SELECT {', '.join(fetched_as(f'#{at}', type) for at, type in enumerate(kinds, 1))} FROM ({query})"
+
+
+def decoded(rows: list[Values], kinds: Collection[str]) -> list[Values]:
+    if not rows or not any(map(decoder, kinds)):
+        return rows
+    columns = (
+        [None if value is None else decode(value) for value in column] if decode else column
+        for column, decode in zip(zip(*rows, strict=True), map(decoder, kinds), strict=True)
+    )
+    return list(zip(*columns, strict=True))
 
 
 @lru_cache(1024)
@@ -135,19 +151,17 @@ def refuser_of_text(type: str) -> Convert | None:
 
 def as_text(value: Any) -> str:
     """Text that DuckDB casts back to a single value."""
-    if isinstance(value, Interval):
-        return value.text
     if isinstance(value, dt.timedelta):
-        days, rest = _in_days(value)
+        days, rest = in_days(value)
         return f"{days} days {rest // _MICROSECOND} microseconds"
     if isinstance(value, bytes):
         return "".join(f"\\x{byte:02X}" for byte in value)
     return str(value)
 
 
-def _in_days(span: dt.timedelta) -> tuple[int, dt.timedelta]:
-    """Whole days and the rest, both with the sign of the whole, as in the difference of two timestamps."""
-    days = abs(span).days * (-1 if span.days < 0 else 1)
+def in_days(span: dt.timedelta) -> tuple[int, dt.timedelta]:
+    """Whole days and the rest. Unless it says otherwise, both have its sign, as in the difference of two timestamps."""
+    days = getattr(span, "whole_days", abs(span).days * (-1 if span.days < 0 else 1))
     return days, span - days * _DAY
 
 
@@ -168,7 +182,7 @@ def _time(text: str) -> dt.time | str:
     return text if re.search(r"^24|\.\d{7}", text) else dt.time.fromisoformat(text)
 
 
-def interval(text: str) -> dt.timedelta | str:
+def _interval(text: str) -> dt.timedelta | str:
     """From DuckDB's text. Months have no length in days, so they stay text."""
     found = _SPAN.fullmatch(text)
     if not found or abs(days := int(found["days"] or 0)) >= dt.timedelta.max.days // 2:
@@ -177,11 +191,7 @@ def interval(text: str) -> dt.timedelta | str:
     minutes = int(found["hours"] or 0) * 60 + int(found["minutes"] or 0)
     clock = dt.timedelta(minutes=minutes, seconds=int(seconds), microseconds=int(fraction.ljust(6, "0")))
     whole = days * _DAY + (-clock if found["minus"] else clock)
-    if _in_days(whole)[0] == days:
-        return whole
-    divided = Interval(whole.days, whole.seconds, whole.microseconds)
-    divided.text = text
-    return divided
+    return whole if in_days(whole)[0] == days else Interval.of(whole, days)
 
 
 _FROM_TEXT: dict[str, Convert] = {
@@ -189,7 +199,7 @@ _FROM_TEXT: dict[str, Convert] = {
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), _timestamp),
     **dict.fromkeys((types.ZONED, "TIMESTAMPTZ_NS"), _timestamp),
     **dict.fromkeys(("TIME", "TIME_NS", "TIME WITH TIME ZONE"), _time),
-    "INTERVAL": interval,
+    "INTERVAL": _interval,
     "UUID": uuid.UUID,
     "GEOMETRY": str,
 }

@@ -18,10 +18,12 @@ from fstore.views.cautions import warn_of_batch_statistics
 from fstore.views.conform import Conformed
 from fstore.views.inputs import current_rows, source_of
 from fstore.views.planner import APPLYING, TRAINING, Tables, bind, joins_events
+from fstore.views.records import Records, select_records
+from fstore.views.row_types import by_own_types
 from fstore.views.session import Session
 
-NewRows = str | Path
-"""A SELECT, or a file."""
+NewRows = str | Path | Records
+"""A SELECT, a file, or dicts."""
 
 
 def on_sources(version: Version, session: Session, options: Options = TRAINING) -> BoundView:
@@ -51,17 +53,36 @@ def on_new_rows(
     if rows is None:  # a call that names its tables gets the label too, where that can be had
         unread = frozenset(name for name in unread if not _is_there(known[name], session))
 
+    queries: dict[bool, str] = {}
+    """The SELECT of what was given, by whether it is history."""
+
     def supply(record: InputRecord, secondary: bool) -> str | None:
         is_main = not secondary and not record.upstream and record.base_name == main
         given = rows if is_main else named.get(record.base_name)
-        if not isinstance(given, Path):
-            return given
+        if given is None:
+            return None
+        queries[secondary] = select_given(given, record, session)
+        return queries[secondary]
+
+    def bound(supplier: Callable[[InputRecord, bool], str | None]) -> BoundView:
+        tables = Tables(supplier, None, unread, online=online)
+        return checked(bind(version, session, replace(APPLYING, remote=remote), tables))
+
+    def over_part(part: str) -> BoundView:
+        return bound(lambda record, secondary: part if record in new and not secondary else supply(record, secondary))
+
+    view = bound(supply)
+    new = [leaf.record for leaf in view.leaves() if leaf.has_new_rows]
+    statement = by_own_types(view, queries[False], over_part, session.database) if new else None
+    return replace(view, by_own_types=statement) if statement else view
+
+
+def select_given(given: NewRows, record: InputRecord, session: Session) -> str:
+    """A SELECT of rows that stand in for an input. A file or dicts are read by the types that it had at fit."""
+    if isinstance(given, Path):
         source = source_of(record, session)
         return session.reader.select(source.replaced_by(str(given)) if source else Source(str(given)), record.columns)
-
-    return checked(
-        bind(version, session, replace(APPLYING, remote=remote), Tables(supply, None, unread, online=online))
-    )
+    return given if isinstance(given, str) else select_records(given, record.columns, session.database)
 
 
 def _replaced(version: Version, session: Session, named: frozenset[str]) -> frozenset[str]:

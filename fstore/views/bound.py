@@ -123,6 +123,8 @@ class BoundView:
     inputs: Sequence[BoundInput]
     blanked: tuple[str, ...] = ()
     """The outputs that come out NULL, since what they are made from is not there."""
+    by_own_types: str | None = None
+    """The statement to run, if its new rows need different types. See `row_types`."""
 
     @property
     def columns(self) -> dict[str, str]:
@@ -202,7 +204,7 @@ class BoundView:
 
     @property
     def sql(self) -> str:
-        return self.over(self.body)
+        return self.by_own_types or self.over(self.body)
 
     def over(self, query: str, swap: Swap = lambda input: None) -> str:
         """Make a statement of a query that reads this version's inputs."""

@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from typing import NamedTuple
 
 from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.engine.database import Database
 
-_SAFE = {("INTEGER", "BIGINT"), ("SMALLINT", "BIGINT"), ("TINYINT", "BIGINT"), ("DATE", "TIMESTAMP")}
-_Cast = tuple[str, str, str]
-"""A way to read a column: the SQL, its type, and an aggregate that finds a value that it would spoil."""
+_SAFE = {("INTEGER", "BIGINT"), ("SMALLINT", "BIGINT"), ("TINYINT", "BIGINT")}
+
+
+class Cast(NamedTuple):
+    """A way to read a column."""
+
+    sql: str
+    type: str
+    spoils: str = "false"
+    """SQL for whether it would change or lose the row's value."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,8 @@ class Conformed:
     """The columns and types that the rows came with."""
     items: str = ""
     """The select list that conforms them, if they need one."""
+    widened: dict[str, list[Cast]] = field(default_factory=dict)
+    """For each column with a value that its fitted type cannot hold, the ways to read it, best first."""
 
 
 def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Conformed:
@@ -35,26 +44,43 @@ def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Co
         return Conformed(query, fitted, given=schema)
     given = _by_name(schema, fitted)
     options = {name: _casts(*given[name.lower()], type) for name, type in fitted.items() if name.lower() in given}
-    tests = [test for casts in options.values() for _, _, test in casts if test]
-    misfits = (
-        dict(zip(tests, database.rows(f"SELECT {', '.join(tests)} FROM ({query})")[0], strict=True)) if tests else {}
-    )
-    items, columns, faults = [], {}, {}
+    # Most columns take their best cast, so the others are tried only where that fails.
+    spoilt = _first_spoilt({name: casts[:1] for name, casts in options.items()}, given, query, database)
+    spoilt |= _first_spoilt({name: options[name][1:] for name, _ in spoilt}, given, query, database)
+    items, columns, faults, widened = [], {}, {}, {}
     for name, type in fitted.items():
         sql, columns[name] = f"CAST(NULL AS {type})", type
         if name not in options:
             faults[name] = _no_column(name, schema, fitted)
-        elif fit := next((option for option in options[name] if misfits.get(option[2]) is None), None):
-            sql, columns[name], _ = fit
+        elif cast := next((cast for cast in options[name] if (name, cast) not in spoilt), None):
+            sql, columns[name] = cast.sql, cast.type
+            if cast is not options[name][0]:
+                widened[name] = options[name]
         else:
             sql, columns[name] = given[name.lower()]
-            faults[name] = (
-                f"{name} was {types.spoken(type)} at fit, and is {types.spoken(columns[name])} here "
-                f"(first: {literal(misfits[options[name][-1][2]][:80])}). Correct the value, or cast the column."
-            )
+            faults[name] = misfit(name, type, types.spoken(columns[name]), spoilt[name, options[name][-1]])
         items.append(f"{sql} AS {identifier(name)}")
     absent, selected = frozenset(fitted.keys() - options.keys()), ", ".join(items)
-    return Conformed(f"SELECT {selected} FROM ({query})", columns, faults, absent, schema, selected)
+    return Conformed(f"SELECT {selected} FROM ({query})", columns, faults, absent, schema, selected, widened)
+
+
+def misfit(name: str, fitted: str, given: str, example: str) -> str:
+    """The message for a value that neither its column's type nor a wider one can hold."""
+    first = literal(example[:80].encode(errors="backslashreplace").decode())
+    remedy = "Correct the value, or cast the column."
+    return f"{name} was {types.spoken(fitted)} at fit, and is {given} here (first: {first}). {remedy}"
+
+
+def _first_spoilt(
+    options: dict[str, list[Cast]], given: dict[str, tuple[str, str]], query: str, database: Database
+) -> dict[tuple[str, Cast], str]:
+    """For each of a column's casts that would spoil some value, the first such value."""
+    asked = [(name, cast) for name, casts in options.items() for cast in casts if cast.spoils != "false"]
+    if not asked:
+        return {}
+    firsts = (f"first({given[name.lower()][0]}::VARCHAR) FILTER (WHERE {cast.spoils})" for name, cast in asked)
+    [found] = database.rows(f"SELECT {', '.join(firsts)} FROM ({query})")
+    return {one: value for one, value in zip(asked, found, strict=True) if value is not None}
 
 
 def _by_name(schema: list[tuple[str, str]], fitted: dict[str, str]) -> dict[str, tuple[str, str]]:
@@ -86,49 +112,71 @@ def forced(rows: Conformed, fitted: dict[str, str]) -> str:
     return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({rows.sql})"
 
 
-def _casts(x: str, given: str, wanted: str) -> list[_Cast]:
-    """Ways to read a column, best first."""
+def _casts(x: str, given: str, wanted: str) -> list[Cast]:
+    """Ways to read a column, best first. They do to a column what `values.reader` does to one value."""
     if given == wanted or wanted == types.NULL:
-        return [(x, given, "")]
+        return [Cast(x, given)]
     is_number = types.is_numeric(given) or given == "BOOLEAN"
     widens = (is_number and wanted == "DOUBLE") or (types.is_text(given) and wanted == "VARCHAR")
     if widens or given == types.NULL or (given, wanted) in _SAFE:
-        return [(f"CAST({x} AS {wanted})", wanted, "")]
-    if types.is_float(given):
+        return [Cast(f"CAST({x} AS {wanted})", wanted)]
+    if types.is_float(given) and wanted != "FLOAT":
         x = f"(CASE WHEN isfinite({x}) THEN {x} END)"
-
-    unless = partial(_unless, x)
-    cast = f"TRY_CAST({x} AS {wanted})"
     if types.is_text(given):
-        return _from_text(x, wanted)
-    if is_number and wanted == "FLOAT":
-        # 0.1 in a file or a request is how that FLOAT prints. As a DOUBLE it would be below its own bin's edge.
-        is_float = f"TRY_CAST({x} AS DOUBLE) IN ({cast}::DOUBLE, {cast}::VARCHAR::DOUBLE)"
-        mixed = f"CASE WHEN {is_float} THEN {cast}::DOUBLE ELSE {x}::DOUBLE END"
-        return [unless(cast, wanted, is_float), (mixed, "DOUBLE", "")]
-    if is_number and types.is_numeric(wanted):
-        wider = (x, given, "") if types.is_integer(given) else (f"CAST({x} AS DOUBLE)", "DOUBLE", "")
-        return [unless(cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}"), wider]
-    alike = any(family(given) and family(wanted) for family in (types.is_moment, types.is_nested))
-    if alike or (is_number and wanted == "BOOLEAN"):
-        return [unless(cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}"), *([(x, given, "")] if alike else [])]
-    return [unless(f"CAST(NULL AS {wanted})", wanted, "false")]  # as pandas types a column with no values
+        return [_from_text(f"CAST({x} AS VARCHAR)", type) for type in (wanted, *types.wider(wanted))]
+    if is_number and (types.is_numeric(wanted) or wanted == "BOOLEAN"):
+        return [_exactly(x, given, type) for type in (wanted, *types.wider(wanted))]
+    if types.is_moment(given) and types.is_moment(wanted):
+        return [*(_exactly(x, given, type) for type in (wanted, *types.wider(wanted))), Cast(x, given)]
+    if types.is_nested(given) and types.is_nested(wanted):
+        return [_exactly(x, given, wanted), Cast(x, given)]
+    if given == "UUID" and wanted == "VARCHAR":
+        return [Cast(f"CAST({x} AS VARCHAR)", wanted)]
+    if {given, wanted} == {"TIME", "TIME_NS"}:
+        return [_from_text(f"CAST({x} AS VARCHAR)", wanted)]
+    return [_if(x, f"CAST(NULL AS {wanted})", wanted, "false")]  # as pandas types a column with no values
 
 
-def _from_text(x: str, wanted: str) -> list[_Cast]:
+def _exactly(x: str, given: str, wanted: str) -> Cast:
     cast = f"TRY_CAST({x} AS {wanted})"
+    if types.is_float(wanted):  # which holds the nearest number that it can, as it did at fit
+        return _if(x, cast, wanted, f"{cast} IS NOT NULL")
+    if types.is_moment(wanted):  # DuckDB lacks some of the casts between them
+        return _from_text(f"CAST({x} AS VARCHAR)", wanted) if "_" in given + wanted else _round_trip(x, given, wanted)
+    return _round_trip(x, given, wanted)
+
+
+def _round_trip(x: str, given: str, wanted: str) -> Cast:
+    cast = f"TRY_CAST({x} AS {wanted})"
+    rounded = types.parse(wanted).holds("FLOAT", "DOUBLE") and not types.parse(wanted).holds("STRUCT", "TUPLE", "MAP")
+    if rounded and types.is_list(given):  # as for a single float
+        return _if(x, cast, wanted, f"try(CAST({x} AS {wanted})) IS NOT NULL")
+    return _if(x, cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}")
+
+
+def _from_text(x: str, wanted: str) -> Cast:
+    cast = f"TRY_CAST({x} AS {wanted})"
+
+    def has_no_digit_after(places: int) -> str:
+        return rf"NOT regexp_matches({x}, '\.\d{{{places}}}0*[1-9]\d*([^eE\d]|$)')"
+
     if types.is_numeric(wanted):
-        wide, value = "DOUBLE", f"TRY_CAST({x} AS DOUBLE)"
-    elif types.is_moment(wanted):
-        unit = "_NS" if wanted.endswith("_NS") else ""
-        wide, value = f"TIMESTAMP{unit}", f"TRY_CAST({x} AS TIMESTAMPTZ{unit})::TIMESTAMP{unit}"
-        cast = f"TRY_CAST({value} AS {wanted})"
-    elif types.is_text(wanted):
-        return [_unless(x, cast, wanted, f"{cast} IS NOT NULL"), (f"{x}::VARCHAR", "VARCHAR", "")]
-    else:
-        return [_unless(x, cast, wanted, f"{cast} IS NOT NULL")]
-    return [_unless(x, cast, wanted, f"{cast} = {value}"), _unless(x, value, wide, f"{value} IS NOT NULL")]
+        number = f"TRY_CAST({x} AS DOUBLE)"
+        if types.is_float(wanted):
+            return _if(x, nearest := f"TRY_CAST({number} AS {wanted})", wanted, f"{nearest} IS NOT NULL")
+        same = f"TRY_CAST({cast}::VARCHAR AS DOUBLE) = {number} AND {has_no_digit_after(types.parse(wanted).scale)}"
+        return _if(x, cast, wanted, same)
+    if types.is_moment(wanted):
+        # Through a zoned type, since DuckDB otherwise drops an offset.
+        unit, places = ("_NS", 9) if types.has_nanoseconds(wanted) else ("", 6)
+        zoned = f"try(CAST({x} AS TIMESTAMPTZ{unit}))"
+        moment = zoned if types.is_zoned(wanted) else f"{zoned}::TIMESTAMP{unit}"
+        cast = f"TRY_CAST({moment} AS {wanted})"
+        return _if(x, cast, wanted, f"{cast} = {moment} AND {has_no_digit_after(places)}")
+    if wanted in ("TIME", "INTERVAL"):
+        return _if(x, cast, wanted, f"{cast} IS NOT NULL AND {has_no_digit_after(6)}")
+    return _if(x, cast, wanted, f"try(CAST({x} AS {wanted})) IS NOT NULL")
 
 
-def _unless(x: str, sql: str, type: str, holds: str) -> _Cast:
-    return sql, type, f"first({x}::VARCHAR) FILTER (WHERE {x} IS NOT NULL AND ({holds}) IS NOT TRUE)"
+def _if(x: str, sql: str, type: str, keeps: str) -> Cast:
+    return Cast(sql, type, f"{x} IS NOT NULL AND ({keeps}) IS NOT TRUE")

@@ -1,7 +1,6 @@
 """Rows that come from Python."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.engine.database import BATCH_ROWS, errors_at
+from fstore.views.records import Records, checked_records, from_records
 from fstore.views.session import Session
 
 
@@ -22,8 +22,10 @@ def register(name: str, frame: Any, session: Session) -> None:
     session.names.copies.pop(name.lower(), None)
 
 
-def new_rows(rows: Any, session: Session) -> str | Path:
-    """A path as it is, and a frame or a list of dicts as a SELECT."""
+def new_rows(rows: Any, session: Session) -> str | Path | Records:
+    """A path or dicts as they are, and a frame as a SELECT."""
+    if isinstance(rows, list | tuple):
+        return checked_records(rows)
     if isinstance(rows, str | os.PathLike):
         return Path(rows).absolute()
     return f"SELECT * FROM {session.database.stage(scannable(rows))}"
@@ -39,7 +41,7 @@ def is_in_memory(rows: Any) -> bool:
 def scannable(frame: Any) -> Any:
     """Something that DuckDB can read more than once, as fitting does."""
     if isinstance(frame, list | tuple):
-        frame = from_records(frame)
+        frame = from_records(checked_records(frame))
     elif isinstance(frame, duckdb.DuckDBPyRelation):  # it may belong to another connection
         frame = frame.to_arrow_table()
     elif isinstance(frame, pa.RecordBatchReader):
@@ -83,18 +85,3 @@ def _plain(column: Any) -> Any:
         case "CategoricalDtype" if type(column.dtype.categories.dtype).__name__ != "IntervalDtype":
             return _plain(column.astype(column.dtype.categories.dtype))
     return column.astype("category").cat.rename_categories(str)
-
-
-def from_records(records: list[Any] | tuple[Any, ...]) -> pa.Table:
-    """A key that some rows lack is NULL there."""
-    if not records or not all(isinstance(record, Mapping) for record in records):
-        raise Error("rows given as a list must be dicts, and at least one.")
-    if not any(records):
-        raise Error("the rows have no fields.")
-    columns = {}
-    for name in dict.fromkeys(name for record in records for name in record):
-        try:
-            columns[str(name)] = pa.array([record.get(name) for record in records], from_pandas=True)
-        except (pa.ArrowException, OverflowError) as error:
-            raise Error(f"the values of {name} are not of one type: {error}.") from None
-    return pa.table(columns)

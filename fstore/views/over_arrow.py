@@ -18,7 +18,8 @@ def suits_arrow(view: BoundView) -> bool:
     """Whether it is wide, plain arithmetic on one base table."""
     if not view.query.projected or len(view.columns) < _LEAST_WIDTH or view.blanked or len(view.inputs) != 1:
         return False
-    return isinstance(view.inputs[0].rows, Conformed) and not view.query.context.database.changed_settings
+    is_plain = isinstance(view.inputs[0].rows, Conformed) and not view.by_own_types
+    return is_plain and not view.query.context.database.changed_settings
 
 
 def computed_over_arrow(view: BoundView, count: int) -> str | None:

@@ -74,4 +74,4 @@ def reusing(session: Session) -> Swap:
 
 def select_reusing(view: BoundView, session: Session) -> str:
     """The view's statement, which computes only what is not stored. Its secondary inputs must be on their sources."""
-    return current_rows_of(view, session) or view.over(view.body, reusing(session))
+    return view.by_own_types or current_rows_of(view, session) or view.over(view.body, reusing(session))

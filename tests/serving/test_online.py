@@ -11,7 +11,7 @@ import pytest
 
 import fstore
 from fstore.online.packing import pack
-from fstore.online.values import key_reader
+from fstore.values import key_reader
 
 MARCH = dt.datetime(2024, 3, 1)
 ORDER = {"customer": 2, "placed": "2024-02-03", "amount": 15, "color": "blue"}

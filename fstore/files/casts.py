@@ -1,28 +1,12 @@
 """The types that the user declares, or that were seen at fit, and casts to them that lose nothing."""
 
-import re
 from collections.abc import Collection, Mapping
 
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
+from fstore.api.types import is_float, is_moment, is_numeric, is_text
 from fstore.files.options import type_named
 from fstore.files.source import Source
-
-
-def is_text(type: str) -> bool:
-    return re.fullmatch(r"(?s)VARCHAR|ENUM\(.*\)", type) is not None
-
-
-def is_float(type: str) -> bool:
-    return type in ("DOUBLE", "FLOAT")
-
-
-def is_number(type: str) -> bool:
-    return is_float(type) or re.fullmatch(r"U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)|DECIMAL\([\d, ]+\)", type) is not None
-
-
-def is_moment(type: str) -> bool:
-    return re.fullmatch(r"DATE|TIMESTAMP[\w ]*", type) is not None
 
 
 def declared_types(source: Source, names: Collection[str]) -> dict[str, str]:
@@ -52,9 +36,9 @@ def exact_cast(value: str, type: str, target: str, name: str, source: Source) ->
     """SQL that casts `value` from `type` to its declared type, and fails rather than round it or make it NULL."""
     cast = f"TRY_CAST({value} AS {target})"
     kept = f"{cast} IS NOT NULL"
-    if (is_number(type) and not is_float(target) and not is_text(target)) or (is_moment(type) and is_moment(target)):
+    if (is_numeric(type) and not is_float(target) and not is_text(target)) or (is_moment(type) and is_moment(target)):
         kept = f"TRY_CAST({cast} AS {type}) = CAST({value} AS {type})"
-    elif is_text(type) and is_number(target) and not is_float(target):
+    elif is_text(type) and is_numeric(target) and not is_float(target):
         kept = f"CAST({cast} AS DOUBLE) = TRY_CAST({value} AS DOUBLE)"
     before, after = misfit(name, "\0", target, source).split("\0", 1)
     failure = f"error({literal(before)} || CAST({value} AS VARCHAR) || {literal(after)})"

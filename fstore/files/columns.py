@@ -6,10 +6,11 @@ from typing import Any
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
-from fstore.files.casts import declared_types, exact_cast, is_float, is_moment, is_number, is_text, misfit
+from fstore.api.types import has_nanoseconds, is_float, is_integer, is_moment, is_numeric, is_text, is_zoned
+from fstore.files.casts import declared_types, exact_cast, misfit
 from fstore.files.cells import Cells
 from fstore.files.conventions import Conventions
-from fstore.files.kinds import CellType, formatted, is_blank, number_text, timestamp
+from fstore.files.kinds import CellType, formatted, is_blank, iso_text, number_text, timestamp
 from fstore.files.nested import NestedColumn
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
@@ -26,7 +27,7 @@ _WHOLE = {
     CellType.COMMA_WHOLE,
 }
 _FRACTIONS = {CellType.FLOAT, CellType.POINT, CellType.COMMA, CellType.POINT_OR_THOUSANDS, CellType.COMMA_OR_THOUSANDS}
-_ISO_DATES = {CellType.ISO, CellType.ZONED, CellType.NANOSECONDS}
+_ISO_DATES = {CellType.ISO, CellType.ZONED, CellType.NANOSECONDS, CellType.ZONED_NANOSECONDS}
 _DATES = _ISO_DATES | {CellType.WRITTEN, CellType.DAY_FIRST, CellType.MONTH_FIRST, CellType.EITHER_ORDER}
 # Types that no cell's look suggests, and that DuckDB reads from text without rounding.
 _RESTORED = ("UUID", "TIME", "DOUBLE[]", "FLOAT[]", "VARCHAR[]")
@@ -53,7 +54,7 @@ def typed_query(
     for column, name in names.items():
         found, target = surveys.get(column), declared.get(name.lower())
         reading = found and chooser.read(column, name, found, expected[column])
-        if found and not reading and target and (is_number(target) or is_moment(target)):
+        if found and not reading and target and (is_numeric(target) or is_moment(target)):
             raise Error(misfit(name, _odd_cell(found, target), target, source))
         if name in cells.nested:
             value = chooser.read_nested(column, name, expected[column])
@@ -68,7 +69,7 @@ def typed_query(
 
 
 def _odd_cell(found: Survey, target: str) -> str:
-    odd = found.kinds - (_WHOLE | _FRACTIONS if is_number(target) else _DATES)
+    odd = found.kinds - (_WHOLE | _FRACTIONS if is_numeric(target) else _DATES)
     return found.examples[max(odd or found.kinds)]
 
 
@@ -86,9 +87,9 @@ class _Chooser:
             cell = f"CASE WHEN NOT {is_blank(column)} THEN {column} END"
         if not kinds:
             return _Reading("CAST(NULL AS VARCHAR)", expected) if expected else None
-        if found.has_formatted and found.unformatted <= _ISO_DATES and not is_number(expected):
+        if found.has_formatted and found.unformatted <= _ISO_DATES and not is_numeric(expected):
             return self._formatted(cell, found, expected)
-        if kinds <= _DATES and not is_number(expected):
+        if kinds <= _DATES and not is_numeric(expected):
             return self._date(cell, name, found, expected)
         stored_as = self.cells.stored_as.get(name)
         if (expected or stored_as) == "INTERVAL":
@@ -120,7 +121,7 @@ class _Chooser:
 
     def _number(self, cell: str, name: str, found: Survey, expected: str) -> _Reading | None:
         kinds, is_stored = found.kinds, self.cells.stored_as.get(name) == "DOUBLE"
-        if not is_number(expected) and not is_stored:
+        if not is_numeric(expected) and not is_stored:
             spaced = CellType.SPACED in kinds and not kinds & _FRACTIONS and self.source.options.get("thousands") != " "
             if spaced or kinds & {CellType.CODE, CellType.HUGE} or (CellType.LONG in kinds and kinds & _FRACTIONS):
                 return None
@@ -128,6 +129,10 @@ class _Chooser:
         if decimal is None:
             return None
         grouped = CellType.COMMA_OR_THOUSANDS if decimal == "." else CellType.POINT_OR_THOUSANDS
+        is_exact = is_numeric(expected) and not is_float(expected)
+        is_long = kinds & {CellType.LONG, CellType.HUGE} or not is_integer(expected)
+        if is_exact and is_long and kinds & _FRACTIONS - {grouped}:  # a DOUBLE would round it, so it is cast from text
+            return _Reading(number_text(cell, decimal), "VARCHAR")
         if kinds & _FRACTIONS - {grouped} or (is_float(expected) and not kinds & {CellType.LONG, CellType.HUGE}):
             type = "DOUBLE"
         else:
@@ -137,7 +142,7 @@ class _Chooser:
     def _date(self, cell: str, name: str, found: Survey, expected: str) -> _Reading:
         type = _date_type(found.kinds, found.has_clock, expected)
         if found.kinds <= _ISO_DATES:
-            return _Reading(f"CAST({cell} AS {type})", type)
+            return _Reading(f"CAST({iso_text(cell, type)} AS {type})", type)
         return _Reading(timestamp(cell, self.conventions.order(name, found), type), type)
 
     def _formatted(self, cell: str, found: Survey, expected: str) -> _Reading:
@@ -149,10 +154,10 @@ class _Chooser:
 
 
 def _date_type(kinds: set[CellType], has_clock: bool, expected: str) -> str:
-    if expected == "TIMESTAMPTZ_NS":
-        return expected
-    if CellType.ZONED in kinds or expected in ("TIMESTAMPTZ", "TIMESTAMP WITH TIME ZONE"):
-        return "TIMESTAMP WITH TIME ZONE"
-    if CellType.NANOSECONDS in kinds:
+    has_fine_cells = bool(kinds & {CellType.NANOSECONDS, CellType.ZONED_NANOSECONDS})
+    is_fine = has_nanoseconds(expected) or (has_fine_cells and not is_moment(expected))
+    if kinds & {CellType.ZONED, CellType.ZONED_NANOSECONDS} or is_zoned(expected):
+        return "TIMESTAMPTZ_NS" if is_fine else "TIMESTAMP WITH TIME ZONE"
+    if is_fine:
         return "TIMESTAMP_NS"
-    return "TIMESTAMP" if has_clock or expected.startswith("TIMESTAMP") else "DATE"
+    return "TIMESTAMP" if has_clock or (is_moment(expected) and expected != "DATE") else "DATE"

@@ -14,7 +14,7 @@ from fstore.files.layout import GridLayout, Row, distinct_names, find_layout, us
 from fstore.files.paths import File, exact_path, suffix_of
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
-from fstore.files.text import markers, plain_copy, trimmed, without_markers
+from fstore.files.text import has_one_line_end, markers, plain_copy, trimmed, without_markers
 
 _HEAD_ROWS = 60
 _DIALECT = "header = false, quote = '\"', escape = '\"', comment = '', hive_partitioning = false"
@@ -22,19 +22,12 @@ _QUOTED = re.compile(r'(?<![^\W_])"(?:[^"]|"")*"(?![^\W_])')
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-class _UnparsedError(Error):
-    """A stray quote, or line ends of two kinds: DuckDB reports them alike."""
-
-
 def read_delimited(scratch: Scratch, file: File, source: Source) -> Cells:
     """Load one file."""
     try:
-        if "encoding" not in source.options:
-            try:
-                return _Parser(scratch, file, source).cells()
-            except _UnparsedError:
-                pass
-        return _Parser(scratch, plain_copy(scratch, file, source.options.get("encoding", "utf-8")), source).cells()
+        if "encoding" in source.options or not has_one_line_end(file):
+            file = plain_copy(scratch, file, source.options.get("encoding", "utf-8"))
+        return _Parser(scratch, file, source).cells()
     except UnicodeError:
         remedy = source.how_to_set('encoding (Excel on Windows writes "cp1252" or "utf-16")')
         encoding = source.options.get("encoding", "UTF-8")
@@ -119,10 +112,8 @@ class _Parser:
                 f" FROM (SELECT {', '.join(f'{trimmed(column)} AS {column}' for column in columns)} FROM {scan})"
                 f" WHERE coalesce({', '.join(columns)}) IS NOT NULL"
             )
-        except duckdb.InvalidInputException as error:
-            if "state machine" not in str(error):
-                raise
-            raise _UnparsedError(f"{self.file.label} has a stray quote or line end. Export it again.") from None
+        except duckdb.InvalidInputException as error:  # a fault that DuckDB cannot pin on one row
+            raise Error(f"{self.file.label} has a stray quote or line end. Export it again.") from error
         blank = literal(" \t\r\n" + delimiter)
         for line, kind, text in self.scratch.rows(
             f"SELECT line, error_type, csv_line FROM {rejects} WHERE trim(csv_line, {blank}) <> ''"
@@ -140,7 +131,7 @@ class _Parser:
         ends = rf"\s*(?:{re.escape(delimiter)}|[\r\n]|$)"
         are_closed = all(re.search(re.escape(f'"{cell}"') + ends, "".join(self.lines)) for cell in broken)
         if read < written - bool(self.declared) or not are_closed:
-            raise _UnparsedError(
+            raise Error(
                 f"some of the first lines of {self.file.label} give no row. Close any open quote there, or remove it."
             )
 
@@ -150,7 +141,7 @@ class _Parser:
             raise UnicodeError
         if kind == "UNQUOTED VALUE":
             message = f'a quote is not closed at the end of its cell: {shown}. Close it, and write "" for one inside.'
-            raise _UnparsedError(message).at(place)
+            raise Error(message).at(place)
         if kind not in ("MISSING COLUMNS", "TOO MANY COLUMNS"):
             raise Error(f"the row is over 2 MB long: {shown}. Close any open quote, or use Parquet.").at(place)
         comparison, fix = (

@@ -3,6 +3,8 @@
 import codecs
 import glob
 import json
+import shutil
+from dataclasses import replace
 
 from fstore.api.errors import Error
 from fstore.api.quoting import literal
@@ -11,7 +13,7 @@ from fstore.files.layout import distinct_names
 from fstore.files.paths import File
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
-from fstore.files.text import markers, plain_copy, without_markers
+from fstore.files.text import markers, without_markers
 
 
 def read_json(scratch: Scratch, files: list[File], source: Source) -> Cells:
@@ -46,8 +48,11 @@ def read_json(scratch: Scratch, files: list[File], source: Source) -> Cells:
 def _without_mark(scratch: Scratch, file: File) -> File:
     """DuckDB refuses the byte order mark that Windows programs write."""
     with file.open() as content:
-        is_marked = content.read(3) == codecs.BOM_UTF8
-    return plain_copy(scratch, file, "utf-8-sig") if is_marked else file
+        if content.read(3) != codecs.BOM_UTF8:
+            return file
+        with (copy := scratch.file()).open("wb") as out:
+            shutil.copyfileobj(content, out)
+    return replace(file, path=copy)
 
 
 def _shapes(scratch: Scratch, objects: str, source: Source) -> dict[str, object]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
 
+from fstore.api import types
 from fstore.api.quoting import literal
 from fstore.files.text import MARKERS
 
@@ -28,6 +29,7 @@ class CellType(StrEnum):
     ISO = "iso"
     ZONED = "zoned"
     NANOSECONDS = "nanoseconds"
+    ZONED_NANOSECONDS = "zoned nanoseconds"
     WRITTEN = "written"  # 3 Feb 2024, 03.02.2024, 01/01/2024: the same in either order
     DAY_FIRST = "day first"
     MONTH_FIRST = "month first"
@@ -42,6 +44,7 @@ _MINUS = "\u2212"
 _SIGN = f"[-+{_MINUS}]?"
 _ISO = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _CLOCK = r"[ T]\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
+_ZONE = r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _WRITTEN = ("%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %m %d")
 
@@ -58,7 +61,7 @@ def kind_of(cell: str, options: Mapping[str, Any]) -> str:
         return f"regexp_full_match({cell}, {literal(pattern)})"
 
     def iso(pattern: str, type: str) -> str:
-        return f"{matches(_ISO + pattern)} AND TRY_CAST({cell} AS {type}) IS NOT NULL"
+        return f"{matches(_ISO + pattern)} AND TRY_CAST({iso_text(cell, type)} AS {type}) IS NOT NULL"
 
     marks = _GROUP_MARKS + options.get("thousands", "").strip(",.")
     day_first, month_first = (_numeric_date(cell, order) for order in (CellType.DAY_FIRST, CellType.MONTH_FIRST))
@@ -79,9 +82,9 @@ def kind_of(cell: str, options: Mapping[str, Any]) -> str:
         (matches(_SIGN + r"[1-9]\d{0,2}(,\d{2,3}){1,4},\d{3}"), CellType.POINT_WHOLE),
         (matches(_SIGN + r"[1-9]\d{0,2}(\.\d{3}){2,5}"), CellType.COMMA_WHOLE),
         (matches(f"{_SIGN}({_WHOLE}{_EXPONENT}|(?i:inf|infinity))"), CellType.FLOAT),
-        (iso(_CLOCK + r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)", "TIMESTAMPTZ"), CellType.ZONED),
+        (iso(_CLOCK + _ZONE, "TIMESTAMPTZ"), CellType.ZONED),
         (iso(r"[ T]\d\d:\d\d:\d\d\.\d{7,9}", "TIMESTAMP_NS"), CellType.NANOSECONDS),
-        (iso(r"[ T]\d\d:\d\d:\d\d\.\d{7,9}(Z|[+-]\d\d:?\d\d)", "TIMESTAMPTZ"), CellType.ZONED),
+        (iso(r"[ T]\d\d:\d\d:\d\d\.\d{7,9}" + _ZONE, "TIMESTAMPTZ"), CellType.ZONED_NANOSECONDS),
         (matches(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"), CellType.TIME),
         (f"{_written_date(cell)} IS NOT NULL", CellType.WRITTEN),
         (f"{day_first} = {month_first}", CellType.WRITTEN),
@@ -106,9 +109,16 @@ def number_text(cell: str, decimal: str) -> str:
     return f"CASE WHEN TRY_CAST({cell} AS DOUBLE) IS NULL THEN {translated} ELSE {cell} END"  # translate is slow
 
 
+def iso_text(cell: str, type: str) -> str:
+    """SQL for an ISO date's text as DuckDB casts it, which is with no space before an offset."""
+    if not types.is_zoned(type):
+        return cell
+    return rf"CASE WHEN regexp_matches({cell}, ' [-+Z]') THEN regexp_replace({cell}, ' ([-+Z])', '\1') ELSE {cell} END"
+
+
 def timestamp(cell: str, order: CellType, type: str) -> str:
     """SQL for a cell of any of the date kinds. NULL for a blank."""
-    iso = f"CASE WHEN regexp_matches({cell}, {literal('^' + _ISO)}) THEN TRY_CAST({cell} AS {type}) END"
+    iso = f"CASE WHEN regexp_matches({cell}, {literal('^' + _ISO)}) THEN TRY_CAST({iso_text(cell, type)} AS {type}) END"
     return f"coalesce({iso}, CAST(coalesce({_written_date(cell)}, {_numeric_date(cell, order)}) AS {type}))"
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import duckdb
 
+from fstore.api import types
 from fstore.api.errors import Error, Warning
 from fstore.api.quoting import identifier, literal
 from fstore.files.cache import Cache, digest, recall, remember, replacing
@@ -21,6 +22,7 @@ from fstore.files.database import attached_table
 from fstore.files.delimited import read_delimited
 from fstore.files.jsonlines import read_json
 from fstore.files.listing import Files, has_settled
+from fstore.files.output import LACKED_BY_PARQUET
 from fstore.files.parquet import PART, ROW
 from fstore.files.paths import File, exact_path, stamp_of, with_outer_folders
 from fstore.files.scratch import Scratch
@@ -30,7 +32,7 @@ from fstore.files.workbook import read_workbook
 SCHEMA = "fstore_internal"
 LARGE_BYTES = 4 << 20
 """From this size of files on, their typed rows are kept on disk for the next process."""
-_RULES = 1
+_RULES = 2
 """Raise it when a file would be read differently, so that rows in the cache are not used."""
 
 
@@ -144,8 +146,8 @@ class Loader:
                 seen = {}
             self._create(name, query)
             counts = cells.counts
-        types = [list(column) for column in scratch.columns(f"FROM {self._schema}.{name}").items()]
-        return self._describe(Loaded(name, _stamp(files), types, seen, counts))
+        columns = [list(column) for column in scratch.columns(f"FROM {self._schema}.{name}").items()]
+        return self._describe(Loaded(name, _stamp(files), columns, seen, counts))
 
     def _create(self, name: str, query: str) -> None:
         """Replacing under one name frees the old rows, and keeps earlier SQL valid."""
@@ -168,7 +170,7 @@ class Loader:
         if len(found.files) > 1:
             checked = dict.fromkeys(_stamp([file]) for file in found.files)
             remember(self._memo(source, loaded.types, loaded.seen), checked)
-        is_lossy = any(word in type for _, type in loaded.types for word in ("INTERVAL", "HUGEINT"))  # in Parquet
+        is_lossy = any(types.parse(type).holds(*LACKED_BY_PARQUET) for _, type in loaded.types)
         if is_lossy or not keeps_rows:
             return
         options = f"FORMAT parquet, COMPRESSION lz4, KV_METADATA {{fstore: {literal(json.dumps(asdict(loaded)))}}}"
@@ -202,10 +204,10 @@ class Loader:
     def _cached(self, name: str) -> Path:
         return self.cache.folder / f"{name}.parquet"
 
-    def _memo(self, source: Source, types: Any, seen: Mapping[str, Any]) -> Path:
+    def _memo(self, source: Source, typed: Any, seen: Mapping[str, Any]) -> Path:
         """Where the files are listed that give exactly these types and conventions."""
         options = {**source.options, "seen": seen}
-        columns = [(name.lower(), type) for name, type in types]
+        columns = [(name.lower(), type) for name, type in typed]
         return self.cache.folder / f"checked-{digest([self._prefix(source), options, columns, _RULES])}.json"
 
     def _prefix(self, source: Source) -> str:

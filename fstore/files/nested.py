@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fstore.api import types
 from fstore.api.quoting import literal
 from fstore.files.layout import distinct_names
-from fstore.files.options import parsed_type
 from fstore.files.scratch import Scratch
 
 _NUMBERS = {"UBIGINT": "BIGINT", "BIGINT": "BIGINT", "DOUBLE": "DOUBLE"}
@@ -35,7 +35,7 @@ class NestedColumn:
         self.leaves: list[Leaf] = []
         # Without long numbers nothing can be rounded, so a large list of them need not go through text.
         self._has_long = bool(scratch.rows(f"FROM {table} WHERE regexp_matches({column}, '{_LONG_NUMBER}') LIMIT 1"))
-        structure, self._tree = self._visit(shape, name, "[parsed]", parsed_type(expected) if expected else None)
+        structure, self._tree = self._visit(shape, name, "[parsed]", types.parse(expected) if expected else None)
         self._parsed = f"json_transform({column}, {literal(json.dumps(structure))})"
 
     def values(self, leaves: list[Leaf]) -> str:
@@ -48,16 +48,16 @@ class NestedColumn:
         """Return SQL for the whole column, given SQL for the leaves that do not stay text."""
         return _bound("parsed", self._parsed, _rebuilt(self._tree, "parsed", casts))
 
-    def _visit(self, shape: Any, name: str, values: str, expected: Any) -> tuple[Any, Any]:
+    def _visit(self, shape: Any, name: str, values: str, expected: types.DataType | None) -> tuple[Any, Any]:
         """Return the structure to parse a value by, and the same tree with a Leaf wherever that says VARCHAR."""
         if isinstance(shape, list):
-            inner = expected.children[0][1] if expected is not None and expected.id in ("list", "array") else None
+            inner = expected.item if expected and types.is_list(expected.text) else None
             structure, tree = self._visit(shape[0], name, f"flatten({values})", inner)
             return [structure], [tree]
         if isinstance(shape, dict):
             if distinct_names(shape) != list(shape):  # no struct can hold these keys
                 return "JSON", None
-            fields = dict(expected.children) if expected is not None and expected.id == "struct" else {}
+            fields = dict(expected.fields) if expected and expected.name == "STRUCT" else {}
             structures, trees = {}, {}
             for key, inner in shape.items():
                 field = f"list_transform({values}, lambda item: item[{literal(key)}])"

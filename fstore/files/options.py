@@ -1,6 +1,5 @@
 """The reader's options: the formats that each suits, and the values that it takes."""
 
-import functools
 import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any
 
 import duckdb
 
+from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import literal
 from fstore.files.variables import shown
@@ -18,11 +18,6 @@ class Option:
     formats: tuple[str, ...]
     expected: str
     accepts: Callable[[Any], bool]
-
-
-def _offline() -> duckdb.DuckDBPyConnection:
-    """By default DuckDB downloads the extension that a type or function belongs to."""
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
 
 
 def _is_text(value: object) -> bool:
@@ -55,8 +50,7 @@ def _is_date_format(value: object) -> bool:
     if not isinstance(value, str) or "%" not in value:
         return False
     try:
-        with _offline() as connection:
-            connection.execute(f"SELECT try_strptime('', {literal(value)})")
+        types.evaluate(f"try_strptime('', {literal(value)})")
     except duckdb.Error:
         return False
     return True
@@ -105,17 +99,10 @@ def check(options: Mapping[str, Any], format: str | None) -> None:
         type_named(text, column)
 
 
-@functools.lru_cache(maxsize=256)
-def parsed_type(text: str) -> Any:
-    """Return DuckDB's object for a type."""
-    with _offline() as connection:
-        return connection.sqltype(text)
-
-
 def type_named(text: str, column: str) -> str:
     """Return DuckDB's own spelling of a type, which is safe to put in SQL."""
     try:
-        return str(parsed_type(text))
+        return types.spelled(text).text
     except duckdb.Error:
         common = ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAMPTZ")
         raise Error(f"types gives {column} the type {text}, which DuckDB lacks.{suggest(text, common)}") from None

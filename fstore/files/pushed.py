@@ -14,7 +14,7 @@ from fstore.api import types
 from fstore.api.quoting import identifier, literal
 from fstore.api.sources import Part
 from fstore.files.cache import digest
-from fstore.files.casts import exact_cast, is_text
+from fstore.files.casts import exact_cast
 from fstore.files.loading import SCHEMA
 from fstore.files.parquet import PART, ROW
 from fstore.files.scratch import Scratch
@@ -106,7 +106,7 @@ def typed_items(columns: Mapping[str, str], source: Source) -> str:
         if types.is_nested(type):
             value = f"CAST(CAST({text} AS JSON) AS {type})"
         else:
-            value = f"CAST({text} AS {type})" if is_text(type) else exact_cast(text, "VARCHAR", type, name, source)
+            value = f"CAST({text} AS {type})" if types.is_text(type) else exact_cast(text, "VARCHAR", type, name, source)
         items.append(f"{value} AS {identifier(name)}")
     return ", ".join(items)
 

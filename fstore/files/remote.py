@@ -19,6 +19,7 @@ from fstore.files.variables import library_errors, shown
 SMALL_BYTES = 4 << 20
 """A Parquet file up to this size is fetched whole, which is quicker than asking for its columns one by one."""
 _PROTOCOL = "fstore-remote"
+_LOGS = {"delta": re.compile(r"(|.*/)_delta_log/.*"), "iceberg": re.compile(r"(|.*/)metadata/[^/]*\.metadata\.json")}
 # What each store calls a hash of the content or, failing that, the time of the last write.
 _VERSIONS = ("ETag", "etag", "md5Hash", "crc32c", "LastModified", "last_modified", "Last-Modified", "mtime", "created")
 
@@ -65,12 +66,12 @@ class Remote:
             for path, info in self.system.find(base, detail=True).items()
             if info["type"] == "file" and not path.endswith("/")
         }
-        self._refuse_tables(base, list(listing))
         if wildcard:
             pattern = re.compile(require("fsspec.utils", "s3").glob_translate(self.path[wildcard.start() :]))
             names = [name for name in listing if pattern.match(name)]
         else:
             names = [name for name in listing if format_of(name)]
+        self._refuse_tables(base, names, list(listing))
         names = holding_rows([name for name in names if "/." not in f"/{name}"], self.path, shown(self.url))
         if not names:
             raise Error("found no CSV, Parquet, JSON Lines or xlsx file there. Check the URL and the credentials.")
@@ -100,15 +101,17 @@ class Remote:
         self._paths[name] = path
         stamp = digest([version, size]) if version else f"unknown-{uuid.uuid4().hex}"
         stored = digest([shown(self.url), name, stamp]) + "".join(re.findall(r"\.\w{1,8}\b", name[-20:])[-2:])
-        in_place = format_of(name) == "parquet" and size > SMALL_BYTES
+        # A web server need not give a part of a file.
+        in_place = format_of(name) == "parquet" and size > SMALL_BYTES and not self.url.startswith("http")
         url = f"{_PROTOCOL}://{stored}" if in_place else None
         return File(self.cache / stored, label, partitions_in(name), name, stamp, url)
 
-    def _refuse_tables(self, base: str, names: list[str]) -> None:
-        if any("/_delta_log/" in f"/{name}" for name in names):
-            refuse_table("delta", shown(self.url))
-        if any(re.search(r"(^|/)metadata/[^/]*\.metadata\.json$", name) for name in names):
-            refuse_table("iceberg", shown(self.url))
+    def _refuse_tables(self, base: str, chosen: list[str], listing: list[str]) -> None:
+        """Refuse files that lie in the folder of a Delta or Iceberg table."""
+        for kind, log in _LOGS.items():
+            tables = tuple({found[1] for name in listing if (found := log.fullmatch(name))})
+            if any(name.startswith(tables) for name in chosen):
+                refuse_table(kind, shown(self.url))
         # A table's files lie in `key=value` folders, below `data` for Iceberg.
         table = re.sub(r"(/[^/]*=[^/]*)*/$", "", base)
         try:

@@ -1,8 +1,8 @@
 """A text cell on its way into and out of CSV: padding, missing markers, and the apostrophe that keeps it text."""
 
+import codecs
 import io
 import re
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,20 +11,36 @@ from fstore.api.quoting import literal
 from fstore.files.paths import File
 from fstore.files.scratch import Scratch
 
-MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
+MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 
 _FORMULA_START = "=+\\-@\t\r\n\uff1d\uff0b\uff0d\uff20"
 _SPACE = " \u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"  # what DuckDB's trim removes
 # Text that a spreadsheet would run, or that the reader would trim or take for missing.
 # Leading apostrophes are looked past, so that adding one can always be undone.
-_FRAGILE = f"(?s)'*(?:[{_FORMULA_START}{_SPACE}].*|.*[{_SPACE}]|{'|'.join(MARKERS)})"
+_FRAGILE = f"(?s)'*(?:[{_FORMULA_START}{_SPACE}].*|.*[{_SPACE}]|{'|'.join(map(re.escape, MARKERS))})"
+_OPEN_CELL = re.compile(r'(?:(?: *"(?:[^"]|"")*" *|[^",;|\t][^,;|\t]*|)[,;|\t])*+ *"(?:[^"]|"")*+')
+"""A line that ends within a quoted cell."""
+
+
+def has_one_line_end(file: File) -> bool:
+    """Whether all the file's line breaks are of one kind, as DuckDB needs."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("latin-1")(), translate=False)
+    with file.open() as content:
+        while block := content.read(1 << 18):
+            decoder.decode(block)
+    decoder.decode(b"", final=True)
+    return not isinstance(decoder.newlines, tuple)
 
 
 def plain_copy(scratch: Scratch, file: File, encoding: str) -> File:
-    """Copy to UTF-8 with one kind of line end. DuckDB alone lacks most encodings, cp1252 among them."""
+    """Copy to UTF-8 with one kind of line end outside quotes. DuckDB lacks most encodings, cp1252 among them."""
     copy = scratch.file()
-    with io.TextIOWrapper(file.open(), encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
-        shutil.copyfileobj(text, out)
+    with io.TextIOWrapper(file.open(), encoding, newline="") as text, copy.open("w", -1, "utf-8", newline="") as out:
+        is_in_cell = False
+        for line in text:
+            if '"' in line:
+                is_in_cell = _OPEN_CELL.fullmatch('"' + line if is_in_cell else line) is not None
+            out.write(line if is_in_cell else line.rstrip("\r\n") + "\n")
     return replace(file, path=copy)
 
 

@@ -58,10 +58,12 @@ def _sheet(file: File, source: Source, hidden_too: bool) -> list[list[object]]:
             names = [name for name in book.sheet_names if not wanted or name.lower() == wanted.lower()]
             if wanted and not names:
                 raise Error(f"{file.label} has no sheet {wanted}.{suggest(wanted, book.sheet_names)}")
+            sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+            if not sheets:
+                return []
             if not wanted and not hidden_too:
-                shown = calamine.SheetVisibleEnum.Visible
-                names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown] or names
-            sheets = [book.get_sheet_by_name(name) for name in names]
+                shown = [one.name for one in book.sheets_metadata if one.visible == calamine.SheetVisibleEnum.Visible]
+                sheets = [sheet for sheet in sheets if sheet.name in shown] or sheets
             tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]  # not a cover or notes
             if len(tables) > 1:
                 message = f"{file.label} has several sheets ({listed(sheet.name for sheet in tables)}); read the first."

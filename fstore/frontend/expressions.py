@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 
 import duckdb
 
+from fstore.api.quoting import identifier
+from fstore.frontend.outline import has_alias
 from fstore.frontend.tokens import (
+    parse,
     Branch,
     Group,
     Node,
@@ -138,7 +141,12 @@ def has_word(nodes: Nodes, word: str) -> bool:
 
 
 def without_schemas(nodes: Nodes, tables: Collection[tuple[str, ...]]) -> list[Node]:
-    """Shorten `shop.items.price` to `items.price`. `tables` has each name that may be cut short, in parts."""
+    """Shorten `shop.items.price` to `items.price`. `tables` has each name that may be cut short, in parts.
+
+    Where two schemas have a table of one name, that which a column names gets an alias of its own.
+    """
+    shared = {table for table in tables for other in tables if _is_namesake(table, other)}
+    aliased = {_schema_and_name(name) for name in _qualifiers(nodes, tables) if name in shared}
 
     def shortened(level: list[Node]) -> list[Node]:
         result: list[Node] = []
@@ -146,15 +154,45 @@ def without_schemas(nodes: Nodes, tables: Collection[tuple[str, ...]]) -> list[N
         while at < len(level):
             parts = [] if word_at(level, at - 1) == "." else _dotted(level, at)
             size = next((size for size in (3, 2) if tuple(parts[:size]) in tables and len(parts) >= size), 1)
-            if size > 1 and word_at(level, at + 2 * size - 1) == ".":
-                result.append(replace(first(level[at + 2 * size - 2 :]), gap=first(level[at:]).gap))
-                at += 2 * size - 1
+            end = at + 2 * size - 1
+            name, own = first(level[end - 1 :]), _schema_and_name(tuple(parts[:size]))
+            if size > 1 and own in aliased:
+                name = replace(name, kind="quoted", sql=identifier(".".join(own)), value=".".join(own), word="")
+            if size > 1 and word_at(level, end) == ".":
+                result.append(replace(name, gap=first(level[at:]).gap))
+            elif size > 1 and own in aliased and not has_alias(level, end):
+                result += [*level[at:end], *parse(" AS"), replace(name, gap=" ")]
             else:
-                result.append(level[at])
-                at += 1
+                result += level[at:end]
+            at = end
         return result
 
     return mapped(nodes, shortened)
+
+
+def _schema_and_name(table: tuple[str, ...]) -> tuple[str, ...]:
+    """`shop.main.items` is also `shop.items`, and `memory.shop.items` is too."""
+    return tuple(part for part in table[:-1] if part not in ("memory", "main")) + table[-1:]
+
+
+def _is_namesake(table: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    own, theirs = _schema_and_name(table), _schema_and_name(other)
+    return len(own) > 1 and own[-1] == theirs[-1] and own[-2:] != theirs[-2:]
+
+
+def _qualifiers(nodes: Nodes, tables: Collection[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """The tables that stand before a column's name or a star."""
+    found = set()
+
+    def note(level: list[Node]) -> list[Node]:
+        for at in range(len(level)):
+            parts = _dotted(level, at)
+            names = (tuple(parts[:size]) for size in (2, 3) if word_at(level, at + 2 * size - 1) == ".")
+            found.update(name for name in names if name in tables)
+        return level
+
+    mapped(nodes, note)
+    return found
 
 
 def _dotted(nodes: Nodes, at: int) -> list[str]:

@@ -28,7 +28,7 @@ _SET_OPERATIONS = {"UNION", "EXCEPT", "INTERSECT"}
 _CLAUSES = {"SELECT", "FROM", "WHERE", "HAVING", "QUALIFY"}
 _NOT_ALIASES = set(
     "JOIN INNER LEFT RIGHT FULL CROSS NATURAL POSITIONAL ASOF SEMI ANTI ON USING TABLESAMPLE PIVOT UNPIVOT AT WITH "  # noqa: SIM905
-    "WHERE RETURNING WHEN TO GROUP ORDER LIMIT".split()
+    "WHERE RETURNING WHEN TO GROUP ORDER LIMIT SELECT HAVING QUALIFY WINDOW UNION EXCEPT INTERSECT".split()
 )
 
 
@@ -196,9 +196,7 @@ class Outliner:
             else:
                 end = _primary_end(nodes, at)
                 table = self.table(nodes[at:end])
-                follows = nodes[end] if end < len(nodes) else None
-                aliased = isinstance(follows, Token) and follows.kind != "symbol" and follows.word not in _NOT_ALIASES
-                table.needs_alias = bool(table.name) and not (aliased or prefixed)
+                table.needs_alias = bool(table.name) and not (has_alias(nodes, end) or prefixed)
                 result.append(table)
                 expected = False
             at = end
@@ -227,6 +225,12 @@ class Outliner:
         ]
         named = [Argument(name=a.name, nodes=self.expression(a.nodes)) for a in given if a.name is not None]
         return TableRef(nodes, kind="operator", name=function, tables=tables, named=named, secondary=self.secondary)
+
+
+def has_alias(nodes: Nodes, end: int) -> bool:
+    """Whether an alias follows the table that ends here."""
+    follows = nodes[end] if end < len(nodes) else None
+    return isinstance(follows, Token) and follows.kind != "symbol" and follows.word not in _NOT_ALIASES
 
 
 def arguments(group: Group) -> list[Argument]:

@@ -39,7 +39,8 @@ def workbench(recipe: Recipe, rows: Any, fitted: Mapping[str, Version] | None = 
         with session.database.resources.holding(), errors_at(recipe.ref):
             session.versions.drafts.update(fitted or {})
             if (table := plain_table(rows)) is None:
-                table = session.database.arrow(f"FROM {session.database.stage(scannable(rows))}")
+                database = session.database
+                table = database.arrow(f"FROM {database.stage(scannable(rows, database.connection))}")
             bench = Workbench(recipe, session, table)
             yield bench
         # A view with a shortcut leaves no tables behind, and few rows leave no large buffers.

@@ -107,7 +107,7 @@ def _needs_rewriting(nodes: Nodes, session: Session) -> bool:
     )
 
 
-def _inspection(ref: TableRef, version: Version, rows: str | Path | None, session: Session) -> pa.Table:
+def _inspection(ref: TableRef, version: Version, rows: NewRows | None, session: Session) -> pa.Table:
     from fstore.lineage.tables import answer  # a plain query need not load these
     from fstore.monitoring.served import served_table
     from fstore.monitoring.skew import skew_table

@@ -93,6 +93,9 @@ def _choice(x: Facts, name: str) -> Choice:
         return Choice(f"fe_missing({name})", "it has one value, so only its absence says anything")
     if types.is_moment(x.type):
         return Choice(f"fe_scale(fe_impute(fe_datetime({name})))", f"a date or time, as its parts{gaps}")
+    if x.type in ("TIME", "TIME_NS", "TIME WITH TIME ZONE", "INTERVAL"):
+        what = "a duration, in seconds" if x.type == "INTERVAL" else "a time of day, in seconds since midnight"
+        return Choice(f"fe_scale(fe_impute(epoch({name}), strategy := 'median')) AS {name}", f"{what}{gaps}")
     if (types.is_numeric(x.type) and not _is_id(x)) or x.type == "BOOLEAN":
         number = f"{name}::INTEGER" if x.type == "BOOLEAN" else name
         filled = f"fe_impute({number}, strategy := 'median'{', add_indicator := true' if has_gaps else ''})"

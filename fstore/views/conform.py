@@ -133,7 +133,7 @@ def _casts(x: str, given: str, wanted: str) -> list[Cast]:
     if given == "UUID" and wanted == "VARCHAR":
         return [Cast(f"CAST({x} AS VARCHAR)", wanted)]
     if {given, wanted} == {"TIME", "TIME_NS"}:
-        return [_from_text(f"CAST({x} AS VARCHAR)", wanted)]
+        return [_whole_from_text(f"CAST({x} AS VARCHAR)", wanted)]
     return [_if(x, f"CAST(NULL AS {wanted})", wanted, "false")]  # as pandas types a column with no values
 
 
@@ -142,7 +142,8 @@ def _exactly(x: str, given: str, wanted: str) -> Cast:
     if types.is_float(wanted):  # which holds the nearest number that it can, as it did at fit
         return _if(x, cast, wanted, f"{cast} IS NOT NULL")
     if types.is_moment(wanted):  # DuckDB lacks some of the casts between them
-        return _from_text(f"CAST({x} AS VARCHAR)", wanted) if "_" in given + wanted else _round_trip(x, given, wanted)
+        if types.has_nanoseconds(given) or types.has_nanoseconds(wanted):
+            return _whole_from_text(f"CAST({x} AS VARCHAR)", wanted)
     return _round_trip(x, given, wanted)
 
 
@@ -154,27 +155,33 @@ def _round_trip(x: str, given: str, wanted: str) -> Cast:
     return _if(x, cast, wanted, f"TRY_CAST({cast} AS {given}) = {x}")
 
 
+def _whole_from_text(x: str, wanted: str) -> Cast:
+    """Like `_from_text`, for a time that must keep all its digits."""
+    cast = _from_text(x, wanted)
+    return cast._replace(spoils=f"{cast.spoils} OR {_has_digit_after(x, 9 if types.has_nanoseconds(wanted) else 6)}")
+
+
+def _has_digit_after(x: str, places: int) -> str:
+    return rf"regexp_matches({x}, '\.\d{{{places}}}0*[1-9]\d*([^eE\d]|$)') IS TRUE"
+
+
 def _from_text(x: str, wanted: str) -> Cast:
     cast = f"TRY_CAST({x} AS {wanted})"
-
-    def has_no_digit_after(places: int) -> str:
-        return rf"NOT regexp_matches({x}, '\.\d{{{places}}}0*[1-9]\d*([^eE\d]|$)')"
-
     if types.is_numeric(wanted):
         number = f"TRY_CAST({x} AS DOUBLE)"
         if types.is_float(wanted):
             return _if(x, nearest := f"TRY_CAST({number} AS {wanted})", wanted, f"{nearest} IS NOT NULL")
-        same = f"TRY_CAST({cast}::VARCHAR AS DOUBLE) = {number} AND {has_no_digit_after(types.parse(wanted).scale)}"
-        return _if(x, cast, wanted, same)
+        same = f"TRY_CAST({cast}::VARCHAR AS DOUBLE) = {number}"
+        return _if(x, cast, wanted, f"{same} AND NOT ({_has_digit_after(x, types.parse(wanted).scale)})")
     if types.is_moment(wanted):
         # Through a zoned type, since DuckDB otherwise drops an offset.
-        unit, places = ("_NS", 9) if types.has_nanoseconds(wanted) else ("", 6)
+        unit = "_NS" if types.has_nanoseconds(wanted) else ""
         zoned = f"try(CAST({x} AS TIMESTAMPTZ{unit}))"
         moment = zoned if types.is_zoned(wanted) else f"{zoned}::TIMESTAMP{unit}"
         cast = f"TRY_CAST({moment} AS {wanted})"
-        return _if(x, cast, wanted, f"{cast} = {moment} AND {has_no_digit_after(places)}")
+        return _if(x, cast, wanted, f"{cast} = {moment}")
     if wanted in ("TIME", "INTERVAL"):
-        return _if(x, cast, wanted, f"{cast} IS NOT NULL AND {has_no_digit_after(6)}")
+        return _if(x, cast, wanted, f"{cast} IS NOT NULL AND NOT ({_has_digit_after(x, 6)})")
     return _if(x, cast, wanted, f"try(CAST({x} AS {wanted})) IS NOT NULL")
 
 

@@ -1,6 +1,7 @@
 """Rows that come as dicts. `values.reader` gives each value its type, whoever sends it."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ from fstore.engine.database import Database
 from fstore.values import MISFITS, as_text, moment, plain, reader, to_array
 
 Records = list[Mapping[Any, Any]]
+_NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
 _EXACT_KINDS = ({float}, {int}, {str}, {bool})
 
 
@@ -27,7 +29,11 @@ def checked_records(rows: Sequence[Any]) -> Records:
 
 def own_type(value: Any, fitted: str) -> tuple[Any, str]:
     """A new value's form, and its type: the fitted one, or else the first wider one that holds it."""
-    for type in (fitted, *types.wider(fitted)):
+    if isinstance(value, str) and types.is_moment(fitted) and not types.has_nanoseconds(fitted):
+        value = _NANOSECONDS.sub("", value)  # text is read to the column's precision, as from a file
+    with suppress(*MISFITS):
+        return reader(fitted)(value), fitted
+    for type in types.wider(fitted):
         with suppress(*MISFITS):
             return reader(type)(value), type
     raise ValueError(value)
@@ -51,8 +57,9 @@ def _column(name: str, values: list[Any], fitted: str | None) -> tuple[pa.Array,
     with suppress(*MISFITS):
         return to_array(list(map(reader(fitted), values)), fitted), fitted
     with suppress(*MISFITS):  # as text, which rounds none of them
-        forms = [own_type(value, fitted)[0] for value in values]
-        return to_array([None if form is None else as_text(form) for form in forms], "VARCHAR"), None
+        forms, kinds = zip(*(own_type(value, fitted) for value in values), strict=True)
+        texts = to_array([None if form is None else as_text(form) for form in forms], "VARCHAR")
+        return texts, next(filter(types.has_nanoseconds, kinds), None)
     return _inferred(name, values), None
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -37,9 +38,10 @@ class Delta(Connector):
         if self._dataset is None:
             return [Part("all", f"{self._table.metadata().id} {self._table.version()}")]
         added = pa.table(self._table.get_add_actions()).select(["path", "modification_time"]).to_pydict()
-        times = dict(zip(map(_file_name, added["path"]), added["modification_time"], strict=True))
+        # The log escapes a path, and the dataset does not.
+        times = dict(zip(map(unquote, added["path"]), added["modification_time"], strict=True))
         # A data file is never written twice, so its name and time are its digest.
-        files = sorted((times[_file_name(path)], path) for path in self._files)
+        files = sorted((times[path], path) for path in self._files)
         return [Part(path, str(time)) for time, path in files]
 
     def read(self, part: Part, columns: Sequence[str]) -> Iterable[pa.RecordBatch]:
@@ -48,8 +50,3 @@ class Delta(Connector):
         rows = pa.table(self._table.scan()).cast(self.schema())  # in no set order
         sortable = [(field.name, "ascending") for field in rows.schema if not pa.types.is_nested(field.type)]
         return (rows.sort_by(sortable) if sortable else rows).select(columns).to_batches()  # type: ignore[no-any-return]
-
-
-def _file_name(path: str) -> str:
-    """The log escapes the folders of a path, and the dataset does not."""
-    return path.rpartition("/")[2]

@@ -32,7 +32,9 @@ class Iceberg(Connector):
             for entry in manifest.fetch_manifest_entry(io)
         }
         # Files never change, but delete files take rows out of them, and a column may be dropped and added anew.
-        fields = [field.field_id for field in self._table.schema().fields]
+        schema = self._table.schema()
+        fields = [field.field_id for field in schema.fields]
+        fields += sorted(require("pyiceberg.schema", "iceberg").index_by_id(schema).keys() - fields)
         parts = []
         for name in sorted(self._tasks, key=lambda name: (written[name], name)):
             deletes = sorted(file.file_path for file in self._tasks[name].delete_files)
@@ -52,4 +54,6 @@ class Iceberg(Connector):
 
 
 def _name(path: str) -> str:
-    return path.partition("://")[2].rpartition("@")[2] or path
+    """A file's address, less its scheme and any user."""
+    host, slash, rest = (path.partition("://")[2] or path).partition("/")
+    return host.rpartition("@")[2] + slash + rest

@@ -6,10 +6,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from fstore.api import Error, identifier, require, suggest
+from fstore.api import Error, identifier, literal, require, suggest
 from fstore.api.sources import Connector, Part
 
 _IDS_IN_A_PART = 100_000
+_SETTINGS = """
+    SET LOCAL TimeZone = 'UTC'; SET LOCAL client_encoding = 'UTF8';
+    SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 1"""
+_MOMENT = re.compile(r"date|timestamp.* zone")
+_FIRST_DAY, _LAST_DAY = -2_440_588, 100_000_000
+"""In days from 1970, what stands for each infinity on its way through the driver, which would make a date of it."""
 # What the driver gives as the Arrow type that one would expect. All else but NUMERIC is read as its text.
 _PLAIN = re.compile(
     r"(boolean|smallint|integer|bigint|real|double precision|text|character varying(\(\d+\))?|bytea|date|interval"
@@ -41,7 +47,7 @@ class Postgres(Connector):
             url += f"{'&' if '?' in url else '?'}connect_timeout=15"
         self._connection = require("adbc_driver_postgresql.dbapi", "postgres").connect(url, autocommit=True)
         with self._connection.cursor() as cursor:
-            cursor.executescript("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL TimeZone = 'UTC'")
+            cursor.executescript(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}")
         self._rows, self._types = self._table() if "table" in self.settings else self._query()
         self._key = [self._column(name, "key") for name in self.settings.get("key", [])]
         self._cursor = self._column(self.settings["cursor"], "cursor") if "cursor" in self.settings else None
@@ -145,10 +151,11 @@ class Postgres(Connector):
         if self._cursor is None:
             return "'all'::text"
         cursor, type = f"source.{identifier(self._cursor)}", self._types[self._cursor]
-        if re.fullmatch(r"date|timestamp.* zone", type):
+        if _MOMENT.fullmatch(type):
             return f"{cursor}::date"
         if re.fullmatch(r"smallint|integer|bigint|numeric(\(.*\))?|double precision", type):
-            return f"floor({cursor}::numeric / {_IDS_IN_A_PART}) * {_IDS_IN_A_PART}"
+            exact = "::text" if type == "double precision" else ""  # a cast to numeric keeps 15 digits
+            return f"floor({cursor}{exact}::numeric / {_IDS_IN_A_PART}) * {_IDS_IN_A_PART}"
         raise Error(f"the cursor {self._cursor} is {type}. Name a time or a number that rises with each change.")
 
     def _lower_bound(self, first: Part) -> str:
@@ -159,32 +166,68 @@ class Postgres(Connector):
 
     def _value(self, name: str) -> str:
         column, type = f"source.{identifier(name)}", self._types[name]
+        if type.endswith("]"):
+            return _array(column, type, name)
+        if _MOMENT.fullmatch(type):
+            first, last = (f"(DATE '1970-01-01' + {day})::{type}" for day in (_FIRST_DAY, _LAST_DAY))
+            return f"CASE {column} WHEN '-infinity' THEN {first} WHEN 'infinity' THEN {last} ELSE {column} END"
         if _PLAIN.fullmatch(type):
             return column
-        if type.startswith("numeric"):
-            return f"{column}::float8[]" if type.endswith("]") else f"nullif({column}, 'NaN')"
-        return f"{column}::text[]" if type.endswith("]") else f"{column}::text"
+        return f"nullif({column}, 'NaN')" if type.startswith("numeric") else f"{column}::text"
 
     def _number_type(self, name: str) -> pa.DataType | None:
         """What a NUMERIC, which arrives as text, becomes. It stays text if `types` says how to cast it."""
-        numeric = re.fullmatch(r"numeric(?:\((\d+),(-?\d+)\))?", self._types[name])
+        numeric = re.fullmatch(r"numeric(?:\((\d+),(-?\d+)\))?(\[\])?", self._types[name])
         if not numeric:
             return None
         if name.lower() in map(str.lower, self.settings.get("types", {})):
-            return pa.string()
-        if numeric[1] and 0 <= int(numeric[2]) <= int(numeric[1]) <= 38:
-            return pa.decimal128(int(numeric[1]), int(numeric[2]))
-        return pa.float64()
+            type = pa.string()
+        elif numeric[1] and 0 <= int(numeric[2]) <= int(numeric[1]) <= 38:
+            type = pa.decimal128(int(numeric[1]), int(numeric[2]))
+        else:
+            type = pa.float64()
+        return pa.list_(type) if numeric[3] else type
 
     def _typed(self, name: str, values: pa.Array) -> pa.Array:
-        import pyarrow.compute as pc
-
+        if _MOMENT.fullmatch(self._types[name]):
+            return _with_infinities(values)
         if (type := self._number_type(name)) is None:
             return values
         text = values.storage if isinstance(values, pa.ExtensionArray) else values
-        if type == pa.float64():
-            for whole in text.filter(pc.match_substring_regex(text, r"^-?\d{16,}(\.0*)?$")).to_pylist():
-                if int(whole.partition(".")[0]) != float(whole):
-                    remedy = f'Set types = {{ "{name}" = "DECIMAL(38, 0)" }} or "VARCHAR"'
-                    raise Error(f"the column {name} holds {whole}, which a DOUBLE would round. {remedy}.")
+        if type in (pa.float64(), pa.list_(pa.float64())):
+            _refuse_long(text.flatten() if pa.types.is_list(type) else text, name, "[]" * pa.types.is_list(type))
         return text.cast(type)
+
+
+def _array(column: str, type: str, name: str) -> str:
+    """SQL for an array. One that the driver would flatten, or whose infinity it would change, stops the query."""
+    item = type.removesuffix("[]")
+    sent = type if _PLAIN.fullmatch(type) else "text[]"
+    value = f"array_replace({column}, 'NaN', NULL)" if item.startswith("numeric") else column
+    is_odd = f"array_ndims({column}) > 1"
+    if _MOMENT.fullmatch(item):
+        is_odd += f" OR {column} && '{{infinity,-infinity}}'"
+    message = f"the column {name} has several dimensions or an infinite time. Cast it to text in a query: "
+    failure = f"({literal(message)} || {column}::text)::{sent}"
+    return f"CASE WHEN {is_odd} THEN {failure} ELSE {value}::{sent} END"
+
+
+def _with_infinities(values: pa.Array) -> pa.Array:
+    """DuckDB takes the largest number, and its negative, for the infinities."""
+    import pyarrow.compute as pc
+
+    is_date = pa.types.is_date(values.type)
+    numbers, day = (values.view(pa.int32()), 1) if is_date else (values.view(pa.int64()), 86_400_000_000)
+    largest = 2 ** (numbers.type.bit_width - 1) - 1
+    for stand_in, infinity in ((_FIRST_DAY * day, -largest), (_LAST_DAY * day, largest)):
+        numbers = pc.if_else(pc.equal(numbers, stand_in), pa.scalar(infinity, numbers.type), numbers)
+    return numbers.view(values.type)
+
+
+def _refuse_long(texts: pa.Array, name: str, brackets: str) -> None:
+    import pyarrow.compute as pc
+
+    for whole in texts.filter(pc.match_substring_regex(texts, r"^-?\d{16,}(\.0*)?$")).to_pylist():
+        if int(whole.partition(".")[0]) != float(whole):
+            remedy = f'Set types = {{ "{name}" = "DECIMAL(38, 0){brackets}" }} or "VARCHAR{brackets}"'
+            raise Error(f"the column {name} holds {whole}, which a DOUBLE would round. {remedy}.")

@@ -80,7 +80,7 @@ class OpenedFiles:
         stamp = found.stamp, files[0].partitions
         with Scratch(workspace.connection) as scratch:
             if workspace.parquet.get(source.path, (None,))[0] != stamp:
-                workspace.parquet[source.path] = stamp, ParquetFiles(scratch, files, fitted)
+                workspace.parquet[source.path] = stamp, ParquetFiles(scratch, files)
             parquet = workspace.parquet[source.path][1]
             return retyped(parquet.scan(scratch, chosen, numbered), parquet.types, source, fitted)
 

@@ -106,7 +106,9 @@ def typed_items(columns: Mapping[str, str], source: Source) -> str:
         if types.is_nested(type):
             value = f"CAST(CAST({text} AS JSON) AS {type})"
         else:
-            value = f"CAST({text} AS {type})" if types.is_text(type) else exact_cast(text, "VARCHAR", type, name, source)
+            value = (
+                f"CAST({text} AS {type})" if types.is_text(type) else exact_cast(text, "VARCHAR", type, name, source)
+            )
         items.append(f"{value} AS {identifier(name)}")
     return ", ".join(items)
 

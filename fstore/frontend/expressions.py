@@ -10,7 +10,6 @@ import duckdb
 from fstore.api.quoting import identifier
 from fstore.frontend.outline import has_alias
 from fstore.frontend.tokens import (
-    parse,
     Branch,
     Group,
     Node,
@@ -21,6 +20,7 @@ from fstore.frontend.tokens import (
     mapped,
     name_at,
     parens_at,
+    parse,
     split,
     word_at,
     written,
@@ -182,7 +182,7 @@ def _is_namesake(table: tuple[str, ...], other: tuple[str, ...]) -> bool:
 
 def _qualifiers(nodes: Nodes, tables: Collection[tuple[str, ...]]) -> set[tuple[str, ...]]:
     """The tables that stand before a column's name or a star."""
-    found = set()
+    found: set[tuple[str, ...]] = set()
 
     def note(level: list[Node]) -> list[Node]:
         for at in range(len(level)):

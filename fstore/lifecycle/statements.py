@@ -3,8 +3,6 @@
 The planner is imported by the first statement that needs it, which keeps start-up short for the others.
 """
 
-from pathlib import Path
-
 import duckdb
 import pyarrow as pa
 
@@ -16,6 +14,7 @@ from fstore.frontend.outline import PREFIX, Outliner, TableRef, table_refs
 from fstore.frontend.statements import Definition, Parameters, Statement, definition, macro_name, statements
 from fstore.frontend.tokens import Nodes, functions, name_at, parse, word_at
 from fstore.state.catalog import Version
+from fstore.views.applying import NewRows
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of
 from fstore.views.session import Session

@@ -71,7 +71,7 @@ class OnlineSchema:
 
     def key(self, values: Sequence[Any]) -> bytes:
         only: Any = values[0]
-        if len(values) == 1 and type(only) is self._plain_key and (not self.text_keys or only.isascii()):
+        if len(values) == 1 and type(only) is self._plain_key and (not self.text_keys or str(only).isascii()):
             return pack([only])  # which its reader would not change
         parts = []
         for name, read, value in zip(self.entity, self._readers, values, strict=True):

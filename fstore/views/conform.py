@@ -141,9 +141,8 @@ def _exactly(x: str, given: str, wanted: str) -> Cast:
     cast = f"TRY_CAST({x} AS {wanted})"
     if types.is_float(wanted):  # which holds the nearest number that it can, as it did at fit
         return _if(x, cast, wanted, f"{cast} IS NOT NULL")
-    if types.is_moment(wanted):  # DuckDB lacks some of the casts between them
-        if types.has_nanoseconds(given) or types.has_nanoseconds(wanted):
-            return _whole_from_text(f"CAST({x} AS VARCHAR)", wanted)
+    if types.has_nanoseconds(given) or types.has_nanoseconds(wanted):  # DuckDB lacks some of the casts between them
+        return _whole_from_text(f"CAST({x} AS VARCHAR)", wanted)
     return _round_trip(x, given, wanted)
 
 

@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Mapping
 from functools import cache
 
+from fstore.api import types
 from fstore.api.errors import Error
-from fstore.api.quoting import identifier
 from fstore.api.tags import Tags
 from fstore.engine.collation import collated_columns
 from fstore.files import Source
+from fstore.files.output import LACKED_BY_PARQUET
 from fstore.state.catalog import Run, Version, manifests
+from fstore.values import select_list
 from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.inputs import fingerprints
 from fstore.views.macros import digest
 from fstore.views.session import Session
 from fstore.views.volatile import volatile_call
 
-_ROUNDED_BY_PARQUET = ("HUGEINT[", "HUGEINT,", "HUGEINT)", "INTERVAL", "TIME WITH", "UNION", "BIT", "BIGNUM")
+_RESTORED = (*LACKED_BY_PARQUET, "UNION", "BIT", "BIGNUM")
 
 
 def stored_rows(run: Run, session: Session) -> str:
@@ -26,14 +28,24 @@ def stored_rows(run: Run, session: Session) -> str:
     return session.reader.select(Source(str(path)))
 
 
+def restored(rows: str, columns: Mapping[str, str], session: Session) -> str:
+    """Stored rows with the types of the columns that were written as text, since Parquet lacks them."""
+    lacked = {name: type for name, type in columns.items() if types.parse(type).holds(*_RESTORED)}
+    if not lacked:
+        return rows
+    stored = dict(session.database.describe(rows))
+    as_text = {name: type for name, type in lacked.items() if stored.get(name) not in (None, type, "BIGINT")}
+    return f"SELECT * REPLACE ({select_list(as_text)}) FROM ({rows})" if as_text else rows
+
+
 def typed(rows: str, columns: Mapping[str, str]) -> str:
     """Stored rows with their version's types, some of which Parquet lacks."""
-    items = (f"CAST({identifier(name)} AS {type}) AS {identifier(name)}" for name, type in columns.items())
-    return f"SELECT {', '.join(items)} FROM ({rows})"
+    return f"SELECT {select_list(columns)} FROM ({rows})"
 
 
-def survives_parquet(types: Iterable[str]) -> bool:
-    return not any(word in type for type in types for word in _ROUNDED_BY_PARQUET)
+def survives_parquet(kinds: Iterable[str]) -> bool:
+    """Whether stored rows of these types are sure to be exact. An earlier release rounded the others."""
+    return not any(types.parse(type).holds(*_RESTORED) for type in kinds if not types.is_integer(type))
 
 
 def run_fingerprint(version: Version, data: list[str], tags: Tags, *beneath: str | None) -> str:

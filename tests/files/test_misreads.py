@@ -12,6 +12,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from fstore.api import types
 from fstore.api.errors import Error, Warning
 from fstore.files import Source, write
 
@@ -107,12 +108,11 @@ def test_partitions_of_parquet_have_the_values_that_duckdb_gives(database, tmp_p
 
 
 def test_a_type_of_an_extension_is_not_downloaded(monkeypatch):
-    configs, connect = [], duckdb.connect
+    assert types.evaluate("current_setting('autoinstall_known_extensions')") is False
     monkeypatch.setattr(duckdb, "sqltype", pytest.fail)
-    monkeypatch.setattr(duckdb, "connect", lambda config: configs.append(config) or connect(config=config))
+    monkeypatch.setattr(duckdb, "connect", pytest.fail)
     with pytest.raises(Error, match="INET, which DuckDB lacks"):
         Source.from_setting("s", {"path": "a.csv", "date_format": "%Y", "types": {"ip": "INET"}})
-    assert [config["autoinstall_known_extensions"] for config in configs] == [False, False]
 
 
 def test_types_that_only_pandas_has(store):

@@ -25,9 +25,9 @@ from fstore.api.operators import (
     numbered,
 )
 from fstore.api.quoting import identifier, literal, names_in
-from fstore.api.tables import ASKED_ROW, Fitted, Table, TableOperator, View
+from fstore.api.tables import ASKED_ROW, Fitted, MadeRows, Outcomes, RowMaker, Table, TableOperator, View
 from fstore.api.tags import SPLIT, Tags
-from fstore.api.timeline import Timeline
+from fstore.api.timeline import Timeline, in_utc, moment_of, newest_time
 
 __all__ = [
     "ASKED_ROW",
@@ -47,13 +47,16 @@ __all__ = [
     "Fitted",
     "Floats",
     "Input",
+    "MadeRows",
     "MultiColumnOperator",
     "NoValuesError",
     "Operator",
+    "Outcomes",
     "Output",
     "Outputs",
     "Positive",
     "Range",
+    "RowMaker",
     "Rows",
     "Seed",
     "Share",
@@ -68,13 +71,16 @@ __all__ = [
     "expression",
     "hookimpl",
     "identifier",
+    "in_utc",
     "joined",
     "kernel",
     "linear",
     "listed",
     "literal",
     "matrix_function",
+    "moment_of",
     "names_in",
+    "newest_time",
     "numbered",
     "position",
     "present",

@@ -44,6 +44,8 @@ class Call:
     said: set[str] = field(default_factory=set, repr=False)
     copies: Copies | None = None
     """Set if an operator has repeated some of the rows that reach this call."""
+    horizon: str | None = None
+    """If a view with `@horizon` is read: the longest interval after which a row's label is known."""
 
     @property
     def position(self) -> Expression:

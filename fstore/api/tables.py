@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
@@ -38,6 +38,16 @@ as `ASKED_ROW`, and the view's columns at that time. It has no row where the key
 
 
 @dataclass(frozen=True)
+class Outcomes:
+    """The columns that an operator fills from after each row's time. They can make a label, and never a feature."""
+
+    time: str
+    """The name of the column that has that time, or else the author's expression for it."""
+    passed: Mapping[str, Callable[[str], str]]
+    """For each column, given SQL for the time: SQL for whether the data goes on long enough to tell its value."""
+
+
+@dataclass(frozen=True)
 class View:
     """A feature view that is given to a table operator."""
 
@@ -47,9 +57,11 @@ class View:
     online: Lookup | None = None
     """Set if its rows must come from the online store. The table itself then cannot be read."""
     windows: Windows | None = None
-    """Set for a view with `@window` that is not online. Its table has only the latest values."""
+    """Set for a window view, unless it is online, or a horizon at apply. Its table has only the latest values."""
     has_trailing_window: Callable[[], bool] = lambda: False
     """Tells whether it has an SQL window with `RANGE ... PRECEDING` over its `@timestamp`."""
+    end_of_data: Callable[[str | None], str] = lambda given: given or "NULL::TIMESTAMP"
+    """For a view with `@horizon`, given any time that the author has named: SQL for when its events end."""
 
 
 class Table(ABC):
@@ -152,6 +164,27 @@ class TableOperator(Operator[S]):
         """
         return None
 
+    def outcomes(self, table: Table) -> Outcomes | None:
+        """Say so if some of its columns look ahead."""
+        return None
+
     def copies(self, table: Table) -> Copies | None:
         """Say so if it repeats training rows or makes new ones from them, so that later calls keep those together."""
         return None
+
+
+@dataclass(frozen=True)
+class MadeRows:
+    made_columns: dict[str, str]
+    """The names and types that new rows must have."""
+
+
+class RowMaker(TableOperator[MadeRows]):
+    """An operator that makes the rows to train on. At apply, new rows stand for its result."""
+
+    def fit(self, table: Table) -> MadeRows:
+        return MadeRows(table.describe(self.at(table, "NULL::TIMESTAMP")))
+
+    @abstractmethod
+    def at(self, table: Table, moment: str) -> str:
+        """A SELECT of the rows to score at a time, which is SQL."""

@@ -1,5 +1,6 @@
 """When a view's row counts. The point-in-time join and the online store both go by this one rule."""
 
+import datetime as dt
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -108,3 +109,24 @@ class Timeline:
 
     def _type(self, name: str) -> str:
         return next(kind for column, kind in self.columns.items() if column.lower() == name.lower())
+
+
+def in_utc(moment: str) -> str:
+    """SQL for a date or timestamp of any kind as a TIMESTAMP, whatever the connection's time zone."""
+    return f"make_timestamp(epoch_us({moment}))"
+
+
+def newest_time(column: str, table: str) -> str:
+    """A SELECT of the newest time that is not in the future, as a TIMESTAMP. One bad date must not end the data."""
+    return f"SELECT {in_utc(f'max({column})')} FROM {table} WHERE isfinite({column}) AND {column} <= now()"
+
+
+def moment_of(value: object, name: str) -> str:
+    """SQL for a time that was given as a date, a datetime or text, as a TIMESTAMP. One with no zone is in UTC."""
+    try:
+        moment = dt.datetime.fromisoformat(value.isoformat() if isinstance(value, dt.date) else str(value).strip())
+    except ValueError:
+        raise Error(
+            f"{name} must be a date or a time, such as '2024-05-01' or '2024-05-01 10:00', not {value}."
+        ) from None
+    return f"TIMESTAMP '{(moment.astimezone(dt.UTC) if moment.tzinfo else moment).replace(tzinfo=None)}'"

@@ -22,8 +22,10 @@ from fstore.frontend.tokens import text
 from fstore.incremental.job import Writer
 from fstore.shipping.macros import pinned_macros
 from fstore.state.catalog import Version
-from fstore.views.applying import on_new_rows
+from fstore.views.applying import main_input, on_new_rows
 from fstore.views.bound import BoundView
+from fstore.views.cautions import refuse_batch_statistics
+from fstore.views.past import OWN_PAST, look_back
 from fstore.views.session import Session
 
 _SHARE_ROWS = 5_000_000
@@ -48,6 +50,7 @@ def cluster_apply(
     named: Mapping[str, Path],
     output: Path,
     scheduler: str | None,
+    past: bool = True,
 ) -> int:
     """Apply a version to files, write a new folder of Parquet files whole or not at all, and return how many rows."""
     if format_of(output.name) not in (None, "parquet"):
@@ -57,7 +60,14 @@ def cluster_apply(
     if not output.absolute().parent.is_dir():
         raise Error(f"cannot write {output}: the folder {output.parent} does not exist. Create it first.")
     with cluster_writer(scheduler) as writer, errors_at(version.ref):
-        return writer(session, on_new_rows(version, session, rows, named), output.resolve())
+        bound = on_new_rows(version, session, rows, named)
+        refuse_batch_statistics(bound, session)
+        if past and rows and look_back(bound, main_input(version, session, frozenset(map(str.lower, named)))):
+            raise Error(
+                "looks back at the source's rows, which workers do not do. Use --engine local, or give rows that "
+                f"bring their own past, and say so: {OWN_PAST}."
+            )
+        return writer(session, bound, output.resolve())
 
 
 class _Cluster:

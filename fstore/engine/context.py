@@ -10,7 +10,7 @@ from typing import Any
 from fstore.api.call import Call, ColumnRef
 from fstore.api.errors import Error
 from fstore.api.expression import Expression
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, literal
 from fstore.api.tags import SPLIT, Tags
 from fstore.engine import parameters
 from fstore.engine.database import Database
@@ -32,12 +32,18 @@ class Options:
     """Whether it runs on the sources' own rows, as against being applied."""
     own_rows: bool = False
     """Whether the new rows are those that it learned from: each is kept, and gets its out-of-fold values."""
+    labelled: bool = False
+    """Whether rows that are applied also get their outcomes, as a backtest's do."""
     portable: bool = False
     """Whether to write plain SQL only, for another database."""
     remote: bool = False
     """Whether the rows come from an HTTP client."""
     traced: bool = False
     """Whether each column operator gives a mere marker of its inputs, for the plan to show. Such SQL is never run."""
+
+    @property
+    def reads_outcomes(self) -> bool:
+        return self.training or self.own_rows or self.labelled
 
 
 @dataclass
@@ -74,6 +80,8 @@ class Context:
     tags: Tags = field(default_factory=Tags)
     labels: frozenset[str] = frozenset()
     """In lower case, the labels of the view and of those beneath it."""
+    waits: list[str] = field(default_factory=list)
+    """The interval after which the outcome is known, for each view with `@horizon` that is read."""
     fit_where: list[Node] = field(default_factory=list)
     drop_training: list[Node] = field(default_factory=list)
     upstream: Callable[[Step], Step] = lambda input: input
@@ -83,9 +91,16 @@ class Context:
 
     def call(self, place: str, own_rows: bool = False, **more: Any) -> Call:
         training, remote = self.options.training or own_rows, self.options.remote
+        more["horizon"] = self._longest_wait()
         return Call(
             place, self.view, self.tags, training, remote=remote, root=self.root, said=self.results.said, **more
         )
+
+    def _longest_wait(self) -> str | None:
+        if len(set(self.waits)) > 1:
+            longest = f"SELECT arg_max(wait, wait::INTERVAL) FROM unnest({literal(self.waits)}) AS waits(wait)"
+            self.waits = [self.database.rows(longest)[0][0]]
+        return next(iter(self.waits), None)
 
     def key(self, token: Token) -> str:
         """Name a call by where it stands in the view's text, which never changes."""

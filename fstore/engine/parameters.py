@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import datetime as dt
 import inspect
 import itertools
 import textwrap
@@ -126,6 +127,9 @@ def _constant(parameter: Parameter, nodes: list[Node], database: Database) -> An
         else:
             with errors_at(None):
                 [(value,)] = database.rows(f"SELECT {text(mapped(nodes, _with_quoted_keys))}")
+                if isinstance(value, dt.timedelta):  # Python would take a month for 30 days
+                    [(spelt,)] = database.rows(f"SELECT ({text(nodes)})::VARCHAR")
+                    value = spelt if "month" in spelt or "year" in spelt else value
     except (Error, ValueError):
         raise Error(f"{parameter.name} must be a constant, not {written(nodes)}. Give {parameter.allowed}.") from None
     checked = coerce(parameter.annotation, value)

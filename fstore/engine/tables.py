@@ -115,6 +115,7 @@ def apply_table_operator(
         for argument in (table, *others):
             argument.was_read = False
         query = fit.result = fit.operator.apply(table, fit.state)
+        marker.outcomes = fit.operator.outcomes(table)
         context.results.reads_rows |= any(argument.was_read for argument in (table, *others))
         marker.columns.extend(name for name, _ in scope.describe(query))
         copies = merged([fit.operator.copies(table), call.copies]) if context.options.training else None

@@ -1,20 +1,48 @@
 """Features in the types, and the kinds of frame, that models take."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any, Literal
 
 import pyarrow as pa
 
 from fstore.api.errors import Error
+from fstore.api.quoting import identifier
 from fstore.api.sparse import sparse_parts
 from fstore.engine.database import BATCH_ROWS
 
 FrameKind = Literal["pandas", "polars", "arrow"]
+_REFUSED = re.compile(r'[\[\]{}<":,\x00-\x1f]')
+"""What LightGBM or XGBoost refuses in a column's name."""
 
 
 def kind_of(frame: object) -> FrameKind:
     libraries = {cls.__module__.partition(".")[0] for cls in type(frame).__mro__}
     return "pandas" if "pandas" in libraries else "polars" if "polars" in libraries else "arrow"
+
+
+def select_list(columns: Mapping[str, str], names: Iterable[str]) -> str:
+    """Some of these columns, with an interval as its seconds."""
+    return ", ".join(
+        f"epoch({x}) AS {x}" if columns[name] == "INTERVAL" else x for name in names for x in [identifier(name)]
+    )
+
+
+def model_names(names: Sequence[str]) -> list[str]:
+    """With `_` for each character that a model refuses. A name that then clashes gets `_2`, `_3` and so on."""
+
+    def as_read(name: str) -> str:
+        return name.replace(" ", "_")  # as LightGBM does
+
+    result, taken = [_REFUSED.sub("_", name) for name in names], set[str]()
+    reserved = set(map(as_read, result))
+    for at in sorted(range(len(names)), key=lambda at: as_read(result[at]) != names[at]):  # a sound name stays
+        if as_read(result[at]) in taken:
+            numbered = (f"{result[at]}_{number}" for number in count(2))
+            result[at] = next(name for name in numbered if as_read(name) not in taken and as_read(name) not in reserved)
+        taken.add(as_read(result[at]))
+    return result
 
 
 def for_model(rows: pa.Table, names: Sequence[str]) -> pa.Table:

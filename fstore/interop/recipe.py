@@ -18,7 +18,7 @@ from fstore.frontend.outline import PREFIX
 from fstore.frontend.tokens import functions
 from fstore.state.catalog import InputRecord, Version
 from fstore.views.fitting import param_value, set_params, unfitted_version
-from fstore.views.inputs import current_rows
+from fstore.views.inputs import current_rows, row_makers
 from fstore.views.session import Session
 from fstore.views.versions import Versions
 
@@ -41,6 +41,8 @@ class Recipe:
     operators: tuple[OperatorClass, ...]
     settings: dict[str, Any]
     """DuckDB's."""
+    keeps_past: bool = True
+    """Whether new rows look back at those that were seen at fit."""
 
     def __repr__(self) -> str:
         return repr(self.ref)
@@ -77,6 +79,7 @@ def recipe_of(session: Session, ref: str, table: str | None = None) -> Recipe:
     """`v` is the view as it is written now, and `v@2` as it was when that version was stored."""
     unfitted = Versions(session.catalog)
     top = _gather(ref, unfitted, session)
+    top = _standing_in(top, table, unfitted, session)
     views = {version.identity: version for version in unfitted.with_upstreams(top)}
     leaves = [(record, secondary) for record, secondary in unfitted.inputs(top) if not record.upstream]
     with errors_at(ref):
@@ -93,6 +96,23 @@ def recipe_of(session: Session, ref: str, table: str | None = None) -> Recipe:
         tuple({operator for version in views.values() for operator in _operators(version, session)}),
         dict(session.project.settings.get("duckdb", {})),
     )
+
+
+def _standing_in(top: Version, table: str | None, unfitted: Versions, session: Session) -> Version:
+    """Let X stand for the result of `fe_cutoffs`, or for the rows of the upstream view that `table` names."""
+    primary = (record.upstream for record, secondary in unfitted.inputs(top) if record.upstream and not secondary)
+    for version in map(unfitted.pinned, [top.identity, *primary]):
+        inputs = [
+            replace(record, kind="table", upstream=None, name=record.base_name)
+            if record.upstream and not record.secondary and record.base_name == (table or "").lower()
+            else record
+            for record in version.inputs
+        ]
+        for maker in row_makers(version.definition, session):
+            made = InputRecord(maker.name, maker.name, "operator", False, {})
+            inputs = [made, *(record for record in inputs if not record.makes_rows)]
+        unfitted.drafts[version.identity] = replace(version, inputs=inputs)
+    return unfitted.drafts[top.identity]
 
 
 def _reading(main: str, top: Version, versions: Versions) -> frozenset[str]:

@@ -19,15 +19,17 @@ from fstore.frontend.expressions import conjuncts, mentions
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import tokens_of, written
 from fstore.interop.alignment import check_rows, features_and_keys, refuse_rearranging
-from fstore.interop.containers import for_model
+from fstore.interop.containers import for_model, select_list
 from fstore.interop.recipe import Recipe
 from fstore.interop.sessions import leave_session, take_session
 from fstore.interop.shortcut import Shortcut, plain_table, shortcut_of
+from fstore.plan.lineage import own_row_inputs
 from fstore.state.catalog import InputRecord, Version
-from fstore.views.applying import checked
+from fstore.views.applying import checked, checked_with_past
 from fstore.views.bound import BoundView
-from fstore.views.cautions import warn_of_batch_statistics
+from fstore.views.cautions import refuse_batch_statistics, warn_of_batch_statistics
 from fstore.views.frames import scannable
+from fstore.views.past import look_back
 from fstore.views.planner import Tables, bind, bind_inputs, fit_version
 from fstore.views.session import Session
 
@@ -60,6 +62,8 @@ class Workbench:
         self._supplied = f"FROM {self._staged}"
         self.shortcut: Shortcut | None = None
         """Set by `fit`, if the view is simple enough."""
+        self.past: pa.Table | None = None
+        """The rows that were seen at fit, if the view looks back at them."""
 
     def fit(self, labels: pa.Array | None) -> dict[str, Version]:
         """Fit every view of the recipe, and return them by identity."""
@@ -84,7 +88,7 @@ class Workbench:
         for identity, unfitted in self.recipe.views.items():
             version = replace(unfitted, settings=None)
             if identity in self.recipe.over_x and not has_split:
-                version.definition = _without_split(unfitted.definition)
+                version.definition = without_split(unfitted.definition)
             try:
                 bound = self._fit(version)
             except Error as error:
@@ -98,7 +102,8 @@ class Workbench:
         if self.shortcut is None:  # one that has a shortcut works row by row
             applied = self._applied(bound.version, own_rows=True)
             refuse_rearranging(applied)
-            warn_of_batch_statistics(applied, self.recipe.ref)
+            warn_of_batch_statistics(applied, self.recipe.ref, self.session)
+            self.past = rows if look_back(self._applied(bound.version, own_rows=False), self.recipe.table) else None
         return dict(self.session.versions.drafts)
 
     def features(self, own_rows: bool = False) -> pa.Table:
@@ -106,8 +111,14 @@ class Workbench:
         if self.shortcut and (features := self.shortcut.features(self.rows)) is not None:
             return features
         version = self.session.versions.drafts[self.recipe.view.identity]
-        bound = checked(self._applied(version, own_rows))
-        wanted = ", ".join(map(identifier, features_and_keys(version)))
+        bound = self._applied(version, own_rows)
+        if own_rows or (past := self.past) is None:
+            bound = checked(bound)
+        else:
+            bound = checked_with_past(bound, self.recipe.table, lambda _: f"FROM {self.session.database.stage(past)}")
+        if not own_rows:
+            refuse_batch_statistics(bound, self.session)
+        wanted = select_list(version.columns, features_and_keys(version))
         result = self.session.database.arrow(f"SELECT {wanted} FROM ({bound.sql})")
         check_rows(self.rows, result, version)
         return for_model(result, version.features)
@@ -156,8 +167,11 @@ class Workbench:
         """`y` has joined X under the label's name. Where the SQL makes the label too, a star may pass `y` on."""
         version = self.session.versions.drafts[self.recipe.view.identity]
         bound = self._applied(version, own_rows=False)
+        plan, is_of_source = bound.plan, label.lower() in map(str.lower, self.recipe.columns)
         for name in version.features:
-            if any(at in bound.new_leaves and column == label for at, column in bound.plan.value_sources([name])[1]):
+            # The source's own label may be read in earlier rows.
+            read = own_row_inputs(plan.root, plan.places([name])) if is_of_source else plan.value_sources([name])[1]
+            if any(at in bound.new_leaves and column == label for at, column in read):
                 raise Error(
                     f"would make its feature {name} from y. If the view makes {label} itself, leave the columns "
                     "that it is made from in X."
@@ -180,7 +194,7 @@ class Workbench:
             raise Error(f"X lacks {listed(lacking)}, which {version.view} needs.{' Pass y.' if is_label else ''}")
 
 
-def _without_split(definition: Definition) -> Definition:
+def without_split(definition: Definition) -> Definition:
     """The caller's folds are the split, so conditions on `split` go from `@fit_where` and the others stay."""
     parts = conjuncts(definition.condition("fit_where"))
     kept = [f"({written(part)})" for part in parts if SPLIT not in mentions(part, qualified=True)]

@@ -1,5 +1,6 @@
 """`store.transformer`: a view as a scikit-learn step."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from fstore.api.errors import Error, suggest
 from fstore.api.memory import without_collecting
 from fstore.engine.database import errors_at
-from fstore.interop.containers import as_kind, categories_of, kind_of, with_categories
+from fstore.interop.containers import as_kind, categories_of, kind_of, model_names, with_categories
 from fstore.interop.recipe import Recipe, recipe_of
 from fstore.interop.refit import Workbench, workbench
 from fstore.interop.shortcut import plain_table
@@ -21,8 +22,10 @@ from fstore.views.session import Session
 _OUTPUTS = ("default", "pandas", "polars", "arrow")
 
 
-def transformer(session: Session, view: str, table: str | None = None, categories: bool = False) -> "ViewTransformer":
-    return ViewTransformer(recipe_of(session, view, table), categories)
+def transformer(
+    session: Session, view: str, table: str | None = None, categories: bool = False, past: bool = True
+) -> "ViewTransformer":
+    return ViewTransformer(replace(recipe_of(session, view, table), keeps_past=past), categories)
 
 
 class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[misc,call-arg]
@@ -30,6 +33,8 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
     Make one with `store.transformer(view)`.
     """
+
+    _past: pa.Table | None = None
 
     def __init__(self, view: Recipe, categories: bool = False, **params: Any) -> None:
         self.view = view
@@ -73,7 +78,7 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
             if features is not None:
                 return self._output(features, X)
         with workbench(self.view, X, self.versions_) as bench:
-            bench.shortcut = self._shortcut
+            bench.shortcut, bench.past = self._shortcut, self._past
             return self._output(bench.features(), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
@@ -98,15 +103,15 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
     def _learn(self, bench: Workbench, y: Any) -> None:
         self.versions_ = bench.fit(_labels(y) if self.view.view.tags.label else None)
-        self._shortcut = bench.shortcut
+        self._shortcut, self._past = bench.shortcut, bench.past if self.view.keeps_past else None
         self.feature_names_in_ = np.array(bench.rows.column_names, dtype=object)
         self.n_features_in_ = bench.rows.num_columns
-        self._names_out = bench.feature_names()
+        self._names_out = model_names(bench.feature_names())
         self.categories_ = categories_of(bench.features(own_rows=True)) if self.categories else {}
 
     def _output(self, features: pa.Table, given: Any) -> Any:
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        features = with_categories(features, self.categories_)
+        features = with_categories(features, self.categories_).rename_columns(self._names_out)
         result = as_kind(features, kind_of(given) if wanted == "default" else wanted)
         if kind_of(result) == kind_of(given) == "pandas":
             result.index = given.index

@@ -1,6 +1,7 @@
 """The audit of one version."""
 
 import warnings
+from functools import partial
 
 from fstore.api import types
 from fstore.api.errors import Warning
@@ -10,20 +11,30 @@ from fstore.lineage import definition
 from fstore.lineage.columns import Lineage
 from fstore.lineage.data import Rows
 from fstore.lineage.findings import Finding, not_allowed
+from fstore.lineage.later_rows import changed_by_later_rows, share_a_time
 from fstore.state.catalog import Version
 from fstore.views.applying import on_sources
 from fstore.views.session import Session
 
 
-def audit(version: Version, session: Session, scan: bool = True, lineage: Lineage | None = None) -> list[Finding]:
-    """The findings that the view does not `@allow`. Without `scan`, only those that need no data."""
+def audit(
+    version: Version, session: Session, scan: bool = True, lineage: Lineage | None = None, can_read: bool = False
+) -> list[Finding]:
+    """The findings that the view does not `@allow`. Without `scan`, only those that need no data.
+
+    With `can_read`, the data may still be asked whether one of those is a false alarm.
+    """
     lineage = lineage or Lineage(version, session)
     with errors_at(version.ref), session.database.resources.holding():
-        checks = (definition.label_source, definition.fit_on_test, definition.future, definition.batch_statistic)
-        found = [finding for check in checks for finding in check(lineage)]
+        is_one_time = partial(share_a_time, lineage, session) if scan or can_read else lambda keys: False
+        found = [*definition.label_source(lineage), *definition.fit_on_test(lineage)]
+        found += [*definition.future(lineage, is_one_time), *definition.batch_statistic(lineage)]
+        if scan:
+            known = {finding.feature for finding in found if finding.finding == "future"}
+            found += [finding for finding in changed_by_later_rows(lineage, session) if finding.feature not in known]
         if scan and (version.label or SPLIT in map(str.lower, version.columns)):
             rows = Rows(lineage, on_sources(version, session), session.database)
-            found += [*rows.split_overlap(), *rows.label_shift()]
+            found += [*rows.split_overlap(), *rows.horizon_overlap(), *rows.label_shift()]
             known = {finding.feature for finding in found if finding.finding == "label_source"}
             found += [finding for finding in rows.too_good() if finding.feature not in known]
     is_latest = version.number is None or session.catalog.current(version.view) is version
@@ -39,7 +50,7 @@ def warn_of_leaks(version: Version, session: Session) -> None:
     if not (version.label or has_times or SPLIT in map(str.lower, version.columns) or version.tags.timestamp):
         return  # there is nothing to leak, and a wide view is slow to trace
     by_kind: dict[str, list[Finding]] = {}
-    for finding in audit(version, session, scan=False):
+    for finding in audit(version, session, scan=False, can_read=True):
         if finding.finding != "batch_statistic":
             by_kind.setdefault(finding.finding, []).append(finding)
     for kind, (finding, *others) in by_kind.items():

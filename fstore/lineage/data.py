@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fstore.api import types
 from fstore.api.errors import listed
 from fstore.api.expression import column
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, literal
 from fstore.api.statistics import Collector, Target, readable
 from fstore.api.tags import SPLIT
 from fstore.engine.database import Database
@@ -53,6 +53,22 @@ class Rows:
                 None,
                 f"{self._place}: {count:,} rows have copies on the other side of a random split, so a model is "
                 "measured on rows that it has seen. Call fe_dedup before the split, and resample after it.",
+            )
+
+    def horizon_overlap(self) -> Iterator[Finding]:
+        """A split by time that was made before the labels, or by hand, knows nothing of their horizon."""
+        stamp, wait = self._version.tags.timestamp, self._view.query.context.call(self._place).horizon
+        if not (self._split and stamp and wait and self._version.label) or self._is_random(self._split):
+            return
+        time = identifier(stamp)
+        start = f"(SELECT min({time}) FROM {self._table} WHERE {SPLIT} <> 'train')"
+        reaching = f"{SPLIT} = 'train' AND {time} + INTERVAL {literal(wait)} > {start}"
+        if count := self._count(f"SELECT 1 FROM {self._table} WHERE {reaching}"):
+            yield Finding(
+                "split_overlap",
+                None,
+                f"{self._place}: the labels of {count:,} training rows are made of events from the time of a later "
+                f"side. Call fe_split with order_by := {stamp} in the view that has fe_future, or above it.",
             )
 
     def _is_random(self, split: str) -> bool:
@@ -131,19 +147,32 @@ class Rows:
             return
         columns = [(name, self._view.columns[name]) for name in (label, *self._version.features)]
         items = ", ".join(inline(readable(column(name), type), self._database) for name, type in columns)
-        collector = Collector(columns, _SAMPLED_ROWS)
+        together = self._made_together()
+        items += "".join(f", row({', '.join(map(identifier, names))})::VARCHAR" for names in together)
+        collector = Collector([*columns, *((names[0], "VARCHAR") for names in together)], _SAMPLED_ROWS)
         for batch in self._database.batches(f"SELECT {items} FROM {self._table}"):
             collector.add(batch)
         labels, *features = collector.samples()
         target = Target(labels)
-        for feature in features:
-            if target.score(feature).leakage:
+        found = set[str]()
+        for names, feature in zip([*([name] for name in self._version.features), *together], features, strict=True):
+            if found.isdisjoint(names) and target.score(feature).leakage:
+                found.update(names)
+                what = f"{listed(names, 3)} together all but give" if names[1:] else f"{names[0]} alone all but gives"
                 yield Finding(
                     "too_good",
-                    feature.name,
-                    f"{self._place}: {feature.name} alone all but gives the label {label}{self._path(feature.name)}. "
+                    names[0],
+                    f"{self._place}: {what} the label {label}{self._path(names[0])}. "
                     "Check that it is known before the label is, and leave it out if not.",
                 )
+
+    def _made_together(self) -> list[list[str]]:
+        """The features into which one call has spread one column, as fe_onehot does a category."""
+        groups: dict[int, list[str]] = {}
+        for name in self._version.features:
+            if (origin := self._view.origins.get(name.lower())) and len(origin.fit.inputs) == 1:
+                groups.setdefault(id(origin.fit), []).append(name)
+        return [names for names in groups.values() if len(names) > 1]
 
     def _path(self, name: str) -> str:
         sources = self._lineage.sources(name, "value")

@@ -1,7 +1,7 @@
 """The leaks that show in a view's definition alone."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NoReturn
 
@@ -36,7 +36,8 @@ def label_source(lineage: Lineage) -> Iterator[Finding]:
                 "label_source",
                 feature,
                 f"{_place(lineage)}: {feature} and the label {label} are both made from {what} of the same row"
-                f"{_path(lineage, shared)}. Leave the feature out, or make it from what is known before the label is.",
+                f"{_path(lineage, shared)}. Leave the feature out, or make it from what is known before the label is. "
+                "A window's frame must end at 1 PRECEDING.",
             )
 
 
@@ -106,7 +107,7 @@ def _learns(fit: Fit) -> bool:
     return False
 
 
-def future(lineage: Lineage) -> Iterator[Finding]:
+def future(lineage: Lineage, share_a_time: Callable[[frozenset[int]], bool] = lambda keys: False) -> Iterator[Finding]:
     view = lineage.view
     plan = view.plan
     stamps: set[int] = set()
@@ -116,7 +117,7 @@ def future(lineage: Lineage) -> Iterator[Finding]:
             stamps.update(plan.origins.of_output(root, at) for at in inner.query.plan.places([stamp]))
             timed.update(root.ordered())
     windows = [root for root, inner in zip(plan.views, view.tree(), strict=True) if inner.query.events]
-    times = Future(plan.root, plan.origins, stamps, timed, windows)
+    times = Future(plan.root, plan.origins, stamps, timed, windows, cache(share_a_time))
     for feature in lineage.version.features:
         [place] = plan.places([feature])
         if what := next(times.seen_by(place), None):

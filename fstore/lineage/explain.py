@@ -38,8 +38,8 @@ def explain(
     with errors_at(version.ref), session.database.resources.holding():
         if (name := next((name for name in version.columns if name.lower() == feature.lower()), None)) is None:
             raise Error(f"has no feature {feature}.{suggest(feature, version.features)}")
-        view = on_new_rows(version, session, rows, remote=remote)
-        new_rows = view.leaves()[view.new_leaves[0]].rows.sql
+        view = on_new_rows(version, session, rows, remote=remote, past=True)
+        new_rows = (view.alone or view).leaves()[view.new_leaves[0]].rows.sql
         [(count,)] = session.database.rows(f"SELECT count(*) FROM ({new_rows})")
         if count > MOST_ROWS:
             raise Error(f"explains at most {MOST_ROWS} rows at a time, and is given {count:,}. Choose some with WHERE.")
@@ -55,6 +55,7 @@ class _Row:
     """One of the new rows, run through the view by itself."""
 
     def __init__(self, lineage: Lineage, view: BoundView, number: int, session: Session) -> None:
+        self._whole, view = view, view.alone or view
         self._lineage, self._view, self._number, self._database = lineage, view, number, session.database
         self._views = {inner.version.identity: inner for inner in view.tree() if inner.new_leaves}
 
@@ -139,7 +140,7 @@ class _Row:
         flow = self._view.flow()
         if flow.filtered or flow.multiplied_by or not flow.in_order:
             raise Error(f"makes {feature} from several rows together, so no one row has a value to explain.")
-        query = f"SELECT {identifier(feature)}::VARCHAR FROM ({self._view.sql})"
+        query = f"SELECT {identifier(feature)}::VARCHAR FROM ({self._whole.sql})"
         return self._database.rows(self._alone(query))[0][0]  # type: ignore[no-any-return]
 
     def _run(self, view: BoundView, query: str) -> list[tuple[Any, ...]]:

@@ -1,7 +1,7 @@
 """Binding a version to rows that may have lost a column, or have another type in one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fstore.api.errors import Error
@@ -33,6 +33,8 @@ class Feed:
     faults: list[Fault]
     """In the columns that the view needs."""
     unneeded: list[Fault]
+    with_past: str | None = None
+    """A SELECT of its rows, if they look back at the source's."""
 
 
 def from_sources(version: Version, session: Session, supply: Supply = lambda record, secondary: None) -> Feed:
@@ -51,7 +53,7 @@ def from_sources(version: Version, session: Session, supply: Supply = lambda rec
 def from_new_rows(version: Version, session: Session, rows: NewRows | None, named: Mapping[str, NewRows]) -> Feed:
     """The same on new rows, given as to `fe_apply`."""
     mender, given = _Mender(session), {name.lower(): value for name, value in named.items()}
-    records = {record.base_name: record for record, _ in session.versions.inputs(version)}
+    records = {record.base_name: record for record, _ in session.versions.inputs(version, applied=True)}
 
     def mended(name: str, rows: NewRows) -> NewRows:
         if (record := records.get(name)) is None:
@@ -63,7 +65,12 @@ def from_new_rows(version: Version, session: Session, rows: NewRows | None, name
 
     if rows is not None:
         rows = mended(main_input(version, session, frozenset(given)), rows)
-    return mender.feed(on_new_rows(version, session, rows, {name: mended(name, own) for name, own in given.items()}))
+    tables = {name: mended(name, own) for name, own in given.items()}
+    try:
+        bound = on_new_rows(version, session, rows, tables, past=True)
+    except Error:  # with no source to look back at, the rest can still be looked at
+        bound = on_new_rows(version, session, rows, tables)
+    return replace(mender.feed(bound.alone or bound), with_past=bound.sql if bound.alone else None)
 
 
 class _Mender:

@@ -1,11 +1,14 @@
 """What monitoring adds to fitting and publishing."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
-from fstore.api.errors import listed
+from fstore.api.errors import Error, listed
 from fstore.api.memory import without_collecting
+from fstore.api.statistics import Sample
 from fstore.monitoring.checks import Failure, Verdict, failures, verdict
-from fstore.monitoring.feeds import Feed
+from fstore.monitoring.feeds import Feed, from_sources
 from fstore.monitoring.findings import in_brief, problems, subject
 from fstore.monitoring.observer import observing
 from fstore.monitoring.readings import Judge
@@ -75,9 +78,10 @@ def inspect(session: Session, feed: Feed, written: str, rules: Rules, new: NewPa
     last = published and session.catalog.version(published.ref)
     reference = _inherited(last, version, own) if last and last is not version else own
     rows, previous = observation.outputs[0].rows, snapshots.last_rows(session.catalog, version.view, "materialize")
-    readings = Judge(session, bound, reference, feed.faults).readings(
-        observation, moment, rows / previous if previous else 1.0
-    )
+    is_refit = last and last is not version and last.signature == version.signature
+    as_before = cache(partial(_outputs_of, last, session)) if last and is_refit else dict
+    judge = Judge(session, bound, reference, feed.faults, as_before)
+    readings = judge.readings(observation, moment, rows / previous if previous else 1.0)
     if last and last.signature == version.signature:
         readings += _vanished(reference, readings)
     inputs = [reading for reading in readings if reading["stage"] == "input"]
@@ -91,6 +95,13 @@ def inspect(session: Session, feed: Feed, written: str, rules: Rules, new: NewPa
     if decided.status == "ok":
         decided = replace(decided, message=in_brief(problems([snapshot])))
     return Inspection(decided, snapshot, reference is own)
+
+
+def _outputs_of(version: Version, session: Session) -> dict[str, Sample]:
+    """By name in lower case, what a version makes of the sources as they are now, if it can still read them."""
+    with suppress(Error), observing(session, from_sources(version, session).bound) as observer:
+        return {sample.name.lower(): sample for sample in observer.whole(exact_signals=False).outputs}
+    return {}
 
 
 def _failures_in(

@@ -2,13 +2,13 @@
 
 import datetime as dt
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fstore.api import types
 from fstore.api.errors import listed
 from fstore.api.quoting import literal
-from fstore.api.statistics import Effectiveness, Profile, Sample, drift
+from fstore.api.statistics import Drift, Effectiveness, Profile, Sample, drift
 from fstore.monitoring.feeds import Fault
 from fstore.monitoring.findings import note, spoken
 from fstore.monitoring.observer import Observation
@@ -20,6 +20,8 @@ from fstore.views.bound import BoundView
 from fstore.views.session import Session
 
 _RATES = ("imputed", "unseen", "out_of_range")
+_NOTICEABLE = 0.05
+"""The p-value beneath which a drift is worth a second look."""
 _FACETS = {
     None: "",
     "rest": " without the commonest values",
@@ -32,7 +34,16 @@ _FACETS = {
 class Judge:
     """Compares observations of one version with one reference."""
 
-    def __init__(self, session: Session, bound: BoundView, reference: Reference, faults: Sequence[Fault]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        bound: BoundView,
+        reference: Reference,
+        faults: Sequence[Fault],
+        as_before: Callable[[], Mapping[str, Sample]] = dict,
+    ) -> None:
+        """After a refit, `as_before` gives the outputs that the reference's own state makes of the same rows."""
+        self._as_before = as_before
         self._version, self._reference, self._faults = bound.version, reference, faults
         self._settings = settings_of(session.project)
         tagged = {name for inner in bound.tree() for name in inner.query.context.tagged}
@@ -81,10 +92,20 @@ class Judge:
         reading["was"] = {**old.statistics(), "box": _box(old)}
         is_judged = sample.kind != "moment" and column_of(sample.name) not in self._quiet
         if moved := drift(old, new, sample):
+            if reading["stage"] == "output" and moved.p_value < _NOTICEABLE:
+                moved = self._by_the_data_alone(moved, old, sample.name)
             reading |= vars(moved) | {"judged": is_judged}
             if is_judged and moved.is_drifted(self._settings.psi, self._settings.p_value):
                 note(reading, "drifted", f"PSI is {spoken(moved.psi)}{_FACETS[moved.facet]}{_changes(reading, old)}.")
         self._unseen(reading, sample, old, is_judged)
+
+    def _by_the_data_alone(self, moved: Drift, old: Profile, name: str) -> Drift:
+        """A refit shifts every scaled value a little, and a repeated one may cross a bin's edge. That is no drift."""
+        if (sample := self._as_before().get(name.lower())) is None:
+            return moved
+        sample = old.aligned(sample)
+        with_old_state = drift(old, summarised(sample), sample) if sample.kind == old.kind else None
+        return with_old_state if with_old_state and with_old_state.psi < moved.psi else moved
 
     def _unseen(self, reading: Reading, sample: Sample, old: Profile, is_judged: bool) -> None:
         unseen = old.unseen_in(sample)

@@ -68,7 +68,9 @@ def requests(version: Version, rows: Sequence[Served], session: Session) -> str:
     """A SELECT of the requests, as new rows for the version."""
     main = main_input(version, session)
     columns = next(
-        r.columns for r, secondary in session.versions.inputs(version) if not secondary and r.base_name == main
+        r.columns
+        for r, secondary in session.versions.inputs(version, applied=True)
+        if not secondary and r.base_name == main
     )
     items = (
         f"{_field(name, type if types.is_nested(type) else 'VARCHAR', 'request')} AS {identifier(name)}"

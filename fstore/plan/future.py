@@ -1,14 +1,12 @@
 """Where a value can see past its row's time."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from fstore.api import types
 from fstore.plan.lineage import Origins, value_steps
-from fstore.plan.nodes import Step, Term
+from fstore.plan.nodes import RANKS, SHARES, Step, Term
 from fstore.plan.rows import driving_steps
 
-_RANKS = ("row_number", "rank", "dense_rank", "rank_dense")
-_OF_ALL_ROWS = ("ntile", "percent_rank", "cume_dist")
 _INEQUALITIES = ("<", "<=", ">", ">=", "between")
 
 
@@ -16,11 +14,19 @@ class Future:
     """`stamps` has the values that views tag as their `@timestamp`, and `timed` those views' steps.
 
     `windows` has the last step of each window view that is read as it stands after its newest event.
+    `share_a_time` tells whether the rows that agree in some values are all of one time.
     """
 
     def __init__(
-        self, plan: Step, origins: Origins, stamps: Collection[int], timed: Collection[Step], windows: Iterable[Step]
+        self,
+        plan: Step,
+        origins: Origins,
+        stamps: Collection[int],
+        timed: Collection[Step],
+        windows: Iterable[Step],
+        share_a_time: Callable[[frozenset[int]], bool],
     ) -> None:
+        self._share_a_time = share_a_time
         self._plan, self._origins, self._stamps, self._timed = plan, origins, stamps, timed
         self._driving = driving_steps(plan)
         self._rows_have_times = _has_times(self._driving)
@@ -32,7 +38,9 @@ class Future:
         for step, outputs in value_steps(self._plan, [output]).items():
             for term in (step.outputs[at] for at in sorted(outputs) if step not in self._of_operators):
                 if term.frame and not term.is_position and (what := self._window(step, term)):
-                    yield what
+                    keys = frozenset(self._origins.of_term(step, key) for key in term.partition)
+                    if not (keys and self._share_a_time(keys)):
+                        yield what
                 elif term.is_aggregate and step.kind == "aggregate" and self._is_over_all_times(step):
                     yield f"{term.name.removesuffix('_star')}() takes in rows of every time"
 
@@ -50,8 +58,8 @@ class Future:
         if term.name in ("lead", "lag"):
             looks_ahead = (term.name == "lead") != _is_negative(term.arguments[1:2])
             return f"{term.name}() reads a later row" if looks_ahead != is_reversed else None
-        if term.name in (*_RANKS, *_OF_ALL_ROWS):
-            return f"{term.name}() counts later rows" if is_reversed or term.name in _OF_ALL_ROWS else None
+        if term.name in (*RANKS, *SHARES):
+            return f"{term.name}() counts later rows" if is_reversed or term.name in SHARES else None
         reaches = "PRECEDING" in term.frame.start if is_reversed else "FOLLOWING" in term.frame.end
         return f"the frame of {term.name}() takes in later rows" if reaches else None
 

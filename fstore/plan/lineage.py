@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cache
+from itertools import product
 
 from fstore.plan.matches import always_matches, at_most_one_match
 from fstore.plan.nodes import SET_OPERATIONS, Step, Term
@@ -123,7 +124,8 @@ class Origins:
 def related_outputs(plan: Step, outputs: Collection[int], derived: bool = False) -> frozenset[int]:
     """These outputs, and the copies of what they are made from. With `derived`, also all else that is made from that.
 
-    A window or an aggregate reads other rows, so next week's sales are not related to this week's.
+    A window or an aggregate reads other rows, so next week's sales are not related to this week's. What is derived
+    includes a window whose frame holds the row itself.
     """
 
     @cache
@@ -132,7 +134,7 @@ def related_outputs(plan: Step, outputs: Collection[int], derived: bool = False)
             return wanted
         if step.kind in SET_OPERATIONS:
             return wanted.union(*(related(child, wanted) for child in step.children))
-        read = [step.child_of(column) for at in wanted for column in _own_columns(step.outputs[at])]
+        read = [step.child_of(column) for at in wanted for column in own_columns(step.outputs[at])]
         below = [
             related(child, frozenset(at for side, at in read if side == index))
             for index, child in enumerate(step.children)
@@ -140,17 +142,29 @@ def related_outputs(plan: Step, outputs: Collection[int], derived: bool = False)
         return wanted.union(
             place
             for place, term in enumerate(step.outputs)
-            if any(at in below[side] for side, at in map(step.child_of, _own_columns(term)))
+            if any(at in below[side] for side, at in map(step.child_of, own_columns(term, derived)))
             and (derived or copied_column(term) is not None)
         )
 
     return related(plan, frozenset(outputs))
 
 
-def _own_columns(term: Term) -> list[int]:
+def own_columns(term: Term, in_frames: bool = False) -> list[int]:
     """Those of its own row that a term's value is made from. What an operator learned from is no part of that."""
     if term.name == "column":
         return [term.value]
-    if term.reads_other_rows or term.name == "mark":
+    if (term.reads_other_rows and not (in_frames and term.frames_own_row)) or term.name == "mark":
         return []
-    return [column for part in term.arguments for column in _own_columns(part)]
+    return [column for part in term.arguments for column in own_columns(part, in_frames)]
+
+
+def own_row_inputs(plan: Step, outputs: Iterable[int]) -> set[InputColumn]:
+    """The input columns that some outputs read in their own row, and not only in earlier or later ones."""
+    found: Live = {plan: set(outputs)}
+    for step in reversed(plan.ordered()):
+        terms = [step.outputs[at] for at in found.get(step, ())]
+        read = [column for term in terms for column in (own_columns(term, True) if term.frame else term.columns())]
+        sources = [(step.children[side], at) for side, at in map(step.child_of, read)]
+        for child, at in product(step.children, found.get(step, ())) if step.kind == "union" else sources:
+            found.setdefault(child, set()).add(at)
+    return input_columns(found)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.operators import RowEffect
+from fstore.api.tables import Outcomes
 
 StepKind = Literal[
     "input",  # a table that the view reads
@@ -38,6 +39,9 @@ StepKind = Literal[
 ColumnRole = Literal["position", "row id"]
 """A row's number that no author asked for: an operator did, or DuckDB, to match a subquery's result to its row."""
 SET_OPERATIONS = ("union", "except", "intersect")
+RANKS = ("row_number", "rank", "dense_rank", "rank_dense")
+SHARES = ("ntile", "percent_rank", "cume_dist")
+"""The ranks that depend on how many rows there are in all."""
 EQUALITIES = ("=", "IS NOT DISTINCT FROM")
 
 
@@ -131,8 +135,25 @@ class Term:
     def reads_other_rows(self) -> bool:
         return self.is_aggregate or self.frame is not None
 
+    @property
+    def frames_own_row(self) -> bool:
+        """Whether it is a window function that reads its arguments in the row itself, among others."""
+        if self.frame is None or self.name in ("lag", "lead") or self.frame.exclude in ("CURRENT_ROW", "GROUP"):
+            return False
+        start, end = self.frame.start_offset, self.frame.end_offset
+        is_before = "PRECEDING" in self.frame.end and not (end and end.uncast().value == 0 and not end.columns())
+        is_after = "FOLLOWING" in self.frame.start and not (start and start.uncast().value == 0 and not start.columns())
+        return not (is_before or is_after or self.name in ("first_value", "nth_value"))
 
-@dataclass(frozen=True, eq=False)
+    @property
+    def follows_an_order(self) -> bool:
+        """Whether it is a window function that reads its neighbours in an order, as `lag` does. A rank is not."""
+        if self.frame is None or not self.order or self.name in SHARES:
+            return False
+        return self.name not in RANKS or types.is_moment(self.order[0].term.type)  # that counts the earlier rows
+
+
+@dataclass(eq=False)
 class TableCall:
     """A call of a table operator."""
 
@@ -142,6 +163,7 @@ class TableCall:
     """What the operator declares. With None, its SQL is judged."""
     columns: list[str] = field(default_factory=list)
     """The names of those that it gives."""
+    outcomes: Outcomes | None = None
 
 
 @dataclass(eq=False)

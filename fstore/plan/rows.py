@@ -26,7 +26,7 @@ class CrossRowStep:
     keys: frozenset[int] = frozenset()
     """The values, as `Origins` numbers them, that all the rows involved share."""
     is_statistic: bool = False
-    """Whether it computes a value from the rows, as against choosing among them."""
+    """Whether it computes a value from the rows, as against choosing among them or looking back along them."""
     call: TableCall | None = None
     """The table operator in whose SQL it stands."""
 
@@ -232,7 +232,8 @@ class _Walk:
                 # A window that breaks ties by an operator's position is that operator's, and documented with it.
                 by = (_position(sort.term, positions) for sort in term.order)
                 is_authors = not any(position and position.role == "position" for position in by)
-                mixing = CrossRowStep("a window", self._keys(step, term.partition), is_authors)
+                is_statistic = is_authors and not (term.follows_an_order and term.order[0].term.columns())
+                mixing = CrossRowStep("a window", self._keys(step, term.partition), is_statistic)
                 flow = replace(flow, in_order=False).mixed(mixing)
         if not positions and not self._batch_functions:
             return flow

@@ -105,15 +105,21 @@ class Applier:
             results = decoded(database.rows(statement), kinds)
         return [dict(zip(version.columns, row, strict=True)) for row in results], list(log.values())
 
-    def bound(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> BoundView:
+    def bound(
+        self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool, past: bool = False
+    ) -> BoundView:
         """The general way, which casts what it can without loss and says what it cannot."""
         named = {name: new_rows(table, self.session) for name, table in tables.items()}
         given = None if rows is None else new_rows(rows, self.session)
         lookup = self.online.lookup if online else None
-        bound = on_new_rows(version, self.session, given, named, online=lookup, remote=self.remote)
+        bound = on_new_rows(
+            version, self.session, given, named, online=lookup, remote=self.remote, past=past and not online
+        )
         return for_requests(bound) if online else bound
 
-    def relation(self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool) -> duckdb.DuckDBPyRelation:
+    def relation(
+        self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool, past: bool = True
+    ) -> duckdb.DuckDBPyRelation:
         connection = self.session.database.connection
         if rows is None and not tables:
             raise Error("needs rows to apply it to.").at(version.ref)
@@ -124,7 +130,7 @@ class Applier:
                 if prepared.flow.filtered:
                     say_dropped(version, len(rows), len(relation))
             else:
-                bound = self.bound(version, rows, tables, online)
+                bound = self.bound(version, rows, tables, online, past)
                 if not online:
                     tell_of_new_rows(bound, self.session)
                     if tables:

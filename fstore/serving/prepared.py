@@ -98,7 +98,7 @@ def _can_be_given(type: str) -> bool:
 def _main_records(version: Version, session: Session) -> list[InputRecord]:
     """Each place where the version reads the table that new rows stand in for."""
     main = main_input(version, session)
-    inputs = session.versions.inputs(version)
+    inputs = session.versions.inputs(version, applied=True)
     return [record for record, secondary in inputs if not secondary and record.base_name == main]
 
 

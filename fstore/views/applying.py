@@ -14,9 +14,11 @@ from fstore.frontend.tokens import first
 from fstore.plan import A_JOIN
 from fstore.state.catalog import InputRecord, Version
 from fstore.views.bound import BoundView
-from fstore.views.cautions import warn_of_batch_statistics
+from fstore.views.cautions import refuse_batch_statistics
 from fstore.views.conform import Conformed
 from fstore.views.inputs import current_rows, source_of
+from fstore.views.outcomes import refuse_choosing_by_outcomes
+from fstore.views.past import PastRows, look_back, with_past, without_need_of_the_label
 from fstore.views.planner import APPLYING, TRAINING, Tables, bind, joins_events
 from fstore.views.records import Records, select_records
 from fstore.views.row_types import by_own_types
@@ -38,10 +40,15 @@ def on_new_rows(
     named: Mapping[str, NewRows] | None = None,
     online: Callable[[Version], Lookup] | None = None,
     remote: bool = False,
+    past: bool = False,
 ) -> BoundView:
-    """What `fe_apply` reads. `named` replaces sources or upstream views by name."""
+    """What `fe_apply` reads. `named` replaces sources or upstream views by name.
+
+    With `past`, the rows take their places among the source's wherever the view looks back.
+    """
     named = {name.lower(): value for name, value in (named or {}).items()}
-    known = {record.base_name: record for record, _ in session.versions.inputs(version)}
+    inputs = [*session.versions.inputs(version), *session.versions.inputs(version, applied=True)]
+    known = {record.base_name: record for record, _ in inputs}
     with errors_at(version.ref):
         for name in named.keys() - known:
             raise Error(f"reads nothing named {name}.{suggest(name, sorted(known))}")
@@ -66,15 +73,28 @@ def on_new_rows(
 
     def bound(supplier: Callable[[InputRecord, bool], str | None]) -> BoundView:
         tables = Tables(supplier, None, unread, online=online)
-        return checked(bind(version, session, replace(APPLYING, remote=remote), tables))
+        view = bind(version, session, replace(APPLYING, remote=remote), tables)
+        refuse_choosing_by_outcomes(view)
+        if past and main and known[main].kind != "operator":
+            return checked_with_past(view, main, lambda leaf: current_rows(leaf.record, session))
+        return checked(view)
 
     def over_part(part: str) -> BoundView:
         return bound(lambda record, secondary: part if record in new and not secondary else supply(record, secondary))
 
     view = bound(supply)
     new = [leaf.record for leaf in view.leaves() if leaf.has_new_rows]
-    statement = by_own_types(view, queries[False], over_part, session.database) if new else None
+    statement = by_own_types(view, queries[False], over_part, session.database) if new and not view.alone else None
     return replace(view, by_own_types=statement) if statement else view
+
+
+def checked_with_past(view: BoundView, table: str, past_rows: PastRows) -> BoundView:
+    """As `checked`, and where the view looks back, the new rows of that table are put among earlier ones."""
+    if (back := look_back(view, table)) is None:
+        return checked(view)
+    view = checked(without_need_of_the_label(view))
+    with errors_at(view.version.ref):
+        return with_past(view, back, past_rows)
 
 
 def select_given(given: NewRows, record: InputRecord, session: Session) -> str:
@@ -128,7 +148,7 @@ def _is_there(record: InputRecord, session: Session) -> bool:
 
 def base_tables(version: Version, session: Session, stop: frozenset[str] = frozenset()) -> list[str]:
     """The tables that new rows could replace. The inputs named in `stop` are left out, with all beneath them."""
-    found = session.versions.inputs(version, stop)
+    found = session.versions.inputs(version, stop, applied=True)
     return list(dict.fromkeys(record.base_name for record, secondary in found if not secondary and not record.upstream))
 
 
@@ -178,7 +198,8 @@ def for_requests(view: BoundView) -> BoundView:
         raise Error(
             f"cannot answer for one request: {step} at {_where_mixed(view)} spans the supplied rows, so a row's "
             "features would depend on those sent with it. Use fe_agg for a statistic that is learned at fit, or move "
-            "that part into a view of its own with @entity and join it with fe_history."
+            "that part into a view of its own with @entity, or with @window for a row's past, and join it with "
+            "fe_history."
         ).at(view.version.ref)
     for what in flow.multiplied_by:
         if what != A_JOIN:  # a join is held to one match as it runs
@@ -196,9 +217,9 @@ def _where_mixed(view: BoundView) -> str:
 
 
 def tell_of_new_rows(view: BoundView, session: Session) -> None:
-    """Warn of what depends on the batch, and say how many of the supplied rows give no output row."""
-    warn_of_batch_statistics(view, view.version.ref)
-    supplied = {leaf.rows.sql for leaf in view.leaves() if leaf.has_new_rows}
+    """Refuse what depends on the batch, and say how many of the supplied rows give no output row."""
+    refuse_batch_statistics(view, session)
+    supplied = {leaf.rows.sql for leaf in (view.alone or view).leaves() if leaf.has_new_rows}
     flow = view.flow()
     if len(supplied) == 1 and flow.filtered and flow.regrouped_by not in ("GROUP BY", "an aggregate"):
         counts = f"SELECT (SELECT count(*) FROM ({supplied.pop()})), (SELECT count(*) FROM ({view.sql}))"

@@ -22,6 +22,7 @@ from fstore.engine.scope import Scope, under
 from fstore.plan import Plan, RowFlow, Step, read_view, with_fits
 from fstore.plan.lineage import InputColumn
 from fstore.plan.markers import input_name
+from fstore.plan.outcomes import horizons_passed, outcomes_in
 from fstore.state.catalog import InputRecord, Version
 from fstore.views.conform import Conformed
 from fstore.windows import WindowView
@@ -96,6 +97,8 @@ class BoundInput:
     """Whether its rows stand in for others, as when they are only the changed ones of a table."""
     frame: pa.Table | None = None
     """Some or all of its columns, if they are in memory just as DuckDB would give them."""
+    cut_at: str | None = None
+    """SQL for a time, if its rows from then on are left out."""
 
     @property
     def columns(self) -> dict[str, str]:
@@ -125,6 +128,10 @@ class BoundView:
     """The outputs that come out NULL, since what they are made from is not there."""
     by_own_types: str | None = None
     """The statement to run, if its new rows need different types. See `row_types`."""
+    chosen: str = ""
+    """A clause that picks the new rows out of the result, if rows from the past were added to them."""
+    alone: BoundView | None = None
+    """If so, the view on the new rows alone."""
 
     @property
     def columns(self) -> dict[str, str]:
@@ -180,6 +187,18 @@ class BoundView:
 
         return of_view(self)
 
+    def with_new_rows(self, change: Callable[[BoundInput], Conformed]) -> BoundView:
+        """The same view with other rows for each leaf that has new ones."""
+
+        @cache
+        def of_view(view: BoundView) -> BoundView:
+            return replace(view, inputs=[of_input(input) if input.has_new_rows else input for input in view.inputs])
+
+        def of_input(input: BoundInput) -> BoundInput:
+            return replace(input, rows=of_view(input.rows) if isinstance(input.rows, BoundView) else change(input))
+
+        return of_view(self)
+
     def has_trailing_window(self) -> bool:
         """Whether it has an SQL window with `RANGE ... PRECEDING` over its `@timestamp`."""
         if self.query.windows or not self.version.tags.timestamp:
@@ -197,10 +216,23 @@ class BoundView:
     @property
     def body(self) -> str:
         """Its SELECT, which reads the inputs from CTEs."""
-        if not self.blanked:
-            return self.query.sql
-        nulls = (f"CAST(NULL AS {self.columns[name]}) AS {identifier(name)}" for name in self.blanked)
-        return f"SELECT * REPLACE ({', '.join(nulls)}) FROM ({self.query.sql})"
+        values = {name: f"CAST(NULL AS {self.columns[name]})" for name in self.blanked} or self._awaited_label
+        items = ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())
+        body = f"SELECT * REPLACE ({items}) FROM ({self.query.sql})" if items else self.query.sql
+        return f"SELECT __fe_all.* FROM ({body}) AS __fe_all {self.chosen}" if self.chosen else body
+
+    def waits(self) -> list[str]:
+        """For each view with `@horizon` here or beneath, the interval after which its outcome is known."""
+        return [wait for view in self.tree() if (wait := view.version.tags.longest_wait)]
+
+    @cached_property
+    def _awaited_label(self) -> dict[str, str]:
+        """The label as NULL until its horizon has passed, which `coalesce` and its like would hide."""
+        label = self.version.label
+        if not (label and self.query.context.options.reads_outcomes and self.query.context.waits):
+            return {}
+        passed = horizons_passed(self.plan, label)
+        return {label: f"CASE WHEN {passed} THEN {identifier(label)} END"} if passed else {}
 
     @property
     def sql(self) -> str:
@@ -261,7 +293,7 @@ class BoundView:
         for name in self.columns:
             if name not in blanked and not self.version.tags.is_feature(name):
                 tables, columns = self.plan.value_sources([name])
-                if tables & unread or not columns.isdisjoint(absent):
+                if tables & unread or not columns.isdisjoint(absent) or (unread and outcomes_in(self.plan, name)):
                     blanked.append(name)
         return replace(self, blanked=tuple(blanked))
 

@@ -3,12 +3,13 @@
 import warnings
 
 from fstore.api import types
-from fstore.api.errors import Warning, listed
+from fstore.api.errors import Error, Warning, listed
 from fstore.api.quoting import identifier
 from fstore.engine.collation import collated_columns
 from fstore.engine.database import Database
 from fstore.plan import CrossRowStep
 from fstore.views.bound import BoundView
+from fstore.views.session import Session
 
 BATCH_REMEDY = (
     "For a statistic that stays as it was at fit, use fe_agg(x) OVER (PARTITION BY ...). For each key's own history, "
@@ -32,8 +33,34 @@ def batch_statistics(view: BoundView) -> list[CrossRowStep]:
     return view.plan.batch_statistics(main_leaves(view), view.version.features)
 
 
-def warn_of_batch_statistics(view: BoundView, place: str) -> None:
-    if found := batch_statistics(view):
+def refuse_batch_statistics(view: BoundView, session: Session) -> None:
+    """Refuse a statistic or a rank that is attached to single rows. A view that only aggregates gets a warning."""
+    if view.query.events or view.flow().regrouped_by in ("GROUP BY", "an aggregate"):
+        warn_of_batch_statistics(view, view.version.ref, session)
+    elif found := _not_allowed(view, session):
+        raise Error(
+            f"{found[0]} is computed anew over whichever rows are scored together, so a row's features would depend on "
+            f"the rows sent with it. {BATCH_REMEDY} If that is meant, add: -- @allow batch_statistic"
+        ).at(view.version.ref)
+
+
+def _not_allowed(view: BoundView, session: Session) -> list[CrossRowStep]:
+    """The batch statistics that no `@allow` accepts, in a version or in its view as that is written now."""
+    if not (found := batch_statistics(view)):
+        return []
+    versions = [inner.version for inner in view.tree()]
+    written = (session.names.definition(version.view) for version in versions)
+    definitions = [*(version.definition for version in versions), *filter(None, written)]
+    entries = [entry for definition in definitions for entry in definition.tags.allow]
+    pairs = (entry.partition("--")[0].strip().partition(" ") for entry in entries)
+    allowed = {feature.strip(' "').lower() for finding, _, feature in pairs if finding == "batch_statistic"}
+    if not allowed or "" in allowed:
+        return [] if allowed else found
+    return view.plan.batch_statistics(main_leaves(view), (x for x in view.version.features if x.lower() not in allowed))
+
+
+def warn_of_batch_statistics(view: BoundView, place: str, session: Session) -> None:
+    if found := _not_allowed(view, session):
         warnings.warn(
             f"{place}: {found[0]} is computed anew over whichever rows are scored together, so a row's features "
             f"depend on the rows sent with it. {BATCH_REMEDY}",

@@ -20,7 +20,7 @@ from fstore.functions.finding import Files
 from fstore.state.catalog import Version
 from fstore.state.catalog.records import parse_definition
 from fstore.views.functions import refuse_taken_names, used_functions
-from fstore.views.inputs import describe_input, fingerprints, input_refs
+from fstore.views.inputs import describe_input, fingerprints, input_key, input_refs, only_making_rows
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
 from fstore.views.session import Session
 
@@ -150,10 +150,11 @@ def unfitted_version(definition: Definition, session: Session, pin: Callable[[st
     definition = parse_definition(definition.text, statement.file, statement.line)  # calls are keyed by offset
     macros = used_macros(definition.nodes, session.names.macros_for(definition.name))
     refuse_hidden_tables(macros)
-    inputs = []
+    inputs, making_rows = [], only_making_rows(definition, session)
     for ref in input_refs(definition):
         with errors_at(first(ref.nodes).place):
             record = describe_input(ref, definition, session)
+            record = dataclasses.replace(record, makes_rows=input_key(record.written, record.secondary) in making_rows)
             inputs.append(dataclasses.replace(record, upstream=pin(record.name)) if record.kind == "view" else record)
     name, text = definition.name, definition.text
     version = Version(name, name.lower(), "", text, statement.file, statement.line, macros, inputs, {}, False, [])

@@ -2,17 +2,19 @@
 
 import dataclasses
 import os
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
+from fstore.api.tables import RowMaker
 from fstore.engine.database import INTERNAL, errors_at
 from fstore.files import Source, is_file_name
 from fstore.frontend.outline import Outliner, TableRef, table_refs
 from fstore.frontend.statements import Definition
-from fstore.frontend.tokens import Group, Token, first, parse, text, written
+from fstore.frontend.tokens import Group, Nodes, Token, first, parse, text, written
 from fstore.state.catalog import InputRecord
 from fstore.views.helpers import create_helpers
 from fstore.views.macros import digest
@@ -51,6 +53,27 @@ def input_refs(definition: Definition) -> list[TableRef]:
         if ref.kind in ("name", "string") or (ref.kind == "function" and reads):
             found.setdefault(input_key(written(ref.nodes), ref.secondary), ref)
     return list(found.values())
+
+
+def row_makers(definition: Definition, session: Session) -> list[TableRef]:
+    """The calls of operators such as `fe_cutoffs`."""
+    refs = table_refs([Outliner().query(definition.body)])
+    calls = [ref for ref in refs if ref.kind == "operator" and ref.name not in session.names.macros]
+    return [ref for ref in calls if issubclass(session.registry.operators.get(ref.name, object), RowMaker)]
+
+
+def only_making_rows(definition: Definition, session: Session) -> set[tuple[str, bool]]:
+    """The `input_key` of each input that is read by an operator such as `fe_cutoffs`, and nowhere else."""
+    if not (makers := row_makers(definition, session)):
+        return set()
+    if len(makers) > 1:
+        raise Error(f"has {makers[1].name} twice, and new rows can stand for only one. Keep one.")
+
+    def counted(nodes: Nodes) -> Counter[tuple[str, bool]]:
+        return Counter(input_key(written(ref.nodes), ref.secondary) for ref in table_refs(nodes))
+
+    within, anywhere = counted(makers), counted([Outliner().query(definition.body)])
+    return {key for key, count in within.items() if count == anywhere[key]}
 
 
 def input_key(spelling: str, secondary: bool) -> tuple[str, bool]:
@@ -112,6 +135,8 @@ def current_rows(record: InputRecord, session: Session) -> str:
     """A SELECT of a base table's rows as they are now."""
     if source := source_of(record, session):
         return session.reader.select(source, record.columns or None)
+    if record.kind == "operator":
+        raise Error(f"new rows stand for those of {record.name}, and none are given.")
     if record.kind == "function":
         return f"SELECT * FROM {_from_project(record.written, session)}"
     create_helpers(parse(f"FROM {record.written}"), session)

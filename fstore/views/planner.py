@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 from cachetools import LRUCache
 
@@ -30,8 +30,10 @@ from fstore.views.bound import BoundInput, BoundView, Swap, ViewQuery, inputs_cl
 from fstore.views.conform import Conformed, conform
 from fstore.views.inputs import current_rows, input_key, qualified_names
 from fstore.views.macros import with_pinned
+from fstore.views.outcomes import end_of_data
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
+from fstore.views.timing import Cut
 from fstore.windows import WindowJoin, WindowSelect, WindowView, split_select
 
 Supply = Callable[[InputRecord, bool], str | None]
@@ -53,6 +55,8 @@ class Tables:
     """If set, a secondary view with an entity is looked up in the online store."""
     trains_history: bool = True
     """Whether a secondary view gives the rows that it was materialised with, as against being applied."""
+    cut: Cut | None = None
+    """If set, the sources end at an earlier time."""
 
 
 TRAINING, APPLYING, SOURCES = Options(), Options(training=False), Tables()
@@ -101,6 +105,7 @@ def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
     given = replace(as_view(view.version, session), has_trailing_window=view.has_trailing_window)
     if view.query.windows and view.query.events:
         given = replace(given, windows=WindowJoin(view.query.windows, f"({view.events.sql})", session.database, {}))
+        given = replace(given, end_of_data=partial(end_of_data, view.events))
     return Relation(sql, view.origins, tagged, view=given, copies=view.query.copies)
 
 
@@ -133,7 +138,9 @@ class _Planner:
 
     def _bind(self, version: Version, training: bool, secondary: bool) -> BoundView:
         with errors_at(version.definition.statement.place if training else version.ref):
-            inputs = [self.input(record, training, secondary) for record in version.inputs]
+            made = None if training or secondary else version.made_rows
+            records = version.applied_inputs if made and self.tables.supply(made, False) else version.inputs
+            inputs = [self.input(record, training, secondary) for record in records]
         query = self.session.queries.get(self._key(version, inputs, training))
         if query is None:
             query = self._rewrite_stored(version, inputs, training)
@@ -156,18 +163,27 @@ class _Planner:
 
     def remember(self, version: Version, inputs: Sequence[BoundInput], query: ViewQuery) -> None:
         training = query.context.options.training
-        if not (training and query.reads_rows):
+        if not (query.context.options.reads_outcomes and query.reads_rows):
             self.session.queries[self._key(version, inputs, training)] = query
 
     def _key(self, version: Version, inputs: Sequence[BoundInput], training: bool) -> object:
         shape = tuple(
-            (input.has_new_rows, isinstance(input.rows, BoundView), bool(input.online), tuple(input.columns.items()))
+            (
+                input.record.kind,
+                input.has_new_rows,
+                isinstance(input.rows, BoundView),
+                bool(input.online),
+                *input.columns.items(),
+            )
             for input in inputs
         )
         return version.identity, replace(self.options, training=training), shape
 
     def input(self, record: InputRecord, training: bool, secondary: bool) -> BoundInput:
         tables, secondary = self.tables, secondary or record.secondary
+        is_outcome = record.secondary and record.upstream and self.session.versions.pinned(record.upstream).tags.horizon
+        if is_outcome and not replace(self.options, training=training).reads_outcomes:
+            return BoundInput(record, Conformed(empty(record.columns), record.columns), False, True, is_unread=True)
         query = tables.supply(record, secondary)
         if query is None and record.upstream:
             return self._upstream(record, self.session.versions.pinned(record.upstream), training, secondary)
@@ -177,7 +193,8 @@ class _Planner:
             rows = Conformed(empty(record.columns), record.columns)
             return BoundInput(record, rows, is_new and not is_unread, secondary, is_unread=is_unread)
         query, database = query or current_rows(record, self.session), self.session.database
-        return BoundInput(record, conform(query, record.columns or None, database), is_new, secondary)
+        input = BoundInput(record, conform(query, record.columns or None, database), is_new, secondary)
+        return tables.cut.of(input) if tables.cut else input
 
     def _upstream(self, record: InputRecord, version: Version, training: bool, secondary: bool) -> BoundInput:
         if secondary and self.tables.online and version.tags.is_served:
@@ -276,7 +293,7 @@ class _Planner:
         labels = {label for view in upstreams if view for label in view.query.context.labels}
 
         def resolve(ref: TableRef, scope: Scope) -> Relation | None:
-            return relations.get(input_key(written(ref.nodes), ref.secondary))
+            return relations.get(input_key(ref.name if ref.kind == "operator" else written(ref.nodes), ref.secondary))
 
         def upstream(step: Step) -> Step:
             view = upstreams[step.input]
@@ -294,6 +311,7 @@ class _Planner:
             line=version.definition.statement.line,
             tags=version.tags,
             labels=frozenset(labels | ({version.tags.label.lower()} if version.tags.label else set())),
+            waits=[wait for view in upstreams if view for wait in view.waits()],
             upstream=upstream,
         )
 
@@ -309,5 +327,11 @@ class _Planner:
         given = replace(given, has_trailing_window=view.has_trailing_window)
         if (windows := view.query.windows) and input.record.secondary and not input.online:
             join = WindowJoin(windows, name, session.database, results.plain_forms, self.options.portable)
-            return Relation(f"({windows.snapshot(name)})", view=replace(given, windows=join))
+
+            def end(named: str | None, events: BoundView = view) -> str:
+                results.reads_rows |= named is None or any(leaf.cut_at for leaf in events.leaves())
+                return end_of_data(events, named)
+
+            given = given if input.is_unread else replace(given, windows=join, end_of_data=end)
+            return Relation(f"({windows.snapshot(name)})", view=given)
         return replace(relation, has_new_rows=input.has_new_rows, view=given)

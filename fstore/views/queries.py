@@ -72,6 +72,7 @@ class _Query:
             return self._view_function(ref, scope)
         if self._is_view(ref):
             bound = on_sources(for_query(ref.name, self.fitter), session)
+            self.rewriter.context.waits += bound.waits()
             return as_relation(bound, f"({select_reusing(bound, session)})", session)
         if path := file_of(ref, session):
             return Relation(f"({session.reader.select(Source(located(path, session)))})")
@@ -140,8 +141,13 @@ class _Query:
         group = ref.nodes[1]
         assert isinstance(group, Group)
         outliner = Outliner(frozenset(scope.ctes))
-        named = {a.name: self._rows(outliner.table(a.nodes), scope) for a in arguments(group) if a.name}
-        bound = on_new_rows(version, session, self._rows(rest[0], scope) if rest else None, named)
+        given = {argument.name: argument.nodes for argument in arguments(group) if argument.name}
+        flags = {name: text(nodes).lower() for name, nodes in given.items() if text(nodes).lower() in ("true", "false")}
+        if unknown := [name for name in flags if name.lower() != "past"]:
+            raise Error(f"has no option {unknown[0]}. Its only one is past := false.")
+        named = {name: self._rows(outliner.table(nodes), scope) for name, nodes in given.items() if name not in flags}
+        rows = self._rows(rest[0], scope) if rest else None
+        bound = on_new_rows(version, session, rows, named, past="false" not in flags.values())
         tell_of_new_rows(bound, session)
         return as_relation(bound, f"({bound.sql if named else select_reusing(bound, session)})", session)
 

@@ -26,15 +26,20 @@ class Versions:
             )
         return version
 
-    def inputs(self, version: Version, stop: frozenset[str] = frozenset()) -> list[tuple[InputRecord, bool]]:
+    def inputs(
+        self, version: Version, stop: frozenset[str] = frozenset(), applied: bool = False
+    ) -> list[tuple[InputRecord, bool]]:
         """Every input beneath a version, and whether it is secondary or beneath one that is.
 
         A view's inputs are listed once, however many read it. The inputs named in `stop` are left out whole.
+        With `applied`, they are those that it reads when it is given new rows.
         """
         found, seen = [], set()
 
         def visit(version: Version, secondary: bool) -> None:
-            for record in version.inputs:
+            for record in version.applied_inputs if applied and not secondary else version.inputs:
+                if applied and record.secondary and record.upstream and self.pinned(record.upstream).tags.horizon:
+                    continue
                 if record.base_name not in stop:
                     found.append((record, secondary or record.secondary))
                     if record.upstream and (key := (record.upstream, found[-1][1])) not in seen:

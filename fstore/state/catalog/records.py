@@ -25,7 +25,7 @@ class InputRecord:
     """The view's own text for it."""
     name: str
     """Without quotes; for a file, its path from the project folder."""
-    kind: Literal["view", "table", "file", "function"]
+    kind: Literal["view", "table", "file", "function", "operator"]
     secondary: bool
     """Whether it is a table operator's second or later table, as the views of `fe_history` are."""
     columns: dict[str, str]
@@ -33,6 +33,8 @@ class InputRecord:
     """For a view, the identity of the version that is pinned."""
     source: dict[str, Any] | None = None
     """For a source or a file, its `path` and `options`."""
+    makes_rows: bool = False
+    """Whether only an operator such as `fe_cutoffs` reads it, for whose result new rows stand."""
 
     @property
     def base_name(self) -> str:
@@ -118,6 +120,20 @@ class Version:
     @property
     def tags(self) -> Tags:
         return self.definition.tags
+
+    @property
+    def made_rows(self) -> InputRecord | None:
+        """The result of an operator such as `fe_cutoffs`, as the input that new rows replace."""
+        for call in self.calls:
+            if call.state and call.state.keys() == {"made_columns"}:
+                return InputRecord(call.operator, call.operator, "operator", False, dict(call.state["made_columns"]))
+        return None
+
+    @property
+    def applied_inputs(self) -> list[InputRecord]:
+        """What it reads when it is given new rows."""
+        made = self.made_rows
+        return [made, *(record for record in self.inputs if not record.makes_rows)] if made else self.inputs
 
     @property
     def features(self) -> list[str]:

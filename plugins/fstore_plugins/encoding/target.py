@@ -1,7 +1,7 @@
 """Categories as the mean of a label, with no row seeing its own."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -19,10 +19,13 @@ from fstore.api import (
     Outputs,
     Range,
     Seed,
+    expression,
+    literal,
     sql,
     take,
     types,
     when,
+    window,
 )
 from fstore_plugins.encoding.categories import Categories, counted
 from fstore_plugins.encoding.folds import fold_of, keep_copies_together, key_of, require_fold
@@ -42,6 +45,8 @@ class Means(Categories):
     """By output and category."""
     fold_encodings: Floats
     """By output, fold and category, learned from the other folds. A last category stands for unseen values."""
+    class_values: list[Any] = field(default_factory=list)
+    """With `order_by`, the label's value for each of `classes`."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,8 @@ class Target(ColumnOperator[Means]):
     """Replace a category with the mean of `target` in it, shrunk towards the overall mean, which unseen values get.
 
     A row never sees its own label. The rows that it learned from get the mean of the other folds, in the fitting query,
-    in `FROM v` and when materialised. Held-out rows, apply and serving get the mean of all folds.
+    in `FROM v` and when materialised. Held-out rows, apply and serving get the mean of all folds. With
+    `order_by`, there are no folds: each row gets the mean of the labels that were known before it, or else NULL.
     """
 
     name = "fe_target"
@@ -70,15 +76,30 @@ class Target(ColumnOperator[Means]):
     binary, other numbers as continuous, and the rest as multiclass."""
     seed: Seed = 0
     """Decides the folds."""
+    order_by: ColumnRef | None = None
+    """Each row's time. Under a `@horizon`, a label is known only once that has passed."""
+
+    def __post_init__(self) -> None:
+        if self.order_by is not None and self.key:
+            raise Error("order_by makes no folds, so key has no effect. Keep one.")
 
     def fit(self, x: Column) -> Means:
-        keep_copies_together(self.key, x.call)
+        keep_copies_together(self.key if self.order_by is None else (self.order_by,), x.call)
         fold = self._fold(x.call)
         known = Categories(counted(x).values, x.type)
         classes, labels = self._labels(x.derive(self.target))
-        if not self.key:
+        if not self.key and self.order_by is None:
             require_fold(x.rows, x.call, fold)
         counts, means, squares = self._cells(x, known, fold, labels)
+        whole = self._encoded(counts, means, squares)
+        if self.order_by is not None:
+            if x.call.horizon and not types.is_moment(self.order_by.type):
+                raise Error(
+                    f"order_by must be a date or a timestamp under a @horizon, and {self.order_by.name} is not."
+                )
+            values = list(x.derive(self.target).counts.values[-len(classes) :]) if classes else []
+            no_folds = np.empty((len(whole), 0, 0))
+            return Means(known.categories, known.dtype, classes, whole[:, -1], whole[:, :-1], no_folds, values)
         if np.count_nonzero(counts.sum(axis=1)) < 2:
             raise Error(
                 f"cannot keep rows from their own labels: all {int(counts.sum()):,} with a label fall in one fold. "
@@ -90,12 +111,13 @@ class Target(ColumnOperator[Means]):
                 f"each value of {x.name} lies within one fold, so training rows get only the overall mean, unlike new "
                 "rows. Give key := a column that varies within a category."
             )
-        whole = self._encoded(counts, means, squares)
         others = [np.arange(self.cv) != fold for fold in range(self.cv)]
         apart = [self._encoded(counts[rest], means[:, rest], squares[:, rest]) for rest in others]
         return Means(known.categories, known.dtype, classes, whole[:, -1], whole[:, :-1], np.stack(apart, axis=1))
 
     def _fold(self, call: Call) -> Expression:
+        if self.order_by is not None:
+            return sql("0")
         if key := key_of(self.key, call):
             return fold_of(key, self.cv, self.seed)
         if call.view:
@@ -167,12 +189,33 @@ class Target(ColumnOperator[Means]):
 
     def apply(self, x: Input, state: Means) -> Outputs:
         slot, tables = state.slot(x), np.column_stack([state.encodings, state.target_mean])
-        if x.call.training:
-            is_learned = x.call.learned & self.target.is_not_null()
+        is_learned = x.call.learned & self.target.is_not_null()
+        if x.call.training and self.order_by is None:
             slot = slot + when((is_learned, self._fold(x.call) + 1), otherwise=0) * tables.shape[1]
             tables = np.hstack([tables, state.fold_encodings.reshape(len(tables), -1)])
         values = [take(slot, table.tolist(), "DOUBLE") for table in tables]
+        if x.call.training and self.order_by is not None:
+            labels = [self.target.eq(value) for value in state.class_values] or [self.target]
+            so_far = (self._so_far(x, when((is_learned, label.cast("DOUBLE"))), self.order_by) for label in labels)
+            values = [when((is_learned, own), otherwise=whole) for own, whole in zip(so_far, values, strict=True)]
         return values[0] if len(values) == 1 else list(map(Output, values, state.classes))
+
+    def _so_far(self, x: Input, label: Expression, time: ColumnRef) -> Expression:
+        """What `_encoded` makes of the labels that were known before each row."""
+        end = f"INTERVAL {literal(x.call.horizon)} PRECEDING" if x.call.horizon else "CURRENT ROW EXCLUDE GROUP"
+        order = f"ORDER BY {{1}} RANGE BETWEEN UNBOUNDED PRECEDING AND {end}"
+
+        def overall(function: str) -> Expression:
+            return window(f"{function}({{0}}) OVER ({order})", label, time)
+
+        def in_category(function: str) -> Expression:
+            return window(f"{function}({{0}}) OVER (PARTITION BY {{2}} {order})", label, time, x)
+
+        own, prior = in_category("count"), expression(self.smooth)
+        if self.smooth == "auto":
+            own, prior = own * overall("var_pop"), in_category("var_pop")
+        weight, mean = when((x.is_not_null(), own / sql("nullif({}, 0)", own + prior))), overall("avg")
+        return when((time.is_not_null(), (mean + weight * (in_category("avg") - mean)).fill(mean)))
 
     def signals(self, x: Input, state: Means) -> Mapping[str, Expression]:
         return {"unseen": state.is_unseen(x)}

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from fstore.api import ColumnRef, Error, Table, TableOperator, Timeline, identifier, types
+from fstore.api import ColumnRef, Error, Table, TableOperator, Timeline, identifier
 from fstore_plugins.history.joins import ROW, matches, own_outcomes
 from fstore_plugins.history.notes import note
-from fstore_plugins.history.use import Joined
+from fstore_plugins.history.use import Joined, require_moment
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
                 query = matches("__fe_asked", table, joined, timeline, self.as_of, self.strict)
                 joins.append(f"LEFT JOIN ({query}) AS {found} ON {found}.{ROW} = asked.{ROW}")
             items += [
-                f"{found}.{identifier(name)} AS {identifier(_claim(name, joined, taken))}" for name in joined.features
+                f"{found}.{identifier(name)} AS {identifier(joined.claim(name, taken))}" for name in joined.features
             ]
         numbers = [f"row_number() OVER () AS {ROW}"] * bool(joins)
         asked = f"SELECT {', '.join(['*', *lookups, *numbers])} FROM {table.sql}"
@@ -79,7 +79,7 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
         taken = set(map(str.lower, table.columns))
         for joined in self._joined(table):
             for name in joined.features:
-                if _claim(name, joined, taken) == column:
+                if joined.claim(name, taken) == column:
                     return note(table, joined, name, self._timeline(joined), self.as_of, self.strict)
         return None
 
@@ -87,28 +87,16 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
         return None if self.as_of is None else self.as_of.name
 
     def _joined(self, table: Table) -> list[Joined]:
-        return [Joined.of(other, table) for other in table.others]
+        views = [Joined.of(other, table) for other in table.others]
+        for joined in views:
+            if joined.view.tags.horizon:
+                raise Error(f"cannot join {joined.view.name}, which looks ahead by its @horizon. Use fe_future.")
+        return views
 
     def _timeline(self, joined: Joined) -> Timeline | None:
         if not joined.view.tags.timestamp:
             return None
         if self.as_of is None:
             raise Error(f"needs as_of := the rows' time, since {joined.view.name} has a @timestamp.")
-        if not types.is_moment(self.as_of.type):
-            raise Error(
-                f"as_of must be a date or a timestamp, and {self.as_of.name} is {types.spoken(self.as_of.type)}. "
-                f"Cast it: as_of := {self.as_of.name}::TIMESTAMPTZ."
-            )
+        require_moment(self.as_of, "as_of")
         return Timeline(joined.view.tags, joined.table.columns, self.as_of.type)
-
-
-def _claim(feature: str, joined: Joined, taken: set[str]) -> str:
-    name = f"{joined.prefix}_{feature}" if joined.prefix else feature
-    if name.lower() in taken:
-        name = f"{joined.view.name}_{name}"
-    if name.lower() in taken:
-        raise Error(
-            f"would give two columns named {name}. Set one apart: fe_use({joined.view.name}, prefix := 'other')."
-        )
-    taken.add(name.lower())
-    return name

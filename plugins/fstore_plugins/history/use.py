@@ -56,6 +56,26 @@ class Joined:
     def features(self) -> list[str]:
         return self.view.tags.features_among(self.table.columns)
 
+    def claim(self, feature: str, taken: set[str]) -> str:
+        """The name that a feature gets beside the columns that are `taken`, which it then joins."""
+        name = f"{self.prefix}_{feature}" if self.prefix else feature
+        if name.lower() in taken:
+            name = f"{self.view.name}_{name}"
+        if name.lower() in taken:
+            raise Error(
+                f"would give two columns named {name}. Set one apart: fe_use({self.view.name}, prefix := 'other')."
+            )
+        taken.add(name.lower())
+        return name
+
+
+def require_moment(time: ColumnRef, parameter: str) -> None:
+    if not types.is_moment(time.type):
+        raise Error(
+            f"{parameter} must be a date or a timestamp, and {time.name} is {types.spoken(time.type)}. "
+            f"Cast it: {parameter} := {time.name}::TIMESTAMPTZ."
+        )
+
 
 def _key(rows: Table, name: str, view: View, own: str, own_type: str) -> ColumnRef:
     if name.lower() not in map(str.lower, rows.columns):

@@ -61,7 +61,8 @@ class Split(TableOperator[Sides]):
     key: tuple[ColumnRef, ...] = ()
     """Rows of one key share a side, and keep it as the data grows. Sizes are then approximate."""
     order_by: ColumnRef | None = None
-    """Put the latest rows in test. Rows that tie stay together, on the later side."""
+    """Put the latest rows in test. Rows that tie stay together, on the later side. A row whose `@horizon` reaches into
+    a later side is on none."""
     test_from: Any = None
     """With `order_by`, the value at which test begins."""
     gap: Any = None
@@ -212,6 +213,12 @@ class Split(TableOperator[Sides]):
                 raise Error("gap needs a unit here, as in gap := INTERVAL 7 DAYS.")
             return start if self.gap is None else f"({start} - {literal(self.gap)}{'::INTERVAL' * is_duration})"
 
+        def before_horizon(start: str, end: str) -> str:
+            """A row whose label is made of a later side's events has seen that side."""
+            if not (table.call.horizon and types.is_moment(order.type)):
+                return end
+            return f"least({end}, {start} - INTERVAL {literal(table.call.horizon)} + INTERVAL 1 MICROSECOND)"
+
         if self.test_from is None:
             test, validation, train = self._sizes(rows)
             start = latest(test)
@@ -219,10 +226,11 @@ class Split(TableOperator[Sides]):
             start, train, size = f"CAST({literal(self.test_from)} AS {order.type})", None, self.validation_size or 0
             start = start if isinstance(self.test_from, str) else literal(self.test_from)
             validation = size if isinstance(size, int) else math.ceil(Decimal(repr(size)) * rows)
-        cases, end = f"WHEN {x} >= {start} THEN 'test'", before_gap(start)
+        cases, end = f"WHEN {x} >= {start} THEN 'test'", before_horizon(start, before_gap(start))
         if validation:
             start = latest(validation, end)
-            cases, end = f"{cases} WHEN {x} >= {end} THEN NULL WHEN {x} >= {start} THEN 'validation'", before_gap(start)
+            cases = f"{cases} WHEN {x} >= {end} THEN NULL WHEN {x} >= {start} THEN 'validation'"
+            end = before_horizon(start, before_gap(start))
         first = f" AND {x} >= {latest(train, end)}" if train and self.train_size else ""
         return f"CASE {cases} WHEN {x} < {end}{first} THEN 'train' END"
 

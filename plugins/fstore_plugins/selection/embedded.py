@@ -19,7 +19,7 @@ class SelectModel(Selector):
     """Keep the numeric columns that a forest finds important, or that an L1 penalty leaves a weight.
 
     The score is the forest's impurity importance, or the weight's size summed over the classes. A penalty depends on
-    the columns' units, so scale them first. Rows with a missing input are left out of the fit.
+    the columns' units, so scale them first. A missing input counts as its column's mean.
     """
 
     name = "fe_select_model"
@@ -60,7 +60,7 @@ class SelectModel(Selector):
         filled = np.flatnonzero(per_column(xs, "count({})")[0])
         if not len(filled):
             raise next(iter(xs)).no_values()
-        matrix, values = y.sample(subset(xs, filled).complete(), self.max_samples, self.seed)
+        matrix, values = y.filled_sample(subset(xs, filled), self.max_samples, self.seed)
         scores = np.full(len(xs), np.nan)
         with relaying_warnings(xs.call, "Scale the columns first, as with fe_scale."):
             scores[filled] = self._weights(matrix, values) if only else self._importances(matrix, values, y.task)

@@ -32,10 +32,16 @@ class Target:
         matrix, (y,) = xs.sample(size, seed, self.value)
         if np.ptp(y) == 0:
             raise Error(
-                f"the target {self.name} is constant in the {len(y):,} rows that it can use. Impute the missing "
-                "inputs, or raise max_samples."
+                f"the target {self.name} is constant in the {len(y):,} rows that it can use. Raise max_samples."
             )
         return matrix, y
+
+    def filled_sample(self, xs: Columns, size: int, seed: int) -> tuple[Floats, Floats]:
+        """The same with its column's mean in each gap. Leaving such rows out could leave few, and odd ones."""
+        matrix, y = self.sample(xs, size, seed)
+        is_missing = np.isnan(matrix)
+        means = np.nansum(matrix, axis=0) / np.maximum((~is_missing).sum(axis=0), 1)
+        return np.where(is_missing, means, matrix), y
 
 
 def labelled(xs: Columns, ref: ColumnRef | None, task: Task | None, likely: Task | None) -> tuple[Columns, Target]:

@@ -21,8 +21,8 @@ class SelectWrapper(Selector):
 
     `forward` adds the column that raises the cross-validated accuracy or R2 most, and `backward` removes the one that
     is missed least; the score is what a column added when it was last tried. `rfe` removes the least important one and
-    fits again; the score is that importance. Constant columns are dropped untried. Rows with a missing input are left
-    out of the fit.
+    fits again; the score is that importance. Constant columns are dropped untried. A missing input counts as its
+    column's mean.
     """
 
     name = "fe_select_wrapper"
@@ -63,7 +63,7 @@ class SelectWrapper(Selector):
         k = min(self.k or max(1, len(xs) // 2), len(tried))
         if self.k and k < self.k:
             xs.call.warn(f"keeps {k} columns, though k is {self.k}: the others are constant or have no values.")
-        matrix, values = y.sample(subset(xs, tried).complete(), self.max_samples, self.seed)
+        matrix, values = y.filled_sample(subset(xs, tried), self.max_samples, self.seed)
         if y.task == "regression" and self.model in ("svm", "mlp"):  # their penalties assume a target of this size
             values = (values - values.mean()) / values.std()
         folds = self._folds(values, y, xs.call)

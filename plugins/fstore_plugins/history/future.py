@@ -1,0 +1,79 @@
+"""Each row with what happened after its time, to make a label of."""
+
+import datetime as dt
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+from fstore.api import ColumnRef, Error, Outcomes, Table, TableOperator, Tags, Timeline, identifier, moment_of
+from fstore_plugins.history.joins import ROW, matches
+from fstore_plugins.history.use import Joined, require_moment
+
+
+@dataclass(frozen=True)
+class Future(TableOperator[None]):
+    """Join each row to the aggregates of views with `@horizon`, over the events from its time on.
+
+    A value is NULL until the data reaches the end of its horizon, and at apply. It can make a label, and no feature.
+    """
+
+    name = "fe_future"
+    example = """CREATE TABLE orders AS FROM (VALUES (1, DATE '2024-05-02'), (1, DATE '2024-05-20')) t(id, day);
+-- @entity id
+-- @timestamp day
+-- @horizon 7 days
+CREATE VIEW outcome AS SELECT id, count(*) AS orders FROM orders GROUP BY id;
+FROM fe_future(orders, outcome, as_of := day + 1)"""
+    tables = (2, None)
+    row_effect = "one to one"
+
+    as_of: ColumnRef
+    """Each row's time, at which its horizon begins."""
+    until: dt.date | str | None = None
+    """Where the data ends. By default, at the source's newest event that is not in the future."""
+
+    def apply(self, table: Table, state: None) -> str:
+        items, joins = [f"asked.{identifier(name)}" for name in table.columns], []
+        for index, (joined, columns) in enumerate(self._joined(table)):
+            if joined.view.windows is None:
+                kinds = joined.table.columns
+                items += [f"CAST(NULL AS {kinds[own]}) AS {identifier(name)}" for own, (name, _) in columns.items()]
+                continue
+            found = f"__fe_found_{index}"
+            query = matches("__fe_asked", table, joined, None, self.as_of, strict=False)
+            joins.append(f"LEFT JOIN ({query}) AS {found} ON {found}.{ROW} = asked.{ROW}")
+            items += [
+                f"CASE WHEN {passed('asked.__fe_time')} THEN {found}.{identifier(own)} END AS {identifier(name)}"
+                for own, (name, passed) in columns.items()
+            ]
+        if not joins:
+            return f"SELECT {', '.join(items)} FROM {table.sql} AS asked"
+        asked = f"SELECT *, {self.as_of.sql} AS __fe_time, row_number() OVER () AS {ROW} FROM {table.sql}"
+        return (
+            f"WITH __fe_asked AS MATERIALIZED ({asked}) "
+            f"SELECT {', '.join(items)} FROM __fe_asked AS asked {' '.join(joins)} ORDER BY asked.{ROW}"
+        )
+
+    def outcomes(self, table: Table) -> Outcomes:
+        return Outcomes(self.as_of.name, dict(pair for _, columns in self._joined(table) for pair in columns.values()))
+
+    def _joined(self, table: Table) -> Iterator[tuple[Joined, dict[str, tuple[str, Callable[[str], str]]]]]:
+        """Each view, and for each of its columns the name that it gets, and the test of its horizon having passed."""
+        require_moment(self.as_of, "as_of")
+        until = None if self.until is None else moment_of(self.until, "until")
+        taken = set(map(str.lower, table.columns))
+        for joined in (Joined.of(other, table) for other in table.others):
+            if not (waits := joined.view.tags.waits()):
+                raise Error(
+                    f"needs a view with @horizon, and {joined.view.name} has none. Use fe_history for features."
+                )
+            end = cache(partial(joined.view.end_of_data, until))
+            columns: dict[str, tuple[str, Callable[[str], str]]] = {}
+            for own in joined.features:
+                wait = next(wait for suffix, wait in waits.items() if own.endswith(f"_{suffix}"))
+                columns[own] = (joined.claim(own, taken), partial(self._has_passed, wait, end))
+            yield joined, columns
+
+    def _has_passed(self, wait: str, end: Callable[[], str], time: str) -> str:
+        timeline = Timeline(Tags(), {}, self.as_of.type)
+        return f"{timeline.ticks(time, plus=wait)} <= {timeline.ticks(end())}"

@@ -114,4 +114,5 @@ def _is_cut(view: BoundView, columns: dict[str, set[str]]) -> bool:
 def _learning_before(moment: str, version: Version) -> Definition:
     definition, tags = version.definition, version.tags
     condition = f"({tags.fit_where or 'true'}) AND {in_utc(identifier(tags.timestamp or ''))} < {moment}"
-    return replace(definition, tags=replace(tags, fit_where=condition))
+    lines = {"fit_where": definition.statement.line, **definition.tag_lines}
+    return replace(definition, tags=replace(tags, fit_where=condition), tag_lines=lines)

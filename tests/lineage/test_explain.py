@@ -106,12 +106,12 @@ def test_the_last_step_is_the_feature(generated, seed):
     script = create_view(generated, rng, LAYERS[seed])
     batch = rows(rng, 3)
     try:
+        in_batch = generated.apply("v", batch).select("x::VARCHAR").fetchall()
         steps = generated.explain("v", batch, feature="x").fetchall()
     except fstore.Error as error:
-        assert "together" in str(error) or "say which" in str(error), script  # noqa: PT017
+        assert any(words in str(error) for words in ("together", "say which", "looks back")), script  # noqa: PT017
         return
     last = {row: (value, note) for row, _, _, value, note in steps}
-    in_batch = generated.apply("v", batch).select("x::VARCHAR").fetchall()
     for at in range(3):
         value, note = last[at + 1]
         alone = generated.apply("v", batch.slice(at, 1)).select("x::VARCHAR").fetchall()

@@ -35,7 +35,7 @@ def test_rows_keep_their_order_through_a_window_in_a_nested_macro(store):
     store.sql("CREATE MACRO top(x, k) AS max(x) OVER (PARTITION BY k); CREATE MACRO gap(x, k) AS top(x, k) - x")
     store.sql("-- @allow batch_statistic\nCREATE VIEW v AS SELECT x, gap(x, k) AS gap FROM t")
     assert store.apply("v", rows).to_arrow_table()["x"] == rows["x"]
-    with pytest.raises(fstore.Error, match="a window at line 1 spans"):
+    with pytest.raises(fstore.Error, match="a window at line 2 spans"):
         store.apply("v", [{"x": 1.0, "k": 1}], online=True)
 
 

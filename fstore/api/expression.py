@@ -204,7 +204,7 @@ def when(*cases: tuple[Expression, object], otherwise: object = None) -> Express
 
 def present(value: Expression, type: str) -> Expression:
     """A value of a known type, with NULL for NaN and infinity, and an enum as text."""
-    if type.startswith("ENUM") and types.is_text(type):
+    if types.is_enum(type):
         return value.cast("VARCHAR")
     if (types.is_float(type) or types.is_moment(type)) and not value.finite:
         tested = sql("CAST({} AS TIMESTAMPTZ)", value) if type == "TIMESTAMPTZ_NS" else value  # isfinite lacks it

@@ -97,7 +97,7 @@ class Operator(ABC, Generic[S]):
     @classmethod
     def summary(cls, state: S) -> Mapping[str, Any]:
         """What `fstore show` prints and `fstore diff` compares. By default, the whole state."""
-        return {} if state is None else vars(state)
+        return {} if state is None else state_fields(state)
 
 
 class ColumnOperator(Operator[S]):
@@ -156,3 +156,9 @@ class MultiColumnOperator(Operator[S]):
 def numbered(values: Sequence[Expression]) -> dict[str, Expression]:
     """Outputs with the suffixes 1 to k."""
     return {str(index): value for index, value in enumerate(values, 1)}
+
+
+def state_fields(state: Any) -> dict[str, Any]:
+    """A state's fields, less those that are left at a default of None."""
+    optional = {name for name, default in vars(type(state)).items() if default is None}
+    return {name: value for name, value in vars(state).items() if value is not None or name not in optional}

@@ -10,6 +10,7 @@ from fstore.api.quoting import identifier
 from fstore.cluster.layout import Table
 from fstore.engine.database import Database
 from fstore.files import parquet, write
+from fstore.files.output import LACKED_BY_PARQUET
 from fstore.files.paths import exact_path
 from fstore.frontend.tokens import Node, function_at, mapped, parse, spliced, text
 
@@ -108,11 +109,10 @@ def _scan(paths: Sequence[Path]) -> str:
 
 
 def _stored(columns: Mapping[str, str]) -> str:
-    """The columns under plain names. Parquet would round a HUGEINT, so that goes as text."""
-    return ", ".join(
-        f"{identifier(name)}{'::VARCHAR' * ('HUGEINT' in kind)} AS c{at}"
-        for at, (name, kind) in enumerate(columns.items())
-    )
+    """The columns under plain names, and as text what Parquet lacks, so that every file has the same types."""
+    stored = (types.parse(kind).with_text_for(lambda part: part.name in LACKED_BY_PARQUET) for kind in columns.values())
+    pairs = enumerate(zip(columns, stored, strict=True))
+    return ", ".join(f"CAST({identifier(name)} AS {kind}) AS c{at}" for at, (name, kind) in pairs)
 
 
 def _restored(columns: Mapping[str, str]) -> str:

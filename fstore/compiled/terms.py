@@ -12,6 +12,7 @@ from typing import Any
 
 import duckdb
 
+from fstore.api import types
 from fstore.compiled import runtime
 from fstore.compiled.fallback import COMPARISONS, constant, term_sql
 from fstore.compiled.kernels import for_one_row
@@ -90,7 +91,7 @@ class Terms:
                 self._kernels[name, types] = self.value(for_one_row(function, types, self.database))
             given = (self.code(part, columns).text for part in term.arguments[function.hints :])
             return Code(f"({self._kernels[name, types].text}({', '.join(given)}))")
-        if name == "cast" and term.arguments[0].name == "row" and term.type.startswith("STRUCT"):
+        if name == "cast" and term.arguments[0].name == "row" and types.parse(term.type).name == "STRUCT":
             return self._struct(term.arguments[0], term.type, columns)
         if name == "struct_pack":
             return self._struct(term, term.type, columns)
@@ -252,10 +253,10 @@ class Terms:
         return self._strict(f"list({walk}(lambda {item}: {escaped}, {{0}}))", [self.code(values, columns)])
 
     def _fields(self, type: str) -> list[str]:
-        return [name for name, _ in self.database.connection.sqltype(type).children]
+        return [name for name, _ in types.parse(type).fields]
 
     def _struct(self, term: Term, type: str, columns: Columns) -> Code:
-        fields = self.database.connection.sqltype(type).children
+        fields = types.parse(type).fields
         pairs = (
             f"{self.value(name).text}: {self.code(Term('cast', str(wanted), [part]), columns).text}"
             for (name, wanted), part in zip(fields, term.arguments, strict=True)
@@ -290,6 +291,7 @@ def _asker(cursor: duckdb.DuckDBPyConnection, query: str) -> Callable[..., Any]:
         if any(value != value or (isinstance(value, dt.date) and value.year in (1, 9999)) for value in values):
             runtime.undecided()  # as a parameter, NaN would become NULL
         with lock:
-            return cursor.execute(query, values).fetchall()[0][0]
+            [(result,)] = cursor.execute(query, values).fetchall()
+        return runtime.undecided() if isinstance(result, dt.date) and result.year in (1, 9999) else result
 
     return ask

@@ -19,7 +19,9 @@ def checked_input(value: Value, accepts: str, call: Call, input_rows: InputRows)
     if accepts == "values":
         refuse_nested(value.label, type)
     clean = present(value.expression, type)
-    return Input(clean.cast("DOUBLE") if accepts == "numbers" else clean, value.label, call)
+    checked = Input(clean.cast("DOUBLE") if accepts == "numbers" else clean, value.label, call)
+    checked.given_type = type
+    return checked
 
 
 def refuse_nested(label: str, type: str) -> None:

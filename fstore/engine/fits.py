@@ -17,7 +17,7 @@ from fstore.api.columns import Column, Columns, Rows
 from fstore.api.errors import Error, NoValuesError, listed
 from fstore.api.expression import Expression, column, expression
 from fstore.api.memory import without_collecting
-from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs
+from fstore.api.operators import state_fields, MOST_COLUMNS, ColumnOperator, Output, Outputs
 from fstore.api.tables import Table
 from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, value_of
 from fstore.engine.database import errors_at
@@ -123,7 +123,7 @@ class Fit:
                     if waiting == _MOST_WAITING:
                         break
                 elif state is not NoValuesError:
-                    states.append((batch, vars(state)))
+                    states.append((batch, state_fields(state)))
         if waiting:
             raise Unanswered
         if not states:
@@ -245,7 +245,7 @@ class FittedCalls:
                 operator.state_version,
                 names,
                 plain.normalised(fit.constants),
-                plain.normalised(state and vars(state)),
+                plain.normalised(state and state_fields(state)),
                 Groups.read(plain.normalised(groups.stored()) if groups else []),
                 outside=outside_of(type(operator), fit.constants, fit.call.root),
             )

@@ -27,7 +27,8 @@ _WHOLE = {
     CellType.COMMA_WHOLE,
 }
 _FRACTIONS = {CellType.FLOAT, CellType.POINT, CellType.COMMA, CellType.POINT_OR_THOUSANDS, CellType.COMMA_OR_THOUSANDS}
-_ISO_DATES = {CellType.ISO, CellType.ZONED, CellType.NANOSECONDS, CellType.ZONED_NANOSECONDS}
+_FRACTIONS |= {CellType.INFINITY}
+_ISO_DATES = {CellType.ISO, CellType.ZONED, CellType.NANOSECONDS, CellType.ZONED_NANOSECONDS, CellType.INFINITY}
 _DATES = _ISO_DATES | {CellType.WRITTEN, CellType.DAY_FIRST, CellType.MONTH_FIRST, CellType.EITHER_ORDER}
 # Types that no cell's look suggests, and that DuckDB reads from text without rounding.
 _RESTORED = ("UUID", "TIME", "DOUBLE[]", "FLOAT[]", "VARCHAR[]")
@@ -89,7 +90,7 @@ class _Chooser:
             return _Reading("CAST(NULL AS VARCHAR)", expected) if expected else None
         if found.has_formatted and found.unformatted <= _ISO_DATES and not is_numeric(expected):
             return self._formatted(cell, found, expected)
-        if kinds <= _DATES and not is_numeric(expected):
+        if kinds <= _DATES and not is_numeric(expected) and (kinds != {CellType.INFINITY} or is_moment(expected)):
             return self._date(cell, name, found, expected)
         stored_as = self.cells.stored_as.get(name)
         if (expected or stored_as) == "INTERVAL":
@@ -100,7 +101,10 @@ class _Chooser:
             return self._number(cell, name, found, expected)
         if kinds in ({CellType.BOOLEAN}, {CellType.TIME}):
             return _Reading(cell, "BOOLEAN" if CellType.BOOLEAN in kinds else "TIME")
-        return self._if_all_cast(cell, expected) if expected in _RESTORED else None
+        if expected in _RESTORED:
+            return self._if_all_cast(cell, expected)
+        is_exact = is_moment(expected) or is_numeric(expected)
+        return self._if_all_cast(cell, expected, as_written=True) if is_exact else None
 
     def read_nested(self, column: str, name: str, expected: str) -> str:
         """Return SQL for a column of JSON arrays or objects, whose values follow the rules for columns."""
@@ -115,8 +119,11 @@ class _Chooser:
                 casts[leaf.column] = f"CAST({reading.value} AS {reading.type})"
         return nested.typed(casts)
 
-    def _if_all_cast(self, cell: str, type: str) -> _Reading | None:
-        failing = f"FROM {self.cells.table} WHERE {cell} IS NOT NULL AND try(CAST({cell} AS {type})) IS NULL LIMIT 1"
+    def _if_all_cast(self, cell: str, type: str, as_written: bool = False) -> _Reading | None:
+        """If `as_written`, each cell must be just how DuckDB writes its value, as for a date BC."""
+        cast = f"try(CAST({cell} AS {type}))"
+        fails = f"{cast}::VARCHAR IS DISTINCT FROM {cell}" if as_written else f"{cast} IS NULL"
+        failing = f"FROM {self.cells.table} WHERE {cell} IS NOT NULL AND {fails} LIMIT 1"
         return None if self.scratch.rows(failing) else _Reading(cell, type)
 
     def _number(self, cell: str, name: str, found: Survey, expected: str) -> _Reading | None:

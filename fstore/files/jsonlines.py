@@ -6,6 +6,7 @@ import json
 import shutil
 from dataclasses import replace
 
+from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.quoting import literal
 from fstore.files.cells import Cells
@@ -14,6 +15,12 @@ from fstore.files.paths import File
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.text import markers, without_markers
+
+_LONG_NUMBERS_QUOTED = r"""array_to_string(list_transform(
+    regexp_extract_all(json::VARCHAR, '"(?:[^"\\]|\\.)*"|[-\d][-+.\deE]*|[^-"\d]+'),
+    lambda token: CASE WHEN regexp_full_match(token, '[-.\d]{16,}') THEN '"' || token || '"' ELSE token END
+), '')"""
+"""DuckDB's parser makes a DOUBLE of every fraction, unless it is in quotes."""
 
 
 def read_json(scratch: Scratch, files: list[File], source: Source) -> Cells:
@@ -30,9 +37,12 @@ def read_json(scratch: Scratch, files: list[File], source: Source) -> Cells:
         if key.lower() not in map(str.lower, values):
             values[key] = f"CAST({literal([file.folder_values.get(key) for file in files])}[file] AS VARCHAR)"
     pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in shapes]
+    declared = map(types.spelled, source.options.get("types", {}).values())
+    has_long_decimals = any(part.precision > 15 for type in declared for part in type.walk())
+    text = _LONG_NUMBERS_QUOTED if has_long_decimals else "json"
     table = scratch.table(
         f"SELECT {', '.join(f'{value} AS c{at}' for at, value in enumerate(values.values()))}"
-        f" FROM (SELECT file, json_extract_string(json, {literal(pointers)}) AS cells FROM {objects})"
+        f" FROM (SELECT file, json_extract_string({text}, {literal(pointers)}) AS cells FROM {objects})"
     )
     counts = dict(scratch.rows(f"SELECT file, count(*) FROM {objects} GROUP BY file"))
     by_name = dict(zip(names, shapes.values(), strict=True))

@@ -20,6 +20,7 @@ class CellType(StrEnum):
     CODE = "code"  # 007, +4930123456
     SPACED = "spaced"  # 1 234, or a postcode
     FLOAT = "float"  # 1e-5, inf: no decimal mark
+    INFINITY = "infinity"  # a number, or among dates a date, as a database writes it
     POINT = "point"
     COMMA = "comma"
     POINT_WHOLE = "point whole"  # 1,234,567
@@ -81,6 +82,7 @@ def kind_of(cell: str, options: Mapping[str, Any]) -> str:
         (matches(_SIGN + r"[1-9]\d{0,2}( \d{3}){1,4}"), CellType.SPACED),
         (matches(_SIGN + r"[1-9]\d{0,2}(,\d{2,3}){1,4},\d{3}"), CellType.POINT_WHOLE),
         (matches(_SIGN + r"[1-9]\d{0,2}(\.\d{3}){2,5}"), CellType.COMMA_WHOLE),
+        (matches("-?infinity"), CellType.INFINITY),
         (matches(f"{_SIGN}({_WHOLE}{_EXPONENT}|(?i:inf|infinity))"), CellType.FLOAT),
         (iso(_CLOCK + _ZONE, "TIMESTAMPTZ"), CellType.ZONED),
         (iso(r"[ T]\d\d:\d\d:\d\d\.\d{7,9}", "TIMESTAMP_NS"), CellType.NANOSECONDS),
@@ -118,7 +120,7 @@ def iso_text(cell: str, type: str) -> str:
 
 def timestamp(cell: str, order: CellType, type: str) -> str:
     """SQL for a cell of any of the date kinds. NULL for a blank."""
-    iso = f"CASE WHEN regexp_matches({cell}, {literal('^' + _ISO)}) THEN TRY_CAST({iso_text(cell, type)} AS {type}) END"
+    iso = f"CASE WHEN regexp_matches({cell}, {literal(f'^({_ISO}|-?infinity)')}) THEN TRY_CAST({iso_text(cell, type)} AS {type}) END"
     return f"coalesce({iso}, CAST(coalesce({_written_date(cell)}, {_numeric_date(cell, order)}) AS {type}))"
 
 

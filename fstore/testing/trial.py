@@ -13,6 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from fstore.api.errors import Error
+from fstore.api import types
 from fstore.api.quoting import identifier
 from fstore.engine.database import errors_at
 from fstore.engine.registry import Registry
@@ -46,7 +47,7 @@ class Trial:
 
     def load_rows(self) -> None:
         self.rows = self.sql(f"{self.example.ctes} SELECT * FROM {self.example.source}")
-        self.rows = self.changed(lambda x, type: f"{x}::DOUBLE" if type.startswith("DECIMAL") else None)
+        self.rows = self.changed(lambda x, type: f"{x}::DOUBLE" if types.is_decimal(type) else None)
 
     def changed(self, change: Callable[[str, str], str | None], rest: str = "") -> pa.Table:
         """The example's rows, where `change` gives SQL for a column from its quoted name and its type."""

@@ -10,6 +10,7 @@ from fstore.engine.database import PINNED_SETTINGS, Database
 from fstore.plan import Step, Term
 from fstore.views.bound import BoundView
 
+_ZONED = (types.ZONED, "TIMESTAMPTZ_NS", "TIME WITH TIME ZONE")
 _IN_ANY_ZONE = ("column", "field", "constant", "case", "coalesce", "isfinite", "is_null", "is_not_null", "timezone")
 """With the comparisons and `epoch`, what can be done to a zoned timestamp whatever the time zone."""
 
@@ -58,7 +59,7 @@ def _reads_zone(term: Term) -> bool:
         return False
     if term.name == "cast" and (term.is_null or all(types.is_zoned(part.type) for part in (term, *term.arguments))):
         return False
-    return any("TIME ZONE" in part.type or "TZ" in part.type for part in (term, *term.arguments))
+    return any(types.parse(part.type).holds(*_ZONED) for part in (term, *term.arguments))
 
 
 def _divides_integers(term: Term) -> bool:

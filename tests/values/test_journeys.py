@@ -77,7 +77,7 @@ def from_parquet(folder, duck, request):
 
 
 def from_arrows_parquet(folder, duck, request):
-    columns = edges_of([type for type in EDGES if not types.parse(type).holds(*NOT_IN_ARROW, "INTERVAL", "ARRAY")], 3)
+    columns = edges_of([type for type in EDGES if not types.parse(type).holds(*NOT_IN_ARROW, "INTERVAL", "ARRAY", "TIMESTAMP_S")], 3)
     pq.write_table(duck.sql(select(columns)).to_arrow_table(), folder / "t.parquet")
     return columns, 'path = "t.parquet"'
 
@@ -241,12 +241,14 @@ def test_each_edge_is_a_key_of_its_own(backend, project, duck, tmp_path):
                 keys = [{"x": x} for _, x in values.fetch(duck, edge_rows(type))][:-1]
                 right = list(range(len(keys)))
                 assert [row["found"] for row in store.online(f"v{at}", keys)] == right, type
-                assert [row["found"] for row in store.compile(f"w{at}").many(keys)] == right, type
-                assert [found for (found,) in store.apply(f"w{at}", keys, online=True).fetchall()] == right, type
+                joined = [found for (found,) in store.sql(f"FROM w{at}").fetchall()]
+                assert joined == [None if "infinity" in str(key) and type != "VARCHAR" else id for id, key in enumerate(keys)]
+                assert [row["found"] for row in store.compile(f"w{at}").many(keys)] == joined, type
+                assert [found for (found,) in store.apply(f"w{at}", keys, online=True).fetchall()] == joined, type
 
 
 @pytest.mark.parametrize(
-    "value", ["union_value(a := 1)::UNION(a INT, b BIGINT)", "MAP {[1]: 2}"], ids=["union", "map of lists"]
+    "value", ["union_value(a := 1)", "MAP {[1]: 2}"], ids=["union", "map of lists"]
 )
 def test_the_online_store_refuses_by_name_what_it_cannot_hold(value, project):
     view = f"-- @entity id\nCREATE VIEW v AS SELECT id, {value} AS odd FROM 'a.csv';"

@@ -57,7 +57,7 @@ def _sketch(x: Expression, type: str) -> Expression:
         return sql("CAST(octet_length({}) AS DOUBLE)", x)
     if not types.is_list(type):
         return sql(fraction, x)
-    if types.is_numeric(type.rpartition("[")[0]):
+    if types.is_numeric(types.item_of(type)):
         items = sql("0.5 + atan(asinh(list_avg(CAST({} AS DOUBLE[])))) / 3.2", x)
     else:
         place = sql("CAST(md5_number_lower(CAST({} AS VARCHAR)) % greatest(len({}), 1) AS BIGINT) + 1", x, x)

@@ -53,7 +53,7 @@ class Scalars:
 
     def ordered(self, term: Term) -> str:
         """A value that is to be compared for order. DuckDB orders text by its bytes."""
-        if term.type.startswith("ENUM") or types.is_list(term.type):
+        if types.is_enum(term.type) or types.is_list(term.type):
             raise UnsupportedError(f"the order of values of the type {term.type}")
         return f'({self.sql(term)} COLLATE "C")' if term.type == "VARCHAR" else self.sql(term)
 
@@ -94,7 +94,7 @@ class Scalars:
         self.column = given.__getitem__
         try:
             if term.name == "list_sort" and not rest:
-                item = "DISTINCT " * is_distinct + self.ordered(Term("column", listed.type.rpartition("[")[0], value=0))
+                item = "DISTINCT " * is_distinct + self.ordered(Term("column", types.item_of(listed.type), value=0))
                 end = " WHERE u.v IS NOT NULL" * is_distinct + " ORDER BY 1"
             elif rest[0].parameters != 1 or any(t.name == "lambda" for t in rest[0].value.walk()):
                 raise UnsupportedError(f"this form of {term.name}")
@@ -153,7 +153,7 @@ class Scalars:
     def _folded(self, term: Term) -> str | None:
         """A cast of a constant, done by DuckDB."""
         [given] = term.arguments
-        if given.name != "constant" or types.is_nested(term.type) or term.type.startswith(("ENUM", "BLOB", "INTERVAL")):
+        if given.name != "constant" or types.is_nested(term.type) or types.parse(term.type).holds("ENUM", "BLOB", "INTERVAL"):
             return self._interval(given) if given.name == "constant" and term.type == "INTERVAL" else None
         is_widened = types.is_integer(given.type) and term.type in ("BIGINT", "HUGEINT", "DOUBLE")
         if given.value is None or given.type == term.type or is_widened:

@@ -35,9 +35,9 @@ def name(text: str) -> str:
 
 
 def type_of(type: str) -> str:
-    if types.is_list(type) and not types.is_list(item := type.rpartition("[")[0]) and not types.is_zoned(item):
+    if types.is_list(type) and not types.is_list(item := types.item_of(type)) and not types.is_zoned(item):
         return f"{type_of(item)}[]"
-    if type.startswith("DECIMAL") and types.is_numeric(type):
+    if types.is_decimal(type):
         return type.replace("DECIMAL", "numeric")
     if types.is_text(type):
         return "text"
@@ -61,7 +61,7 @@ def constant(value: object, type: str) -> str:
         value = f"{value['months']} months {value['days']} days {value['micros']} microseconds"
     elif isinstance(value, int) and type in ("DATE", "TIMESTAMP", ZONED):
         return f"(TIMESTAMP '1970-01-01' + INTERVAL '{value} {'days' if type == 'DATE' else 'us'}')::{type_of(type)}"
-    elif type.startswith("ENUM") or not (isinstance(value, str) or type == "BOOLEAN" or types.is_numeric(type)):
+    elif types.parse(type).holds("ENUM") or not (isinstance(value, str) or type == "BOOLEAN" or types.is_numeric(type)):
         raise UnsupportedError(f"a constant of the type {type}")
     if type == "BOOLEAN" or (type == "INTEGER" and not str(value).startswith("-")):
         return str(value).lower()
@@ -94,7 +94,7 @@ def cast(x: str, term: Term) -> str:
     source, target = type_of(before), type_of(after)
     plain = f"CAST({x} AS {target})"
     cannot_fail = before in (after, "NULL") or (types.is_numeric(before) and after == "DOUBLE") or after == "VARCHAR"
-    if after.startswith("ENUM") or (term.name == "try_cast" and not cannot_fail):
+    if types.parse(after).holds("ENUM") or (term.name == "try_cast" and not cannot_fail):
         raise UnsupportedError(f"{term.name.upper()} from {before} to {after}")
     if before == "NULL":
         return f"CASE WHEN {x} IS NULL THEN NULL::{target} END"
@@ -124,7 +124,7 @@ def _casts_alike(before: str, after: str) -> bool:
         types.is_numeric(before) and types.is_numeric(after) and (is_exact or not target.startswith("numeric")),
         {source, target} == {"date", "timestamp"},
         target == "text" and (is_exact or before in ("BOOLEAN", "UUID")),
-        all(types.is_list(kind) and types.is_integer(kind.rpartition("[")[0]) for kind in (before, after)),
+        all(types.is_integer(types.item_of(kind)) for kind in (before, after)),
         source == "text" and after == "UUID",
     )
     return any(cases)

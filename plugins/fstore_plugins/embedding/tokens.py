@@ -22,7 +22,7 @@ def token_type(x: Input) -> str | None:
     """The type of a list's items, or None for text."""
     if types.is_text(x.type) or x.type == types.NULL:
         return None
-    item = x.type.rpartition("[")[0]
+    item = types.item_of(x.type)
     if not types.is_list(x.type) or types.is_nested(item):
         raise Error(
             f"needs text or a list of tokens, but {x.name} is {x.type}. Cast it to text, or gather a list with "

@@ -59,7 +59,7 @@ def counted(x: Column, limit: int | None = None) -> Counts:
     found = x.rows.counts(x.value, limit)
     if not found.values:
         raise x.no_values()
-    if x.type.endswith("_NS") and (fine := next(filter(_NANOSECONDS.search, found.labels), None)):
+    if types.has_nanoseconds(x.type) and (fine := next(filter(_NANOSECONDS.search, found.labels), None)):
         raise Error(
             f"{x.name} has {literal(fine)}, and a category cannot be finer than a microsecond. Cast it to text."
         )

@@ -121,7 +121,7 @@ class MultiHot(ColumnOperator[Labels]):
 
 
 def _label_type(x: Input) -> str:
-    element = x.type.rpartition("[")[0] if types.is_list(x.type) else None
+    element = types.item_of(x.type) or None
     if types.is_text(element or x.type) or types.NULL in (element, x.type):
         return "VARCHAR"
     if element is None or types.is_nested(element):

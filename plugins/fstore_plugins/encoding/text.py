@@ -73,7 +73,8 @@ def spelt(x: Expression) -> Expression:
         unsigned = x + 0.0 if type == "DOUBLE" else x  # -0.0 becomes 0.0
         return sql("regexp_replace({}, {}, {})", unsigned.cast("VARCHAR"), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
     if types.is_zoned(type):
-        x = sql("make_timestamp_ns(epoch_ns({}))" if type.endswith("_NS") else "make_timestamp(epoch_us({}))", x)
+        is_fine = types.has_nanoseconds(type)
+        x = sql("make_timestamp_ns(epoch_ns({}))" if is_fine else "make_timestamp(epoch_us({}))", x)
     return x.cast("VARCHAR")
 
 

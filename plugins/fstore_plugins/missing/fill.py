@@ -91,7 +91,7 @@ class Fill(ColumnOperator[None]):
         """Whole numbers stay whole, since a DOUBLE cannot tell nanoseconds since 1970 apart."""
         [key] = self.order_by
         if types.is_moment(key.type):
-            return sql("epoch_ns({})" if key.type.endswith("_NS") else "epoch_us({})", key).cast("HUGEINT")
+            return sql("epoch_ns({})" if types.has_nanoseconds(key.type) else "epoch_us({})", key).cast("HUGEINT")
         return key.cast("HUGEINT" if types.is_integer(key.type) else "DOUBLE")
 
     def signals(self, x: Input, state: None) -> Mapping[str, Expression]:

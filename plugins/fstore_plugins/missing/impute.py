@@ -1,7 +1,7 @@
 """Missing values, one column at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fstore.api import (
@@ -37,6 +37,8 @@ class Missing(ColumnOperator[None]):
 class Filling:
     statistics: Any
     strategy: str
+    missing_values: list[Any] | None = None
+    """The markers as the column holds them, if that is not as they were given."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,17 @@ class Impute(ColumnOperator[Filling]):
             raise Error(f"fill_value has no effect with strategy := '{self.strategy}'. Remove one of them.")
 
     def fit(self, x: Column) -> Filling:
+        held = held_markers(x.value, self.missing_values)
+        return replace(self._filling(x, held or self.missing_values), missing_values=held)
+
+    def _filling(self, x: Column, markers: Any) -> Filling:
         is_number = types.is_numeric(x.type) or x.type == types.NULL
         strategy = self.strategy or (
             "constant" if self.fill_value is not None else "mean" if is_number else "most_frequent"
         )
         if strategy == "constant":
             return Filling(self._constant(x, is_number), strategy)
-        known = x.derive(without(x.value, self.missing_values))
+        known = x.derive(without(x.value, markers))
         try:
             if strategy == "most_frequent":
                 return Filling(_most_frequent(known), strategy)
@@ -99,8 +105,8 @@ class Impute(ColumnOperator[Filling]):
         return 0 if value is None else value
 
     def apply(self, x: Input, state: Filling) -> Outputs:
-        known = without(x, self.missing_values)
-        value = expression(state.statistics).cast(x.type) if x.type == "TIME_NS" else state.statistics
+        known = without(x, state.missing_values or self.missing_values)
+        value = expression(state.statistics).cast(x.type) if is_finer_than_python(x.type) else state.statistics
         filled = (known.cast("DOUBLE") if state.strategy in ("mean", "median") else known).fill(value)
         return [Output(filled), Output(known.is_null(), "missing")] if self.add_indicator else filled
 
@@ -108,18 +114,30 @@ class Impute(ColumnOperator[Filling]):
         return when((~outputs[1].cast("BOOLEAN"), outputs[0])) if self.add_indicator else outputs[0]
 
     def signals(self, x: Input, state: Filling) -> Mapping[str, Expression]:
-        return {"imputed": without(x, self.missing_values).is_null()}
+        return {"imputed": without(x, state.missing_values or self.missing_values).is_null()}
 
     @classmethod
     def summary(cls, state: Filling) -> Mapping[str, Any]:
         return {state.strategy.replace("_", " "): state.statistics}
 
 
+def is_finer_than_python(type: str) -> bool:
+    """Whether Python would round some of its values: months to 30 days, or nanoseconds away. State has their text."""
+    return type == "INTERVAL" or types.has_nanoseconds(type)
+
+
+def held_markers(x: Input, missing_values: Any) -> list[Any] | None:
+    """The markers for a missing value as the column holds them. None if that is as they were given."""
+    given = list(missing_values) if isinstance(missing_values, tuple) else [missing_values]
+    held = list(map(x.as_held, given))
+    return None if held == given else held
+
+
 def without(x: Expression, missing_values: Any) -> Expression:
     """NULL in the place of a marker for a missing value, or of any in a list of them."""
     markers = [
         marker
-        for marker in (missing_values if isinstance(missing_values, tuple) else (missing_values,))
+        for marker in (missing_values if isinstance(missing_values, tuple | list) else (missing_values,))
         if marker is not None
     ]
     if not markers:
@@ -132,4 +150,5 @@ def _most_frequent(x: Column) -> Any:
     found = x.counts
     if not found.values:
         raise x.no_values()
-    return found.values[found.counts.index(max(found.counts))]
+    values = found.labels if is_finer_than_python(x.type) else found.values
+    return values[found.counts.index(max(found.counts))]

@@ -23,6 +23,7 @@ class Chain:
     """Each column's first guess."""
     imputation_sequence: list[Step]
     n_iter: int
+    missing_values: list[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class ImputeIterative(Imputer[Chain]):
         rows = self.training_rows(xs, self.max_samples or (10_000 if self.estimator == "extra_trees" else 100_000))
         used, statistics = np.flatnonzero(~np.isnan(rows).all(axis=0)), np.full(len(xs), np.nan)
         if not len(used):
-            return Chain(statistics, [], 0)
+            return Chain(statistics, [], 0, self.markers(xs))
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.experimental import enable_iterative_imputer  # noqa: F401
         from sklearn.impute import IterativeImputer
@@ -108,7 +109,7 @@ class ImputeIterative(Imputer[Chain]):
             for column, others, model in imputer.imputation_sequence_
             if not is_known[used[column]]
         ]
-        return Chain(statistics, steps, int(imputer.n_iter_))
+        return Chain(statistics, steps, int(imputer.n_iter_), self.markers(xs))
 
     def _limits(self, width: int) -> tuple[Floats, Floats]:
         def each(name: str, limit: Limit, default: float) -> Floats:

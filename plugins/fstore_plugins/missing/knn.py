@@ -18,6 +18,7 @@ class Donors:
     fit_X: Floats
     statistics: Floats
     """Each column's mean, for a row that shares no column with any donor."""
+    missing_values: list[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class ImputeKnn(Imputer[Donors]):
                 f"cannot find {self.n_neighbors:,} neighbours in {len(rows):,} rows. Lower n_neighbors, or give it "
                 "more rows."
             )
-        return Donors(rows, np.ma.masked_invalid(rows).mean(axis=0).filled(np.nan))
+        return Donors(rows, np.ma.masked_invalid(rows).mean(axis=0).filled(np.nan), self.markers(xs))
 
     def filler(self, state: Donors) -> Callable[[Floats], None]:
         from fstore_plugins.missing.knn_kernel import fill_from_nearest

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,10 +19,16 @@ from fstore.api import (
     joined,
     matrix_function,
 )
-from fstore_plugins.missing.impute import without
+from fstore_plugins.missing.impute import held_markers, without
 from fstore_plugins.outliers.samples import sampled
 
-S = TypeVar("S")
+
+class HasMarkers(Protocol):
+    @property
+    def missing_values(self) -> list[Any] | None: ...
+
+
+S = TypeVar("S", bound=HasMarkers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +44,17 @@ class Imputer(MultiColumnOperator[S]):
     def filler(self, state: S) -> Callable[[Floats], None]:
         """A function that fills the NaNs of a matrix in place."""
 
+    def markers(self, xs: Columns) -> list[Any] | None:
+        """For the state: each column's markers as it holds them, if any does not hold them as they were given."""
+        held = [held_markers(x, self.missing_values) for x in xs.values]
+        return held if any(held) else None
+
+    def _known(self, xs: Sequence[Input], markers: list[Any] | None) -> list[Expression]:
+        return [without(x, (markers and markers[at]) or self.missing_values) for at, x in enumerate(xs)]
+
     def training_rows(self, xs: Columns, most: int) -> Floats:
-        known = [Input(without(x, self.missing_values), x.name, x.call) for x in xs.values]
+        values = self._known(xs.values, self.markers(xs))
+        known = [Input(value, x.name, x.call) for value, x in zip(values, xs.values, strict=True)]
         rows = sampled(Columns(known, xs.rows), most, self.seed)
         among = " in the sample" * (len(rows) < xs.rows.count)
         for index in np.flatnonzero(np.isnan(rows).all(axis=0)):
@@ -58,13 +73,14 @@ class Imputer(MultiColumnOperator[S]):
             result[has_gaps] = gappy
             return result
 
-        known = [without(x, self.missing_values) for x in xs]
+        known = self._known(xs, state.missing_values)
         values = matrix_function(filled, known, len(xs), with_missing=True)
         flags = [Output(x.is_null(), "missing", index) for index, x in enumerate(known) if self.add_indicator]
         return [*(Output(value, input=index) for index, value in enumerate(values)), *flags]
 
     def signals(self, xs: Sequence[Input], state: S) -> Mapping[str, Expression]:
-        return {"imputed": joined("", (without(x, self.missing_values).is_null() for x in xs), " OR ", "", "BOOLEAN")}
+        known = self._known(xs, state.missing_values)
+        return {"imputed": joined("", (x.is_null() for x in known), " OR ", "", "BOOLEAN")}
 
 
 def constants(rows: Floats) -> Floats:

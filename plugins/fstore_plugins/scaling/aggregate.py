@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from fstore.api import Column, ColumnOperator, Error, Input, Outputs, expression, types
+from fstore_plugins.missing.impute import is_finer_than_python
 
 _ZERO_FOR_NO_ROWS = ("count", "sum")
 
@@ -48,6 +49,8 @@ class Agg(ColumnOperator[Statistic]):
             return Statistic(None if value is None else float(value), "DOUBLE")
         if types.is_nested(type) and not types.is_list(type):
             raise Error(f"{self.func} gives a {type}. Choose an aggregate that gives one value or a list.")
+        if any(is_finer_than_python(part.name) for part in types.parse(type).walk()):
+            [value] = x.rows.aggregates([(f"CAST({call} AS VARCHAR)", (x.value,))])
         return Statistic(value, type)
 
     def for_unseen_group(self, overall: Statistic) -> Statistic:

@@ -41,7 +41,9 @@ class BinTable(Binning, TableOperator[None]):
         if types.is_nested(self.x.type):
             raise Error(f"needs single values, but {self.x.name} is {self.x.type}. Take one field or element of it.")
         if is_number := types.is_numeric(self.x.type):
-            bin, limits = self._numbered(Column(self.x, table.rows).derive(self.x.cast("DOUBLE")))
+            numbers = Column(self.x, table.rows).derive(self.x.cast("DOUBLE"))
+            numbers.value.given_type = self.x.type
+            bin, limits = self._numbered(numbers)
         else:
             bin, limits = self.x, {}
         found = rows.query(

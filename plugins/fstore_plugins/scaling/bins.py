@@ -59,6 +59,8 @@ _TINY_BIN_ROWS = 30
 @dataclass(frozen=True)
 class Edges:
     bin_edges: list[float]
+    special: list[float] | None = None
+    """The special codes as the column holds them, if that is not as they were given."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,22 +118,25 @@ class Bin(Binning, ColumnOperator[Edges]):
             raise Error("special must list distinct values.")
 
     def fit(self, x: Column) -> Edges:
+        held = list(map(x.value.as_held, self.special))
+        special = None if held == list(self.special) else held
         if self.edges is not None:
-            return Edges(list(self.edges))
-        x = x.derive(self._ordinary(x.value))
+            return Edges(list(map(x.value.as_held, self.edges)), special)
+        ordinary = x.derive(_ordinary(x.value, held))
+        if held and x.count and not ordinary.count:  # any other value will be in the one bin
+            return Edges([0.0, 0.0], special)
+        return Edges(self._learned(ordinary), special)
+
+    def _learned(self, x: Column) -> list[float]:
         if self.target is not None:
-            return Edges((self._by_tree if self.strategy == "tree" else self._optimal)(x, self.target))
+            return (self._by_tree if self.strategy == "tree" else self._optimal)(x, self.target)
         if self.subsample is None and self.strategy == "uniform":
-            return Edges(_uniform(x.min, x.max, self.n_bins))
+            return _uniform(x.min, x.max, self.n_bins)
         if self.subsample is None:
-            return Edges(x.reduce_sorted(_edges, self.strategy, self.n_bins, self.quantile_method))
+            return x.reduce_sorted(_edges, self.strategy, self.n_bins, self.quantile_method)
         x.min  # noqa: B018  raises if there are no values
         sample, _ = Columns([x.value], x.rows.where(x.value.is_not_null())).sample(self.subsample, self.seed)
-        return Edges(_edges(np.sort(sample[:, 0]), self.strategy, self.n_bins, self.quantile_method))
-
-    def _ordinary(self, x: Expression) -> Expression:
-        """NULL in the place of a special value."""
-        return when(*((x.eq(value), None) for value in self.special), otherwise=x).cast("DOUBLE") if self.special else x
+        return _edges(np.sort(sample[:, 0]), self.strategy, self.n_bins, self.quantile_method)
 
     def _least_rows(self, rows: int, default: float) -> int:
         size = self.min_bin_size or default
@@ -173,7 +178,7 @@ class Bin(Binning, ColumnOperator[Edges]):
 
     def number(self, x: Expression, state: Edges) -> Expression:
         """A value's bin, or NULL if it is missing."""
-        codes = ((x.eq(value), _FIRST_SPECIAL_BIN - at) for at, value in enumerate(self.special))
+        codes = ((x.eq(value), _FIRST_SPECIAL_BIN - at) for at, value in enumerate(state.special or self.special))
         return when(*codes, otherwise=bucket(x, state.bin_edges[1:-1])).cast("INTEGER")
 
     def limits(self, state: Edges) -> dict[int, tuple[float, float]]:
@@ -191,7 +196,12 @@ class Bin(Binning, ColumnOperator[Edges]):
         return take(outputs[0] - first, [centres.get(number) for number in range(first, max(centres) + 1)], "DOUBLE")
 
     def signals(self, x: Input, state: Edges) -> Mapping[str, Expression]:
-        return outside(self._ordinary(x), state.bin_edges[0], state.bin_edges[-1])
+        return outside(_ordinary(x, state.special or self.special), state.bin_edges[0], state.bin_edges[-1])
+
+
+def _ordinary(x: Expression, special: Sequence[float]) -> Expression:
+    """NULL in the place of a special value."""
+    return when(*((x.eq(value), None) for value in special), otherwise=x).cast("DOUBLE") if special else x
 
 
 def _cut_before(distinct: Floats, starts: NDArray[np.intp]) -> list[float]:

@@ -50,6 +50,14 @@ def parquet(**columns):
     return out.getvalue()
 
 
+def test_a_glob_is_refused_only_if_it_reaches_a_tables_files(bucket, put, rows):
+    for key in ("lake/shops.parquet", "lake/orders/a.parquet", "lake/orders/_delta_log/0.json"):
+        put(key, parquet(id=[1]))
+    assert rows(Source(f"s3://{bucket}/lake/*.parquet")) == [(1,)]
+    with pytest.raises(Error, match="has files of a Delta table"):
+        rows(Source(f"s3://{bucket}/lake/*/*.parquet"))
+
+
 def test_a_listing_of_several_pages(bucket, put, reader):
     for day in range(1005):
         put(f"t/day={day}/a.csv", f"n\n{day}\n".encode())

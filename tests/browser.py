@@ -28,6 +28,12 @@ def opened(place, expected=()):
     assert [fault for fault in faults if not any(text in str(fault) for text in expected)] == []
 
 
+def rows_of(holder, rows="tbody tr"):
+    """The texts of the cells of each row, in the tables within something."""
+    texts = "rows => rows.map(row => [...row.children].map(cell => cell.textContent.trim()))"
+    return holder.locator(rows).evaluate_all(texts)
+
+
 def drawn(holder):
     """The titles of the charts that have marks in them."""
     return holder.locator(

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
-from typing import NewType
+from typing import Any, NewType
+
+import numpy as np
 
 from fstore.api.copies import Copies
 from fstore.api.errors import Notice, Warning
@@ -74,7 +77,7 @@ class Call:
 class Input(Expression):
     """An operator's input in `apply`: NULL where missing, and DOUBLE if the operator accepts numbers."""
 
-    __slots__ = ("call", "name")
+    __slots__ = ("call", "given_type", "name")
     type: str
 
     def __init__(self, value: Expression, name: str, call: Call) -> None:
@@ -84,6 +87,13 @@ class Input(Expression):
         self.name = name
         """The column's name, or the author's text for an expression."""
         self.call = call
+        self.given_type: str | None = getattr(value, "given_type", value.type)
+        """Its type before any cast to DOUBLE."""
+
+    def as_held(self, constant: Any) -> Any:
+        """A constant as the column would hold it. In a FLOAT column, -999.9 is another number than in a DOUBLE one."""
+        is_rounded = self.given_type == "FLOAT" and isinstance(constant, int | float | Decimal)
+        return float(np.float32(constant)) if is_rounded and abs(float(constant)) < 3e38 else constant
 
 
 class ColumnRef(Input):

@@ -29,7 +29,7 @@ class Timeline:
     @property
     def ticks_per_microsecond(self) -> int:
         kinds = [self.beside, *(self._type(name) for name in (self.tags.timestamp, self.tags.created) if name)]
-        return 1000 if any(kind.endswith("_NS") for kind in kinds) else 1
+        return 1000 if any(map(types.has_nanoseconds, kinds)) else 1
 
     def ticks(self, moment: str, plus: str | None = None) -> str:
         """A date or timestamp, and an interval after it, whatever the connection's time zone."""

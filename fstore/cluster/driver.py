@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -17,7 +18,7 @@ from fstore.cluster.shares import as_files, gathered, scattered
 from fstore.cluster.worker import Job, packed, run
 from fstore.engine.database import empty, errors_at
 from fstore.files.paths import format_of
-from fstore.files.writer import sync_folder
+from fstore.files.writer import sync_folder, write
 from fstore.frontend.tokens import text
 from fstore.incremental.job import Writer
 from fstore.shipping.macros import pinned_macros
@@ -67,7 +68,14 @@ def cluster_apply(
                 "looks back at the source's rows, which workers do not do. Use --engine local, or give rows that "
                 f"bring their own past, and say so: {OWN_PAST}."
             )
-        return writer(session, bound, output.resolve())
+        # Workers would give every row the widest types.
+        return (_write_here if bound.by_own_types else writer)(session, bound, output.resolve())
+
+
+def _write_here(session: Session, bound: BoundView, path: Path) -> int:
+    with tempfile.TemporaryDirectory(prefix=".fstore-", dir=path.parent) as folder:
+        file = Path(folder) / "rows.parquet"
+        return _publish([(file, write(session.database.connection, bound.sql, file))], Path(folder), path)
 
 
 class _Cluster:

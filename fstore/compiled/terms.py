@@ -86,11 +86,11 @@ class Terms:
             given = (self.code(part, columns).text for part in direct[1])
             return Code(f"({self.value(direct[0]).text}(context, {', '.join(given)}))")
         if function := self.database.functions.get(name):
-            types = tuple(part.type for part in term.arguments)
-            if (name, types) not in self._kernels:
-                self._kernels[name, types] = self.value(for_one_row(function, types, self.database))
+            kinds = tuple(part.type for part in term.arguments)
+            if (name, kinds) not in self._kernels:
+                self._kernels[name, kinds] = self.value(for_one_row(function, kinds, self.database))
             given = (self.code(part, columns).text for part in term.arguments[function.hints :])
-            return Code(f"({self._kernels[name, types].text}({', '.join(given)}))")
+            return Code(f"({self._kernels[name, kinds].text}({', '.join(given)}))")
         if name == "cast" and term.arguments[0].name == "row" and types.parse(term.type).name == "STRUCT":
             return self._struct(term.arguments[0], term.type, columns)
         if name == "struct_pack":

@@ -17,7 +17,7 @@ from fstore.api.columns import Column, Columns, Rows
 from fstore.api.errors import Error, NoValuesError, listed
 from fstore.api.expression import Expression, column, expression
 from fstore.api.memory import without_collecting
-from fstore.api.operators import state_fields, MOST_COLUMNS, ColumnOperator, Output, Outputs
+from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs, state_fields
 from fstore.api.tables import Table
 from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, value_of
 from fstore.engine.database import errors_at

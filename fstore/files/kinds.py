@@ -120,7 +120,8 @@ def iso_text(cell: str, type: str) -> str:
 
 def timestamp(cell: str, order: CellType, type: str) -> str:
     """SQL for a cell of any of the date kinds. NULL for a blank."""
-    iso = f"CASE WHEN regexp_matches({cell}, {literal(f'^({_ISO}|-?infinity)')}) THEN TRY_CAST({iso_text(cell, type)} AS {type}) END"
+    start = literal(f"^({_ISO}|-?infinity)")
+    iso = f"CASE WHEN regexp_matches({cell}, {start}) THEN TRY_CAST({iso_text(cell, type)} AS {type}) END"
     return f"coalesce({iso}, CAST(coalesce({_written_date(cell)}, {_numeric_date(cell, order)}) AS {type}))"
 
 

@@ -1,11 +1,13 @@
 """How one feature of some rows got its value, step by step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression
 from fstore.api.quoting import identifier
+from fstore.api.tables import Lookup
 from fstore.engine.database import errors_at
 from fstore.engine.fits import Fit, Origin, operator_errors
 from fstore.engine.naming import proposed_name
@@ -32,22 +34,37 @@ class _Step:
 
 
 def explain(
-    version: Version, session: Session, rows: NewRows, feature: str, remote: bool = False
+    version: Version,
+    session: Session,
+    rows: NewRows,
+    feature: str,
+    remote: bool = False,
+    online: Callable[[Version], Lookup] | None = None,
 ) -> list[dict[str, Any]]:
-    """For each row, numbered from 1: `step`, `expression`, `value` and `note`. The last step is the feature."""
+    """For each row, numbered from 1: `step`, `expression`, `value` and `note`. The last step is the feature.
+
+    With `online`, history is looked up there.
+    """
     with errors_at(version.ref), session.database.resources.holding():
         if (name := next((name for name in version.columns if name.lower() == feature.lower()), None)) is None:
             raise Error(f"has no feature {feature}.{suggest(feature, version.features)}")
-        view = on_new_rows(version, session, rows, remote=remote, past=True)
+        view = on_new_rows(version, session, rows, online=online, remote=remote, past=online is None)
         new_rows = (view.alone or view).leaves()[view.new_leaves[0]].rows.sql
         [(count,)] = session.database.rows(f"SELECT count(*) FROM ({new_rows})")
         if count > MOST_ROWS:
             raise Error(f"explains at most {MOST_ROWS} rows at a time, and is given {count:,}. Choose some with WHERE.")
         lineage = Lineage(version, session)
+
+        def row(at: int) -> _Row:
+            if not view.by_own_types:
+                return _Row(lineage, view, at, session)
+            alone = f"FROM ({new_rows}) LIMIT 1 OFFSET {at}"  # which gets the types of its own values again
+            return _Row(lineage, on_new_rows(version, session, alone, online=online, remote=remote), 0, session)
+
         return [
             {"row": at + 1, "step": number, "expression": step.expression, "value": step.value, "note": step.note}
             for at in range(count)
-            for number, step in enumerate(_Row(lineage, view, at, session).steps(name), 1)
+            for number, step in enumerate(row(at).steps(name), 1)
         ]
 
 
@@ -133,6 +150,8 @@ class _Row:
         if len(values) != 1:
             return []
         step = _Step(column, values[0][0], _state(fit, []) or f"From {fit.operator.name}.")
+        if any(input.online for input in view.inputs):  # an operator's own account reads the whole of history
+            return [replace(step, note=f"From the online store, by {fit.operator.name}.")]
         query = fit.operator.explain(fit.table, fit.state, column)
         return [replace(step, note=self._run(view, scope.closed(query))[0][0]) if query else step]
 

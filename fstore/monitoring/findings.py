@@ -1,6 +1,6 @@
 """What can be wrong with a feature."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from fstore.api.errors import listed
@@ -8,6 +8,8 @@ from fstore.state.catalog.snapshots import Reading, Snapshot
 
 RANK = ("failed", "degraded", "vanished", "retyped", "fewer rows", "stale", "drifted", "unseen", "weaker", "ok")
 """The statuses, worst first."""
+_MEASURED = ("fewer rows", "stale", "drifted", "unseen", "weaker")
+"""The statuses that come in degrees. A check, say, only holds or fails."""
 _FALL = 0.5
 
 
@@ -40,7 +42,8 @@ class Summary:
         period = self.worst.snapshot.period
         if period is None:
             return ""
-        return f"{period}, the worst of {self.periods:,} periods" if self.periods > 1 else period
+        which = "worst" if self.worst.status in _MEASURED else "last"
+        return f"{period}, the {which} of {self.periods:,} periods" if self.periods > 1 else period
 
     def __str__(self) -> str:
         when = f" in {self.when}" if self.when else ""
@@ -68,31 +71,40 @@ def problems(snapshots: Iterable[Snapshot]) -> list[Problem]:
             message = f"{snapshot.rows:,}, down from {snapshot.previous_rows:,}."
             lost = 1 - snapshot.rows / snapshot.previous_rows
             found.append(Problem("fewer rows", snapshot.view, message, snapshot, None, lost))
-        found += [
-            Problem(
-                reading["status"], subject(reading), reading["message"], snapshot, reading["stage"], _severity(reading)
-            )
-            for reading in snapshot.features
-            if reading["status"] != "ok"
-        ]
+        found += [_problem(snapshot, one, one["status"]) for one in snapshot.features if one["status"] != "ok"]
     return sorted(found, key=_order)
 
 
-def summaries(snapshots: Iterable[Snapshot]) -> list[Summary]:
-    """Worst first. Of an input and an output with one name, the input is quoted, since it is in the data's units."""
-    groups: dict[tuple[str, ...], list[Problem]] = {}
+def _problem(snapshot: Snapshot, reading: Reading, status: str) -> Problem:
+    return Problem(status, subject(reading), reading["message"], snapshot, reading["stage"], _severity(reading, status))
+
+
+def summaries(snapshots: Sequence[Snapshot]) -> list[Summary]:
+    """Worst first. An input speaks for the output of its name if both are worst in the same snapshot."""
+    groups: dict[tuple[str, str], list[Problem]] = {}
     for problem in problems(snapshots):
+        groups.setdefault((problem.status, problem.subject), []).append(problem)
+    for snapshot in snapshots:  # a period may be the worst for one finding, though another leads there
+        for reading in snapshot.features:
+            for status in set(reading.get("findings", ())) - {reading["status"]}:
+                groups.get((status, subject(reading)), []).append(_problem(snapshot, reading, status))
+    places = {id(snapshot): at for at, snapshot in enumerate(snapshots)}
+    worst = {
+        key: max(group, key=lambda one: one.severity if one.status in _MEASURED else places[id(one.snapshot)])
+        for key, group in groups.items()
+    }
+    echoes = {}
+    for (status, name), problem in worst.items():
         # The two stages may have failed different checks, and each must be said.
-        is_check = problem.status in ("failed", "degraded")
-        name = problem.subject if is_check else problem.subject.removeprefix(f"{problem.stage}.")
-        groups.setdefault((problem.status, name), []).append(problem)
+        if problem.stage == "input" and status not in ("failed", "degraded"):
+            output = status, "output" + name.removeprefix("input")
+            if output in worst and worst[output].snapshot is problem.snapshot:
+                echoes[status, name] = output
+    said_by_input = set(echoes.values())
     found = [
-        Summary(
-            next((problem for problem in group if problem.stage == "input"), group[0]),
-            len({problem.stage for problem in group}),
-            len({problem.snapshot.period for problem in group} - {None}),
-        )
-        for group in groups.values()
+        Summary(worst[key], 1 + (key in echoes), len({problem.snapshot.period for problem in group} - {None}))
+        for key, group in groups.items()
+        if key not in said_by_input
     ]
     return sorted(found, key=lambda summary: _order(summary.worst))
 
@@ -101,11 +113,11 @@ def _order(problem: Problem) -> tuple[int, float]:
     return RANK.index(problem.status), -problem.severity
 
 
-def _severity(reading: Reading) -> float:
-    if reading["status"] == "weaker":
+def _severity(reading: Reading, status: str) -> float:
+    if status == "weaker":
         name = "auc" if "auc" in reading["was"] else "correlation"
         return float(abs(reading["was"][name] - reading.get(name, 0.5 if name == "auc" else 0)))
-    return float(reading.get({"unseen": "unseen_rate", "stale": "staleness"}.get(reading["status"], "psi"), 0))
+    return float(reading.get({"unseen": "unseen_rate", "stale": "staleness"}.get(status, "psi"), 0))
 
 
 def in_brief(found: Iterable[Problem]) -> str | None:

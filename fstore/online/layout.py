@@ -11,7 +11,7 @@ from fstore.api.timeline import Timeline
 from fstore.engine.database import errors_at
 from fstore.online.packing import pack
 from fstore.state.catalog import Version
-from fstore.values import MISFITS, key_reader, refuse_unheld
+from fstore.values import MISFITS, FieldError, key_reader, refuse_unheld
 from fstore.values.forms import decoder, fetched_as, or_none
 from fstore.views.planner import APPLYING, Tables, bind
 from fstore.views.session import Session
@@ -79,5 +79,6 @@ class OnlineSchema:
                 parts.append(None if value is None else read(value))
             except MISFITS:
                 kind = types.spoken(self.version.columns[name])
-                raise Error(f"the key {name} must be {kind}, not {value!r:.80}.").at(self.version.ref) from None
+                message = f"the key {name} must be {kind}, not {value!r:.80}."
+                raise FieldError(message, [name]).at(self.version.ref) from None
         return pack(parts)

@@ -6,7 +6,7 @@ from typing import Any
 
 from fstore.api import types
 from fstore.api.errors import Error
-from fstore.values import reader
+from fstore.values import FieldError, reader
 from fstore.views.conform import misfit
 from fstore.views.records import own_type
 
@@ -57,7 +57,7 @@ class Fields:
             for name in filter(typed.absent.__contains__, self.required):
                 faults.setdefault(name, f"rows[{number}] has no field {name}. If its value is missing, send null.")
         if messages := [*faults.values(), *misfits.values()]:
-            raise Error(f"cannot use the new rows: {' '.join(messages[:_MOST_FAULTS])}")
+            raise FieldError(f"cannot use the new rows: {' '.join(messages[:_MOST_FAULTS])}", misfits | faults)
         return found
 
     def _read(self, name: str, value: Any, typed: Typed) -> str | None:

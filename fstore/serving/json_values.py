@@ -8,9 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from fstore.api import types
-from fstore.api.errors import Error
 from fstore.serving.fields import Row
-from fstore.values import MISFITS, as_text
+from fstore.values import MISFITS, FieldError, as_text
 from fstore.values.forms import Convert, converter, in_days
 
 
@@ -22,7 +21,7 @@ def with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]
         try:
             return value if value is None or name.lower() not in decoders else decoders[name.lower()](value)
         except (*MISFITS, KeyError, AttributeError):
-            raise Error(f"{name} holds bytes, so it must be base64 text, not {value!r:.80}.") from None
+            raise FieldError(f"{name} holds bytes, so it must be base64 text, not {value!r:.80}.", [name]) from None
 
     return [{name: decoded(name, value) for name, value in row.items()} for row in rows] if decoders else rows
 

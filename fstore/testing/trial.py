@@ -12,8 +12,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from fstore.api.errors import Error
 from fstore.api import types
+from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.engine.database import errors_at
 from fstore.engine.registry import Registry

@@ -7,7 +7,7 @@ import numbers
 import re
 import struct
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Context, Decimal
 from functools import lru_cache
 from typing import Any
@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from fstore.api import types
+from fstore.api.errors import Error
 from fstore.api.types import DataType
 from fstore.values.forms import Interval, decoder, is_held, or_none
 
@@ -32,6 +33,15 @@ _ISO_DURATION = re.compile(
 )
 _UNITS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
 _DIGITS_OF_A_SECOND = {"DATE": 0, "TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}
+
+
+class FieldError(Error):
+    """A fault in the fields of a row that was sent."""
+
+    def __init__(self, message: str, fields: Iterable[str] | Mapping[str, str] = ()) -> None:
+        super().__init__(message)
+        self.fields = dict(fields) if isinstance(fields, Mapping) else dict.fromkeys(fields, message)
+        """What is wrong with each, by its name."""
 
 
 def plain(value: Any) -> Any:

@@ -46,8 +46,8 @@ def spoken(value: Any, most: int = 12) -> str:
     return "NULL" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def changes(old: Version, new: Version, session: Session) -> list[tuple[str, str]]:
-    """Pairs of a subject and what happened to it, such as `color` and `added teal`."""
+def changes(old: Version, new: Version, session: Session, by_call: bool = False) -> list[tuple[str, str]]:
+    """Pairs of a subject and what happened to it, such as `color` and `added teal`, or `by_call` `fe_onehot(color)`."""
     found: dict[str, list[str]] = {}
 
     def note(subject: str, *texts: str) -> None:
@@ -56,9 +56,10 @@ def changes(old: Version, new: Version, session: Session) -> list[tuple[str, str
 
     before, after = _calls(old, session), _calls(new, session)
     for key in dict.fromkeys((*after, *before)):
-        subject, operator, _ = key
+        inputs, operator, _ = key
+        subject = f"{operator}({inputs})" if by_call else inputs
         if key not in before or key not in after:
-            note(subject, f"{operator} {'added' if key in after else 'removed'}")
+            note(subject, ("" if by_call else f"{operator} ") + ("added" if key in after else "removed"))
         else:
             note(subject, *_compared(before[key], after[key]))
     note("columns", *_members(list(old.columns), list(new.columns)))
@@ -92,19 +93,19 @@ def changes(old: Version, new: Version, session: Session) -> list[tuple[str, str
 
 
 def sql_diff(old: Version, new: Version) -> str:
-    return _diff(old.sql, new.sql, old.ref, new.ref)
+    return text_diff(old.sql, new.sql, old.ref, new.ref)
 
 
 def diffs(old: Version, new: Version) -> dict[str, str]:
     """By subject, how each text differs: the SQL, and the functions' files."""
     files = {
-        path: _diff(before, after, f"{old.ref} {path}", f"{new.ref} {path}")
+        path: text_diff(before, after, f"{old.ref} {path}", f"{new.ref} {path}")
         for path, (before, after) in _edited_files(old, new).items()
     }
     return {"SQL": sql_diff(old, new)} | files
 
 
-def _diff(old: str, new: str, old_name: str, new_name: str) -> str:
+def text_diff(old: str, new: str, old_name: str, new_name: str) -> str:
     return "\n".join(
         difflib.unified_diff(old.strip().splitlines(), new.strip().splitlines(), old_name, new_name, lineterm="")
     )

@@ -25,7 +25,7 @@ from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
 from fstore.views.names import VIEW_FUNCTIONS, YIELDING_FUNCTIONS
 from fstore.views.planner import as_relation, as_view
-from fstore.views.published import select_reusing, stored_rows, typed
+from fstore.views.published import restored, select_reusing, stored_rows, typed
 from fstore.views.service import relied_on
 from fstore.views.session import Session
 
@@ -114,7 +114,8 @@ class _Query:
         if run is None:
             stored(ref, self.session)
             raise Error(f"{ref} is not materialised. Run: fstore materialize {view}")
-        return self._as_stored(stored_rows(run, self.session), run.ref)
+        rows = restored(stored_rows(run, self.session), catalog.version(run.ref).columns, self.session)
+        return self._as_stored(rows, run.ref)
 
     def _as_stored(self, rows: str, ref: str) -> Relation:
         return Relation(f"({rows})", tagged=frozenset(map(str.lower, self.session.catalog.version(ref).tags.columns)))

@@ -1,11 +1,13 @@
 """The report, in a real browser."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import fstore
-from browser import drawn, opened
+from browser import drawn, opened, rows_of
 
 MARKUP = "<a href='x'>y</a></script><img src=x onerror=alert(1)>"
 MONTHS = [f"2024-{month:02}" for month in range(1, 9)]
@@ -27,15 +29,16 @@ def year(feed, people, cli, tmp_path):
         return tmp_path / "report.html", store.sql("FROM fe_snapshots()").df(), said
 
 
-def assert_shows(page, snapshot):
+def assert_shows(page, snapshot, least=5):
     """Each row of the table has the figures of these rows of `fe_snapshots()`."""
     cells = "row => [row.firstChild.textContent, [...row.querySelectorAll('[data-metric]')].map(c => c.textContent)]"
-    shown = dict(page.locator(".feature summary").evaluate_all(f"rows => rows.map({cells})"))
-    assert len(snapshot) > 4
+    shown = dict(page.locator(".feature > summary").evaluate_all(f"rows => rows.map({cells})"))
+    assert len(snapshot) >= least
     for row in snapshot.itertuples():
-        missing, mean, psi, *_ = shown[f"{row.stage}.{row.feature}"]
-        assert missing == f"{row.missing_rate:.1%}"
-        for text, value in ((mean, row.mean), (psi, row.psi)):
+        missing, mean, psi, unseen, outside, strength = shown[f"{row.stage}.{row.feature}"]
+        for text, rate in ((missing, row.missing_rate), (unseen, row.unseen_rate), (outside, row.out_of_range_rate)):
+            assert float(text.rstrip("%") or "nan") == pytest.approx(100 * rate, abs=0.051, nan_ok=True)
+        for text, value in ((mean, row.mean), (psi, row.psi), (strength, row.auc)):
             wanted = pytest.approx(value, rel=6e-4, abs=1e-5, nan_ok=True)
             assert float(text.replace(",", "") or "nan") == wanted
 
@@ -94,6 +97,103 @@ def test_the_filter_the_keyboard_and_the_explanations(year):
             assert focus["y"] >= head["y"] + head["height"] - 1
 
 
+def test_a_features_page_opens_on_its_own_worst_month_with_its_input(year):
+    path, snapshots, _ = year
+    with opened(path) as page:
+        for feature, source, month in (("color_red", "color", "2024-05"), ("age", "age", "2024-03")):
+            page.goto(f"{path.as_uri()}#/feature?view=v&name={feature}")
+            page.locator("#drift", has_text=f"Drift in {month} drifted").wait_for()
+            assert page.locator(".feature .name").all_text_contents() == [f"output.{feature}", f"input.{source}"]
+            assert_shows(page, snapshots.query("period == @month and feature in (@feature, @source)"), least=2)
+
+
+def test_the_month_named_as_worst_is_the_worst_of_what_is_named(feed, people, cli, tmp_path):
+    def month(name, missing, shift, new):
+        rows = people(seed=len(name))
+        ages = (rows.age + shift).where(rows.index >= missing)
+        return rows.assign(month=name, age=ages, color=rows.color.where(rows.index >= new, "teal"))
+
+    base = people(2000)
+    folder = feed(base.assign(month="", age=base.age.where(base.index >= 400)))
+    cli("materialize")
+    feed(pd.concat([month("a", 0, 0, 21), month("bb", 80, 9, 22), month("ccc", 330, 0, 200)]))
+    cli("monitor", "v", "--by", "month")
+    cli("report", "-o", tmp_path / "report.html")
+    with fstore.connect(folder) as store, opened(tmp_path / "report.html") as page:
+        problems = rows_of(page, "#wrong .problem")
+        assert len(problems) > 2
+        for status, subject, message in problems:
+            metric = {"drifted": "psi", "unseen": "unseen_rate", "weaker": "-auc"}[status]
+            stage, name = subject.removesuffix(" (and output)").split(".")
+            for own in [stage, *["output"] * subject.endswith("(and output)")]:
+                [(worst,)] = store.sql(
+                    f"SELECT arg_max(period, {metric}) FROM fe_snapshots() WHERE stage = '{own}' AND feature = '{name}'"
+                ).fetchall()
+                assert re.match(r"\w+", message)[0] == worst, subject
+
+
+def test_the_months_problems_stand_until_a_refit(year, feed, people, cli):
+    path, _, _ = year
+    feed(people(2000).assign(month="2023-12"))
+    for command in (["monitor", "v"], ["materialize"]):
+        cli(*command)
+        cli("report", "-o", path)
+        with opened(path) as page:
+            assert "2024-03, the worst of 3 periods" in page.locator("#wrong .problem").first.inner_text()
+    feed(people(2000, seed=1).assign(month="2024-09"))
+    cli("materialize", "--refit")
+    cli("report", "-o", path)
+    with opened(path) as page:
+        assert page.locator("#wrong h2").inner_text().startswith("No problems")
+
+
+def test_every_charts_values_can_be_had_by_keyboard_and_are_the_catalogues(year):
+    path, snapshots, _ = year
+    months = snapshots[snapshots.period.notna()].set_index(["stage", "feature", "period"])
+    age = months.loc["input", "age"]
+
+    def numbers(texts):
+        return [float(text.replace(",", "").rstrip("%")) for text in texts]
+
+    def close(values):
+        return pytest.approx(list(values), rel=6e-4, abs=1e-5)
+
+    with opened(path) as page:
+        page.set_viewport_size({"width": 390, "height": 800})
+
+        def values(title, within=".feature[open]"):
+            summary = page.locator(within).get_by_label(f"Values of {title}")
+            summary.press("Enter")
+            assert summary.locator("..").locator("table").is_visible()
+            assert page.evaluate("document.documentElement.scrollWidth") <= 390
+            return list(zip(*rows_of(summary.locator("..")), strict=True))
+
+        labels, psi, statuses = values("Drift (PSI)")
+        assert (list(labels), numbers(psi), list(statuses)) == (MONTHS, close(age.psi), list(age.status))
+        assert numbers(values("Missing")[1]) == close(100 * age.missing_rate)
+        _, least, *_, most = values("Quartiles and range")
+        assert (numbers(least[1:]), numbers(most[1:])) == (close(age["min"]), close(age["max"]))
+        bins, before, now = values("Distribution")
+        shares = np.array([numbers(before), numbers(now)]) / 100
+        assert (len(set(bins)), list(shares.sum(axis=1))) == (len(bins), pytest.approx([1, 1], abs=0.01))
+        assert numbers(values("Rows", ".overview")[1]) == list(age.rows)
+        for key, *cells in zip(*values("Drift (PSI), furthest first", ".overview"), strict=True):
+            assert numbers(cells) == close(months.loc[tuple(key.split("."))].psi)
+        names, _, auc = values("AUC with the label", ".overview")
+        assert numbers(auc) == close(months.loc["output", name, "2024-03"].auc for name in names)
+
+
+def test_a_link_to_the_top_problem_scrolls_to_it_each_time(year):
+    with opened(year[0]) as page:
+        page.set_viewport_size({"width": 1280, "height": 500})
+        for _ in range(3):
+            page.evaluate("scrollTo(0, 0)")
+            page.locator("#wrong a").first.click()
+            page.wait_for_function(
+                "Math.abs(document.getElementById('feature-input.age').getBoundingClientRect().y) < 100"
+            )
+
+
 def test_it_reads_on_a_phone(year):
     path, snapshots, _ = year
     with opened(path) as page:
@@ -132,7 +232,7 @@ def test_names_and_values_stay_text(project, cli, tmp_path):
     with opened(tmp_path / "report.html") as page:
         feature = page.locator(".feature[open]")
         assert "Distribution" in drawn(feature)
-        assert MARKUP in feature.locator("summary").inner_text()
+        assert MARKUP in feature.locator("summary.line").inner_text()
         assert any(hint.startswith("<b>b</b>: ") for hint in feature.locator("title").all_text_contents())
         assert page.locator("img, .features a, .features b").count() == 0
 
@@ -147,7 +247,7 @@ def test_300_features_are_filtered_and_drawn_on_demand(project, cli, tmp_path):
     with opened(tmp_path / "report.html") as page:
         assert page.locator("#wrong a").all_text_contents() == ["input.x217 (and output)"]
         page.locator("#filter").fill("input.x299")
-        page.locator(".feature:visible summary").click()
+        page.locator(".feature:visible > summary").click()
         assert "Distribution" in drawn(page.locator(".feature:visible"))
 
 

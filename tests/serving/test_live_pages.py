@@ -1,39 +1,56 @@
 """The server's pages, in a real browser."""
 
-import json
-
 import pytest
 
-from browser import opened
+from browser import opened, rows_of
 
+BIG = 2**53 + 1
+SHOP = f"id,price,weight,priced_at\n{BIG},1,2,2024-01-03\n2,2,,2024-01-02\n3,4,6,2024-01-01\n"
+SETTINGS = "[sources]\nshop = { path = 's.csv', key = ['id'], push = true }\norders = 'o.csv'\n"
 SQL = """
 -- @entity id
-CREATE VIEW goods AS SELECT id, price FROM shop;
+-- @timestamp priced_at
+CREATE VIEW goods AS SELECT id, priced_at, price FROM shop;
 
-CREATE VIEW ranked AS SELECT rank() OVER (ORDER BY price) AS place FROM shop;
+CREATE VIEW bills AS SELECT id, count * price AS total FROM fe_history(orders, goods, as_of := placed);
+
+CREATE VIEW ranked AS SELECT count(*) AS n FROM shop;
 
 CREATE VIEW weights AS SELECT fe_minmax(fe_impute(weight)) AS heavy FROM shop;"""
 
 
 @pytest.fixture
 def folder(project, cli):
-    shop = "id,price,weight\n1,1,2\n2,2,\n3,4,6\n"
-    folder = project({"fstore.toml": "[sources]\nshop = 's.csv'", "s.csv": shop, "sql/v.sql": SQL})
+    orders = f"id,count,placed\n{BIG},2,2024-01-01\n"
+    folder = project({"fstore.toml": SETTINGS, "s.csv": SHOP, "o.csv": orders, "sql/v.sql": SQL})
     cli("materialize", "--online")
     return folder
 
 
-def reply(page, form):
-    page.locator(f"#{form} button", has_text="Send").click()
-    return json.loads(page.locator(f"#{form} .reply pre").inner_text())
+def go(page, address, ready):
+    page.evaluate("address => { location.hash = address; }", address)
+    page.locator("main:not([inert])").locator(ready).first.wait_for()
 
 
-def test_a_request_is_sent_and_explained_after_the_token_is_given(folder, server, monkeypatch):
+def send(page, form, button, **typed):
+    """Type into a form's fields, press a button, and return the reply."""
+    for name, text in typed.items():
+        page.locator(f"#{form} input[name={name}]").fill(str(text))
+    page.locator(f"#{form}").get_by_role("button", name=button).click()
+    (reply := page.locator(f"#{form} .reply > div")).wait_for()
+    return reply
+
+
+def answer(reply):
+    return dict(rows_of(reply.locator(".answer")))
+
+
+def test_examples_come_from_stored_rows_only_with_the_token(folder, server, monkeypatch):
     monkeypatch.setenv("FSTORE_TOKEN", "open-sesame")
     with server(folder) as client, opened(str(client.base_url), expected=["401"]) as page:
-        for path in ("/", "/docs", "/pages/goods"):
+        for path in ("/", "/docs", "/pages", "/pages/goods", "/forms/views/goods", "/forms/sources/shop"):
             refusal = client.get(path, headers={"Accept": "text/html"})
-            assert (refusal.status_code, "goods" in refusal.text) == (401, False)
+            assert (refusal.status_code, "goods" in refusal.text, str(BIG) in refusal.text) == (401, False, False)
         assert client.post("/explain/weights?feature=heavy", json={"rows": []}).status_code == 401
 
         page.locator("input").fill("wrong")
@@ -45,21 +62,71 @@ def test_a_request_is_sent_and_explained_after_the_token_is_given(folder, server
 
         page.goto(f"{client.base_url}/docs")
         assert "POST /apply/{view}" in page.locator("#routes").inner_text()
-        page.locator("#api-view").select_option("weights")
-        page.locator("#apply h3", has_text="weights").wait_for()
-        page.locator("#apply textarea").fill(json.dumps({"rows": [{"weight": None}]}))
-        assert reply(page, "apply")["rows"] == [{"heavy": 0.5}]
-        page.get_by_role("button", name="Explain").click()
-        assert "mean: 4" in page.locator("#apply .reply table").inner_text()
-
+        go(page, "#/api?view=bills", "#apply")
+        reply = send(page, "apply", "Send")
+        assert "Answered by bills@1 found" in reply.inner_text()
+        assert answer(reply) == {"id": str(BIG), "total": "2"}
+        assert f'"id":{BIG}' in reply.locator("pre").text_content()
         page.locator("#api-view").select_option("goods")
-        assert reply(page, "lookup")["rows"] == [{"id": 1, "price": 1}]
+        page.locator("#lookup").wait_for()
+        assert answer(send(page, "lookup", "Look up")) == {"id": str(BIG), "priced_at": "2024-01-03", "price": "1"}
+        assert "not_found" in send(page, "lookup", "Look up", id=BIG - 1).inner_text()
         page.locator("#api-view").select_option("ranked")
         page.get_by_text("cannot").wait_for()
         assert page.locator("#apply").count() == 0
 
 
-def test_the_pages_follow_the_catalogue_and_the_host_rule(folder, server, project, cli):
+def test_the_pages_follow_an_edit_and_any_version_can_be_tried(folder, server, project, cli):
+    with server(folder) as client, opened(str(client.base_url)) as page:
+        go(page, "#/view?name=weights", "#sql:has-text('weights@1')")
+        cli("promote", "weights@1", "prod")
+        project({"sql/v.sql": SQL.replace("fe_minmax(fe_impute(weight))", "price * 10")})
+        go(page, "#/view?name=weights", "#sql:has-text('edited since')")
+        cli("materialize", "--online")
+        page.locator("nav a", has_text="weights").click()
+        page.locator("#sql:has-text('weights@2')").wait_for()
+        assert "price * 10" in page.locator("#sql").text_content()
+        assert "edited since" not in page.locator("#sql").text_content()
+
+        go(page, "#/api?view=weights", "#apply input[name=price]")
+        assert answer(send(page, "apply", "Send", price=2)) == {"heavy": "20"}
+        page.locator("#api-ref").select_option("weights@prod")
+        reply = send(page, "apply", "Send", weight="")
+        assert (answer(reply), reply.locator("b").inner_text()) == ({"heavy": "0.5"}, "weights@1")
+        assert "mean: 4" in send(page, "apply", "Explain").inner_text()
+
+        # A version whose history is not loaded yet is not the one that a bare name serves.
+        project(
+            {
+                "sql/v.sql": SQL.replace("priced_at, price", "priced_at, price + 1 AS price").replace(
+                    "count * price", "price"
+                )
+            }
+        )
+        cli("materialize")
+        go(page, "#/api?view=bills", "h2:has-text('gives bills@1')")
+        assert "This form was made for" not in send(page, "apply", "Send", count=1).inner_text()
+
+
+SLOW = """
+import pathlib
+import time
+
+import fstore
+
+
+@fstore.function
+def slowly(x: int) -> int:
+    if x == 99:
+        pathlib.Path({folder!r}, "started").touch()
+        deadline = time.monotonic() + 120
+        while not pathlib.Path({folder!r}, "go on").exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+    return x
+"""
+
+
+def test_the_pages_keep_the_host_rule_and_name_what_is_wrong(folder, server, project, cli):
     with server(folder) as client:
         assert client.get("/", headers={"Host": "example.test"}).status_code == 403
         assert client.get("/pages/nothing").status_code == 404
@@ -67,5 +134,5 @@ def test_the_pages_follow_the_catalogue_and_the_host_rule(folder, server, projec
             assert cause in client.post(f"/explain/weights?feature={feature}", json={"rows": [row]}).json()["detail"]
         project({"sql/more.sql": "-- Twice the price.\nCREATE VIEW doubled AS SELECT 2 * price AS twice FROM shop;"})
         cli("fit")
+        project({"sql/half.sql": "CREATE VIEW unfinished AS SELECT ('"})
         assert "Twice the price." in client.get("/").text
-        assert client.get("/pages/doubled").json()["fields"] == [["price", "BIGINT"]]

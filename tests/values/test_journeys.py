@@ -1,6 +1,5 @@
 """Edge values of every type, from every kind of source that holds them, arrive equal wherever fstore takes them."""
 
-import base64
 import json
 import random
 import uuid
@@ -9,10 +8,8 @@ import deltalake
 import duckdb
 import openpyxl
 import polars
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from fastapi.testclient import TestClient
 from pyiceberg.catalog import load_catalog
 
 import fstore
@@ -20,8 +17,6 @@ from edges import EDGES, edge_rows, quoted
 from fstore import values
 from fstore.api import types
 from fstore.files import write
-from fstore.serving.app import create_app
-from fstore.serving.json_values import with_bytes
 from servers import redis_server
 
 ROWS = max(map(len, EDGES.values())) + 1
@@ -31,7 +26,12 @@ IN_LAKES += ["BIGINT[]", "VARCHAR[]"]
 IN_POSTGRES = {
     **{type: type for type in ("BOOLEAN", "INTEGER", "BIGINT", "DECIMAL(4,1)", "DECIMAL(38,10)", "VARCHAR", "UUID")},
     **{type: type for type in ("TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "TIME", "TIME WITH TIME ZONE", "INTERVAL")},
-    **{"DATE": "date", "DOUBLE": "float8", "FLOAT": "real", "HUGEINT": "numeric", "BIT": "varbit", "JSON": "json"},
+    "DATE": "date",
+    "DOUBLE": "float8",
+    "FLOAT": "real",
+    "HUGEINT": "numeric",
+    "BIT": "varbit",
+    "JSON": "json",
 }
 
 
@@ -77,7 +77,9 @@ def from_parquet(folder, duck, request):
 
 
 def from_arrows_parquet(folder, duck, request):
-    columns = edges_of([type for type in EDGES if not types.parse(type).holds(*NOT_IN_ARROW, "INTERVAL", "ARRAY", "TIMESTAMP_S")], 3)
+    columns = edges_of(
+        [type for type in EDGES if not types.parse(type).holds(*NOT_IN_ARROW, "INTERVAL", "ARRAY", "TIMESTAMP_S")], 3
+    )
     pq.write_table(duck.sql(select(columns)).to_arrow_table(), folder / "t.parquet")
     return columns, 'path = "t.parquet"'
 
@@ -125,7 +127,9 @@ def from_iceberg(folder, duck, request):
 def from_postgres(folder, duck, request):
     server, table = request.getfixturevalue("postgres_server"), f"edges_{uuid.uuid4().hex}"
     columns = edges_of(IN_POSTGRES, 9)
-    server.execute(f"CREATE TABLE {table} (id bigint, {', '.join(f'{n} {IN_POSTGRES[t]}' for n, (t, _) in columns.items())})")
+    server.execute(
+        f"CREATE TABLE {table} (id bigint, {', '.join(f'{n} {IN_POSTGRES[t]}' for n, (t, _) in columns.items())})"
+    )
     for at, *texts in duck.sql(f"SELECT id, COLUMNS(* EXCLUDE id)::VARCHAR FROM ({select(columns)})").fetchall():
         cells = (quoted(text and text.replace("(BC)", "BC")) for text in texts)
         server.execute(f"INSERT INTO {table} VALUES ({at}, {', '.join(cells)})")
@@ -148,7 +152,10 @@ class Judge:
     def texts(self, run, query):
         items = ", ".join(f"CAST({name} AS {type})::VARCHAR" for name, type in self.types.items())
         rows = run(f"SELECT {items} FROM ({query}) ORDER BY id").fetchall()
-        return {(name, type): list(column) for (name, type), column in zip(self.types.items(), zip(*rows, strict=True), strict=True)}
+        return {
+            (name, type): list(column)
+            for (name, type), column in zip(self.types.items(), zip(*rows, strict=True), strict=True)
+        }
 
     def check_query(self, store, query):
         assert self.texts(store.sql, query) == self.expected, query
@@ -158,49 +165,6 @@ class Judge:
         read = [{name: values.reader(kinds[name])(row[name]) for name in kinds} for row in rows]
         self.duck.register("got", values.to_arrow(read, kinds))
         assert self.texts(self.duck.sql, f"SELECT {values.select_list(kinds)} FROM got") == self.expected
-
-
-@pytest.mark.parametrize("source", SOURCES)
-def test_edge_values_arrive_equal(source, project, duck, request):
-    folder = project({"sql/v.sql": "-- @entity id\nCREATE VIEW v AS FROM t;"})
-    columns, setting = source(folder, duck, request)
-    project(
-        {
-            "fstore.toml": f'[sources]\nt = {{ {setting}, key = ["id"], push = true }}\n',
-            "sql/w.sql": "CREATE VIEW w AS FROM fe_history((SELECT id, TIMESTAMP '2030-01-01' AS now FROM t), v, as_of := now);",
-        }
-    )
-    judge, ids, pushed_ids = Judge(duck, columns), range(ROWS), range(100, 100 + ROWS)
-    with fstore.connect(folder) as store:
-        judge.check_query(store, "FROM t")
-        store.materialize(online=True)
-        store.save_dataset("edges", "v")
-        for query in ("FROM fe_stored(v)", "FROM fe_dataset('edges')", "FROM fe_stored(w)"):
-            judge.check_query(store, query)
-        kinds = store.fit("v").columns
-
-        keys = [{"id": id} for id in ids]
-        rows = store.online("v", keys)
-        judge.check_rows(rows, kinds)
-        judge.check_rows(store.compile("v").many(rows), kinds)
-        judge.check_rows(store.compile("w").many(keys), kinds)
-
-        store.push("t", [row | {"id": id} for row, id in zip(rows, pushed_ids, strict=True)])
-        judge.check_query(store, "FROM t WHERE id >= 100")
-        judge.check_rows(store.online("v", [{"id": id} for id in pushed_ids]), kinds)
-
-        with TestClient(create_app(store._session), base_url="http://localhost") as client:
-
-            def post(path, **body):
-                reply = client.post(path, json=body)
-                assert reply.status_code == 200, reply.text
-                return reply.json()["rows"]
-
-            sent = post("/features/v", keys=keys)
-            for replied in (sent, post("/apply/v", rows=sent), post("/apply/w", rows=keys)):
-                judge.check_rows(with_bytes(replied, kinds), kinds)
-            post("/push/t", rows=[row | {"id": row["id"] + 200} for row in sent])
-            judge.check_query(store, "FROM t WHERE id >= 200")
 
 
 @pytest.mark.parametrize("form", ["relation", "arrow", "polars", "pandas"])
@@ -230,7 +194,7 @@ def test_each_edge_is_a_key_of_its_own(backend, project, duck, tmp_path):
         duck.execute(f"CREATE TABLE file.t{at} AS FROM ({edge_rows(type)}) WHERE x IS NOT NULL")
         sources.append(f't{at} = {{ database = "t.duckdb", table = "t{at}" }}')
         views.append(f"-- @entity x\nCREATE VIEW v{at} AS SELECT x, id AS found FROM t{at};")
-        views.append(f"CREATE VIEW w{at} AS SELECT found FROM fe_history((SELECT x, DATE '2030-01-01' AS now FROM t{at}), v{at}, as_of := now);")
+        views.append(f"CREATE VIEW w{at} AS SELECT found FROM fe_history((SELECT x FROM t{at}), v{at});")
     duck.execute("DETACH file")
     with redis_server(tmp_path) as url:
         online = f'[online]\nurl = "{url}"\n' if backend == "redis" else ""
@@ -242,14 +206,14 @@ def test_each_edge_is_a_key_of_its_own(backend, project, duck, tmp_path):
                 right = list(range(len(keys)))
                 assert [row["found"] for row in store.online(f"v{at}", keys)] == right, type
                 joined = [found for (found,) in store.sql(f"FROM w{at}").fetchall()]
-                assert joined == [None if "infinity" in str(key) and type != "VARCHAR" else id for id, key in enumerate(keys)]
+                assert joined == [
+                    None if "infinity" in str(key) and type != "VARCHAR" else id for id, key in enumerate(keys)
+                ]
                 assert [row["found"] for row in store.compile(f"w{at}").many(keys)] == joined, type
                 assert [found for (found,) in store.apply(f"w{at}", keys, online=True).fetchall()] == joined, type
 
 
-@pytest.mark.parametrize(
-    "value", ["union_value(a := 1)", "MAP {[1]: 2}"], ids=["union", "map of lists"]
-)
+@pytest.mark.parametrize("value", ["union_value(a := 1)", "MAP {[1]: 2}"], ids=["union", "map of lists"])
 def test_the_online_store_refuses_by_name_what_it_cannot_hold(value, project):
     view = f"-- @entity id\nCREATE VIEW v AS SELECT id, {value} AS odd FROM 'a.csv';"
     with fstore.connect(project({"fstore.toml": "", "a.csv": "id,n\n1,2\n", "sql/v.sql": view})) as store:

@@ -103,36 +103,10 @@ def test_parquet_is_read_from_a_web_server_that_gives_no_ranges(tmp_path, read, 
             server.shutdown()
 
 
-def test_durations_in_parquet_keep_each_files_unit(tmp_path, read):
-    for name, unit, count in (("1", "s", 90), ("2", "ns", 1000), ("3", "ms", -90_000_000)):
-        kind = pa.duration(unit)
-        inner = pa.array([{"all": [count]}], pa.struct({"all": pa.list_(kind)}))
-        pq.write_table(pa.table({"waited": pa.array([count], kind), "inner": inner}), tmp_path / f"{name}.parquet")
-    found = read('"*.parquet"', 'SELECT waited::VARCHAR, waited = "inner".all[1] FROM t')
-    assert found == [("00:01:30", True), ("00:00:00.000001", True), ("-1 day -01:00:00", True)]
-    assert read('{ path = "1.parquet", types = { waited = "BIGINT" } }', "SELECT waited FROM t") == [(90,)]
-    pq.write_table(pa.table({"waited": pa.array([1], pa.duration("ns"))}), tmp_path / "4.parquet")
-    with pytest.raises(REFUSED, match="the column waited has nanoseconds"):
-        read('"4.parquet"')
-
-
 def test_a_filter_on_parquet_sees_nan(tmp_path, read):
     pq.write_table(pa.table({"id": [1, 2], "level": [1.0, float("nan")]}), tmp_path / "a.parquet")
     assert read('"a.parquet"', "SELECT id FROM t WHERE level <= 10") == [(1,)]
     assert read('"a.parquet"', "SELECT id FROM t WHERE level > 10") == [(2,)]
-
-
-def test_no_whole_number_in_parquet_is_rounded_to_a_float(tmp_path, read):
-    pq.write_table(pa.table({"day": [1], "account": [2**53 + 1]}), tmp_path / "1.parquet")
-    pq.write_table(pa.table({"day": [2, 2], "account": [7.0, None]}), tmp_path / "2.parquet")
-    assert read('"*.parquet"', "SELECT day FROM t") == [(1,), (2,), (2,)]
-    with pytest.raises(REFUSED, match="the column account holds a number that a DOUBLE would round"):
-        read('"*.parquet"')
-    declared = '{ path = "*.parquet", types = { account = "BIGINT" } }'
-    assert read(declared, "SELECT account FROM t") == [(2**53 + 1,), (7,), (None,)]
-    pq.write_table(pa.table({"long": pa.array([10**40 + 1], pa.decimal256(50, 0))}), tmp_path / "3.pq")
-    with pytest.raises(REFUSED, match="the column long holds"):
-        read('"3.pq"')
 
 
 @pytest.mark.parametrize(
@@ -140,7 +114,8 @@ def test_no_whole_number_in_parquet_is_rounded_to_a_float(tmp_path, read):
     [
         (["2.5", r"\N"], "DOUBLE", ["2.5", None]),
         (["2024-01-15 10:00:00 +0200"], "TIMESTAMP WITH TIME ZONE", ["2024-01-15 08:00:00+00"]),
-        (["2024-01-15 10:00 -05:00", "2024-01-15"], "TIMESTAMP WITH TIME ZONE", ["2024-01-15 15:00:00+00", "2024-01-15 00:00:00+00"]),
+        (["2024-01-15 10:00 -05:00", "2024-01-15"], "TIMESTAMP WITH TIME ZONE",
+         ["2024-01-15 15:00:00+00", "2024-01-15 00:00:00+00"]),
         (["2024-01-15T10:00:00.123456789Z"], "TIMESTAMPTZ_NS", ["2024-01-15 10:00:00.123456789+00"]),
         (["2024-01-15", "infinity"], "DATE", ["2024-01-15", "infinity"]),
         (["1.5", "-infinity"], "DOUBLE", ["1.5", "-inf"]),
@@ -153,7 +128,9 @@ def test_cells_as_databases_and_logs_write_them(tmp_path, read, cells, type, rig
 
 
 def test_a_long_decimal_in_json_keeps_its_digits(tmp_path, read):
-    (tmp_path / "a.jsonl").write_text('{"note": "1234567890.1234567890", "x": 1234567890123456789.123, "y": 0.30000000000000004}')
+    (tmp_path / "a.jsonl").write_text(
+        '{"note": "1234567890.1234567890", "x": 1234567890123456789.123, "y": 0.30000000000000004}'
+    )
     found = read('{ path = "a.jsonl", types = { x = "DECIMAL(30, 3)" } }', "FROM t")
     assert found == [("1234567890.1234567890", Decimal("1234567890123456789.123"), 0.1 + 0.2)]
 
@@ -197,7 +174,8 @@ def test_pandas_keeps_zoned_nanoseconds_and_long_whole_numbers(store):
         ([dt.datetime(2024, 1, 1), pd.Timestamp(1)], ["2024-01-01 00:00:00", "1970-01-01 00:00:00.000000001"]),
         ([dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 1, tzinfo=dt.timezone(dt.timedelta(hours=2)))],
          ["2024-01-01 00:00:00+00", "2023-12-31 22:00:00+00"]),
-        ([[dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 1)], None], ["['2024-01-01 00:00:00', '2024-01-01 01:00:00']", None]),
+        ([[dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 1)], None],
+         ["['2024-01-01 00:00:00', '2024-01-01 01:00:00']", None]),
         ([2**70, pd.NA], [str(2**70), None]),
     ],
 )  # fmt: skip
@@ -206,7 +184,9 @@ def test_no_value_in_dicts_is_cut_to_the_first_ones_type(store, given, right):
     assert [text for (text,) in store.sql("SELECT x::VARCHAR FROM t").fetchall()] == right
 
 
-@pytest.mark.parametrize("strategy", ["'quantile'", "'uniform'", "'kmeans'", "'tree', target := y", "'optimal', target := y"])
+@pytest.mark.parametrize(
+    "strategy", ["'quantile'", "'uniform'", "'kmeans'", "'tree', target := y", "'optimal', target := y"]
+)
 def test_a_column_of_only_special_codes_gets_their_bins(store, strategy):
     store.register("t", pa.table({"x": pa.array([-999.9, -8] * 4, pa.float32()), "y": [0, 1, 1, 0] * 2}))
     store.sql(f"CREATE VIEW v AS SELECT fe_bin(x, special := [-999.9, -8], strategy := {strategy}) FROM t")
@@ -216,20 +196,31 @@ def test_a_column_of_only_special_codes_gets_their_bins(store, strategy):
 
 @pytest.mark.parametrize("operator", ["fe_impute(x", "fe_impute_knn(x, n_neighbors := 2", "fe_impute_iterative(x"])
 def test_a_float_meets_the_marker_or_edge_that_it_prints_as(store, operator):
-    store.register("t", pa.table({"x": pa.array([-999.9, 1, 2], pa.float32()), "y": pa.array([0.1, 0.7, 0.9], pa.float32())}))
-    store.sql(f"CREATE VIEW v AS SELECT {operator}, missing_values := -999.9), fe_bin(y, edges := [0, 0.1, 0.7, 1]) FROM t")
+    store.register(
+        "t", pa.table({"x": pa.array([-999.9, 1, 2], pa.float32()), "y": pa.array([0.1, 0.7, 0.9], pa.float32())})
+    )
+    store.sql(
+        f"CREATE VIEW v AS SELECT {operator}, missing_values := -999.9), fe_bin(y, edges := [0, 0.1, 0.7, 1]) FROM t"
+    )
     assert store.sql("FROM v").fetchall() == [(1.5, 1), (1, 2), (2, 2)]
 
 
 def test_state_and_arguments_keep_months_and_nanoseconds(store):
     store.sql("""
-        CREATE TABLE t AS FROM (VALUES (INTERVAL 1 MONTH, '2024-01-01 00:00:00.000000001'::TIMESTAMP_NS), (NULL, NULL)) r(term, seen);
+        CREATE TABLE t AS
+        FROM (VALUES (INTERVAL 1 MONTH, '2024-01-01 00:00:00.000000001'::TIMESTAMP_NS), (NULL, NULL)) r(term, seen);
         -- @param usual = INTERVAL 2 MONTH
         CREATE VIEW v AS
         SELECT fe_agg(term, func := 'max') AS a, fe_impute(term) AS b, fe_impute(term, fill_value := $usual) AS c,
                fe_agg(seen, func := 'min') AS d, fe_impute(seen) AS e FROM t""")
     fine = "2024-01-01 00:00:00.000000001"
-    assert store.sql("SELECT COLUMNS(*)::VARCHAR FROM v").fetchall()[1] == ("1 month", "1 month", "2 months", fine, fine)
+    assert store.sql("SELECT COLUMNS(*)::VARCHAR FROM v").fetchall()[1] == (
+        "1 month",
+        "1 month",
+        "2 months",
+        fine,
+        fine,
+    )
 
 
 def test_tables_of_one_name_in_two_schemas_are_told_apart(store):

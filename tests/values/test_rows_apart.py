@@ -28,7 +28,13 @@ VALUES = {
     "small": [1, 3, 1.5, 300, True, None],
     "rate": [0.1, 1 / 3, 0.1000000001, 0, None],
     "price": [1.5, Decimal("0.10"), 1.505, 2, "2.25", None],
-    "day": [dt.date(2024, 1, 2), "2024-01-03", dt.datetime(2024, 1, 2, 10, 30), np.datetime64("2024-01-04"), "infinity"],
+    "day": [
+        dt.date(2024, 1, 2),
+        "2024-01-03",
+        dt.datetime(2024, 1, 2, 10, 30),
+        np.datetime64("2024-01-04"),
+        "infinity",
+    ],
     "seen": [
         dt.datetime(2024, 1, 9),
         "2024-01-09T10:00:00.123456789+02:00",
@@ -37,7 +43,9 @@ VALUES = {
         dt.date(2024, 1, 9),
     ],
 }
-ROWS = st.lists(st.fixed_dictionaries({name: st.sampled_from(options) for name, options in VALUES.items()}), min_size=2, max_size=4)
+ROWS = st.lists(
+    st.fixed_dictionaries({name: st.sampled_from(options) for name, options in VALUES.items()}), min_size=2, max_size=4
+)
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +102,9 @@ def test_frames_and_files_give_what_each_row_gives_alone(fitted, view, tmp_path)
 
 
 def test_a_whole_number_stays_whole_beside_a_fraction(store):
-    store.sql("CREATE TABLE t AS SELECT 1::BIGINT AS k; CREATE VIEW v AS SELECT k // 2 AS half, k::VARCHAR AS own FROM t")
+    store.sql(
+        "CREATE TABLE t AS SELECT 1::BIGINT AS k; CREATE VIEW v AS SELECT k // 2 AS half, k::VARCHAR AS own FROM t"
+    )
     assert features(store, "v", [{"k": 3}, {"k": 2.5}]) == [(1, "3"), (1.25, "2.5")]
     assert features(store, "v", [{"k": 2**53 + 1}, {"k": 2.5}])[0] == (2**52, "9007199254740993")
     with pytest.raises(duckdb.InvalidInputException, match="other rows make half DOUBLE, which would round"):

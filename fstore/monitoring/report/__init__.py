@@ -7,7 +7,7 @@ from string import Template
 
 from fstore.api.errors import Error, suggest
 from fstore.monitoring.findings import RANK
-from fstore.monitoring.report.catalogue import history, origins, outline
+from fstore.monitoring.report.catalogue import history, neighbours, origins, outline
 from fstore.monitoring.report.content import Json, moment, snapshot_content
 from fstore.monitoring.settings import settings_of
 from fstore.state.catalog import Version
@@ -26,6 +26,7 @@ _SCRIPTS = (
     "home",
     "search",
     "graph",
+    "forms",
     "requests",
     "router",
 )
@@ -36,7 +37,8 @@ def page(session: Session, views: Sequence[str] = ()) -> str:
     """The report on some views, by default all that have a version. It needs no other file."""
     if not (names := _chosen(session, views)):
         raise Error("there is nothing to report on yet. Run fstore materialize.")
-    return html(_payload(session, [view_content(session, name) for name in names]))
+    others = [neighbours(session, _latest(session, name)) for name in _chosen(session, ()) if name not in names]
+    return html(_payload(session, [view_content(session, name) for name in names]) | {"others": others})
 
 
 def index(session: Session) -> Json:
@@ -78,6 +80,7 @@ def _payload(session: Session, views: list[Json]) -> Json:
         "p_value": settings.p_value,
         "statuses": RANK,
         "views": views,
+        "others": [],
     }
 
 

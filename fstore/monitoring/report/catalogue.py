@@ -1,6 +1,7 @@
 """What the pages say of a view's definition, versions and features, as JSON."""
 
 import warnings
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ from fstore.lineage.audit import audit
 from fstore.lineage.columns import Lineage
 from fstore.monitoring.report.content import Json, moment
 from fstore.state.catalog import Version
-from fstore.views.changes import changes, spoken, sql_diff
+from fstore.views.changes import changes, diffs, spoken, text_diff
 from fstore.views.session import Session
 
 _MOST_RUNS = 10
@@ -22,15 +23,26 @@ def outline(session: Session, version: Version) -> Json:
     """What search and the graph need."""
     written = session.names.definition(version.view) or version.definition
     described = feature_descriptions(written, version.features)
+    tags, features = version.tags, set(version.features)
+    roles = {name.lower(): "kept" for name in tags.columns} | dict.fromkeys(map(str.lower, tags.entity), "key")
+    roles |= {name.lower(): role for role, name in (("time", tags.timestamp), ("label", version.label)) if name}
+    return neighbours(session, version) | {
+        "ref": version.ref,
+        "description": description(written),
+        "owner": written.tags.owner,
+        "features": [[name, version.columns[name], described.get(name, "")] for name in version.features],
+        "roles": [[name, roles.get(name.lower(), "kept")] for name in version.columns if name not in features],
+    }
+
+
+def neighbours(session: Session, version: Version) -> Json:
+    """A view's name and what it reads, which is all that a report says of a view that it leaves out."""
     inputs = {
         session.versions.pinned(record.upstream).view if record.upstream else record.name: record
         for record in version.inputs
     }
     return {
         "name": version.view,
-        "description": description(written),
-        "owner": written.tags.owner,
-        "features": [[name, version.columns[name], described.get(name, "")] for name in version.features],
         "inputs": [
             {"name": name, "is_view": bool(record.upstream), "path": record.source and record.source["path"]}
             for name, record in inputs.items()
@@ -43,12 +55,13 @@ def history(session: Session, version: Version) -> Json:
     catalog, view = session.catalog, version.view.lower()
     versions, aliases = catalog.versions(view), catalog.aliases(view)
     differences = {
-        new.number: {"diff": sql_diff(old, new), "changes": changes(old, new, session)}
+        new.number: {"diffs": diffs(old, new), "changes": changes(old, new, session, by_call=True)}
         for old, new in pairwise(versions)
     }
     runs = [run for run in reversed(catalog.runs()) if run.view == view][:_MOST_RUNS]
     return {
-        "sql": (session.names.definition(view) or version.definition).text.strip(),
+        "sql": (stored := catalog.own_definition(version).text).strip(),
+        "edits": _edits(session, version, stored, versions),
         "versions": [
             {
                 "ref": own.ref,
@@ -68,6 +81,15 @@ def history(session: Session, version: Version) -> Json:
     }
 
 
+def _edits(session: Session, version: Version, stored: str, versions: Sequence[Version]) -> Json | None:
+    """How the view as it is written differs from its version, and the other version that has that text, if one does."""
+    written = session.names.definition(version.view)
+    if written is None or not (diff := text_diff(stored, written.text, version.ref, written.statement.place)):
+        return None
+    same = [other.ref for other in versions if other.sql.strip() == written.text.strip()]
+    return {"diff": diff, "version": same[-1] if same else None}
+
+
 def origins(session: Session, version: Version) -> Json:
     """The audit's findings that need no data, and each feature's sources and state. A fault is shown, not raised."""
     lineage = Lineage(version, session)
@@ -76,7 +98,7 @@ def origins(session: Session, version: Version) -> Json:
             findings = audit(version, session, scan=False, lineage=lineage)
             return {"audit": list(map(vars, findings)), **_of_features(lineage)}
     except Error as error:
-        return {"audit": [], "sources": {}, "calls": [], "calls_of": {}, "fault": str(error)}
+        return {"audit": [], "sources": {}, "calls": [], "calls_of": {}, "made_from": {}, "fault": str(error)}
 
 
 def _of_features(lineage: Lineage) -> Json:
@@ -101,4 +123,22 @@ def _of_features(lineage: Lineage) -> Json:
         "sources": {name: {"rows": own[:_MOST_SOURCES], "count": len(own)} for name, own in sources.items()},
         "calls": calls,
         "calls_of": {feature: [numbers[fit] for fit in own[-_MOST_SOURCES:]] for feature, own in fits.items()},
+        "made_from": {feature: _made_from(lineage, feature)[:_MOST_SOURCES] for feature in fits},
     }
+
+
+def _made_from(lineage: Lineage, feature: str) -> list[str]:
+    """The names that a feature's value passes through. Those that snapshots have as inputs are shown with it."""
+    names = []
+    for source in lineage.sources(feature, "value"):
+        names += [source.column, f"{source.table}.{source.column}"]
+        for hop in source.hops:
+            if (fit := lineage.fit_of(hop)) is None:
+                view = lineage.view_of(hop)
+                name = list(view.columns)[hop.output]
+                names += [name, f"{view.version.view}.{name}"] if view.version.view != lineage.version.view else []
+            elif hop.kind == "table":
+                names.append(hop.subject.columns[hop.output])
+            elif len(fit.values) == 1:
+                names.append(fit.values[0].label)
+    return list(dict.fromkeys(reversed(names)))

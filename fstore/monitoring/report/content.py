@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from fstore.api import types
-from fstore.monitoring.findings import Summary, spoken, subject, summaries
+from fstore.monitoring.findings import RANK, Summary, problems, spoken, subject, summaries
 from fstore.state.catalog import snapshots
 from fstore.state.catalog.snapshots import Reading, Snapshot
 from fstore.views.session import Session
@@ -23,10 +23,21 @@ _SHOWN = (
 
 def snapshot_content(session: Session, view: str, with_timelines: bool) -> Json:
     taken = snapshots.stored(session.catalog, view, _MOST_READ)
-    found = summaries(_standing(taken))
-    content: Json = {"problems": [_problem(summary) for summary in found], "has_snapshots": bool(taken)}
+    standing = _standing(taken)
+    found = sorted(
+        (summary for group in standing for summary in summaries(group)),
+        key=lambda summary: (RANK.index(summary.worst.status), -summary.worst.severity),
+    )
+    content: Json = {
+        "problems": [_problem(summary) for summary in found],
+        "has_snapshots": bool(taken),
+        "watched": list(dict.fromkeys(subject(one) for group in standing for one in group[-1].features)),
+    }
     if with_timelines:
-        content["timelines"] = _timelines(taken, [summary.worst.snapshot for summary in found])
+        worst = {one.subject: one for one in reversed(problems(s for group in standing for s in group))}
+        content["worst"] = {name: {"status": one.status, **_place(one.snapshot)} for name, one in worst.items()}
+        quoted = [*(summary.worst for summary in found), *worst.values()]
+        content["timelines"] = _timelines(taken, [problem.snapshot for problem in quoted])
     return content
 
 
@@ -34,10 +45,24 @@ def moment(value: dt.datetime) -> str:
     return f"{value:%Y-%m-%d %H:%M} UTC"
 
 
-def _standing(taken: Sequence[Snapshot]) -> list[Snapshot]:
-    """The latest snapshots. The last materialisation stands until the next, whatever has been monitored since."""
-    last_run = [snapshot for snapshot in taken if snapshot.kind in ("materialize", "held back")][-1:]
-    return [s for s in taken if s.taken_at == taken[-1].taken_at or any(s is other for other in last_run)]
+def _standing(taken: Sequence[Snapshot]) -> list[list[Snapshot]]:
+    """The snapshots whose problems still count: those of whole rows, and those of periods.
+
+    The last materialisation stands until the next, with the last `monitor` since. The periods of the last
+    `monitor --by` stand until the next one, or until another version is materialised.
+    """
+    runs = [snapshot for snapshot in taken if snapshot.kind in ("materialize", "held back")][-1:]
+    whole = [snapshot for snapshot in taken if snapshot.period is None][-1:]
+    periods = _last_periods(taken)
+    for run in runs if periods else ():
+        if run.kind == "materialize" and run.taken_at > periods[0].taken_at and run.version != periods[0].version:
+            periods = []
+    return list(filter(None, ([*runs, *(s for s in whole if s not in runs)], periods)))
+
+
+def _last_periods(taken: Sequence[Snapshot]) -> list[Snapshot]:
+    periods = [snapshot for snapshot in taken if snapshot.period is not None]
+    return [snapshot for snapshot in periods if snapshot.taken_at == periods[-1].taken_at]
 
 
 def _place(snapshot: Snapshot) -> Json:
@@ -61,8 +86,7 @@ def _problem(summary: Summary) -> Json:
 
 def _timelines(taken: Sequence[Snapshot], quoted: Sequence[Snapshot]) -> list[Json]:
     """The runs, and the periods of the last `monitor --by`; whichever is newer comes first."""
-    periods = [snapshot for snapshot in taken if snapshot.period is not None]
-    groups = [[s for s in periods if s.taken_at == periods[-1].taken_at], [s for s in taken if s.period is None]]
+    groups = [_last_periods(taken), [s for s in taken if s.period is None]]
     kept = set(map(id, quoted))
     return [
         _timeline([s for at, s in enumerate(group) if at >= len(group) - _MOST_DRAWN or id(s) in kept])

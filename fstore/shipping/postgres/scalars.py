@@ -153,7 +153,11 @@ class Scalars:
     def _folded(self, term: Term) -> str | None:
         """A cast of a constant, done by DuckDB."""
         [given] = term.arguments
-        if given.name != "constant" or types.is_nested(term.type) or types.parse(term.type).holds("ENUM", "BLOB", "INTERVAL"):
+        if (
+            given.name != "constant"
+            or types.is_nested(term.type)
+            or types.parse(term.type).holds("ENUM", "BLOB", "INTERVAL")
+        ):
             return self._interval(given) if given.name == "constant" and term.type == "INTERVAL" else None
         is_widened = types.is_integer(given.type) and term.type in ("BIGINT", "HUGEINT", "DOUBLE")
         if given.value is None or given.type == term.type or is_widened:

@@ -3,6 +3,8 @@ const data = JSON.parse(document.getElementById("data").textContent);
 
 // By the first part of a link: a function from the link's parameters to the page's elements.
 const pages = new Map();
+// For a page that needs more from the server: a function from its parameters to that, which the page gets next to them.
+const fetchers = new Map();
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -22,8 +24,14 @@ function link(page, parameters = {}) {
   return `#/${page}?${query}`;
 }
 
+function table(head, rows, attributes = {}) {
+  const line = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, cell)));
+  const body = el("table", attributes, el("thead", {}, line("th", head)), el("tbody", {}, rows.map((row) => line("td", row))));
+  return el("div", { class: "scrolls" }, body);
+}
+
 const rank = (status) => data.statuses.indexOf(status);
-const badge = (status) => el("span", { class: `badge ${status.replace(" ", "-")}` }, status);
+const badge = (status) => el("span", { class: `badge ${status.replace(/[ _]/g, "-")}` }, status);
 
 function number(value) {
   if (value == null) return "";

@@ -18,13 +18,24 @@ function statePart(view, name) {
   return [el("h3", {}, "Learned state"), rows.length ? table(["Call", "In", "State"], rows) : el("p", {}, "Nothing is learned for it.")];
 }
 
+// The feature and the inputs that it is made from, in the snapshot where they are worst.
 function driftPart(view, name, parameters) {
-  const key = `output.${name}`;
-  const shown = view.timelines.length > 0 && whatIsShown(view, parameters);
-  if (!shown?.timeline?.features[key]) return [el("h3", {}, "Drift"), el("p", {}, "No snapshot has it yet.")];
-  const onclick = ({ target }) => target.dataset.snapshot && change({ at: shown.timeline.snapshots[target.dataset.snapshot].at });
-  const status = statusOf(shown.timeline.features[key][shown.chosen]);
-  return el("div", { onclick }, el("h3", {}, "Drift ", badge(status)), view.timelines.length > 1 && timelineSelect(view, shown), featurePanel(shown, key), glossary());
+  const keys = [`output.${name}`, ...(view.made_from[name] ?? []).map((own) => `input.${own}`)];
+  const [worst] = keys.filter((key) => view.worst[key]).sort((a, b) => rank(view.worst[a].status) - rank(view.worst[b].status));
+  const shown = view.timelines.length > 0 && whatIsShown(view, { feature: worst ?? keys[0], ...parameters }, worst ? [view.worst[worst]] : []);
+  if (!shown || !shown.timeline.features[keys[0]]) return [el("h3", {}, "Drift"), el("p", {}, "No snapshot has it yet.")];
+  const { timeline, chosen } = shown;
+  const onclick = ({ target }) => target.dataset.snapshot && change({ at: timeline.snapshots[target.dataset.snapshot].at });
+  const rows = keys.filter((key) => timeline.features[key]).map((key) => featureRow(shown, key));
+  const status = statusOf(timeline.features[keys[0]][chosen]);
+  return el(
+    "div",
+    { onclick },
+    el("h3", { id: "drift" }, `Drift in ${timeline.snapshots[chosen].label} `, badge(status)),
+    snapshotControls(view, shown),
+    el("div", { class: "features" }, featureHead(timeline.snapshots[chosen].label), rows),
+    glossary(),
+  );
 }
 
 pages.set("feature", (parameters) => {
@@ -39,9 +50,9 @@ pages.set("feature", (parameters) => {
       el("h2", {}, viewLink(view.name), `.${name} `, el("small", {}, type)),
       about && el("p", { class: "description" }, about),
       findings.length > 0 && auditPart(view, findings),
+      driftPart(view, name, parameters),
       sourcesPart(view, name),
       statePart(view, name),
-      driftPart(view, name, parameters),
     ),
   ];
 });

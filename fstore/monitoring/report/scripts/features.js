@@ -45,7 +45,7 @@ function lineageLink(view, key) {
   return name != null && el("a", { href: link("feature", { view: view.name, name }) }, "Its lineage and state");
 }
 
-function featureRow(shown, key, view) {
+function featureRow(shown, key, more) {
   const reading = shown.timeline.features[key][shown.chosen];
   const isOpen = key === shown.parameters.feature;
   const toggle = (event) => {
@@ -60,7 +60,7 @@ function featureRow(shown, key, view) {
     FIGURES.map(([label, metric, text]) => el("span", { "data-label": label, "data-metric": metric }, (reading && text(reading)) || null)),
   );
   const words = `${key} ${statusOf(reading)} ${reading?.leakage ? "leakage" : ""} ${findingsIn(reading)}`.toLowerCase();
-  return el("details", { class: "feature", open: isOpen, "data-words": words }, summary, isOpen && featurePanel(shown, key, lineageLink(view, key)));
+  return el("details", { class: "feature", open: isOpen, "data-words": words }, summary, isOpen && featurePanel(shown, key, more));
 }
 
 // A reading's status is only its worst finding, and the filter should find the others too.
@@ -74,8 +74,11 @@ function worstFirst(timeline, chosen) {
   return Object.keys(timeline.features).sort((a, b) => order(a)[0] - order(b)[0] || order(a)[1] - order(b)[1]);
 }
 
+const featureHead = (label) =>
+  el("div", { class: "line head" }, [`Feature, in ${label}`, "Status", ...FIGURES.map(([name]) => name)].map((name) => el("span", {}, name)));
+
 function featureTable(shown, view) {
-  const rows = worstFirst(shown.timeline, shown.chosen).map((key) => featureRow(shown, key, view));
+  const rows = worstFirst(shown.timeline, shown.chosen).map((key) => featureRow(shown, key, key === shown.parameters.feature && lineageLink(view, key)));
   const count = el("small", { role: "status" });
   function filter(text) {
     const words = text.toLowerCase().split(/\s+/);
@@ -91,9 +94,8 @@ function featureTable(shown, view) {
   filter(value);
   const input = el("input", { type: "search", id: "filter", placeholder: "Name or status", "aria-label": "Filter", value, oninput });
   const { label, reference } = shown.timeline.snapshots[shown.chosen];
-  const head = el("div", { class: "line head" }, [`Feature, in ${label}`, "Status", ...FIGURES.map(([name]) => name)].map((name) => el("span", {}, name)));
   return [
     el("div", { class: "controls" }, el("h3", {}, `Inputs and outputs in ${label}, against ${reference}`), input, count),
-    el("div", { class: "features" }, head, rows),
+    el("div", { class: "features" }, featureHead(label), rows),
   ];
 }

@@ -9,7 +9,8 @@ function distributionChart(reading) {
   return columnChart({
     title: "Distribution",
     labels: reading.bins,
-    hints: reading.bins.map((_, at) => sides.map(([name, , shares]) => `${name} ${percent(shares[at])}`).join(", ")),
+    head: ["Bin", ...sides.map(([name]) => name)],
+    cells: reading.bins.map((_, at) => sides.map(([, , shares]) => percent(shares[at]))),
     values: [0, ...sides.flatMap((side) => side[2])],
     format: share,
     legend: sides,
@@ -26,11 +27,11 @@ function boxChart(timeline, readings, chosen) {
   const boxes = [readings[chosen]?.was.box, ...readings.map((reading) => reading?.box)].map(whole);
   if (!boxes.some(Boolean)) return null;
   const format = readings.some((reading) => reading?.is_moment) ? day : number;
-  const names = ["min", "25%", "median", "75%", "max"];
   return columnChart({
     title: "Quartiles and range",
     labels: ["reference", ...labelsOf(timeline)],
-    hints: boxes.map((box) => box?.map((value, at) => `${names[at]} ${format(value)}`).join(", ")),
+    head: ["Snapshot", "min", "25%", "median", "75%", "max"],
+    cells: boxes.map((box) => box?.map((value) => format(value))),
     values: boxes.filter(Boolean).flat(),
     format,
     chosen,
@@ -56,7 +57,8 @@ function trendChart(title, timeline, readings, chosen, metric, format, [levelNam
   return columnChart({
     title,
     labels: labelsOf(timeline),
-    hints: readings.map((reading) => reading?.[metric] != null && `${format(reading[metric])}, ${reading.status}`),
+    head: ["Snapshot", title, "status"],
+    cells: readings.map((reading) => (reading?.[metric] == null ? null : [format(reading[metric]), statusOf(reading)])),
     values: [0, level ?? 0, ...points.map(({ value }) => value)],
     format,
     chosen,
@@ -76,7 +78,7 @@ function rowsChart(timeline, chosen) {
     const width = Math.min(0.7 * column, 40);
     return rows.map((value, at) => bar(x(at) - width / 2, width, y(0), y(value), NOW));
   };
-  return columnChart({ title: "Rows", labels: labelsOf(timeline), hints: rows.map(number), values: [0, ...rows], format: number, chosen, draw });
+  return columnChart({ title: "Rows", labels: labelsOf(timeline), head: ["Snapshot", "rows"], cells: rows.map((count) => [number(count)]), values: [0, ...rows], format: number, chosen, draw });
 }
 
 function driftChart(timeline, chosen) {
@@ -107,7 +109,8 @@ function driftChart(timeline, chosen) {
     ];
   };
   const legend = [...scale.map(([least, colour]) => [`≥ ${number(least)}`, colour]).reverse(), [labels[chosen], NOW]];
-  return rowChart({ title: "Drift (PSI), furthest first", labels: top.map(([key]) => key), legend, draw });
+  const cells = top.map(([, readings]) => readings.map((reading) => number(reading?.psi)));
+  return rowChart({ title: "Drift (PSI), furthest first", labels: top.map(([key]) => key), legend, draw, head: ["Feature", ...labels], cells });
 }
 
 function effectivenessChart(timeline, chosen) {
@@ -130,5 +133,6 @@ function effectivenessChart(timeline, chosen) {
     ];
   };
   const legend = [["reference", BEFORE], [labelsOf(timeline)[chosen], NOW], ["chance", "var(--quiet)"]];
-  return rowChart({ title: `${titles[metric]} with the label`, labels: top.map(([name]) => name), legend, draw });
+  const [head, cells] = [["Feature", "reference", labelsOf(timeline)[chosen]], top.map(([, own]) => [number(own.was[metric]), number(own[metric])])];
+  return rowChart({ title: `${titles[metric]} with the label`, labels: top.map(([name]) => name), legend, draw, head, cells });
 }

@@ -11,15 +11,15 @@ function remember(changes) {
 }
 
 // The view whose whole content a page needs, if any.
-function viewOfPage(page, parameters) {
-  const name = { "": viewsByStatus()[0]?.name, view: parameters.name, feature: parameters.view, api: parameters.view ?? data.views.at(-1)?.name }[page];
-  return viewNamed(name);
-}
+const viewOfPage = (page, parameters) => viewNamed({ "": viewsByStatus()[0]?.name, view: parameters.name, feature: parameters.view }[page]);
+
+let fetched; // what the page's fetcher gave
+let visits = 0;
 
 function renderMain() {
   const { page, parameters } = route();
   const missing = () => el("section", {}, el("p", {}, "This report has no such page. ", el("a", { href: "#/" }, "Go to its start.")));
-  document.querySelector("main").replaceChildren(...(pages.get(page)?.(parameters) ?? [missing()]));
+  document.querySelector("main").replaceChildren(...(pages.get(page)?.(parameters, fetched) ?? [missing()]).filter(Boolean));
 }
 
 function render() {
@@ -27,12 +27,16 @@ function render() {
   renderMain();
 }
 
-// A file holds every view's content. The server sends one when it is first wanted.
-async function fetchContent(view) {
-  const response = await ask(`pages/${encodeURIComponent(view.name)}`);
-  const content = await response.json();
-  if (!response.ok) throw new Error(content.detail);
-  Object.assign(view, content);
+// A file holds all its pages. The server is asked at each visit, so that a page is never older than that.
+async function fetchPage({ page, parameters }, isCurrent) {
+  const index = visits > 1 ? await ask("pages") : {};
+  if (!isCurrent()) return;
+  Object.assign(data, index);
+  const view = viewOfPage(page, parameters);
+  const [content, own] = await Promise.all([view && ask(pathTo("pages", view.name)), fetchers.get(page)?.(parameters)]);
+  if (!isCurrent()) return;
+  Object.assign(view ?? {}, content);
+  fetched = own;
 }
 
 // Draw the same page with other parameters. The element with the id `held` keeps the focus, and its place on the screen.
@@ -46,15 +50,22 @@ function change(changes, held) {
   document.getElementById(held)?.focus({ preventScroll: true });
 }
 
-function arrive() {
-  const { page, parameters } = route();
-  const view = viewOfPage(page, parameters);
-  if (view && !view.versions) {
-    const failed = (error) => document.querySelector("main").replaceChildren(el("section", {}, el("p", {}, `${view.name} could not be read: ${error.message}`)));
-    return fetchContent(view).then(arrive, failed);
+async function arrive() {
+  const [{ page, parameters }, address, visit, main] = [route(), location.hash, ++visits, document.querySelector("main")];
+  const isCurrent = () => visit === visits && address === location.hash;
+  if (data.routes) {
+    main.inert = main.ariaBusy = true;
+    const fault = await fetchPage(route(), isCurrent).catch((error) => error);
+    if (visit === visits) main.inert = main.ariaBusy = false;
+    if (!isCurrent()) return;
+    if (fault) {
+      document.querySelector("header").replaceChildren(...header(parameters));
+      return main.replaceChildren(el("section", {}, el("p", { class: "fault" }, fault.message)));
+    }
   }
   render();
-  const target = page && parameters.feature && document.getElementById(`feature-${parameters.feature}`);
+  const id = parameters.feature ? `feature-${parameters.feature}` : parameters.at && "snapshots";
+  const target = page === "view" && document.getElementById(id);
   if (target) {
     target.scrollIntoView();
     target.focus({ preventScroll: true });
@@ -65,4 +76,6 @@ document.title = `${data.project}: feature report`;
 history.scrollRestoration = "manual";
 if (data.start && !location.hash) history.replaceState(null, "", link(data.start));
 addEventListener("hashchange", arrive);
+// A link to the address that is shown changes no hash.
+addEventListener("click", ({ target }) => target.closest("a")?.getAttribute("href") === location.hash && setTimeout(arrive));
 arrive();

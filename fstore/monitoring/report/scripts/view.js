@@ -13,10 +13,10 @@ function timelineSelect(view, { timeline }) {
   return el("select", { id: "timeline", "aria-label": "Time axis", onchange }, options);
 }
 
-// What a link leaves open is taken from the worst problem, or else is the latest.
-function whatIsShown(view, given) {
-  const timeline = view.timelines.find((own) => own.by === (given.by ?? view.problems[0]?.link.by)) ?? view.timelines[0];
-  const worst = view.problems.find((problem) => problem.link.by === timeline.by)?.link;
+// What a link leaves open is taken from the first of the places of some problems, or else is the latest.
+function whatIsShown(view, given, places) {
+  const timeline = view.timelines.find((own) => own.by === (given.by ?? places[0]?.by)) ?? view.timelines[0];
+  const worst = places.find((place) => place.by === timeline.by);
   const found = timeline.snapshots.findIndex((snapshot) => snapshot.at === (given.at ?? worst?.at));
   const chosen = found < 0 ? timeline.snapshots.length - 1 : found;
   const feature = given.feature ?? worst?.feature ?? worstFirst(timeline, chosen)[0];
@@ -34,24 +34,32 @@ function glossary() {
     weaker: "It has lost over half of that strength.",
     leakage: "It predicts the label so well that it is probably made from it.",
     "failed, degraded": "A @check failed, without or with a @fallback.",
-    "vanished, retyped, stale": "An input is gone, or holds another kind of value; or the newest row is older than the @ttl.",
+    "vanished, retyped, stale": "An input is gone, or holds another kind of value; or the newest row was older than the @ttl.",
   };
   const entries = Object.entries(terms).map(([term, meaning]) => [el("dt", {}, term), el("dd", {}, meaning)]);
   return el("details", { id: "glossary" }, el("summary", {}, "What PSI, the reference and the statuses mean"), el("dl", {}, entries));
 }
 
+function snapshotControls(view, shown) {
+  const { rows, version, reference, taken_at, kind } = shown.timeline.snapshots[shown.chosen];
+  const facts = `${counted(rows, "row")} of version ${version} against ${reference}, ${taken_at} (${kind})`;
+  return el("p", { class: "controls" }, view.timelines.length > 1 && timelineSelect(view, shown), snapshotSelect(shown, "snapshot"), el("small", {}, facts));
+}
+
+// Where a view's problems are, worst first, but before them that of the feature that is asked for.
+const placesOf = (view, feature) => [Object.hasOwn(view.worst, feature) && view.worst[feature], ...view.problems.map((problem) => problem.link)].filter(Boolean);
+
 function snapshotPart(view, parameters) {
   if (!view.timelines.length) return el("p", {}, "No snapshot yet. Run fstore materialize or fstore monitor.");
-  const shown = whatIsShown(view, parameters);
+  const shown = whatIsShown(view, parameters, placesOf(view, parameters.feature));
   const { timeline, chosen } = shown;
   const snapshot = timeline.snapshots[chosen];
   remember({ name: view.name, by: timeline.by, at: snapshot.at, feature: shown.parameters.feature });
   const onclick = ({ target }) => target.dataset.snapshot && change({ at: timeline.snapshots[target.dataset.snapshot].at });
-  const facts = `${counted(snapshot.rows, "row")} of version ${snapshot.version} against ${snapshot.reference}, ${snapshot.taken_at} (${snapshot.kind})`;
   return el(
     "div",
-    { onclick },
-    el("p", { class: "controls" }, view.timelines.length > 1 && timelineSelect(view, shown), snapshotSelect(shown, "snapshot"), el("small", {}, facts)),
+    { id: "snapshots", onclick },
+    snapshotControls(view, shown),
     el("div", { class: "charts overview" }, driftChart(timeline, chosen), effectivenessChart(timeline, chosen), rowsChart(timeline, chosen)),
     glossary(),
     featureTable(shown, view),

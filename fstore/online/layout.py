@@ -70,9 +70,8 @@ class OnlineSchema:
         return [decode(value) for decode, value in zip(decoders, values, strict=True)]
 
     def key(self, values: Sequence[Any]) -> bytes:
-        only: Any = values[0]
-        if len(values) == 1 and type(only) is self._plain_key and (not self.text_keys or str(only).isascii()):
-            return pack([only])  # which its reader would not change
+        if len(values) == 1 and type(values[0]) is self._plain_key and (not self.text_keys or str(values[0]).isascii()):
+            return pack([values[0]])  # which its reader would not change
         parts = []
         for name, read, value in zip(self.entity, self._readers, values, strict=True):
             try:

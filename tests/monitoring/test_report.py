@@ -103,7 +103,7 @@ def test_a_features_page_opens_on_its_own_worst_month_with_its_input(year):
         for feature, source, month in (("color_red", "color", "2024-05"), ("age", "age", "2024-03")):
             page.goto(f"{path.as_uri()}#/feature?view=v&name={feature}")
             page.locator("#drift", has_text=f"Drift in {month} drifted").wait_for()
-            assert page.locator(".feature .name").all_text_contents() == [f"output.{feature}", f"input.{source}"]
+            assert page.locator(".feature .name").all_text_contents() == [f"input.{source}", f"output.{feature}"]
             assert_shows(page, snapshots.query("period == @month and feature in (@feature, @source)"), least=2)
 
 

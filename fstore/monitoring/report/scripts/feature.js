@@ -26,7 +26,7 @@ function driftPart(view, name, parameters) {
   if (!shown || !shown.timeline.features[keys[0]]) return [el("h3", {}, "Drift"), el("p", {}, "No snapshot has it yet.")];
   const { timeline, chosen } = shown;
   const onclick = ({ target }) => target.dataset.snapshot && change({ at: timeline.snapshots[target.dataset.snapshot].at });
-  const rows = keys.filter((key) => timeline.features[key]).map((key) => featureRow(shown, key));
+  const rows = [...keys.slice(1), keys[0]].filter((key) => timeline.features[key]).map((key) => featureRow(shown, key));
   const status = statusOf(timeline.features[keys[0]][chosen]);
   return el(
     "div",

@@ -53,7 +53,7 @@ function boxChart(timeline, readings, chosen) {
 function trendChart(title, timeline, readings, chosen, metric, format, [levelName, level]) {
   const points = readings.map((reading, at) => ({ at, value: reading?.[metric], reading })).filter(({ value }) => value != null);
   if (!points.length) return null;
-  const isFlagged = ({ reading }) => reading.status !== "ok";
+  const isFlagged = ({ reading }) => metric === "psi" && reading.status !== "ok";
   return columnChart({
     title,
     labels: labelsOf(timeline),

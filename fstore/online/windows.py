@@ -7,8 +7,9 @@ under the key with their name added. So an event is added without reading anythi
 import datetime as dt
 import random
 import threading
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +25,20 @@ from fstore.online.packing import pack, packer, unpack, unpack_all
 from fstore.plan import Plan, UnsupportedError, read_plan
 from fstore.plan.markers import input_name
 from fstore.windows import WindowView
-from fstore.windows.pages import LINK, STATES, Entry, Fetch, Page, Run, Tree, named_pages, page_names, stamp_of
+from fstore.windows.pages import (
+    KNOWN,
+    LINK,
+    STAMPED,
+    STATES,
+    Entry,
+    Fetch,
+    Page,
+    Run,
+    Tree,
+    named_pages,
+    page_names,
+    stamp_of,
+)
 from fstore.windows.select import MOMENT, TIMESTAMP, value_name
 
 _TAIL_BYTES = 4000
@@ -53,12 +67,11 @@ class OnlineWindows:
         self._tree = Tree(view.summaries)
         self._is_tuned = len(view.tuned) == len(view.calls)
         self._arguments = [] if self._is_tuned else [TIMESTAMP, *view.select.arguments]
-        self._merges = [(STATES + at, summary.merge) for at, summary in enumerate(view.summaries)]
-        self._values = {
-            call: (aggregate.value, [view.summaries.index(summary) for summary in aggregate.summaries])
-            for call, aggregate in view.tuned.items()
-        }
-        calls = {value_name(call): call for call in view.tuned}
+        self._of_run = _run_reader(view)
+        self._of_no_events = self._of_run(self._tree.built([]), 0, 0)
+        self._names = list(map(value_name, view.tuned))
+        self._goes_by_time = self._is_tuned and not any(one.rows for one in self._edges)
+        calls = {name: place for place, name in enumerate(self._names)}
         self._bare = [calls[item.sql] for item in view.features if item.sql in calls]
         is_bare = len(self._bare) == len(view.features)
         self._program = _compiled(view, database) if self._is_tuned and not is_bare else None
@@ -79,25 +92,40 @@ class OnlineWindows:
 
     def features(self, entity: Sequence[Any], key: bytes, value: bytes | None, at: int) -> list[Any]:
         """The view's columns but its key at a time, in ticks, given what is stored under the key."""
-        fetch = self._fetcher(key)
-        for _ in range(_MOST_TRIES):
-            try:
-                root, appended = self._split(value)
-                runs = self._runs(self._tree.beside(root, appended, fetch), at, fetch)
-                break
-            except _ChangedError:
-                value = self._read(key)
+        root, appended = self._split(value)
+        if self._goes_by_time and not appended and not root[0] and (values := self._of_leaf(root, at)):
+            runs = []
         else:
-            raise self._damaged()
-        values = [self._tuned_values(window) for window in runs]
+            runs = self._read_runs(key, root, appended, at)
+            values = [self._tuned_values(window) for window in runs]
         if self._cursor is None:
             return [window[call] for call in self._bare for window in values]
         if self._program:
             with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
                 now = {MOMENT: self._moment(at)} if self.view.select.reads_the_time else {}
-                rows = [self._program.run(now | {value_name(c): v for c, v in one.items()}, None) for one in values]
+                rows = [self._program.run(now | dict(zip(self._names, one, strict=True)), None) for one in values]
                 return [row[item.name] for item in self.view.features for row in rows if row]
         return self._by_duckdb(entity, values, runs, at)
+
+    def _of_leaf(self, page: Page, at: int) -> list[list[Any]] | None:
+        """Each window's values for the usual key, whose events fit one page. None if some of them came late."""
+        stamped, values = page[STAMPED], []
+        high = bisect_left(stamped, at)
+        if high and max(page[KNOWN][:high]) > at:
+            return None
+        for length in self.lengths:
+            low = bisect_left(stamped, at - length) if length else 0
+            values.append(self._of_run(page, low, high) if low < high else self._of_no_events)
+        return values
+
+    def _read_runs(self, key: bytes, root: Page, appended: list[Entry], at: int) -> list[list[Run]]:
+        fetch = self._fetcher(key)
+        for _ in range(_MOST_TRIES):
+            try:
+                return self._runs(self._tree.beside(root, appended, fetch), at, fetch)
+            except _ChangedError:
+                root, appended = self._split(self._read(key))
+        raise self._damaged()
 
     def _runs(self, roots: list[Page], at: int, fetch: Fetch) -> list[list[Run]]:
         """The entries of each window."""
@@ -200,19 +228,15 @@ class OnlineWindows:
     def _damaged(self) -> Error:
         return OnlineError(f"the online store has lost part of {self._version.ref}. Delete it, and load it again.")
 
-    def _tuned_values(self, runs: Sequence[Run]) -> dict[int, Any]:
+    def _tuned_values(self, runs: Sequence[Run]) -> list[Any]:
         if len(runs) == 1:
-            page, low, high = runs[0]
-            states = [merge(page[column][low:high]) for column, merge in self._merges]
-        else:
-            states = [
-                merge([state for page, low, high in runs for state in page[column][low:high]])
-                for column, merge in self._merges
-            ]
-        return {call: value(*[states[at] for at in places]) for call, (value, places) in self._values.items()}
+            return self._of_run(*runs[0])
+        columns = range(STATES, STATES + len(self.view.summaries))
+        states = [[state for page, low, high in runs for state in page[column][low:high]] for column in columns]
+        return self._of_run([None] * STATES + states, 0, sum(high - low for _, low, high in runs))
 
     def _by_duckdb(
-        self, entity: Sequence[Any], values: Sequence[dict[int, Any]], runs: list[list[Run]], at: int
+        self, entity: Sequence[Any], values: Sequence[list[Any]], runs: list[list[Run]], at: int
     ) -> list[Any]:
         view, types = self.view, self.view.event_columns
         others = [call for call in range(len(view.calls)) if call not in view.tuned]
@@ -224,7 +248,10 @@ class OnlineWindows:
         key.append(f"{view.moment(str(at), view.timeline())} AS {MOMENT}")
         selects, texts = [], []
         for window, tuned in enumerate(values):
-            given = [f"CAST({literal(v)} AS {view.value_types[c]}) AS {value_name(c)}" for c, v in tuned.items()]
+            given = [
+                f"CAST({literal(v)} AS {view.value_types[c]}) AS {value_name(c)}"
+                for c, v in zip(view.tuned, tuned, strict=True)
+            ]
             rows = f"(SELECT {', '.join([*key, *given])})"
             if others:
                 events = f"SELECT {typed} FROM (SELECT unnest(window_{window}) AS texts FROM __fe_texts)"
@@ -239,6 +266,21 @@ class OnlineWindows:
             [row] = self._cursor.execute(f"FROM {', '.join(selects)}").fetchall()
         count = len(view.features)
         return [value for item in range(count) for value in row[item::count]]
+
+
+def _run_reader(view: WindowView) -> Callable[[Page, int, int], list[Any]]:
+    """A function from a `Run` to the tuned aggregates' values. It is written out, as loops would triple its time."""
+    names: dict[str, Any] = {f"merge_{at}": summary.merge for at, summary in enumerate(view.summaries)}
+    names |= {f"value_{call}": aggregate.value for call, aggregate in view.tuned.items()}
+    merges = "".join(
+        f"    state_{at} = merge_{at}(page[{STATES + at}][low:high])\n" for at in range(len(view.summaries))
+    )
+    values = (
+        f"value_{call}({', '.join(f'state_{view.summaries.index(summary)}' for summary in aggregate.summaries)})"
+        for call, aggregate in view.tuned.items()
+    )
+    exec(f"def read(page, low, high):\n{merges}    return [{', '.join(values)}]", names)
+    return names["read"]  # type: ignore[no-any-return]
 
 
 def _compiled(view: WindowView, database: Database) -> Program | None:

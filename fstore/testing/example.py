@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
-from fstore.api.tables import TableOperator
+from fstore.api.tables import RowMaker, TableOperator
 from fstore.engine.parameters import parameters_of
 from fstore.engine.registry import OperatorClass
 from fstore.frontend.calls import CallFinder, ColumnCall, calls_in
@@ -53,6 +53,12 @@ class Example:
     @property
     def is_report(self) -> bool:
         return bool(getattr(self.operator, "is_report", False))
+
+    @property
+    def is_for_training(self) -> bool:
+        """Whether it makes the rows or the labels to train on, and so does nothing at apply."""
+        makes_labels = getattr(self.operator, "outcomes", None) not in (None, TableOperator.outcomes)
+        return makes_labels or issubclass(self.operator, RowMaker)
 
     def query(self, renamed: Mapping[str, str] | None = None) -> str:
         """The call alone, over `ROWS`. `renamed` has new names for columns, by their old ones in lower case."""

@@ -67,8 +67,8 @@ def _prepare(trial: Trial) -> bool:
     with case("as written"):
         trial.sql(example.setup)
         result = trial.sql(example.statement)
-    if example.is_table and trial.session.names.is_view(example.source.strip("'\"")):
-        with case("run twice"):  # it reads a stored version, whose place no other rows can take
+    if example.is_table and (trial.session.names.is_view(example.source.strip("'\"")) or example.is_for_training):
+        with case("run twice"):  # no other rows can take the place of those that it reads
             same(values_of(result), values_of(trial.sql(example.statement)), "Give the same rows each time.")
         return False
     with case(f"run as{example.query()}"):

@@ -58,6 +58,15 @@ CREATE VIEW facts AS SELECT color, day, c, [a, b] AS pair, a::DECIMAL(6, 3) AS a
 CREATE VIEW served AS SELECT id, y, split, fe_scale(a, facts_c), fe_onehot(color)
 FROM fe_split(fe_history(t, facts, as_of := day, strict := true), test_size := 0.2, key := id);
 CREATE VIEW worded AS SELECT fe_embed_text(note) FROM t;
+-- @entity color
+-- @timestamp day
+-- @horizon 7 days
+CREATE VIEW outcome AS SELECT color, count(*) AS n FROM t GROUP BY color;
+-- @entity color
+-- @timestamp cutoff
+-- @label n_next_7d
+CREATE VIEW ahead AS SELECT *, dayofyear(cutoff) AS season
+FROM fe_future(fe_cutoffs(t, entity := color, time := day, every := '1 week'), outcome, as_of := cutoff);
 """
 EVENTS = """SELECT i AS id, i % 2 AS card, TIMESTAMP '2024-01-01' + to_minutes(i) AS paid_at, i % 7 / 2 AS amount,
     's' || i % 5 AS shop FROM range(700) r(i)"""

@@ -54,7 +54,7 @@ VIEWS = [
 ]
 IN_PYTHON = """
 impute_iterative impute_knn iforest lof outlier_knn ocsvm outlier_cluster autoencoder mds isomap lle sne tsne largevis
-tfidf word2vec embed_text embed_image
+tfidf word2vec embed_text embed_image sklearn onnx
 """
 
 
@@ -88,13 +88,28 @@ def test_history_is_joined_as_it_stood(store, target, agree):
     agree(store, "v", target, store.sql("FROM fe_apply(v, fresh)"))
 
 
+def test_new_rows_stand_for_the_cutoffs_and_have_no_label(store, target, agree):
+    store.sql("""
+        -- @entity g
+        -- @timestamp day
+        -- @horizon 7 days
+        CREATE VIEW outcome AS SELECT g, count(*) AS n FROM t GROUP BY g;
+        -- @label n_next_7d
+        CREATE VIEW v AS SELECT fe_scale(g), cutoff, n_next_7d
+        FROM fe_future(fe_cutoffs(t, entity := g, time := day, every := '1 week'), outcome, as_of := cutoff);
+        CREATE TABLE asked AS SELECT g, day::TIMESTAMP AS cutoff FROM fresh
+    """)
+    target.load("fe_cutoffs", store.sql("FROM asked"))
+    agree(store, "v", target, store.sql("FROM fe_apply(v, asked)"))
+
+
 def test_every_operator_is_either_tested_here_or_has_no_sql_form(store):
     built_in = {
         name
         for name, operator in store._session.registry.operators.items()
         if operator.__module__.startswith("fstore_plugins.") and not getattr(operator, "is_report", False)
     }
-    tested = {*re.findall(r"fe_\w+", " ".join([*VIEWS, CALLS])), "fe_history", "fe_use"}
+    tested = {*re.findall(r"fe_\w+", " ".join([*VIEWS, CALLS])), "fe_history", "fe_use", "fe_cutoffs", "fe_future"}
     assert {name.removeprefix("fe_") for name in built_in - tested} == set(IN_PYTHON.split())
 
 

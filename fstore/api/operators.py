@@ -159,6 +159,9 @@ def numbered(values: Sequence[Expression]) -> dict[str, Expression]:
 
 
 def state_fields(state: Any) -> dict[str, Any]:
-    """A state's fields, less those that are left at a default of None."""
-    optional = {name for name, default in vars(type(state)).items() if default is None}
-    return {name: value for name, value in vars(state).items() if value is not None or name not in optional}
+    """A state's fields, less those that are None and have `metadata={"optional": True}`."""
+    found = dict(vars(state))
+    for one in dataclasses.fields(state):
+        if one.metadata.get("optional") and found[one.name] is None:
+            del found[one.name]
+    return found

@@ -170,6 +170,8 @@ class CompiledVersion:
             try:
                 if changed := session.database.changed_settings:
                     raise UnsupportedError(f"DuckDB's setting {next(iter(changed))}")
+                if any(leaf.record.collations for leaf in bound.leaves()):
+                    raise UnsupportedError("a column with a collation")
                 if not self._prepared.is_alike:
                     raise UnsupportedError("a table that was read with two sets of types")
                 direct = partial(direct_lookup, online)

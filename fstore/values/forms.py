@@ -19,7 +19,6 @@ Values = tuple[Any, ...]
 
 _BATCH = 10_000
 _DAY, _MICROSECOND = dt.timedelta(1), dt.timedelta(microseconds=1)
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{1,6}(?P<nanoseconds>\d*))?([+-][\d:]+)?")
 _SPAN = re.compile(
     r"(?:(?P<days>-?\d+) days?)? ?(?:(?P<minus>-?)(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>[\d.]+))?"
 )
@@ -159,6 +158,16 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
+def in_time_order(value: dt.date | str) -> float:
+    """What orders dates and timestamps of any form."""
+    if value in ("infinity", "-infinity"):
+        return float(str(value))
+    if isinstance(value, str):
+        return int(types.evaluate("epoch_us(?::TIMESTAMPTZ)", value))
+    moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+    return (moment.replace(tzinfo=None) - dt.datetime(1970, 1, 1)) // _MICROSECOND
+
+
 def in_days(span: dt.timedelta) -> tuple[int, dt.timedelta]:
     """Whole days and the rest. Unless it says otherwise, both have its sign, as in the difference of two timestamps."""
     days = getattr(span, "whole_days", abs(span).days * (-1 if span.days < 0 else 1))
@@ -170,12 +179,15 @@ def _date(text: str) -> dt.date | str:
 
 
 def _timestamp(text: str) -> dt.datetime | str:
-    if not (found := _MOMENT.fullmatch(text)):
+    try:
+        value = dt.datetime.fromisoformat(text)
+    except ValueError:  # infinity, or a year that Python lacks
         return text
-    if found["nanoseconds"]:
-        return re.sub(r"\+00$", "Z", text.replace(" ", "T"))
-    value = dt.datetime.fromisoformat(text)
     return value.astimezone(dt.UTC) if value.tzinfo else value
+
+
+def _fine_timestamp(text: str) -> dt.datetime | str:
+    return re.sub(r"\+00$", "Z", text.replace(" ", "T")) if re.search(r"\.\d{7}", text) else _timestamp(text)
 
 
 def _time(text: str) -> dt.time | str:
@@ -196,8 +208,8 @@ def _interval(text: str) -> dt.timedelta | str:
 
 _FROM_TEXT: dict[str, Convert] = {
     "DATE": _date,
-    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), _timestamp),
-    **dict.fromkeys((types.ZONED, "TIMESTAMPTZ_NS"), _timestamp),
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", types.ZONED), _timestamp),
+    **dict.fromkeys(("TIMESTAMP_NS", "TIMESTAMPTZ_NS"), _fine_timestamp),
     **dict.fromkeys(("TIME", "TIME_NS", "TIME WITH TIME ZONE"), _time),
     "INTERVAL": _interval,
     "UUID": uuid.UUID,

@@ -7,7 +7,7 @@ import numbers
 import re
 import struct
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Context, Decimal
 from functools import lru_cache
 from typing import Any
@@ -106,6 +106,16 @@ def _whole_microseconds(nanoseconds: int) -> int:
 def reader(type: str) -> Reader:
     read = _reader(types.parse(type))
     return lambda value: None if (value := plain(value)) is None else read(value)
+
+
+def are_exact(values: Sequence[Any], column_type: str) -> bool:
+    """A quick test for the usual column, none of whose values its reader would change or refuse."""
+    kinds = set(map(type, values))
+    if column_type == "BIGINT":
+        return kinds == {int} and min(values) >= -(2**63) and max(values) < 2**63
+    if column_type == "DOUBLE":
+        return kinds == {float} and not math.isnan(sum(values))
+    return column_type == "VARCHAR" and kinds == {str} and all(map(str.isascii, values))
 
 
 def _reader(type: DataType) -> Reader:

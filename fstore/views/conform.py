@@ -1,7 +1,7 @@
 """Giving rows the columns, order and types that an input had at fit, without losing a value."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fstore.api import types
@@ -62,6 +62,14 @@ def conform(query: str, fitted: dict[str, str] | None, database: Database) -> Co
         items.append(f"{sql} AS {identifier(name)}")
     absent, selected = frozenset(fitted.keys() - options.keys()), ", ".join(items)
     return Conformed(f"SELECT {selected} FROM ({query})", columns, faults, absent, schema, selected, widened)
+
+
+def collated(rows: Conformed, collations: Mapping[str, str]) -> Conformed:
+    """The rows with the collations that their columns had at fit."""
+    if not (collations := {name: rule for name, rule in collations.items() if rows.columns[name] == "VARCHAR"}):
+        return rows
+    items = ", ".join(f"{identifier(name)} COLLATE {rule} AS {identifier(name)}" for name, rule in collations.items())
+    return replace(rows, sql=f"SELECT * REPLACE ({items}) FROM ({rows.sql})")
 
 
 def misfit(name: str, fitted: str, given: str, example: str) -> str:

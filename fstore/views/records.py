@@ -12,7 +12,7 @@ from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database
-from fstore.values import MISFITS, as_text, moment, plain, reader, to_array
+from fstore.values import MISFITS, are_exact, as_text, moment, plain, reader, to_array
 
 Records = list[Mapping[Any, Any]]
 _NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
@@ -55,7 +55,7 @@ def _column(name: str, values: list[Any], fitted: str | None) -> tuple[pa.Array,
     if fitted is None:  # nothing reads it, but its name may be a slip for another
         return pa.nulls(len(values)), None
     with suppress(*MISFITS):
-        return to_array(list(map(reader(fitted), values)), fitted), fitted
+        return to_array(values if are_exact(values, fitted) else list(map(reader(fitted), values)), fitted), fitted
     with suppress(*MISFITS):  # as text, which rounds none of them
         forms, kinds = zip(*(own_type(value, fitted) for value in values), strict=True)
         texts = to_array([None if form is None else as_text(form) for form in forms], "VARCHAR")

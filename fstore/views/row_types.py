@@ -59,7 +59,7 @@ def _for_one_row(view: BoundView, rows: str) -> str:
     def one_row(input: BoundInput) -> str | None:
         if not (input.has_new_rows and isinstance(input.rows, Conformed)):
             return None
-        return f"SELECT {input.rows.items or '*'} FROM ({rows} AND {_POSITION} = __fe_row.{_POSITION})"
+        return input.rows.sql.replace(rows, f"{rows} AND {_POSITION} = __fe_row.{_POSITION}")
 
     return view.over(view.body, one_row)
 

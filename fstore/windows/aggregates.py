@@ -1,7 +1,6 @@
 """The tuned aggregates: which summaries each needs, and how its value is made of them. Any other is left to DuckDB."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -162,8 +161,8 @@ def _sort_key(sorts: Sequence[tuple[str, str]]) -> str:
 
 def _scale(type: str) -> int | None:
     """The decimal places of a DECIMAL that fits 64 bits."""
-    found = re.fullmatch(r"DECIMAL\((\d+),\s*(\d+)\)", type)
-    return int(found[2]) if found and int(found[1]) <= 18 else None
+    parsed = types.parse(type)
+    return parsed.scale if parsed.name == "DECIMAL" and parsed.precision <= 18 else None
 
 
 def _is_plain(type: str) -> bool:

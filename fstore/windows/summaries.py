@@ -7,6 +7,7 @@ window leaves no trace. Each class has the same merge twice, for one key online 
 import heapq
 import math
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from fstore.api import types
+from fstore.values.forms import in_time_order
 from fstore.windows.sweep import Sweep
 
 
@@ -124,7 +126,11 @@ class Extreme(Summary):
             if not numbers or (self.is_greatest and len(numbers) < len(values)):
                 return math.nan
             values = numbers
-        return max(values) if self.is_greatest else min(values)
+        pick = max if self.is_greatest else min
+        with suppress(TypeError):
+            if not isinstance(found := pick(values), str):
+                return found
+        return pick(values, key=in_time_order)  # some are times that Python holds as text, such as infinity
 
     def sweep(self, sweep: Sweep, *columns: pa.Array) -> list[pa.Array]:
         return [sweep.extremes(columns[0], self.is_greatest)]

@@ -33,6 +33,8 @@ class InputRecord:
     """For a view, the identity of the version that is pinned."""
     source: dict[str, Any] | None = None
     """For a source or a file, its `path` and `options`."""
+    collations: dict[str, str] = field(default_factory=dict)
+    """For a table, the collation of each column that has one. New rows get it too."""
     makes_rows: bool = False
     """Whether only an operator such as `fe_cutoffs` reads it, for whose result new rows stand."""
 

@@ -1,7 +1,7 @@
 """Missing values, one column at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from fstore.api import (
@@ -37,7 +37,7 @@ class Missing(ColumnOperator[None]):
 class Filling:
     statistics: Any
     strategy: str
-    missing_values: list[Any] | None = None
+    missing_values: list[Any] | None = field(default=None, metadata={"optional": True})
     """The markers as the column holds them, if that is not as they were given."""
 
 

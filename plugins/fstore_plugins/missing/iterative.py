@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -23,7 +23,7 @@ class Chain:
     """Each column's first guess."""
     imputation_sequence: list[Step]
     n_iter: int
-    missing_values: list[Any] | None = None
+    missing_values: list[Any] | None = field(default=None, metadata={"optional": True})
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Imputation from the nearest rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +18,7 @@ class Donors:
     fit_X: Floats
     statistics: Floats
     """Each column's mean, for a row that shares no column with any donor."""
-    missing_values: list[Any] | None = None
+    missing_values: list[Any] | None = field(default=None, metadata={"optional": True})
 
 
 @dataclass(frozen=True)

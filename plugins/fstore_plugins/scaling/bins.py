@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import pairwise
 from typing import Annotated, Literal
@@ -59,7 +59,7 @@ _TINY_BIN_ROWS = 30
 @dataclass(frozen=True)
 class Edges:
     bin_edges: list[float]
-    special: list[float] | None = None
+    special: list[float] | None = field(default=None, metadata={"optional": True})
     """The special codes as the column holds them, if that is not as they were given."""
 
 

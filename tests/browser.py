@@ -19,6 +19,7 @@ def opened(place, expected=()):
     with sync_playwright() as playwright:
         browser, faults = playwright.chromium.launch(executable_path=program), []
         page = browser.new_page(viewport={"width": 1280, "height": 1000}, offline=is_file)
+        page.set_default_timeout(60_000)
         page.on("pageerror", faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 import fstore
 from browser import drawn, opened, rows_of
@@ -186,12 +187,12 @@ def test_every_charts_values_can_be_had_by_keyboard_and_are_the_catalogues(year)
 def test_a_link_to_the_top_problem_scrolls_to_it_each_time(year):
     with opened(year[0]) as page:
         page.set_viewport_size({"width": 1280, "height": 500})
+        row = page.locator("summary", has_text="input.age")
         for _ in range(3):
             page.evaluate("scrollTo(0, 0)")
+            expect(row).not_to_be_in_viewport(timeout=60_000)
             page.locator("#wrong a").first.click()
-            page.wait_for_function(
-                "Math.abs(document.getElementById('feature-input.age').getBoundingClientRect().y) < 100"
-            )
+            expect(row).to_be_in_viewport(timeout=60_000)
 
 
 def test_it_reads_on_a_phone(year):

@@ -33,8 +33,9 @@ def request_forms(ref: str, answers: Answers) -> Json:
     refs = [(view, "the one in service")]
     refs += [(f"{view}@{alias}", f"@{alias} (@{number})") for alias, number in catalog.aliases(view.lower()).items()]
     refs += [(own.ref, f"@{own.number}") for own in reversed(catalog.versions(view.lower()))]
-    lookup = _or_fault(lambda: _lookup_form(ref, answers)) if version.tags.entity else None
-    return {"refs": refs, "apply": _or_fault(lambda: _apply_form(ref, answers)), "lookup": lookup}
+    lookup = _or_fault(lambda: _lookup_form(ref, answers)) if version.tags.is_served else None
+    apply = None if lookup and version.tags.windows else _or_fault(lambda: _apply_form(ref, answers))
+    return {"refs": refs, "apply": apply, "lookup": lookup}
 
 
 def push_form(name: str, answers: Answers) -> Json:
@@ -78,12 +79,15 @@ def _lookup_form(ref: str, answers: Answers) -> Json:
     columns = {name: version.columns[name] for name in layout.entity}
     time = {n: t for n, t in version.columns.items() if n.lower() == (version.tags.timestamp or "").lower()}
     rows = _newest(lambda: typed(stored_rows(run, session), columns | time), columns | time, session) if run else []
-    example, as_of = next(iter(rows), {}), None
-    for moment in (None, *(example.get(name) for name in time)):
-        with suppress(Error):
-            if "found" in (statuses := online.read(ref, rows, moment)[2]):
-                example, as_of = rows[statuses.index("found")], moment and str(moment)
-                break
+    # Where the data is old, a lookup as of now finds only expired rows and empty windows.
+    age = answers.ages.of(version) if version.tags.timestamp else None
+    newest = None if age is None else f"{dt.datetime.now(dt.UTC) - dt.timedelta(seconds=age - 1):%Y-%m-%dT%H:%M:%SZ}"
+    tried = [
+        (status != "found", sum(value is None for value in found.values()), row, as_of)
+        for as_of in dict.fromkeys([None, newest])
+        for row, found, status in zip(rows, *online.read(ref, rows, as_of)[1:], strict=True)
+    ]
+    *_, example, as_of = min(tried, key=lambda one: one[:2], default=({}, None))
     return {"version": version.ref, "fields": _fields(columns, example), "as_of": as_of}
 
 

@@ -25,7 +25,7 @@ function link(page, parameters = {}) {
 }
 
 function table(head, rows, attributes = {}) {
-  const line = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, cell)));
+  const line = (tag, cells) => el("tr", {}, cells.map((cell, at) => el(tag, { "data-label": head[at] }, cell)));
   const body = el("table", attributes, el("thead", {}, line("th", head)), el("tbody", {}, rows.map((row) => line("td", row))));
   return el("div", { class: "scrolls" }, body);
 }

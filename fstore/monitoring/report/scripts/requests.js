@@ -22,7 +22,7 @@ function stepsPart({ version, steps, not_served, offline_fault }, expected) {
         ? "Offline differs from what is served. The sources may hold rows that are not loaded online yet."
         : "These are the served values, and offline gives the same.";
   const head = ["Step", not_served ? "Offline" : "Served", ...(differs ? ["Offline"] : []), "Note"];
-  return [answeredBy(version, expected), el("p", { class: "verdict" }, verdict), table(head, rows, { class: "steps" })];
+  return [answeredBy(version, expected), el("p", { class: "verdict" }, verdict), table(head, rows, { class: "steps stacks" })];
 }
 
 function applyForm(view, ref, { version, fields, features }) {
@@ -80,7 +80,7 @@ if (data.routes) {
     return [
       el("section", {}, el("p", { class: "controls" }, views, refs)),
       forms.lookup && requestSection("Look up a key", "features", ref, forms.lookup, () => lookupForm(view, ref, forms.lookup)),
-      requestSection("Apply it to a row", "apply", ref, forms.apply, () => applyForm(view, ref, forms.apply)),
+      forms.apply && requestSection("Apply it to a row", "apply", ref, forms.apply, () => applyForm(view, ref, forms.apply)),
     ];
   });
 
@@ -99,7 +99,8 @@ if (data.routes) {
   });
 
   pages.set("routes", () => {
-    const routes = data.routes.map(([method, path, about]) => [el("code", {}, `${method} ${path}`), about]);
+    const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? el("code", {}, part) : part));
+    const routes = data.routes.map(([method, path, about]) => [el("code", {}, `${method} ${path}`), withCode(about)]);
     return [el("section", { id: "routes" }, el("h2", {}, "Routes"), table(["Route", "Does"], routes))];
   });
 }

@@ -47,7 +47,7 @@ def batch(store, repeats: int) -> Result:
 
 def model(store, folder, repeats: int) -> Result:
     store.sql(MODEL)
-    matrix = store.xy("features")[0].to_numpy(np.float32)
+    matrix = store.sql("FROM features").df().to_numpy(np.float32)
     forest = RandomForestClassifier(50, max_depth=6, random_state=0).fit(matrix, matrix[:, 0] * matrix[:, 1] > 0)
     content = to_onnx(forest, matrix, options={"zipmap": False}).SerializeToString()
     (folder / "model.onnx").write_bytes(content)

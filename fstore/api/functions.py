@@ -200,5 +200,6 @@ def floats(array: pa.Array) -> Floats:
 def arrow(values: Floats) -> pa.Array:
     """A NumPy vector of doubles as Arrow's, with NULL for NaN."""
     values = np.ascontiguousarray(values, dtype=np.float64)
-    valid = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
+    is_valid = values == values
+    valid = None if is_valid.all() else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
     return pa.Array.from_buffers(pa.float64(), len(values), [valid, pa.py_buffer(values)])

@@ -15,7 +15,8 @@ FOLDER = "functions"
 Files = dict[str, str]
 """The text of a function's own file, and then of those that it imports, by their paths from the project's folder."""
 
-_DEFINED = re.compile(r"^def\s+(\w+)", re.MULTILINE)
+_DEFINED = re.compile(r"^@[\w.]*function\b.*?^def\s+(\w+)", re.MULTILINE | re.DOTALL)
+"""For a file that does not parse."""
 
 
 class ProjectFunctions:

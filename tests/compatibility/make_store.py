@@ -21,6 +21,7 @@ ROWS = """SELECT i AS id, CASE WHEN i % 9 > 0 THEN round(sin(i) + i % 2, 3) END 
     round(cos(i * 3) + i % 2, 3) AS a, round(sin(i * 7) * 5, 3) AS b, round(sqrt(i + 1), 3) AS c, i % 9 % 2 AS y,
     ['red', 'it''s', 'grün', '007'][i % {kinds} + 1] AS color, 'k' || i % 45 AS many, DATE '2024-01-01' + i::INT AS day,
     ['the cat sat', 'a dog ran', 'the dog sat'][i % 3 + 1] AS note FROM range({start}, {stop}) r(i)"""
+SIGMOID = "CAg6OgoPCgF4EgF5IgdTaWdtb2lkEgFnWhEKAXgSDAoKCAESBgoACgIIAWIRCgF5EgwKCggBEgYKAAoCCAFCBAoAEA0="
 CALLS = [
     "fe_impute(gaps, strategy := 'median', add_indicator := true)", "fe_impute(color)", "fe_impute(day)",
     "fe_impute(gaps) OVER (PARTITION BY color)", "fe_impute_knn(gaps, a)", "fe_impute_iterative(gaps, a, b)",
@@ -38,6 +39,8 @@ CALLS = [
     "fe_word2vec(note, vector_size := 4)", "fe_quantile(a)", "fe_clip(b)", "fe_spline(c)", "fe_polynomial(a, b)",
     "fe_normalize(a, b)", "fe_kmeans(a, b)", "fe_datetime(day)", "fe_svd(fe_tfidf(note, output := 'sparse'))",
     "fe_bin(a, strategy := 'optimal', target := y)", "fe_agg(a) OVER (PARTITION BY y)",
+    "fe_sklearn(a, b, estimator := 'sklearn.linear_model.LogisticRegression')",
+    f"fe_onnx(a, model := from_base64('{SIGMOID}'))",
 ]  # fmt: skip
 NUMBERS = "(SELECT id, y, a, b, c, 2 * c AS d FROM t)"
 TABLES = [

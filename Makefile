@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark reference
+.PHONY: demo team test lint benchmark reference
 
 demo: .venv/demo-installed data/flights.csv
 	$(BIN)/fstore materialize --online --as-of 2013-12-31
@@ -9,6 +9,9 @@ demo: .venv/demo-installed data/flights.csv
 	$(BIN)/fstore monitor flight_delays --by "strftime(timezone('America/New_York', departs_at), '%Y-%m')"
 	$(BIN)/fstore report -o data/report.html
 	@$(BIN)/python examples/flights/summary.py
+
+team: .venv/dev-installed
+	$(BIN)/python examples/team/run.py
 
 test: .venv/dev-installed
 	$(BIN)/pytest -q -rs --numprocesses 2 --dist loadfile

@@ -12,7 +12,8 @@ from benchmarks.harness import Result, measure
 WORKLOADS = [
     "tabular", "snapshot", "isolation_forest", "knn_imputation", "pca", "point_in_time", "online", "one_row", "wide",
     "many_categories", "startup", "growth", "deep", "incremental", "small_and_wide", "many_groups",
-    "windows", "windows_growth", "window_read", "compiled_row", "whole_request", "http_load", "push", "python_code",
+    "windows", "windows_growth", "window_read", "compiled_row", "whole_request", "http_load", "push", "team",
+    "python_code",
 ]  # fmt: skip
 
 

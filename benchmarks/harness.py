@@ -15,6 +15,8 @@ WORK = Path(__file__).with_name(".work")
 """Generated data and peers' environments. Git ignores it."""
 LEVEL = 1.05
 """Up to this many times a peer's time counts as level with it."""
+NOISE = 1.15
+"""A ratio that is within this of its target meets it."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Result:
     unit: str = "s"
     is_share: bool = False
     """Whether the ratio reads better as a share of the peer's figure than as a speed-up."""
+
+
+def at_most(workload: str, peer: str, ours: float, theirs: float, times: float, unit: str = "s") -> Result:
+    """The result of a workload that must take no more than so many times what its peer does."""
+    return Result(workload, peer, ours, theirs, f"within {times:g}x", ours <= times * theirs * NOISE, unit, True)
 
 
 def measure(workload: str, repeats: int) -> list[Result]:

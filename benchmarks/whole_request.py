@@ -10,13 +10,22 @@ from benchmarks.harness import WORK, Result, medians
 LAST_DAY = "2025-03-01"
 
 
-def run(repeats: int) -> list[Result]:
-    shutil.rmtree(folder := WORK / "fraud", ignore_errors=True)
+def loaded(name: str, settings: str = "") -> fstore.Store:
+    shutil.rmtree(folder := WORK / name, ignore_errors=True)
     shutil.copytree(Path(__file__).parents[1] / "examples/fraud", folder, ignore=shutil.ignore_patterns("data", ".*"))
+    (folder / "fstore.toml").write_text((folder / "fstore.toml").read_text() + settings)
     runpy.run_path(str(folder / "generate.py"))["generate"](folder / "data")
     store = fstore.connect(folder)
-    store.materialize(online=True, as_of=LAST_DAY)
-    rows = store.sql(f"FROM payments WHERE paid_at >= '{LAST_DAY}' LIMIT 1000").to_arrow_table().to_pylist()
+    store.materialize("fraud", online=True, as_of=LAST_DAY)
+    return store
+
+
+def requests(store: fstore.Store) -> list[dict[str, object]]:
+    return store.sql(f"FROM payments WHERE paid_at >= '{LAST_DAY}' LIMIT 1000").to_arrow_table().to_pylist()
+
+
+def run(repeats: int) -> list[Result]:
+    rows = requests(store := loaded("fraud"))
     features = store.compile("fraud")
     assert not features.fallbacks
     assert [tuple(features(row).values()) for row in rows] == store.apply("fraud", rows, online=True).fetchall()

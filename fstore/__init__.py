@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fstore.api.errors import CheckFailedError, Error, Notice, Warning
     from fstore.functions.marking import function
     from fstore.ingest.following import Pushed
-    from fstore.lifecycle.erasure import Forgotten
+    from fstore.lifecycle.forgetting import Forgotten
     from fstore.lifecycle.garbage import Collected
     from fstore.lifecycle.preview import PlannedRun
     from fstore.lifecycle.validation import Validation
@@ -51,7 +51,7 @@ else:
         "Promotion": "state.catalog.promotions",
         "Pushed": "ingest.following",
         "Finding": "lineage.findings",
-        "Forgotten": "lifecycle.erasure",
+        "Forgotten": "lifecycle.forgetting",
         "Collected": "lifecycle.garbage",
         "PlannedRun": "lifecycle.preview",
         "Validation": "lifecycle.validation",

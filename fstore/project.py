@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 SETTINGS = "fstore.toml"
 HOME = ".fstore"
-_SECTIONS = ("sources", "duckdb", "online", "serve", "monitoring")
+_SECTIONS = ("sources", "duckdb", "store", "online", "serve", "monitoring")
 ENV_VARIABLE = "FSTORE_ENV"
 ONLINE_PREFIX = "fstore"
 

@@ -1,18 +1,17 @@
 import os
-import shutil
-import subprocess
-import tempfile
+import uuid
+from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
 import fstore
 from fstore.cli import main
-from servers import free_port, lacking
+from servers import DUMMY_AWS, PostgresServer, redis_server, s3_server
 
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # see fstore/cluster/local.py
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 
@@ -51,40 +50,73 @@ def cli(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
-    """A PostgreSQL of our own on loopback, whose collation and time zone are not DuckDB's."""
-    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
-    if not (initdb := next(filter(None, found), None)):
-        lacking("PostgreSQL")
-    programs, user = Path(initdb).resolve().parent, "nobody" if os.geteuid() == 0 else None
-    port = free_port()
-    with tempfile.TemporaryDirectory(prefix="fstore-postgres-") as folder:
-        if user:  # PostgreSQL refuses to run as root
-            shutil.chown(folder, user)
+def own_postgres():
+    with PostgresServer("-F") as server:
+        yield server
 
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
-        run(
-            "initdb",
-            "-U",
-            "tests",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "-N",
-            "--locale=C",
-            "--locale-provider=icu",
-            "--icu-locale=en",
-        )
-        rules = Path(folder, "data/pg_hba.conf")  # a user named reader needs a password
-        rules.write_text("host all reader 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
-        options = f"-h 127.0.0.1 -p {port} -k '' -F -c TimeZone=Asia/Kathmandu -c jit=off"
-        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")
-        try:
-            with psycopg.connect(host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True) as db:
-                yield db
-        finally:
-            run("pg_ctl", "-w", "-m", "immediate", "stop")
+@pytest.fixture(scope="session")
+def postgres_server(own_postgres):
+    """A connection to a PostgreSQL of our own."""
+    with own_postgres.connect() as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    with redis_server(tmp_path_factory.mktemp("redis")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    with s3_server() as url:
+        yield url
+
+
+@pytest.fixture
+def bucket_url(s3_endpoint, monkeypatch):
+    """That of a new bucket, for this process and those that it starts."""
+    import s3fs
+
+    for name, value in (DUMMY_AWS | {"AWS_ENDPOINT_URL": s3_endpoint}).items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    s3fs.S3FileSystem().mkdir(name := uuid.uuid4().hex)
+    yield f"s3://{name}"
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+@dataclass
+class Team:
+    catalog: str
+    data: Path | str
+    redis_url: str
+    prefix: str
+
+    @property
+    def store(self):
+        """The section [store] of fstore.toml."""
+        return f'[store]\ncatalog = "{self.catalog}"\ndata = "{self.data}"\n'
+
+    @property
+    def online(self):
+        return f'[online]\nurl = "{self.redis_url}"\nprefix = "{self.prefix}"\n'
+
+    @property
+    def settings(self):
+        return self.store + self.online
+
+
+@pytest.fixture
+def team(own_postgres, postgres_server, redis_url, tmp_path_factory):
+    """An empty team store. Add `team.settings` to fstore.toml. Its data is in a folder, unless that is changed."""
+    postgres_server.execute(f"CREATE DATABASE {(name := f'team_{uuid.uuid4().hex}')}")
+    yield Team(own_postgres.url(name), tmp_path_factory.mktemp("data"), redis_url, name)
+    postgres_server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["embedded", "team"])
+def store_settings(request):
+    """Text for fstore.toml that chooses each kind of store in turn."""
+    return request.getfixturevalue("team").settings if request.param == "team" else ""

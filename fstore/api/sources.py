@@ -28,9 +28,11 @@ class BaseConnector(ABC):
     name: ClassVar[str]
     """The setting that picks this connector in fstore.toml, as `delta` does in `events = { delta = "lake/events" }`."""
     options: ClassVar[tuple[str, ...]] = ()
-    """Its other settings. `key` and `types` suit every source, and fstore applies them."""
+    """Its other settings. `key`, `cursor` and `types` suit every source, and fstore applies them."""
     applies_key: ClassVar[bool] = False
     """Whether it gives one row for each `key` by itself, so that fstore need not read the keys of every part."""
+    is_ordered: ClassVar[bool] = True
+    """Whether a later row was written later, and so wins among those of one `key`. A table that is rewritten is not."""
 
     def __init__(self, settings: Mapping[str, Any], root: Path, cache: Path) -> None:
         self.settings = settings

@@ -32,6 +32,7 @@ _MODULES = {
     "report": "monitor",
     "serve": "serve",
     "push": "fresh",
+    "delete": "fresh",
     "skew": "fresh",
     "export": "ship",
     "bundle": "ship",
@@ -42,6 +43,8 @@ _MODULES = {
     "gc": "production",
     "forget": "production",
     "drop": "production",
+    "backup": "backup",
+    "restore": "backup",
 }
 
 

@@ -22,7 +22,7 @@ from fstore.cli.terminal import (
     say,
 )
 from fstore.files import shown
-from fstore.lifecycle.publish import file_stem
+from fstore.state.blobs import file_stem
 
 _RUN_FIELDS = ("view", "version", "status", "rows", "rows_computed", "message")
 
@@ -75,6 +75,7 @@ def _param(setting: str) -> tuple[str, object]:
 @click.option("--full", is_flag=True, help="Compute every row, and not only those that a change can reach.")
 @click.option("--online", is_flag=True, help="Also load the online store.")
 @click.option("--as-of", metavar="TIME", help="With --online, load as of this past time, to replay a day.")
+@click.option("--take-over", is_flag=True, help="With --online, load it even if it belongs to another catalogue.")
 @engine_option
 @scheduler_option
 @format_option
@@ -85,6 +86,7 @@ def materialize(
     full: bool,
     online: bool,
     as_of: str | None,
+    take_over: bool,
     engine: str,
     scheduler: str | None,
     format: str,
@@ -107,7 +109,15 @@ def materialize(
 
     with progress(store), suppress(CheckFailedError):  # each failure has been said
         store.materialize(
-            *views, refit=refit, full=full, online=online, as_of=as_of, engine=engine, scheduler=scheduler, each=each
+            *views,
+            refit=refit,
+            full=full,
+            online=online,
+            as_of=as_of,
+            take_over=take_over,
+            engine=engine,
+            scheduler=scheduler,
+            each=each,
         )
     if format == "json":
         print_json(

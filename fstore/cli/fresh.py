@@ -4,7 +4,8 @@ import json
 import queue
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -15,7 +16,9 @@ from fstore.cli.opening import open_store
 from fstore.cli.terminal import emit, harmless, output_option, progress, rows_format_option, say
 
 if TYPE_CHECKING:
-    from fstore import Pushed, Store
+    from fstore import Pushed
+
+    Send = Callable[[Any], Pushed]
 
 _MOST_LINES = 1000
 
@@ -29,13 +32,33 @@ def push(source: str, file: str) -> None:
     A FILE is pushed whole or not at all. With -, JSON Lines are read from standard input and pushed as they come, and
     the number of the last line that is stored is printed after each push.
     """
-    store = open_store()
-    total, last = 0, store.push(source, [] if file == "-" else Path(file))
-    for later in _streamed(store, source) if file == "-" else ():
+    _send(partial(open_store().push, source), file, "Pushed {:,} rows to {}.")
+
+
+@click.command()
+@click.argument("source")
+@click.argument("file", metavar="FILE|-")
+def delete(source: str, file: str) -> None:
+    """Remove rows from a source with push = true, offline and online.
+
+    FILE, or JSON Lines on standard input, has their keys. It is read as by push.
+    """
+    _send(partial(open_store().delete, source), file, "Deleted {:,} keys from {}.")
+
+
+def _send(send: "Send", file: str, outcome: str) -> None:
+    last = send([] if file == "-" else Path(file))
+    rows, superseded, forgotten = last.rows, last.superseded, last.forgotten
+    for later in _streamed(send) if file == "-" else ():
         if later.behind and not last.behind:
             _warn_of_behind(later)
-        total, last = total + last.rows, later
-    say(f"Pushed {total + last.rows:,} rows to {last.source}.")
+        rows, superseded, forgotten = rows + later.rows, superseded + later.superseded, forgotten + later.forgotten
+        last = later
+    say(outcome.format(rows, last.source))
+    if superseded:
+        say(f"{superseded:,} do not count, since another row of their key wins.")
+    if forgotten:
+        say(f"{forgotten:,} have a forgotten value, and are left out.")
     if last.updated:
         say(f"Up to date online: {', '.join(last.updated)}.")
     if last.deferred:
@@ -48,16 +71,16 @@ def _warn_of_behind(pushed: "Pushed") -> None:
         say(f"Warning: the rows are stored, and {ref} is behind online until it can catch up: {why}")
 
 
-def _streamed(store: "Store", source: str) -> Iterator["Pushed"]:
+def _streamed(send: "Send") -> Iterator["Pushed"]:
     done = 0
     for lines in _as_they_come(_standard_input()):
         try:
-            pushed = store.push(source, [_row(line) for line in lines if line.strip()])
+            pushed = send([_row(line) for line in lines if line.strip()])
         except Error:
             # One by one, so that the place to start again does not depend on how the lines happened to be grouped.
             for number, line in enumerate(lines, done + 1):
                 try:
-                    pushed = store.push(source, [_row(line)] if line.strip() else [])
+                    pushed = send([_row(line)] if line.strip() else [])
                 except Error as error:
                     problem = str(error).replace("rows[0]", "the row", 1)
                     raise Error(f"line {number:,}: {problem} All before it are stored.") from None

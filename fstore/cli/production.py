@@ -150,27 +150,36 @@ def gc(keep: int, format: str) -> None:
     if count := removed.online_versions:
         lines.append(f"Removed the online rows of {count:,} versions that are neither current nor behind an alias.")
     if count := removed.pushed_rows:
-        lines.append(f"Removed {count:,} pushed rows that a file or a later push has replaced.")
+        lines.append(f"Removed {count:,} pushed rows that the source or a later push has replaced.")
     answer(format, removed, *lines)
 
 
 @click.command()
 @click.argument("condition", metavar="COLUMN=VALUE")
+@click.option("--lift", is_flag=True, help="Let rows with a value that was forgotten count again.")
 @yes_option
 @format_option
-def forget(condition: str, yes: bool, format: str) -> None:
-    """Remove the rows with a value from all that fstore stores."""
+def forget(condition: str, lift: bool, yes: bool, format: str) -> None:
+    """Remove the rows with a value from all that fstore stores, and keep them out.
+
+    COLUMN may follow a source's or a view's name, as in customers.id.
+    """
     column, marked, value = condition.partition("=")
     if not (column and marked):
         raise click.UsageError("Give a column and a value, such as customer=17.")
     store = open_store()
+    if lift:
+        was_forgotten = store.lift(column, value)
+        said = "Its rows count again from the next run." if was_forgotten else "That value was not forgotten."
+        answer(format, {"lifted": was_forgotten}, said)
+        return
     if not yes:
         click.confirm(f"Remove {_counted(store.forget(column, value, dry_run=True))} for good?", abort=True, err=True)
     with progress(store):
         found = store.forget(column, value)
     remarks = (
         (found.datasets, "Datasets that lost rows: {}."),
-        (found.sources, "Still in the sources: {}. Remove the rows there too, or a later run brings them back."),
+        (found.sources, "Still in the sources: {}. fstore leaves them out from now on. Remove them there too."),
         (found.untraced, f"Made from {column} and without it, so no row could be picked out: {{}}."),
         (found.versions, "The state or profile of these may still hold the values: {}. Refit, and then drop them."),
     )
@@ -179,8 +188,13 @@ def forget(condition: str, yes: bool, format: str) -> None:
 
 
 def _counted(found: Forgotten) -> str:
-    others = ((found.pushed_rows, "pushed"), (found.served_rows, "served"))
-    more = "".join(f", {count:,} {kind} rows" for count, kind in others if count)
+    others = {
+        "pushed rows": found.pushed_rows,
+        "served rows": found.served_rows,
+        "kept versions": found.kept_versions,
+        "rejected messages": found.rejected_messages,
+    }
+    more = "".join(f", {count:,} {kind}" for kind, count in others.items() if count)
     return f"{found.rows:,} stored rows{more} and {found.online_keys:,} online keys"
 
 

@@ -21,8 +21,11 @@ from fstore.plan import Plan, UnboundError, UnsupportedError
 _ITEM = "__fe_item_"
 
 
-def assemble(block: Block) -> tuple[str, Projection | None]:
-    """Calls that are whole items, and that nothing else refers to, run in outer queries. The rest run in place."""
+def assemble(block: Block, keeps_order: bool) -> tuple[str, Projection | None]:
+    """Calls that are whole items, and that nothing else refers to, run in outer queries. The rest run in place.
+
+    With `keeps_order`, the rows follow their first table's in training too, as new rows always do.
+    """
     width = sum(map(len, block.names.values()))
     if width > MOST_COLUMNS:
         raise Error(f"the operators give {width:,} columns, and the limit is {MOST_COLUMNS:,}. Ask for fewer.").at(
@@ -32,12 +35,12 @@ def assemble(block: Block) -> tuple[str, Projection | None]:
         raise Error("the select list gives no columns: its operators have no outputs for these rows.").at(block.place)
     lifted = _liftable(block)
     if not lifted:
-        return _query(block, {}, Layers([], block.context.database)) + block.clause("LIMIT"), None
+        return _query(block, {}, Layers([], block.context.database), keeps_order) + block.clause("LIMIT"), None
     values = {
         index: block.binder.results[call].values for index in lifted if (call := only_call(block.items[index].nodes))
     }
     layers = Layers((value.expression for own in values.values() for value in own), block.context.database)
-    inner = _query(block, {index: f"NULL AS {_ITEM}{index}" for index in lifted}, layers)
+    inner = _query(block, {index: f"NULL AS {_ITEM}{index}" for index in lifted}, layers, keeps_order)
     picked = _picked_columns(block, lifted, layers)
     if picked is None:
         schema = block.source.scope.describe(inner)
@@ -105,7 +108,7 @@ def _spans_rows(block: Block, nodes: Nodes) -> bool:
     )
 
 
-def _query(block: Block, lifted: dict[int, str], layers: Layers) -> str:
+def _query(block: Block, lifted: dict[int, str], layers: Layers, keeps_order: bool) -> str:
     """The query up to ORDER BY, with a position to sort by if something in it would lose the rows' order."""
 
     def spelt(numbered: bool, source: str) -> str:
@@ -121,7 +124,9 @@ def _query(block: Block, lifted: dict[int, str], layers: Layers) -> str:
     def marked() -> str:
         return spelt(needed, block.source.numbered(is_marked=True) if needed else block.source.marked())
 
-    restore = not _only_picks_columns(block, lifted, layers.levels[0]) and _loses_order(block, lifted, marked)
+    restore = not _only_picks_columns(block, lifted, layers.levels[0]) and _loses_order(
+        block, lifted, marked, keeps_order
+    )
     if not (needed or restore):
         return plain
     query = spelt(True, block.source.numbered()) + (f" ORDER BY {POSITION}" if restore else "")
@@ -148,12 +153,13 @@ def _only_picks_columns(block: Block, lifted: Collection[int], leaves: Sequence[
     return all(leaf.parts[0] in columns for leaf in leaves) and all(reference(entry.nodes) for entry in others)
 
 
-def _loses_order(block: Block, lifted: dict[int, str], marked: Callable[[], str]) -> bool:
+def _loses_order(block: Block, lifted: dict[int, str], marked: Callable[[], str], keeps_order: bool) -> bool:
     """Whether the rows must be sorted back. `marked` gives the query with its driving table as a plan's input."""
     if block.distinct or "ORDER BY" in block.clauses:
         return False
     driver = block.source.driver
-    if block.context.options.training or not (driver and driver.relation.has_new_rows):
+    is_applied = not block.context.options.training and driver and driver.relation.has_new_rows
+    if not (is_applied or (keeps_order and driver)):
         kept = [node for index, entry in enumerate(block.items) if index not in lifted for node in entry.nodes]
         return block.has_calls and _spans_rows(block, kept) and not block.is_aggregated
     try:

@@ -135,10 +135,10 @@ class FromClause:
         token = spliced([driver], f"{table} {self.driver.added_alias}")
         return f" FROM {text(mapped(self.nodes, lambda nodes: [token if node is driver else node for node in nodes]))}"
 
-    def without_position(self, nodes: Nodes) -> list[Node]:
+    def without_position(self, nodes: Nodes, position: str = POSITION) -> list[Node]:
         """A select item whose stars leave out the position column."""
         result = [
-            node.holding(self.without_position(node.nodes))
+            node.holding(self.without_position(node.nodes, position))
             if isinstance(node, Group)
             and (
                 function_at(nodes, at - 1) == "columns"
@@ -157,7 +157,7 @@ class FromClause:
         ):
             return result
         if word_at(result, at + 1) not in ("EXCLUDE", "EXCEPT"):
-            return [*result[: at + 1], *parse(f" EXCLUDE ({POSITION})"), *result[at + 1 :]]
+            return [*result[: at + 1], *parse(f" EXCLUDE ({position})"), *result[at + 1 :]]
         listed = parens_at(result, at + 2)
         excluded = text(listed.nodes if listed else result[at + 2 : at + 3])
-        return [*result[: at + 2], *parse(f" ({POSITION}, {excluded})"), *result[at + 3 :]]
+        return [*result[: at + 2], *parse(f" ({position}, {excluded})"), *result[at + 3 :]]

@@ -12,6 +12,7 @@ from fstore.engine.database import errors_at
 from fstore.engine.from_clause import FromClause, FromTable
 from fstore.engine.origins import origins
 from fstore.engine.relation import Relation
+from fstore.engine.row_order import goes_by_row_order, in_row_order, seeded, with_seeded_samples
 from fstore.engine.scope import Scope
 from fstore.engine.tables import apply_table_operator, table_operator
 from fstore.frontend.calls import CallFinder, call_place
@@ -36,6 +37,8 @@ from fstore.frontend.tokens import (
 class Rewriter:
     def __init__(self, context: Context) -> None:
         self.context = context
+        self._keeps_order = False
+        """Whether the query at hand is within one that goes by the order of its rows."""
 
     def statement(self, nodes: Nodes, scope: Scope) -> Relation:
         nodes, parts = self._free_of_calls(nodes, scope, "this part of a statement")
@@ -47,6 +50,14 @@ class Rewriter:
 
     def query(self, query: Query, scope: Scope, outermost: bool = False) -> Relation:
         """`outermost` marks the query that a view is."""
+        before = self._keeps_order
+        self._keeps_order = before or (self.context.view is not None and goes_by_row_order(query.nodes))
+        try:
+            return self._query(query, scope, outermost)
+        finally:
+            self._keeps_order = before
+
+    def _query(self, query: Query, scope: Scope, outermost: bool) -> Relation:
         clause, inner = self._ctes(query, scope)
         head = query.body[0] if len(query.body) == 1 else None
         if isinstance(head, Select):
@@ -143,13 +154,17 @@ class Rewriter:
         tables: list[FromTable] = []
         nodes = self._splice(select.clauses.get("FROM", []), scope, met, tables)
         refuse_calls(self._finder(), nodes, "a join's condition")
-        source = FromClause(nodes, tables, scope)
+        source = FromClause(with_seeded_samples(nodes), tables, scope)
         given = {keyword: nodes for keyword, nodes in select.clauses.items() if keyword != "FROM"}
         if outermost and context.drop_training:
             given["WHERE"] = self._without_dropped(given.get("WHERE"))
         clauses = {keyword: self._splice(nodes, scope, met, []) for keyword, nodes in given.items()}
         if empty := [keyword for keyword, nodes in select.clauses.items() if not nodes]:
             raise Error(f"syntax error: nothing follows {empty[0]}.").at(place)
+        if "USING SAMPLE" in clauses:
+            clauses["USING SAMPLE"] = seeded(clauses["USING SAMPLE"])
+        if self._keeps_order:
+            clauses, source = in_row_order(clauses, source, context.results.plain_forms)
         block = Block(context, clauses, source, first(select.nodes))
         is_applied = outermost and not context.options.training and any(t.relation.has_new_rows for t in tables)
         if is_applied and not ("LIMIT" in clauses or block.distinct or block.is_aggregated):
@@ -157,7 +172,7 @@ class Rewriter:
         if block.has_calls:
             block.fit()
         with errors_at(place):
-            sql, projection = assemble(block)
+            sql, projection = assemble(block, self._keeps_order and not outermost)
             return Relation(
                 sql,
                 origins(block),

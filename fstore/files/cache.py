@@ -23,7 +23,7 @@ class Cache:
 
     def __init__(self, folder: Path | None) -> None:
         self.private = Path(tempfile.gettempdir()) / f"fstore-{uuid.uuid4().hex}"
-        weakref.finalize(self, _remove_if_own, self.private, os.getpid())
+        weakref.finalize(self, remove_if_own, self.private, os.getpid())
         self._lasting = folder
 
     @property
@@ -77,6 +77,6 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _remove_if_own(folder: Path, process: int) -> None:
+def remove_if_own(folder: Path, process: int) -> None:
     if os.getpid() == process:  # a forked child leaves its parent's files alone
         shutil.rmtree(folder, ignore_errors=True)

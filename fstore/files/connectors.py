@@ -35,7 +35,7 @@ class Connectors:
             hint = next((hint for name in settings if "mean" in (hint := suggest(name, names))), "")
             advice = hint or f" Give one of: {listed(names)}."
             raise Error(" ".join([f"its settings name no kind of source.{advice}", *self._problems]))
-        known = (connector.name, *connector.options, *COMMON)
+        known = (connector.name, *connector.options, *COMMON, "cursor")
         for name in settings:
             if name not in known:
                 raise Error(f"there is no option {name} for {connector.name} sources.{suggest(name, known)}")

@@ -97,6 +97,12 @@ class Loader:
             self._keep(scratch, loaded, found, source)
         return loaded
 
+    def conventions(self, found: Files, source: Source, fitted: Mapping[str, str]) -> dict[str, Any]:
+        """Return the decimal marks and date orders that the files settle, beyond those that they did at fit."""
+        if len(found.files) < 2 or self._load_some(found, source, fitted, [len(found.files) - 1]):
+            return {}
+        return _beyond(self.load(found, source, fitted).seen, source.options.get("seen", {}))
+
     def release(self, source: Source) -> None:
         for name in self._tables(source):
             self.connection.execute(f"DROP TABLE {self._schema}.{name}")
@@ -121,7 +127,7 @@ class Loader:
             loaded = loaded or self._read(scratch, name, found, files, source, fitted)
         if not loaded or [(column.lower(), type) for column, type in loaded.types] != list(fitted.items()):
             return None
-        if any(not loaded.seen.get(on, {}).items() <= seen.get(on, {}).items() for on in ("decimal", "order")):
+        if _beyond(loaded.seen, seen):
             return None
         if _are_settled(found, files):
             remember(self._memo(source, fitted.items(), seen), dict.fromkeys(stamps))
@@ -232,6 +238,11 @@ def _cells(scratch: Scratch, files: list[File], source: Source, fitted: Mapping[
         hidden_too = bool(fitted) and not source.is_replacement and "sheets" not in source.options.get("seen", {})
         return combine(scratch, [(file, read_workbook(scratch, file, source, hidden_too)) for file in files])
     return combine(scratch, [(file, read_delimited(scratch, file, source)) for file in files])
+
+
+def _beyond(seen: Mapping[str, Any], at_fit: Mapping[str, Any]) -> dict[str, Any]:
+    new = {on: sorted(seen.get(on, {}).items() - at_fit.get(on, {}).items()) for on in ("decimal", "order")}
+    return {on: columns for on, columns in new.items() if columns}
 
 
 def _part_of(row: str, ends: list[int], positions: list[int]) -> str:

@@ -56,6 +56,7 @@ class OpenedFiles:
         self._format = connector.files[0].format
         self.stamp = connector.stamp
         self.names = [file.name for file in connector.files]
+        self.is_ordered = not self._table
 
     def parts(self) -> list[Part]:
         return self.connector.parts(self._table_digest if self._table else content_digest)
@@ -68,6 +69,9 @@ class OpenedFiles:
     def seen(self, source: Source) -> dict[str, Any]:
         return {} if self._is_parquet else self._workspace.loader.load(self.connector, source, {}).seen
 
+    def conventions(self, source: Source, fitted: Mapping[str, str]) -> Mapping[str, Any]:
+        return {} if self._is_parquet else self._workspace.loader.conventions(self.connector, source, fitted)
+
     def select(self, source: Source, fitted: Mapping[str, str], chosen: Sequence[int] | None, numbered: bool) -> str:
         found, workspace = self.connector, self._workspace
         if not self._is_parquet:
@@ -77,10 +81,11 @@ class OpenedFiles:
         if found.remote:
             workspace.in_place.offer(found.remote, found.files, found.settings)
         files = with_outer_folders(found.files, fitted)
-        stamp = found.stamp, files[0].partitions
+        wanted = {**fitted, **{name.lower(): type for name, type in source.options.get("types", {}).items()}}
+        stamp = found.stamp, files[0].partitions, wanted
         with Scratch(workspace.connection) as scratch:
             if workspace.parquet.get(source.path, (None,))[0] != stamp:
-                workspace.parquet[source.path] = stamp, ParquetFiles(scratch, files)
+                workspace.parquet[source.path] = stamp, ParquetFiles(scratch, files, wanted)
             parquet = workspace.parquet[source.path][1]
             return retyped(parquet.scan(scratch, chosen, numbered), parquet.types, source, fitted)
 
@@ -125,7 +130,7 @@ class OpenedConnector:
         with self.errors():
             connector.open()
             self._parts, self._schema = list(connector.parts()), connector.schema()
-            self.names = [part.name for part in self._parts]
+            self.names, self.is_ordered = [part.name for part in self._parts], connector.is_ordered
             if len(set(self.names)) < len(self.names):
                 raise Error("its connector gives two parts the same name.")
 
@@ -141,6 +146,9 @@ class OpenedConnector:
         return self.stamp
 
     def seen(self, source: Source) -> dict[str, Any]:
+        return {}
+
+    def conventions(self, source: Source, fitted: Mapping[str, str]) -> Mapping[str, Any]:
         return {}
 
     def select(self, source: Source, fitted: Mapping[str, str], chosen: Sequence[int] | None, numbered: bool) -> str:

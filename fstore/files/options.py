@@ -73,6 +73,7 @@ OPTIONS = {
     "table": Option(("database",), "a table's name", _is_text),
     "storage_options": Option(_FILES, "a table of fsspec's options", lambda value: isinstance(value, Mapping)),
     "key": Option((*_FILES, "database"), 'a list of column names, such as ["id"]', _are_names),
+    "cursor": Option((*_FILES, "database"), 'a column\'s name, such as "updated_at"', _is_text),
     "types": Option(
         (*_FILES, "database"),
         'a table of DuckDB types, such as { zip = "VARCHAR" }',
@@ -87,7 +88,7 @@ def check(options: Mapping[str, Any], format: str | None) -> None:
     """Refuse an unknown option, a bad value, or an option that `format`, if known, has no use for."""
     for name, value in options.items():
         if name not in OPTIONS:
-            raise Error(f"there is no option {name}.{suggest(name, ['path', 'database', 'push', *OPTIONS])}")
+            raise Error(f"there is no option {name}.{suggest(name, ['path', 'database', 'push', 'history', *OPTIONS])}")
         option = OPTIONS[name]
         if not option.accepts(value):
             raise Error(f"{name} must be {option.expected}, not {shown(repr(value))}.")

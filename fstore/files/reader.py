@@ -16,13 +16,10 @@ from fstore.api.quoting import identifier, literal
 from fstore.api.sources import BaseConnector, Connector, Part
 from fstore.files.cache import Cache, digest
 from fstore.files.connectors import Connectors
-from fstore.files.keys import last_of_each, repeats
 from fstore.files.listing import Files
 from fstore.files.opened import OpenedConnector, OpenedFiles, Workspace
 from fstore.files.options import COMMON
 from fstore.files.parquet import PART
-from fstore.files.pushed import PREFIX, PushedRows, PushedTable, PushedTables
-from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.variables import expanded, library_errors
 
@@ -30,7 +27,10 @@ Opened = OpenedFiles | OpenedConnector
 
 
 class Reader:
-    """Turns sources into SQL on one connection. The tables that it creates go in the schema `fstore_internal`."""
+    """Turns sources into SQL on one connection. The tables that it creates go in the schema `fstore_internal`.
+
+    It gives every row as it is written. `fstore.rows` builds on it to say which of them count.
+    """
 
     def __init__(
         self,
@@ -38,18 +38,12 @@ class Reader:
         root: Path,
         plugins: Sequence[object] = (),
         cache: Path | None = None,
-        journal: PushedRows | None = None,
     ) -> None:
         """`plugins` are as for `connect`. `cache` is a folder in which later processes find digests and loaded rows."""
         self.connection, self.root = connection, root
         self._connectors = Connectors(plugins)
         self._workspace = Workspace(connection, root, Cache(cache))
-        self._repeats: dict[str, tuple[str, dict[int, str]]] = {}
         self._snapshot: tuple[ExitStack, dict[str, Opened]] | None = None
-        self._journal, self._pushed_tables = journal, PushedTables(connection, journal) if journal else None
-        self._pushed_states: dict[str, tuple[int, int]] = {}
-        """Those that the snapshot has seen, by source."""
-        self._pushed_until: int | None = None
         self._reading = threading.Lock()
 
     def select(
@@ -64,16 +58,10 @@ class Reader:
         With `parts` it gives only the rows of the parts so named, with the columns and types of the whole.
         `part_column` adds a last column of that name, which holds the name of each row's part.
         """
-        if pushed := self._pushed(source, fitted_types):
-            own = None if parts is None else [name for name in parts if not name.startswith(PREFIX)]
-            files = self.select(replace(source, push=False), fitted_types, own, part_column)
-            return f"SELECT * FROM (FROM ({files}) UNION ALL {pushed.select(parts, part_column)})"
-        fitted = _by_lower_name(fitted_types)
+        fitted = by_lower_name(fitted_types)
         with self._opened(source) as opened:
             chosen = None if parts is None else _positions(parts, opened.names, source)
-            if self._repeats_in(opened, source, fitted):
-                rows = last_of_each(opened.select(source, fitted, None, True), source.options["key"])
-            else:
+            if (rows := self._counting(opened, source, fitted, chosen)) is None:
                 rows = opened.select(source, fitted, chosen, part_column is not None)
                 if part_column is None:
                     return rows
@@ -84,18 +72,14 @@ class Reader:
         return f"SELECT * EXCLUDE ({PART}){named} FROM ({rows}){where}"
 
     def parts(self, source: Source, fitted_types: Mapping[str, str] | None = None) -> list[Part]:
-        """List the source's parts in the order of their rows. A part's digest changes whenever its rows do.
-
-        With a `key`, that includes a row giving way to one in a later part.
-        """
-        if pushed := self._pushed(source, fitted_types):
-            return [*self.parts(replace(source, push=False), fitted_types), *pushed.parts]
+        """List the source's parts in the order of their rows. A part's digest changes whenever its rows do."""
         with self._opened(source) as opened:
-            lost = self._repeats_in(opened, source, _by_lower_name(fitted_types))
-            return [
-                replace(part, digest=digest([part.digest, lost[at]])) if at in lost else part
-                for at, part in enumerate(opened.parts())
-            ]
+            return opened.parts()
+
+    def conventions(self, source: Source, fitted_types: Mapping[str, str] | None) -> Mapping[str, Any]:
+        """Return the decimal marks and date orders that the parts are now read with. One part can change another's."""
+        with self._opened(source) as opened:
+            return opened.conventions(source, by_lower_name(fitted_types))
 
     def settled(self, source: Source) -> Source:
         """Return the source with the decimal marks and date orders that its rows settle, under the option `seen`.
@@ -108,10 +92,10 @@ class Reader:
             seen = opened.seen(source)
         return replace(source, options={**source.options, "seen": seen}) if seen else source
 
-    def fingerprint(self, source: Source) -> str:
+    def fingerprint(self, source: Source, fitted_types: Mapping[str, str] | None = None) -> str:
         """Return a digest that changes when the source's content does, and not when it moves."""
         with self._opened(source) as opened:
-            return digest([opened.fingerprint(), state]) if any(state := self._state(source)) else opened.fingerprint()
+            return opened.fingerprint()
 
     def local_files(self, source: Source) -> list[Path]:
         """Return the source's files, if they are on a disk."""
@@ -119,19 +103,6 @@ class Reader:
             if isinstance(opened, OpenedFiles) and not opened.connector.remote:
                 return [file.path for file in opened.connector.files]
         return []
-
-    def last_pushed(self, source: Source) -> int:
-        """Return the sequence number of the last pushed row that `select` takes in, or 0."""
-        return self._state(source)[0]
-
-    @contextmanager
-    def pushed_until(self, moment: int) -> Iterator[None]:
-        """Within this, the pushed rows are those up to a time, in microseconds, whatever a snapshot has seen."""
-        self._pushed_until = moment
-        try:
-            yield
-        finally:
-            self._pushed_until = None
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -146,7 +117,6 @@ class Reader:
         with ExitStack() as stack:
             self._snapshot = stack, {}
             stack.callback(setattr, self, "_snapshot", None)
-            stack.callback(self._pushed_states.clear)
             yield
             self.check_unchanged()
 
@@ -163,24 +133,11 @@ class Reader:
         """Delete all that is kept on disk of the sources' rows and digests, and return how many bytes that was."""
         return self._workspace.cache.clear()
 
-    def _state(self, source: Source) -> tuple[int, int]:
-        if not (source.push and source.name and self._journal):
-            return 0, 0
-        name = source.name.lower()
-        if self._pushed_until is not None:
-            last, removals = self._journal.state(name)
-            return min(last, self._pushed_until), removals
-        state = self._pushed_states.get(name) or self._journal.state(name)
-        if self._snapshot:
-            self._pushed_states[name] = state
-        return state
-
-    def _pushed(self, source: Source, fitted_types: Mapping[str, str] | None) -> PushedTable | None:
-        if not (self._pushed_tables and any(state := self._state(source))):
-            return None
-        with self._opened(source) as opened:
-            files = self.select(replace(source, push=False), fitted_types)
-            return self._pushed_tables.table(source, state, files, digest(opened.stamp))
+    def _counting(
+        self, opened: Opened, source: Source, fitted: Mapping[str, str], chosen: Sequence[int] | None
+    ) -> str | None:
+        """Return a SELECT of the rows that count in at least the chosen parts, with PART. None if all of them do."""
+        return None
 
     @contextmanager
     def _opened(self, source: Source) -> Iterator[Opened]:
@@ -228,19 +185,8 @@ class Reader:
         with self._reading, self._opened(source) as opened:
             yield opened.connector, opened.parts()
 
-    def _repeats_in(self, opened: Opened, source: Source, fitted: Mapping[str, str]) -> dict[int, str]:
-        if "key" not in source.options or opened.connector.applies_key:
-            return {}
-        reading = digest([source.path, source.options, fitted])
-        if self._repeats.get(reading, ("",))[0] != opened.stamp:
-            with Scratch(self.connection) as scratch:
-                rows = opened.select(source, fitted, None, True)
-                found = repeats(scratch, rows, source.options["key"], opened.names, source.label)
-            self._repeats[reading] = opened.stamp, found
-        return self._repeats[reading][1]
 
-
-def _by_lower_name(types: Mapping[str, str] | None) -> dict[str, str]:
+def by_lower_name(types: Mapping[str, str] | None) -> dict[str, str]:
     return {name.lower(): type for name, type in (types or {}).items()}
 
 

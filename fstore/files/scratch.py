@@ -38,8 +38,19 @@ class Scratch(ExitStack):
         self.connection.execute(f"CREATE TEMP TABLE {name} AS {query}")
         return name
 
+    def stage(self, rows: Any) -> str:
+        """Hand an Arrow table to DuckDB, and return its name."""
+        name = f"fstore_scratch_{uuid.uuid4().hex}"
+        self.connection.register(name, rows)
+        self.callback(self._unregister, name)
+        return name
+
     def file(self) -> Path:
         return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="fstore-"))) / "rows.csv"
+
+    def _unregister(self, name: str) -> None:
+        with suppress(duckdb.Error):
+            self.connection.unregister(name)
 
     def _drop(self, name: str) -> None:
         with suppress(duckdb.Error):  # in an aborted transaction, the rollback drops it

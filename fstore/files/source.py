@@ -32,6 +32,12 @@ class Source:
     """Secrets that fstore.toml spells out, by the variable that stands for each. They are never stored."""
     push: bool = False
     """Whether it also has pushed rows. No version pins that, so it is not among the options."""
+    history: bool = True
+    """Whether the versions of its rows are kept, given a key and a cursor that is a time. No version pins it either."""
+    time: str | bool | None = None
+    """For `suggest`: the column that has its events' time, or False if they have none."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """For `suggest`: the table that each of some columns refers to."""
 
     @classmethod
     def from_setting(cls, name: str, setting: object) -> "Source":
@@ -39,8 +45,15 @@ class Source:
         options = dict(setting) if isinstance(setting, Mapping) else {"path": setting}
         if isinstance(options.get("key"), str):
             options["key"] = [options["key"]]
-        if not isinstance(push := options.pop("push", False), bool):
-            raise Error(f"push must be true or false, not {push!r:.80}.").at(f"fstore.toml, source {name}")
+        switches = {"push": options.pop("push", False), "history": options.pop("history", True)}
+        for switch, value in switches.items():
+            if not isinstance(value, bool):
+                raise Error(f"{switch} must be true or false, not {value!r:.80}.").at(f"fstore.toml, source {name}")
+        time, links = options.pop("time", None), options.pop("links", {})
+        if not isinstance(time, str | None) and time is not False:
+            raise Error(f"time must be a column's name or false, not {time!r:.80}.").at(f"fstore.toml, source {name}")
+        if not isinstance(links, Mapping) or not all(isinstance(table, str) for table in links.values()):
+            raise Error('links must be a table such as { customer = "customers" }.').at(f"fstore.toml, source {name}")
         names_a_file = ("path" in options or "database" in options) and "url" not in options
         is_file = names_a_file or options.keys() <= OPTIONS.keys()
         reaching = {key for key in options if key not in COMMON and (not is_file or key in _MAY_HOLD_SECRETS)}
@@ -49,7 +62,22 @@ class Source:
             path, options = _of_files(options | hidden) if is_file else _of_connector(options, hidden)
         except Error as error:
             raise error.at(f"fstore.toml, source {name}") from None
-        return cls(path, options, name, secrets=secrets, push=push)
+        return cls(
+            path,
+            options,
+            name,
+            secrets=secrets,
+            time=time,
+            links=links,
+            push=bool(switches["push"]),
+            history=bool(switches["history"]),
+        )
+
+    @property
+    def cursor(self) -> str | None:
+        """A connector has it among its own settings, since it may divide the rows by it."""
+        found: str | None = self.options.get("connector", self.options).get("cursor")
+        return found
 
     @property
     def label(self) -> str:
@@ -66,7 +94,7 @@ class Source:
         """Another file, read with those of this source's options that suit it."""
         format = format_of(path)
         unsuited = {name for name, option in OPTIONS.items() if format and format not in option.formats}
-        unsuited |= {"table", "connector", "storage_options", "key"}
+        unsuited |= {"table", "connector", "storage_options", "key", "cursor"}
         if {suffix_of(path), suffix_of(self.path)} == {".csv", ".tsv"}:
             unsuited.add("delimiter")
         options = {name: value for name, value in self.options.items() if name not in unsuited}
@@ -92,7 +120,7 @@ def _of_files(options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 
 def _of_connector(options: dict[str, Any], own: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     common = {name: options[name] for name in COMMON if name in options}
-    check(common, None)
+    check(common | {name: own[name] for name in own.keys() & {"cursor"}}, None)
     try:
         path = ", ".join(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in own.items())
     except TypeError:

@@ -1,7 +1,5 @@
-"""Putting a run's files together from stretches of others. A file that stays whole is shared, by a hard link."""
+"""Putting a run's files together from stretches of others. A file that stays whole is shared."""
 
-import os
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +10,7 @@ from fstore.files import write
 from fstore.files.paths import exact_path
 from fstore.files.writer import sync_folder
 from fstore.incremental.scheme import ROW_NUMBER
+from fstore.state.blobs import files_at, share
 
 POSITION = "__fe_position"
 FILE_ROWS = 1_000_000
@@ -36,7 +35,7 @@ class StoredFiles:
     """The rows of a Parquet file or of a folder of them, by position."""
 
     def __init__(self, path: Path, database: Database) -> None:
-        self.files = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
+        self.files = files_at(path)
         counts = dict(database.rows(f"SELECT file_name, num_rows FROM parquet_file_metadata({_paths(self.files)})"))
         self._counts = [int(counts[str(file)]) for file in self.files]
         self.rows = sum(self._counts)
@@ -82,7 +81,7 @@ def assemble(stretches: Sequence[Stretch], patch: str | None, like: Path, folder
         if patch and is_patched(position, rows):
             write(database.connection, _patched(group, position, patch), target)
         elif len(group) == 1 and group[0].file and group[0].is_whole:
-            _share(group[0].file, target)
+            share(group[0].file, target)
         else:
             write(database.connection, " UNION ALL ".join(map(_select, group)), target)
         position += rows
@@ -143,12 +142,3 @@ def _patched(group: Sequence[Stretch], start: int, patch: str) -> str:
             selects.append(f"FROM ({rows}) ANTI JOIN ({own}) USING ({POSITION})")
         start += stretch.rows
     return f"SELECT * EXCLUDE ({POSITION}) FROM ({' UNION ALL '.join(selects)}) ORDER BY {POSITION}"
-
-
-def _share(file: Path, target: Path) -> None:
-    try:
-        os.link(file, target)
-    except OSError:  # the file system has no hard links
-        shutil.copyfile(file, target)
-        with target.open("rb+") as copy:
-            os.fsync(copy.fileno())

@@ -9,6 +9,7 @@ from fstore.incremental.scheme import Scheme
 from fstore.incremental.tables import BaseTable
 from fstore.incremental.update import Update
 from fstore.views.bound import BoundView
+from fstore.views.published import place_of
 from fstore.views.session import Session
 
 Writer = Callable[[Session, BoundView, Path], int]
@@ -37,7 +38,7 @@ class Job:
     def stored(self) -> StoredFiles:
         """The rows of the run that it starts from."""
         assert self.update.base is not None
-        return StoredFiles(self.session.home / (self.update.base[0].path or ""), self.session.database)
+        return StoredFiles(place_of(self.update.base[0], self.session), self.session.database)
 
     def compute(self, bound: BoundView, path: Path | None = None) -> StoredFiles:
         """Write a view's rows, by default to the scratch folder."""

@@ -4,18 +4,18 @@ from fstore.api.quoting import identifier
 from fstore.incremental.files import StoredFiles, scan
 from fstore.incremental.reach import is_reached, reaches
 from fstore.incremental.update import update_of
+from fstore.state.blobs import shared_id
 from fstore.state.catalog import Run, Version
 from fstore.views.applying import on_sources
-from fstore.views.published import typed
+from fstore.views.published import place_of, typed
 from fstore.views.session import Session
 
 
 def changed_keys(session: Session, version: Version, old: Run, new: Run) -> str | None:
     """A SELECT of their entity columns, or None if any may differ. `new` is the run on the sources as they are now."""
-    paths = [session.home / (run.path or "") for run in (old, new)]
-    if not all(path.exists() for path in paths):
+    if not all(session.state.blobs.has(run.path) for run in (old, new)):
         return None
-    before, after = (StoredFiles(path, session.database) for path in paths)
+    before, after = (StoredFiles(place_of(run, session), session.database) for run in (old, new))
     rows = _with_other_events(session, version, old, before, after) if version.tags.windows else _unequal(before, after)
     by_lower = {name.lower(): name for name in version.columns}
     keys = {name: version.columns[name] for name in (by_lower[name.lower()] for name in version.tags.entity)}
@@ -25,10 +25,10 @@ def changed_keys(session: Session, version: Version, old: Run, new: Run) -> str 
 
 def _unequal(before: StoredFiles, after: StoredFiles) -> str:
     """The rows that only one has. The files that they share are not read."""
-    shared = {file.stat().st_ino for file in before.files} & {file.stat().st_ino for file in after.files} - {0}
+    shared = set(map(shared_id, before.files)) & set(map(shared_id, after.files))
 
     def own_rows(stored: StoredFiles) -> str:
-        own = [file for file in stored.files if file.stat().st_ino not in shared]
+        own = [file for file in stored.files if shared_id(file) not in shared]
         return f"({scan(own)})" if own else f"({stored.sql} LIMIT 0)"
 
     old, new = own_rows(before), own_rows(after)

@@ -60,7 +60,8 @@ class BaseTable:
         record, session, conformed = self.leaf.record, self._session, self._conformed
         options = self.source and sorted(self.source.options.items())
         # Hashes, and so the buckets, may differ in another release of DuckDB.
-        reading = digest(duckdb.__version__, options, conformed.given, conformed.items)
+        settled = self.source and session.reader.conventions(self.source, record.columns or None)
+        reading = digest(duckdb.__version__, options, conformed.given, conformed.items, *filter(None, [settled]))
         if self.source is None:
             return TableState(reading, {"": fingerprints([record], session)[0]})
         parts = session.reader.parts(self.source, record.columns or None)

@@ -60,7 +60,7 @@ def update_of(
         found = replace(found, scheme=scheme_of(bound))
         if full:
             return found
-        if not run or not old or not (session.home / (run.path or "")).exists():
+        if not run or not old or not session.state.blobs.has(run.path):
             raise IndivisibleError(_UNNOTED)
         _refuse_wide_changes(found, old, is_local)
     except IndivisibleError as error:

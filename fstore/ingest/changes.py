@@ -2,22 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from fstore.api.quoting import identifier, literal
-from fstore.engine.database import errors_at
 from fstore.ingest.feed import Fact, Feed
-from fstore.online.backend import Backend, Update
+from fstore.online.backend import Backend, OnlineError, Update
 from fstore.online.layout import OnlineSchema
-from fstore.online.load import row_entries
 from fstore.online.packing import pack, packer, unpack
-from fstore.online.windows import OnlineWindows
-from fstore.views.applying import on_sources
-from fstore.views.planner import APPLYING
-from fstore.views.session import Session
+from fstore.online.progress import Progress
 from fstore.windows.pages import Entry, stamp_of
 
+Rebuild = Callable[[Collection[bytes]], list[Fact]]
+"""Gives all the facts that some keys have after the change. It takes a query over the whole source."""
+_TIMES = 3
+"""How many values stand before a stored row's columns."""
 ByKey = dict[bytes, list[Fact]]
 """Facts less their entity, by its packed key."""
 
@@ -39,84 +38,93 @@ def by_key(layout: OnlineSchema, facts: Sequence[Fact]) -> ByKey:
     return groups
 
 
-def window_update(windows: OnlineWindows, layout: OnlineSchema, new: Sequence[Fact], old: Sequence[Fact]) -> Update:
+def window_update(feed: Feed, new: Sequence[Fact], old: Sequence[Fact], rebuild: Rebuild) -> Update:
     """Events are appended unread. Only a key that loses one is read, and written anew."""
+    windows, layout = feed.windows, feed.layout
+    assert windows is not None
     if not old:
         return windows.appending(_keyed(layout, new))
-    added, expected, rewritten = by_key(layout, new), {}, {}
+    added, expected, rewritten, unknown = by_key(layout, new), {}, {}, []
     for key, events in by_key(layout, old).items():
         expected[key], kept = windows.stored_events(key)
-        for event in events:
-            _remove_event(kept, event)
+        # One that is not there was too old to be loaded, or a table that the view joins has changed since.
+        are_found = [_remove_event(kept, event) for event in events]
         rewritten[key] = sorted([*kept, *added.pop(key, ())], key=stamp_of)
+        if not all(are_found) and not feed.is_alone:
+            unknown.append(key)
+    if unknown:
+        found = by_key(layout, rebuild(unknown))
+        rewritten |= {key: sorted(found[key], key=stamp_of) for key in unknown}
     update = windows.replacing(rewritten)
     appending = windows.appending((key, event) for key, events in added.items() for event in events)
     return Update(update.identity, update.put, appending.append, expected)
 
 
-def _remove_event(events: list[Entry], event: Entry) -> None:
-    """If none is the same, a table that the view joins has changed since. If none has its time, it was too old."""
-    at_time = [at for at, other in enumerate(events) if other[0] == event[0]]
-    same = [at for at in at_time if pack(list(events[at])) == pack(list(event))]
-    if at_time:
-        del events[(same or at_time)[0]]
+def _remove_event(events: list[Entry], event: Entry) -> bool:
+    for at, other in enumerate(events):
+        if other[0] == event[0] and pack(list(other)) == pack(list(event)):
+            del events[at]
+            return True
+    return False
 
 
 def row_update(
-    feed: Feed, added: ByKey, removed: ByKey, as_of: int | None, reached: int, backend: Backend, session: Session
+    feed: Feed, added: ByKey, removed: ByKey, progress: Progress, backend: Backend, rebuild: Rebuild
 ) -> Update:
-    """Each key keeps the rows that a load would give it: the one that counts now, and any that will later.
-
-    `reached` is the number of the last pushed row that the update takes in.
-    """
+    """Each key keeps the rows that a load would give it: the one that counts now, and any that will later."""
     layout, keys = feed.layout, list(added.keys() | removed.keys())
     if (reading := backend.read(layout.version.identity, keys)) is None:
         return Update(layout.version.identity)  # which is refused, as the version is not loaded
-    at = (time.time_ns() // 1000 if as_of is None else as_of) * layout.ticks_per_microsecond
+    now = time.time_ns() // 1000 if progress.as_of is None else progress.as_of
+    at = (now - progress.lateness) * layout.ticks_per_microsecond
     expected = dict(zip(keys, reading[2], strict=True))
-    put: dict[bytes, bytes | None] = {}
-    unknown = []
+    rows, unknown = {}, []
     for key, value in expected.items():
-        new = [fact for fact in added.get(key, ()) if fact[1] is not None]
-        old = [fact for fact in removed.get(key, ()) if fact[1] is not None]
-        rows = [] if value is None or feed.has_row_per_key else unpack(value)
-        ranks = {_rank(layout, row) for row in new}
-        if not feed.has_row_per_key and any(_rank(layout, row) not in ranks for row in old):
-            unknown.append(key)  # the row that it had replaced is not online
-        else:
-            kept = _still_counting(layout, [*rows, *new], at)
-            put[key] = pack(kept) if kept else None
-    return Update(
-        layout.version.identity, put | _from_sources(layout, unknown, at, reached, session), expected=expected
-    )
+        stored = [] if value is None or feed.has_row_per_key else unpack(value)
+        new, old = _known(added.get(key, ())), _known(removed.get(key, ()))
+        rows[key] = [*stored, *new]
+        gone = {_rank(layout, row) for row in old} - {_rank(layout, row) for row in new}
+        if gone.intersection(_rank(layout, row) for row in stored):  # the row that it had replaced is not online
+            unknown.append(key)
+    if unknown:
+        found = by_key(layout, rebuild(unknown))
+        rows |= {key: _known(found[key]) for key in unknown}
+    put = {key: pack(_still_counting(layout, own, at)) if own else None for key, own in rows.items()}
+    return Update(layout.version.identity, put, expected=expected)
+
+
+def tie_in(layout: OnlineSchema, added: Sequence[Fact], removed: Sequence[Fact], backend: Backend) -> str | None:
+    """An entity, in words, that the change would leave with two different rows of one rank."""
+    new, old = by_key(layout, added), by_key(layout, removed)
+    stored: dict[bytes, bytes | None] = {}
+    with suppress(OnlineError):  # the rows can then be held only against each other
+        if new and (reading := backend.read(layout.version.identity, list(new))):
+            stored = dict(zip(new, reading[2], strict=True))
+    for key, rows in new.items():
+        gone = {_rank(layout, row) for row in _known(old.get(key, ()))}
+        kept = [row for row in unpack(value) if _rank(layout, row) not in gone] if (value := stored.get(key)) else []
+        by_rank: dict[tuple[Any, ...], list[Any]] = {}
+        for row in (*kept, *_known(rows)):
+            if (other := by_rank.setdefault(_rank(layout, row), row)) is not row and any(
+                pack(other[_TIMES + at]) != pack(row[_TIMES + at]) for at in layout.feature_positions
+            ):
+                return ", ".join(f"{name} = {part}" for name, part in zip(layout.entity, unpack(key), strict=True))
+    return None
+
+
+def _known(rows: Sequence[Fact]) -> list[Fact]:
+    """A row that lacks a time never counts."""
+    return [row for row in rows if row[1] is not None]
 
 
 def _rank(layout: OnlineSchema, row: Sequence[Any]) -> tuple[Any, ...]:
     """What orders stored rows as `Timeline.rank` does."""
-    created = (layout.version.tags.created or "").lower()
-    return row[0], *(row[3 + at] for at, name in enumerate(layout.columns) if name.lower() == created)
+    if not (created := layout.version.tags.created):
+        return (row[0],)
+    return row[0], *(row[_TIMES + at] for at, name in enumerate(layout.columns) if name.lower() == created.lower())
 
 
 def _still_counting(layout: OnlineSchema, rows: Sequence[list[Any]], at: int) -> list[list[Any]]:
     ranked = {_rank(layout, row): row for row in rows}
     ordered = [ranked[rank] for rank in sorted(ranked)]
     return ordered[max((place for place, row in enumerate(ordered) if row[1] < at), default=0) :]
-
-
-def _from_sources(
-    layout: OnlineSchema, keys: Collection[bytes], at: int, reached: int, session: Session
-) -> dict[bytes, bytes | None]:
-    if not keys:
-        return {}
-    version = layout.version
-    first = layout.entity[0]
-    values = ", ".join(f"CAST({literal(unpack(key)[0])} AS {version.columns[first]})" for key in keys)
-    with (
-        session.turns,
-        session.reader.pushed_until(reached),
-        session.database.resources.holding(),
-        errors_at(version.ref),
-    ):
-        rows = f"FROM ({on_sources(version, session, APPLYING).sql}) WHERE {identifier(first)} IN ({values})"
-        found = {key: value for batch in row_entries(session, layout, rows, at) for key, value in batch}
-    return {key: found.get(key) for key in keys}

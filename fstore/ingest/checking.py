@@ -1,16 +1,15 @@
 """Rows as they are pushed, checked against the source's columns and turned into what the journal stores."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fstore.api.errors import Error, suggest
 from fstore.files import Source
 from fstore.files.pushed import rows_to_json
-from fstore.online.source_keys import SourceKey
+from fstore.rows.key_numbers import SourceKey
 from fstore.values import MISFITS, reader
-from fstore.views.session import Session
 
 Row = dict[str, Any]
 
@@ -30,15 +29,17 @@ class Needs:
 
 
 class Checker:
-    def __init__(self, source: Source, columns: Mapping[str, str], needs: Needs, session: Session) -> None:
-        self.source, self.columns, self._needs, self._session = source, columns, needs, session
+    def __init__(self, source: Source, columns: Mapping[str, str], needs: Needs) -> None:
+        self.source, self.columns, self._needs = source, columns, needs
         self.key = SourceKey(source, columns)
         self._names = {name.lower(): name for name in columns}
         self.readers = {name: reader(type) for name, type in columns.items()}
 
-    def typed(self, rows: Sequence[Any]) -> list[Row]:
-        """Each row with all the source's columns. A value that Python cannot hold is DuckDB's text for it."""
+    def typed(self, rows: Sequence[Any], skipped: Collection[int] = ()) -> list[Row]:
+        """Each row with all the source's columns, in the forms of `fstore.values`. Those `skipped` are all NULL."""
         names = list(self.columns)
+        if skipped:
+            rows = [dict.fromkeys(names) if at in skipped else row for at, row in enumerate(rows)]
         typed = [
             row.copy() if type(row) is dict and list(row) == names else self._named(row, at)
             for at, row in enumerate(rows)
@@ -48,8 +49,17 @@ class Checker:
             if self._read_column(name, typed):
                 with_nulls.add(name)
         if with_nulls:
-            self._refuse_nulls(typed)
+            self._refuse_nulls(typed, skipped)
         return typed
+
+    def typed_key(self, given: Any, at: int) -> Row:
+        """The key's fields alone. Any others are passed over, so that a whole row can say which to delete."""
+        fields = {str(name).lower(): value for name, value in given.items()} if isinstance(given, Mapping) else {}
+        key = {name: self._read(name, fields.get(name.lower()), at) for name in self.key.kinds}
+        for name, value in key.items():
+            if value is None:
+                raise Error(f"rows[{at}] must be a dict with a value for {name}, which is the source's key.")
+        return key
 
     def has_exactly(self, name: str, type: str) -> bool:
         """Whether `typed` gives a column with this type."""
@@ -79,23 +89,29 @@ class Checker:
         """Give one field of each row its column's type, and return whether any is null."""
         if _are_exact([row[name] for row in rows], self.columns[name]):
             return False
-        read, has_null = self.readers[name], False
         for at, row in enumerate(rows):
-            try:
-                row[name] = read(row[name])
-            except MISFITS:
-                raise Error(
-                    f"rows[{at}] has {name} = {row[name]!r:.80}, which its type, {self.columns[name]}, cannot hold. "
-                    f"Correct the value, or {self.source.how_to_set('types')}."
-                ) from None
-            has_null = has_null or row[name] is None
-        return has_null
+            row[name] = self._read(name, row[name], at)
+        return any(row[name] is None for row in rows)
 
-    def _refuse_nulls(self, rows: Sequence[Row]) -> None:
+    def _read(self, name: str, value: Any, at: int) -> Any:
+        try:
+            return self.readers[name](value)
+        except MISFITS:
+            raise Error(
+                f"rows[{at}] has {name} = {value!r:.80}, which its type, {self.columns[name]}, cannot hold. "
+                f"Correct the value, or {self.source.how_to_set('types')}."
+            ) from None
+
+    def _refuse_nulls(self, rows: Sequence[Row], skipped: Collection[int]) -> None:
+        cursor = self._names.get(str(self.source.cursor).lower()) if self.source.cursor and self.key.kinds else None
         for at, row in enumerate(rows):
+            if at in skipped:
+                continue
             nulls = {name for name, value in row.items() if value is None}
             for name in nulls.intersection(self.key.kinds):
                 raise Error(f"rows[{at}] has no value for {name}, which is the source's key.")
+            if cursor in nulls:
+                raise Error(f"rows[{at}] has no value for {cursor}, which is the source's cursor.")
             lacking = [nulls & needed for needed in self._needs.values]
             if lacking and all(lacking):
                 names = " or ".join(sorted(set.intersection(*lacking) or set.union(*lacking)))

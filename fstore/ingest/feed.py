@@ -1,20 +1,22 @@
 """What one version makes of a source's pushed rows: through compiled code, or else through DuckDB."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
+from fstore.api.quoting import literal
 from fstore.compiled import Program, compile_plan
 from fstore.engine.database import empty, errors_at
 from fstore.files.pushed import as_table, typed_items
 from fstore.ingest.checking import Checker, Row
 from fstore.online.load import facts
+from fstore.online.packing import unpack
 from fstore.online.progress import pushed_sources
 from fstore.online.reader import Online
-from fstore.online.source_keys import SourceKey
 from fstore.plan import Plan, UnsupportedError, read_plan
 from fstore.plan.markers import input_name
+from fstore.rows.key_numbers import SourceKey
 from fstore.state.catalog import InputRecord, Version
 from fstore.values import fetch
 from fstore.views.applying import checked
@@ -31,25 +33,27 @@ class Feed:
         """`name` is the source's, in lower case. Call it in the session's turn."""
         self.version, self._name, self._session = version, name, online.session
         self._source, record = pushed_sources(version, self._session)[name]
-        self._columns = record.columns
+        self.columns = record.columns
         self.layout = online.layout(version)
         self.windows = online.windows(version) if self.layout.windows else None
         with self._session.database.resources.holding() as self._held, errors_at(version.ref):
-            shape = self._bound(empty(self._columns), dry=True)
+            shape = self._bound(empty(self.columns), dry=True)
             places = [at for at, leaf in enumerate(shape.leaves()) if self._is_source(leaf.record)]
             outputs = list(shape.columns) if self.windows else [*self.layout.entity, *self.layout.columns]
             self.fields = frozenset(column for at in places for column in shape.needed(outputs)[at])
             """The source's columns that it reads."""
             self.keys_and_times = self._keys_and_times(shape, places)
-            is_same_key = str(SourceKey(self._source, self._columns)) == str(checker.key)
+            is_same_key = str(SourceKey(self._source, self.columns)) == str(checker.key)
             self.is_row_wise = is_same_key and _is_row_wise(shape, places, outputs)
             """Whether a row adds the same to it, whatever other rows the source has."""
             entity = {shape.plan.copy_of(column) for column in self.layout.entity}
             self.has_row_per_key = bool(checker.key.kinds) and {(places[0], n) for n in checker.key.kinds} <= entity
             """Whether each entity comes from one row of the source."""
-            is_alone = len(shape.leaves()) == 1
+            self.can_tie = not self.windows and not self.has_row_per_key
+            """Whether two rows of the source could both be an entity's latest."""
+            self.is_alone = is_alone = len(shape.leaves()) == 1
             self._shape = shape if is_alone else None
-            is_typed_alike = all(checker.has_exactly(column, self._columns[column]) for column in self.fields)
+            is_typed_alike = all(checker.has_exactly(column, self.columns[column]) for column in self.fields)
             can_compile = self.is_row_wise and is_alone and is_typed_alike and not volatile_call(shape)
             self._program = self._compiled(shape) if can_compile else None
         self._readers = [(column, column.lower(), checker.readers.get(column)) for column in self.fields]
@@ -68,12 +72,24 @@ class Feed:
         database = self._session.database
         with self._session.turns, database.resources.holding(), errors_at(self.version.ref):
             table = database.stage(as_table(list(enumerate(values))))
-            rows = f"SELECT {typed_items(self._columns, self._source)} FROM {table}"
-            if self._shape:
-                query = self._shape.over(self._shape.body, lambda input: None if input.record.upstream else rows)
-            else:  # the other tables may have changed
-                query = checked(self._bound(rows, dry=False)).sql
-            return list(map(list, fetch(database.connection, self._facts_of(query))))
+            query = self._facts_query(f"SELECT {typed_items(self.columns, self._source)} FROM {table}")
+            return list(map(list, fetch(database.connection, query)))
+
+    def facts_of_entities(self, rows: str, keys: Collection[bytes]) -> list[Fact]:
+        """At least those of some packed keys, given a SELECT of all the rows. Call it in the session's turn."""
+        query = self._facts_query(rows)
+        if self.layout.entity:
+            type = self.version.columns[self.layout.entity[0]]
+            query = (
+                f"FROM ({query}) WHERE k0 IN ({', '.join(f'CAST({literal(unpack(k)[0])} AS {type})' for k in keys)})"
+            )
+        with errors_at(self.version.ref):
+            return list(map(list, fetch(self._session.database.connection, query)))
+
+    def _facts_query(self, rows: str) -> str:
+        if self._shape:
+            return self._facts_of(self._shape.over(self._shape.body, lambda one: None if one.record.upstream else rows))
+        return self._facts_of(checked(self._bound(rows, dry=False)).sql)  # the other tables may have changed
 
     def _typed(self, value: str) -> Row:
         row = json.loads(value)

@@ -1,47 +1,44 @@
-"""Removing the pushed rows, and the saved keys of files, that nothing needs any longer."""
+"""Removing the journal's entries, and the copies of sources' rows, that nothing needs any longer."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 from fstore.engine.database import errors_at
 from fstore.online.backend import Backend
 from fstore.online.progress import Progress, read_progress
-from fstore.online.source_keys import FOLDER, are_in_files, save_file_keys
+from fstore.rows.history import History
+from fstore.rows.rule import RowRule
+from fstore.rows.seen import paths_of
+from fstore.rows.spending import remove_needless
+from fstore.state.blobs import KEYS
 from fstore.views.session import Session
 
 
 def drop_needless_rows(session: Session, backend: Backend) -> int:
-    """Remove the rows that a file's row or a later push has replaced, offline and in every loaded version."""
-    journal, count = session.journal, 0
-    followers = journal.followers()
-    journal.unfollow({identity for _, identity in followers if not backend.stamps([identity])[0]})
+    """Remove the entries that are spent or replaced, offline, in the kept history and in every loaded version."""
+    journal, reader, count = session.journal, session.reader, 0
+    journal.unfollow({identity for _, identity in journal.followers() if not backend.stamps([identity])[0]})
     for name, source in session.project.sources.items():
-        if not (source.push and "key" in source.options and (rows := journal.keys(name))):
+        if not (source.push and "key" in source.options and (state := journal.state(name)).last):
             continue
         loaded = [one for one in _progress(session, backend) if name in one.pushed]
         with errors_at(None):
-            columns = dict(session.database.describe(session.reader.select(replace(source, push=False))))
-            saved = {save_file_keys(source, columns, session), *(one.file_keys[name] for one in loaded)}
-        numbers = [key for _, key, _ in rows]
-        in_files = [
-            are_in_files(numbers, one, session.home) if (session.home / FOLDER / one).is_file() else [False] * len(rows)
-            for one in saved
-        ]
-        needless = {sequence for (sequence, _, _), *found in zip(rows, *in_files, strict=True) if all(found)}
-        reached = min((one.pushed[name] for one in loaded), default=rows[-1][0])
-        replaced = {old for sequence, _, old in rows if sequence <= reached}
-        needless |= {sequence for sequence, _, _ in rows if sequence in replaced}
-        journal.remove(name, needless)
-        count += len(needless)
-    drop_unused_keys(session, backend)
+            columns = dict(session.database.describe(reader.own(source)))
+            reached = [state.last, *(one.pushed[name] for one in loaded)]
+            if history := History.of(reader, source, columns):
+                reached.append(history.kept.sequence if history.kept else 0)
+            spendings = min([state.spendings, *(one.spendings.get(name, 0) for one in loaded)])
+            count += remove_needless(reader, RowRule(source, columns), min(reached), spendings)
+    drop_unused_copies(session, backend, session.state.blobs.remove)
     return count
 
 
-def drop_unused_keys(session: Session, backend: Backend) -> None:
-    if saved := list(session.home.glob(f"{FOLDER}/*")):
-        used = {name for one in _progress(session, backend) for name in one.file_keys.values()}
-        for path in saved:
-            if path.name not in used:
-                path.unlink(missing_ok=True)
+def drop_unused_copies(session: Session, backend: Backend, remove: Callable[[str], object]) -> None:
+    blobs, journal = session.state.blobs, session.journal
+    if saved := blobs.paths(KEYS):
+        used = {name for one in _progress(session, backend) for name in one.seen.values()}
+        used |= {journal.state(source).seen for source in journal.sources()}
+        for path in saved.difference(*map(paths_of, used)):
+            remove(path)
 
 
 def _progress(session: Session, backend: Backend) -> list[Progress]:

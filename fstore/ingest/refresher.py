@@ -2,50 +2,86 @@
 
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fstore.api.errors import Error, Warning
 from fstore.engine.database import errors_at
-from fstore.ingest.garbage import drop_needless_rows, drop_unused_keys
+from fstore.ingest.garbage import drop_needless_rows, drop_unused_copies
 from fstore.ingest.pusher import Pusher
+from fstore.online.backend import Backend
 from fstore.online.load import load
+from fstore.online.opening import owner_name
 from fstore.online.packing import pack, unpack
-from fstore.online.progress import PROGRESS
-from fstore.online.reader import microseconds
+from fstore.online.progress import PROGRESS, read_progress
+from fstore.online.reader import Online, microseconds
 from fstore.online.stamps import read_stamp
-from fstore.serving.applier import Applier
 from fstore.state.catalog import Run, Version
 from fstore.values import key_reader
 from fstore.views.applying import without_rows
+from fstore.views.session import Session
 
 _TIMES = 3
 """How many values stand before a stored row's columns."""
 
 
+@dataclass(frozen=True)
 class Refresher:
     """See `OnlineStore` for what each method does."""
 
-    def __init__(self, applier: Applier, as_of: int | None = None) -> None:
-        self._as_of = as_of
-        self._applier, self._session, self._backend = applier, applier.session, applier.online.backend
+    online: Online
+    prepare: Callable[[Version], object]
+    """Plans a version for requests, or raises an Error."""
+    as_of: int | None = None
+    take_over: bool = False
 
-    def as_of(self, moment: Any) -> "Refresher":
-        if moment is None:
-            return self
-        if (at := microseconds(moment)) > time.time_ns() // 1000:
-            raise Error(f"as_of is {moment}, which is still to come. Times with no zone are UTC.")
-        return Refresher(self._applier, at)
+    @property
+    def _session(self) -> Session:
+        return self.online.session
+
+    @property
+    def _backend(self) -> Backend:
+        return self.online.backend
+
+    def for_load(self, as_of: Any, take_over: bool) -> "Refresher":
+        if (at := None if as_of is None else microseconds(as_of)) is not None and at > time.time_ns() // 1000:
+            raise Error(f"as_of is {as_of}, which is still to come. Times with no zone are UTC.")
+        return replace(self, as_of=at, take_over=take_over)
+
+    def claim(self, to_load: bool = False) -> None:
+        if owner := owner_name(self._session):
+            self._backend.claim(owner, self._session.catalog.lease, self.take_over)
+        elif to_load and self._session.state.is_shared:
+            raise Error("with [store], the online store must be shared too. Set url under [online] in fstore.toml.")
 
     def exists(self) -> bool:
         return self._backend.is_remote or bool(self._identities())
 
     def load(self, runs: Sequence[Run], full: bool = False) -> None:
-        load(self._session, self._backend, runs, self._as_of, full)
-        for pushed in Pusher(self._applier).catch_up():  # with the rows that were pushed while it ran
+        load(self._session, self._backend, runs, lambda version: self.as_of, full)
+        self._after_load()
+
+    def load_again(self, runs: Sequence[Run]) -> None:
+        def as_of(version: Version) -> int | None:
+            [stamp] = self._backend.stamps([version.identity])
+            return read_stamp(stamp).as_of if stamp else None
+
+        load(self._session, self._backend, runs, as_of, full=True)
+        self._after_load()
+
+    def _after_load(self) -> None:
+        for pushed in Pusher(self.online).catch_up():  # with the rows that were pushed while it ran
             for ref, why in pushed.behind.items():
                 warnings.warn(f"{ref} lacks the latest rows of {pushed.source}: {why}", Warning, stacklevel=2)
-        drop_unused_keys(self._session, self._backend)
+        drop_unused_copies(self._session, self._backend, self._session.state.blobs.remove)
+
+    def holds_events(self, version: Version) -> bool:
+        progress = read_progress(self._backend, version.identity)
+        return bool(version.tags.windows or (progress and any(progress.seen.values())))
+
+    def erase_unused_copies(self) -> None:
+        drop_unused_copies(self._session, self._backend, self._session.state.blobs.erase)
 
     def drop_needless_pushes(self) -> int:
         return drop_needless_rows(self._session, self._backend)
@@ -56,14 +92,14 @@ class Refresher:
             without_rows(version, session)
         joined = (record.upstream for record, secondary in session.versions.inputs(version) if secondary)
         if not version.tags.is_served and any(session.versions.pinned(one).tags.is_served for one in joined if one):
-            self._applier.prepared(version, online=True)
+            self.prepare(version)
 
     def loaded(self) -> list[Version]:
         return [self._session.versions.pinned(identity) for identity in self._identities()]
 
     def named(self) -> list[Version]:
         catalog = self._session.catalog
-        readings = (self._backend.read(view, []) for (view,) in catalog.storage.rows("SELECT view FROM views"))
+        readings = (self._backend.read(view, []) for view in catalog.index().identities)
         return [version for reading in readings if reading and (version := catalog.by_identity(reading[0]))]
 
     def holds(self, version: Version, run: Run) -> bool:
@@ -77,7 +113,7 @@ class Refresher:
         return count
 
     def erase(self, version: Version, values: Mapping[str, Any], dry_run: bool) -> int:
-        layout, count = self._applier.online.layout(version), 0
+        layout, count = self.online.layout(version), 0
         in_key = {
             at: pack(key_reader(version.columns[name])(values[name]))
             for at, name in enumerate(layout.entity)
@@ -105,5 +141,5 @@ class Refresher:
         self._backend.scrub()
 
     def _identities(self) -> list[str]:
-        known = [identity for (identity,) in self._session.catalog.storage.rows("SELECT identity FROM versions")]
+        known = self._session.catalog.identities()
         return [identity for identity, stamp in zip(known, self._backend.stamps(known), strict=True) if stamp]

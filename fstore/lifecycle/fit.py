@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from fstore.api.errors import Error
+from fstore.lifecycle.settling import keep_history
 from fstore.lifecycle.writing import writing
 from fstore.monitoring.gate import add_reference
 from fstore.monitoring.rules import rules_of
@@ -36,10 +37,11 @@ def fit(
             if version.number is None:
                 add_reference(session, version, rules, fitter.kept)
         session.reader.check_unchanged()
-        with catalog.storage.transaction():
+        with catalog.transaction():
             for name, version in fitter.chosen.items():
                 if name in fitter.fitted:
                     if version.number is None:
                         catalog.record(Run(name, catalog.add(version), "fit", "ok", started))
                     catalog.make_current(version, (session.names.definition(name) or version.definition).text)
+        keep_history(session, [fitter.chosen[name] for name in fitter.fitted])
     return wanted

@@ -1,10 +1,10 @@
 """Removing the stored rows that nothing needs."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from fstore.lifecycle.online import OnlineStore
-from fstore.lifecycle.writing import remove, writing
+from fstore.lifecycle.writing import writing
+from fstore.state.blobs import DATA
 from fstore.state.catalog import Run, manifests
 from fstore.views.service import in_service, with_upstreams
 from fstore.views.session import Session
@@ -24,33 +24,22 @@ class Collected:
 def collect_garbage(session: Session, online: OnlineStore, keep: int = 0) -> Collected:
     """Remove old materialisations, but for the last `keep` of each view, and the online rows of unused versions."""
     with writing(session):
+        online.claim()
         old = superseded(session)
         views = {run.view for run in old}
         runs = [run for view in views for run in [run for run in reversed(old) if run.view == view][keep:]]
         manifests.remove(session.catalog, runs)
-        size = sum(_remove_counting(session.home / (run.path or "")) for run in runs)
+        sizes = [size for run in runs if (size := session.state.blobs.remove(run.path or "")) is not None]
         session.reader.clear_cache()
         kept = in_service(session) | with_upstreams(online.named(), session)
         unused = [version for version in online.loaded() if version.identity not in kept]
-        return Collected(len(runs), size, online.remove(unused), online.drop_needless_pushes())
-
-
-def _remove_counting(path: Path) -> int:
-    """Return the bytes that are freed. A file that another run shares is not."""
-    size = sum(stat.st_size for stat in map(Path.stat, files_at(path)) if stat.st_nlink == 1)
-    remove(path)
-    return size
+        return Collected(len(sizes), sum(sizes), online.remove(unused), online.drop_needless_pushes())
 
 
 def superseded(session: Session) -> list[Run]:
-    """The runs whose rows are still on disk, and are neither published nor the latest of a version in service."""
-    catalog = session.catalog
-    runs = [run for run in catalog.runs() if run.path and (session.home / run.path).exists()]
+    """The runs whose rows are still stored, and are neither published nor the latest of a version in service."""
+    catalog, present = session.catalog, session.state.blobs.paths(DATA)
+    runs = [run for run in catalog.runs() if run.path in present]
     needed = {catalog.published(view) for view in {run.view for run in runs}}
     needed |= {catalog.last_written(version) for version in in_service(session).values()}
     return [run for run in runs if run not in needed]
-
-
-def files_at(path: Path) -> list[Path]:
-    """The file, or those in the folder."""
-    return [file for file in (path, *sorted(path.rglob("*"))) if file.is_file()]

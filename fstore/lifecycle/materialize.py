@@ -8,6 +8,7 @@ from fstore.api.errors import Error, Warning
 from fstore.incremental.job import Writer
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.publish import drafted, publish, write_here
+from fstore.lifecycle.settling import settle
 from fstore.lifecycle.work import Task, Work, decide, runs_beneath, stored_task, tasks_for
 from fstore.lifecycle.writing import writing
 from fstore.state.catalog import Run, Version
@@ -30,6 +31,8 @@ def materialize(
     `each` is told of every run as it ends, also those of older versions. With `full`, no earlier row is taken over.
     """
     with writing(session):
+        if online:
+            online.claim(to_load=True)
         for source in session.project.sources.values() if full else ():
             if "connector" in source.options:  # its rows may have changed in a way that its digests cannot show
                 session.reader.release(source)
@@ -42,6 +45,8 @@ def materialize(
             if not task.becomes_current and run.status in ("degraded", "skipped"):
                 warnings.warn(f"{run.ref}, which is in service, is {run.status}: {run.message}", Warning, stacklevel=2)
             each(run)
+        done = [task.version for task in tasks if runs[task.version.identity].status not in ("failed", "skipped")]
+        settle(session, done, [task.version for task in tasks if runs[task.version.identity].status == "failed"])
         if online:
             _remove_stale(session, online)
             online.load([run for run in runs.values() if run.status != "skipped"], full)

@@ -12,11 +12,23 @@ class OnlineStore(Protocol):
     def exists(self) -> bool:
         """Whether the project has one."""
 
-    def as_of(self, moment: Any) -> "OnlineStore":
-        """The same store, to be loaded as of a past time. None is now."""
+    def for_load(self, as_of: Any, take_over: bool) -> "OnlineStore":
+        """The same store, to be loaded as of a past time or None for now, and even if another catalogue owns it."""
+
+    def claim(self, to_load: bool = False) -> None:
+        """Call it once the lease is held. Raises an Error if the store is another catalogue's."""
 
     def load(self, runs: Sequence[Run], full: bool = False) -> None:
         """Switch to the rows of these runs, all or none. Unless `full`, only the keys that differ are written."""
+
+    def load_again(self, runs: Sequence[Run]) -> None:
+        """As `load`, with each version as of the time that it was last loaded as of."""
+
+    def holds_events(self, version: Version) -> bool:
+        """Whether it keeps more of the sources for a version than that version's own rows."""
+
+    def erase_unused_copies(self) -> None:
+        """Remove at once the copies of pushed sources that no load was made from."""
 
     def drop_needless_pushes(self) -> int:
         """Remove the pushed rows that count neither offline nor here, and return how many there were."""

@@ -1,6 +1,7 @@
 """Moving aliases. An alias only ever moves to a version that is ready to be served."""
 
 import warnings
+from collections.abc import Iterable
 from contextlib import ExitStack
 
 from fstore.api.errors import CheckFailedError, Error, Warning, suggest
@@ -26,7 +27,7 @@ def rollback(session: Session, view: str, alias: str, online: OnlineStore) -> Pr
     """Undo an alias's last promotion."""
     with writing(session):
         present = _behind(session, view, alias)
-        if (number := promotions.earlier_version(session.catalog.storage, view, alias)) is None:
+        if (number := promotions.earlier_version(session.catalog, view, alias)) is None:
             raise Error(f"{view}@{alias} had no version before {present.ref}. Promote the one that you want.")
         if number not in [version.number for version in session.catalog.versions(view)]:
             raise Error(f"{view}@{alias} was {view}@{number} before, which has been dropped. Promote another version.")
@@ -37,7 +38,7 @@ def retire(session: Session, view: str, alias: str) -> Promotion:
     """Remove an alias, so that nothing is kept up to date for its sake."""
     with writing(session):
         _behind(session, view, alias)
-        return promotions.move(session.catalog.storage, view, alias, None, "retire")
+        return promotions.move(session.catalog, view, alias, None, "retire")
 
 
 def _behind(session: Session, view: str, alias: str) -> Version:
@@ -55,20 +56,29 @@ def _move(session: Session, version: Version, alias: str, kind: str, online: Onl
             drafts = _make_ready(session, version, online, stack) if online.exists() else []
         except Error as error:
             raise type(error)(f"{version.ref} cannot be served, so nothing was changed. {error}") from error
-        with session.catalog.storage.transaction():
+        with session.catalog.transaction():
             for draft in drafts:
                 publish(session, draft)
-            return promotions.move(session.catalog.storage, version.view, alias, version.number, kind)
+            return promotions.move(session.catalog, version.view, alias, version.number, kind)
 
 
 def _make_ready(session: Session, version: Version, online: OnlineStore, stack: ExitStack) -> list[Draft]:
     """Load the current rows of all that is looked up by key, in the version and beneath it."""
+    online.claim()
     online.check_servable(version)
     keyed = [inner for inner in session.versions.with_upstreams(version) if inner.tags.is_served]
     guard_against_mock_rows(session, keyed, online)
+    drafts, runs = up_to_date(session, keyed, stack)
+    if runs:
+        online.load(runs)
+    return drafts
+
+
+def up_to_date(session: Session, versions: Iterable[Version], stack: ExitStack) -> tuple[list[Draft], list[Run]]:
+    """The runs of stored versions and those beneath them on the current rows, and the drafts of the new ones."""
     drafts: list[Draft] = []
     runs: dict[str, Run] = {}
-    for identity, inner in with_upstreams(keyed, session).items():
+    for identity, inner in with_upstreams(versions, session).items():
         work = decide(session, stored_task(session, inner), runs)
         if work.action == "compute":
             drafts.append(stack.enter_context(drafted(session, work)))
@@ -77,6 +87,4 @@ def _make_ready(session: Session, version: Version, online: OnlineStore, stack: 
             raise CheckFailedError(f"{run.ref}: {run.message}")
         if run.status == "degraded":
             warnings.warn(f"{run.ref} is degraded: {run.message}", Warning, stacklevel=2)
-    if runs:
-        online.load(list(runs.values()))
-    return drafts
+    return drafts, list(runs.values())

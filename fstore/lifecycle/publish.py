@@ -1,32 +1,25 @@
 """Writing one version's rows, and making them the view's stored data."""
 
-import urllib.parse
-import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fstore.api.errors import listed
+from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
 from fstore.engine.database import errors_at
 from fstore.files import write
 from fstore.incremental.compute import new_parts, write_update
 from fstore.incremental.job import Writer
 from fstore.lifecycle.work import Task, Work, prepare
-from fstore.lifecycle.writing import DATA, remove
 from fstore.monitoring.gate import Inspection, inspect
+from fstore.state.blobs import DATA, new_path
 from fstore.state.catalog import Run, Version, manifests, snapshots
 from fstore.state.catalog.manifests import Manifest
 from fstore.state.catalog.records import now
 from fstore.views.bound import BoundView
-from fstore.views.published import stored_rows
+from fstore.views.published import restored, rows_at
 from fstore.views.session import Session
-
-
-def file_stem(view: str) -> str:
-    """A view's name as part of a file's, whatever it holds. Different views get different stems."""
-    return urllib.parse.quote(view.lower(), safe="").replace(".", "%2E")
 
 
 def write_here(session: Session, bound: BoundView, path: Path) -> int:
@@ -46,23 +39,25 @@ class Draft:
 @contextmanager
 def drafted(session: Session, work: Work, writer: Writer = write_here) -> Iterator[Draft]:
     """Write and check a version's rows. Unless they are published within, they are removed afterwards."""
-    paths = [_new_path(work.task.version.view) for _ in ("as computed", "with fallbacks")]
-    (session.home / DATA).mkdir(exist_ok=True)
+    paths = [new_path(DATA, work.task.version.view) for _ in ("as computed", "with fallbacks")]
     try:
         with errors_at(work.task.definition.statement.place):
             draft = _write(session, work, writer, paths)
         session.reader.check_unchanged()
+        if draft.run.path:
+            session.state.blobs.save(draft.run.path)
         yield draft
     finally:
-        for path in paths:
-            if not session.catalog.has_run_at(path):
-                remove(session.home / path)
+        with suppress(Error):  # the next writer clears up
+            for path in paths:
+                if not session.catalog.has_run_at(path):
+                    session.state.blobs.erase(path)
 
 
 def publish(session: Session, draft: Draft) -> Run:
     """In one transaction, store the version and the run and, if it passed its checks, switch to its rows."""
     catalog, task, version = session.catalog, draft.task, draft.task.version
-    with catalog.storage.transaction():
+    with catalog.transaction():
         run = replace(draft.run, version=catalog.add(version))
         snapshots.add(catalog, draft.inspection.of(version))
         if run.path and task.becomes_current:
@@ -77,17 +72,18 @@ def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -
     version, rules = work.task.version, work.task.rules
     run = Run(version.view, version.number or 0, "materialize", "ok", now(), path=paths[0])
     session.report(f"Writing {version.ref}")
-    is_local = writer is write_here
+    is_local, places = writer is write_here, list(map(session.state.blobs.place, paths))
     feed, update = prepare(session, work, is_local)
-    result = write_update(session, update, writer, is_local, session.home / paths[0])
+    result = write_update(session, update, writer, is_local, places[0])
     run = replace(run, rows=result.rows, rows_computed=result.rows_computed)
-    written = stored_rows(run, session)
+    raw = rows_at(places[0], session)
+    written = restored(raw, version.columns, session)
     inspection = inspect(session, feed, written, rules, new_parts(update, session) if rules.checks else None)
     verdict = inspection.verdict
     run = replace(run, status=verdict.status, message=verdict.message)
     if verdict.fallbacks:
         items = ", ".join(f"{value} AS {identifier(name)}" for name, value in verdict.fallbacks.items())
-        write(session.database.connection, f"SELECT * REPLACE ({items}) FROM ({written})", session.home / paths[1])
+        write(session.database.connection, f"SELECT * REPLACE ({items}) FROM ({written})", places[1])
         run = replace(run, path=paths[1])
     if work.degraded and version.tags.windows:  # it is joined by its events, which hold no fallbacks
         reads = listed(other.view for other in work.degraded.values())
@@ -99,7 +95,7 @@ def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -
         run = replace(run, status="degraded", message=f"{run.message}\n  {reads}" if verdict.fallbacks else reads)
     elif update.why_all and run.status == "ok":
         run = replace(run, message="; ".join(filter(None, (f"computed {update.description}", run.message))))
-    manifest = result.manifest if run.status == "ok" and _is_exact(written, version, session) else None
+    manifest = result.manifest if run.status == "ok" and _is_exact(raw, version, session) else None
     return Draft(work.task, replace(run, fingerprint=work.fingerprint, finished_at=now()), inspection, manifest)
 
 
@@ -107,7 +103,3 @@ def _is_exact(written: str, version: Version, session: Session) -> bool:
     """One HUGEINT that is too large for Parquet makes text of its column, and then others' rows depend on it."""
     huge = [name for name, type in version.columns.items() if type.endswith("HUGEINT")]
     return not huge or all(type != "VARCHAR" for name, type in session.database.describe(written) if name in huge)
-
-
-def _new_path(view: str) -> str:
-    return f"{DATA}/{file_stem(view)[:60]}-{uuid.uuid4().hex[:12]}.parquet"

@@ -1,5 +1,6 @@
 """What a run has to do. `plan` shows these decisions, and `materialize` and `promote` carry them out."""
 
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -14,9 +15,10 @@ from fstore.state.catalog import Run, Version
 from fstore.views.applying import on_sources
 from fstore.views.fitting import Fitter, default_views
 from fstore.views.inputs import fingerprints
-from fstore.views.published import run_fingerprint, stored_rows
+from fstore.views.published import restored, run_fingerprint, stored_rows
 from fstore.views.service import relied_on, with_upstreams
 from fstore.views.session import Session
+from fstore.views.volatile import volatile_in_text
 
 
 @dataclass(frozen=True)
@@ -83,17 +85,20 @@ def decide(session: Session, task: Task, runs: Mapping[str, Run], full: bool = F
     with errors_at(task.definition.statement.place):
         data = task.data or fingerprints(version.inputs, session)
     beneath = (run.fingerprint for run in degraded.values())
-    fingerprint = run_fingerprint(version, data, tags, *beneath)
+    volatile = volatile_in_text(session.versions.with_upstreams(version))
+    fingerprint = run_fingerprint(version, data, tags, *beneath, *([uuid.uuid4().hex] if volatile else []))
     last = session.catalog.last_written(version)
     if last is None:
         reason = "it has not been materialised"
     elif full:
         reason = "a full run was asked for"
+    elif volatile:
+        reason = f"it calls {volatile}, whose value can change from run to run"
     elif last.fingerprint != fingerprint:
         before = session.catalog.own_definition(version).tags
         same_checks = (before.check, before.fallback) == (tags.check, tags.fallback)
         reason = "the rows beneath it have changed" if same_checks else "its checks have been edited"
-    elif not (session.home / (last.path or "")).exists():
+    elif not session.state.blobs.has(last.path):
         reason = "its stored rows are gone"
     elif task.becomes_current and last != session.catalog.published(version.view):
         reason = "another version's rows are published"
@@ -110,7 +115,10 @@ def prepare(session: Session, work: Work, is_local: bool = True) -> tuple[Feed, 
     A degraded upstream is read as it was published. A lost column is an error, unless a fallback may cover it.
     """
     version = work.task.version
-    published = {identity: stored_rows(run, session) for identity, run in work.degraded.items()}
+    published = {
+        identity: restored(stored_rows(run, session), session.versions.pinned(identity).columns, session)
+        for identity, run in work.degraded.items()
+    }
     if work.task.rules.fallbacks or published:
         feed = from_sources(version, session, lambda record, secondary: published.get(record.upstream or ""))
     else:

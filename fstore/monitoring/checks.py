@@ -42,12 +42,12 @@ def failures(
                         f"@check names {target.name}, which exists only between two calls. Name an input or an output."
                     )
             own = [reading for reading in readings if any(target.covers(reading, tags) for target in check.targets)]
-            passed = _passed(check, own, database)
-        found += [(r, _why(check, r, reference)) for r, ok in zip(own, passed, strict=True) if not ok]
+            results = passed(check, own, database)
+        found += [(r, _why(check, r, reference)) for r, ok in zip(own, results, strict=True) if not ok]
     return found
 
 
-def _passed(check: Rule, readings: Sequence[Reading], database: Database) -> list[bool | None]:
+def passed(check: Rule, readings: Sequence[Reading], database: Database) -> list[bool | None]:
     # As JSON, since a table made by pyarrow would import pandas.
     shape = {name: "BIGINT" if name == "staleness" else METRICS[name] for name in ("feature", *check.metrics)}
     values = json.dumps([{name: reading.get(name) for name in shape} for reading in readings])

@@ -63,7 +63,7 @@ def record_snapshots(
             Snapshot(version.view, version.number or 0, moment, period, kind, against.name, count, previous, readings)
         )
         previous = count if is_ordered else None
-    with catalog.storage.transaction():
+    with catalog.transaction():
         for snapshot in taken:
             snapshots.add(catalog, snapshot)
     return taken

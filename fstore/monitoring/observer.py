@@ -193,11 +193,10 @@ class Observer:
         return self._samples[query]
 
     def _cached_sample(self, query: str, size: int, files: Files) -> str | None:
-        if not (home := self._session.project.home) or not os.access(home, os.W_OK):
+        if not (cache := self._session.state.cache) or not os.access(cache.parent, os.W_OK):
             return None
         name = digest([self._bound.version.view, query == self._written, self._database.describe(query)])
-        # In the reader's cache, which `gc` and `forget` empty.
-        return cached_sample(files, size, home / "cache" / f"sample-{name}.parquet", self._database)
+        return cached_sample(files, size, cache / f"sample-{name}.parquet", self._database)
 
     def _thinned(self) -> Swap:
         """Puts a sample in the place of the view's input, if that gives a sample of the view."""

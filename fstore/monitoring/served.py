@@ -9,7 +9,7 @@ from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.files.pushed import field_text
 from fstore.state.catalog import Version
-from fstore.state.catalog.served import Served
+from fstore.state.served import Served
 from fstore.views.applying import main_input
 from fstore.views.conform import conform
 from fstore.views.fitting import stored

@@ -15,7 +15,7 @@ from fstore.engine.database import errors_at
 from fstore.files import Source
 from fstore.monitoring.served import feature_items, recorded, requests, staged
 from fstore.state.catalog import Version
-from fstore.state.catalog.served import Served
+from fstore.state.served import Served
 from fstore.views.applying import on_new_rows
 from fstore.views.inputs import source_of
 from fstore.views.session import Session

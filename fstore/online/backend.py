@@ -8,10 +8,20 @@ from fstore.api.errors import Error
 
 Reading = tuple[str, str, list[bytes | None]]
 """A version's identity, the stamp of its load, and the value of each key that was asked for."""
+_NOT_OWNER = (
+    "the online store belongs to another catalogue, such as the project that this one was copied or restored from. "
+    "To share one catalogue, set [store] in fstore.toml. To work apart, use --env NAME. "
+    "To replace the other for good, run: fstore materialize --online --take-over"
+)
 
 
 class OnlineError(Error):
     """The online store cannot be reached, or lacks a version. The request itself is not at fault."""
+
+
+class NotOwnerError(Error):
+    def __init__(self, *message: object) -> None:
+        super().__init__(*message or [_NOT_OWNER])
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,9 @@ class Update:
 class Backend(Protocol):
     is_remote: bool
     """Whether each read is a round trip, so that keys are worth gathering."""
+
+    def claim(self, owner: str, lease: int, take_over: bool) -> None:
+        """Raise `NotOwnerError` if it has another owner. From now on, no write under an earlier `lease` is made."""
 
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
         """Read from one load of the version with this identity, or that this view's name means."""

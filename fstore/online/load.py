@@ -16,7 +16,7 @@ from fstore.online.backend import Backend, Load
 from fstore.online.collation import refuse_collated
 from fstore.online.layout import OnlineSchema
 from fstore.online.packing import packer
-from fstore.online.progress import PROGRESS, Progress, follow_pushes, newest_in, read_progress
+from fstore.online.progress import PROGRESS, is_same_start, newest_in, read_progress, starting_progress
 from fstore.online.stamps import Stamp, read_stamp
 from fstore.online.windows import OnlineWindows
 from fstore.state.catalog import Run, Version, manifests
@@ -33,16 +33,18 @@ _MOST_CHANGED = 200_000
 """Changed keys are held in memory and written in one transaction. Beyond this many, the whole view is loaded."""
 
 
-def load(session: Session, backend: Backend, runs: Sequence[Run], as_of: int | None = None, full: bool = False) -> None:
+def load(
+    session: Session, backend: Backend, runs: Sequence[Run], as_of: Callable[[Version], int | None], full: bool
+) -> None:
     """Load the rows of these runs. A view's bare name comes to mean its current version.
 
-    Reads are exact from `as_of` on, which is in microseconds and by default now.
+    Reads are exact from the `lateness` before a version's `as_of` on. That is in microseconds, and None is now.
     """
     loads, catalog = [], session.catalog
     for run in runs:
         if run.status != "failed" and (version := catalog.version(run.ref)).tags.is_served:
             name = version.view.lower() if catalog.is_current(version) else None
-            loads.append(_load(session, backend, version, run, name, as_of, full))
+            loads.append(_load(session, backend, version, run, name, as_of(version), full))
     if loads:
         session.report("Loading the online store")
         backend.write(loads)
@@ -56,17 +58,18 @@ def _load(
     with errors_at(version.ref):
         stamp = Stamp(run.fingerprint or "", as_of)
         reading = None if full else backend.read(version.identity, [])
-        pushed, file_keys = follow_pushes(version, session)
-        before = read_progress(backend, version.identity)
-        if reading and read_stamp(reading[1])[:2] == stamp[:2] and file_keys == (before.file_keys if before else {}):
+        start, before = starting_progress(version, session, as_of), read_progress(backend, version.identity)
+        is_alike = before is not None and is_same_start(before, start, session)
+        if reading and read_stamp(reading[1])[:2] == stamp[:2] and is_alike:
             return Load(version.identity, reading[1], None, view)
         layout, is_degraded = OnlineSchema.of(version, session), run.status == "degraded"
-        at = (time.time_ns() // 1000 if as_of is None else as_of) * layout.ticks_per_microsecond
+        now = time.time_ns() // 1000 if as_of is None else as_of
+        at = (now - start.lateness) * layout.ticks_per_microsecond
         if layout.text_keys:  # asked of the view itself, since Parquet keeps no collation
             bound = without_rows(version, session) if is_degraded else bind(version, session, APPLYING)
             refuse_collated(version, layout.text_keys, bound.sql, session.database)
         # Pushes change keys online that no run knows of, and may go on doing so meanwhile.
-        is_as_loaded = not pushed and not (before and before.pushed)
+        is_as_loaded = is_alike and not start.pushed
         keys = _changed_keys(session, version, run, read_stamp(reading[1]), as_of) if reading and is_as_loaded else None
         if layout.windows:
             windows = OnlineWindows(layout, layout.windows, backend, session.database)
@@ -81,7 +84,7 @@ def _load(
                 partial(row_entries, session, layout, rows, at),
                 partial(_changes, session, layout, rows, at),
             )
-        progress = Progress(newest_in(layout, rows, session), as_of, pushed, file_keys).packed()
+        progress = start._replace(newest=newest_in(layout, rows, session)).packed()
         if keys is None:
             return Load(version.identity, str(stamp), itertools.chain([[(PROGRESS, progress)]], entries()), view)
         return Load(version.identity, str(stamp), None, view, {**changes(keys), PROGRESS: progress})

@@ -1,13 +1,17 @@
 """How far a version's rows online have got. It is stored among them, and so changes in the same commit."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from fstore.files import Source
 from fstore.online.backend import Backend
 from fstore.online.layout import OnlineSchema
+from fstore.online.opening import OnlineSettings, owner_name
 from fstore.online.packing import pack, unpack
-from fstore.online.source_keys import save_file_keys
+from fstore.rows.seen import save_seen
 from fstore.state.catalog import InputRecord, Version
+from fstore.state.journal import SourceState
 from fstore.views.inputs import source_of
 from fstore.views.session import Session
 
@@ -16,23 +20,40 @@ PROGRESS = pack("progress")
 
 
 class Progress(NamedTuple):
+    """The fields with defaults are those that an earlier release did not store."""
+
     newest: int | None
     """The latest `@timestamp` of the rows, in microseconds."""
     as_of: int | None
     """As in the load's stamp."""
     pushed: dict[str, int]
-    """By source, the sequence number of the last pushed row that they reflect."""
-    file_keys: dict[str, str]
-    """By source, the name of the keys that its files held at the load."""
+    """By source, the sequence number of the last entry of the journal that they reflect."""
+    seen: dict[str, str]
+    """By source, the name of the copy of its own rows that was loaded."""
+    spendings: Mapping[str, int] = MappingProxyType({})
+    """By source, how often entries had been spent before the load. Those that were spent later still count here."""
+    owner: str | None = None
+    """The catalogue whose journal that is."""
+    lateness: int = 0
+    """How long before the load, in microseconds, reads are exact from."""
 
     def packed(self) -> bytes:
-        return pack(list(self))
+        return pack([dict(field) if isinstance(field, Mapping) else field for field in self])
+
+    def can_follow(self, name: str, state: SourceState) -> bool:
+        """Not if it, or the journal, has gone back in time, as Redis does when it starts from an old snapshot."""
+        return state.collected <= self.pushed[name] <= state.last
+
+
+def read_stored_progress(backend: Backend, identity: str) -> tuple[Progress, bytes] | None:
+    """It and its bytes. None if the version is not loaded, or was loaded by a release that kept none."""
+    reading = backend.read(identity, [PROGRESS])
+    return (Progress(*unpack(stored)), stored) if reading and (stored := reading[2][0]) else None
 
 
 def read_progress(backend: Backend, identity: str) -> Progress | None:
-    """None if the version is not loaded, or was loaded by a release that kept none."""
-    reading = backend.read(identity, [PROGRESS])
-    return Progress(*unpack(reading[2][0])) if reading and reading[2][0] else None
+    found = read_stored_progress(backend, identity)
+    return found[0] if found else None
 
 
 def pushed_sources(version: Version, session: Session) -> dict[str, tuple[Source, InputRecord]]:
@@ -41,15 +62,28 @@ def pushed_sources(version: Version, session: Session) -> dict[str, tuple[Source
     return {record.base_name: (source, record) for source, record in found if source and source.push}
 
 
-def follow_pushes(version: Version, session: Session) -> tuple[dict[str, int], dict[str, str]]:
-    """Have pushes look out for a version that is about to be loaded, and return its `pushed` and `file_keys`."""
-    sources = pushed_sources(version, session)
+def starting_progress(version: Version, session: Session, as_of: int | None) -> Progress:
+    """That of a load which is about to be made, but for `newest`. Pushes look out for the version from now on."""
+    sources, reader = pushed_sources(version, session), session.reader
     if sources:
         session.journal.follow((name, version.identity) for name in sources)
-    return (
-        {name: session.reader.last_pushed(source) for name, (source, _) in sources.items()},
-        {name: save_file_keys(source, record.columns, session) for name, (source, record) in sources.items()},
+    states = {name: reader.journal_state(source) for name, (source, _) in sources.items()}
+    return Progress(
+        None,
+        as_of,
+        {name: state.last for name, state in states.items()},
+        {name: save_seen(reader, source, record.columns) for name, (source, record) in sources.items()},
+        {name: state.spendings for name, state in states.items()},
+        owner_name(session),
+        OnlineSettings.of(session).lateness_microseconds,
     )
+
+
+def is_same_start(loaded: Progress, wanted: Progress, session: Session) -> bool:
+    """Whether a load that stands, once it has followed the journal, is what the one that is wanted would be."""
+    if loaded._replace(newest=None, pushed=wanted.pushed) != wanted:
+        return False
+    return all(loaded.can_follow(name, session.journal.state(name)) for name in loaded.pushed)
 
 
 def newest_in(layout: OnlineSchema, rows: str, session: Session) -> int | None:

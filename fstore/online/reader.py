@@ -256,7 +256,7 @@ class Online:
 
     def _named(self, ref: str) -> tuple[str, OnlineSchema]:
         """What the backend calls a version, and its layout."""
-        with self.session.turns:
+        with self.session.turns, self.session.catalog.serving():
             if "@" not in ref:
                 return ref.lower(), self._loaded_as(ref.lower())
             layout = self.layout(stored(ref, self.session))

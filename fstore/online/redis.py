@@ -12,8 +12,9 @@ from typing import Any
 import msgpack
 
 from fstore.api.errors import Warning, require
-from fstore.online.backend import Load, OnlineError, Reading, Update
+from fstore.online.backend import Load, NotOwnerError, OnlineError, Reading, Update
 from fstore.online.redis_url import client_for
+from fstore.state.catalog import LeaseLostError
 
 _STAMP = b""
 """The field that no key can be."""
@@ -24,6 +25,14 @@ _FIELD_BYTES = 200
 _WRITING = ("rdb_bgsave_in_progress", "aof_rewrite_in_progress", "aof_rewrite_scheduled")
 _NO_CLUSTER = "the online store's URL names a Redis Cluster, which fstore does not support. Use a standalone Redis."
 _DROPPED = "Redis dropped part of the load. Give it more memory, or set its maxmemory-policy to noeviction."
+_CLAIM = """
+local owner, lease = unpack(redis.call('HMGET', KEYS[1], 'name', 'lease'))
+if owner and owner ~= ARGV[1] and ARGV[3] == '0' then return false end
+if owner ~= ARGV[1] or tonumber(lease) < tonumber(ARGV[2]) then
+    redis.call('HSET', KEYS[1], 'name', ARGV[1], 'lease', ARGV[2])
+end
+return 1
+"""
 _UPDATE = """
 local updates = cmsgpack.unpack(ARGV[1])
 for at, update in ipairs(updates) do
@@ -53,8 +62,19 @@ class RedisBackend:
         self._client = client_for(url)
         self._prefix = f"{prefix}:1"  # the format
         self._views = f"{self._prefix}:views"
+        self._owner = f"{self._prefix}:owner"
+        self._claimed: tuple[str, int] | None = None
         self._identities: dict[str, str] = {}
         """What each view's name meant last time, so that one round trip can both read it and confirm it."""
+
+    def claim(self, owner: str, lease: int, take_over: bool) -> None:
+        with self._errors():
+            if self._info("cluster").get("cluster_enabled"):
+                raise OnlineError(_NO_CLUSTER)
+            if not self._client.eval(_CLAIM, 1, self._owner, owner, lease, int(take_over)):
+                raise NotOwnerError
+        if lease or not self._claimed:  # a push has none
+            self._claimed = owner, lease
 
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
         while True:
@@ -80,8 +100,6 @@ class RedisBackend:
             load.identity: f"{self._prefix}:draft:{uuid.uuid4().hex}" for load in loads if load.entries is not None
         }
         with self._errors():
-            if self._info("cluster").get("cluster_enabled"):
-                raise OnlineError(_NO_CLUSTER)
             limit = self._eviction_limit()
             try:
                 counts = {load.identity: self._fill(load, drafts, limit) for load in loads if load.identity in drafts}
@@ -108,8 +126,12 @@ class RedisBackend:
 
     def prune(self, kept: Collection[str], known: Collection[str]) -> int:
         unused = [self._hash(identity) for identity in known if identity not in kept]
-        with self._errors():
-            return int(self._client.unlink(*unused)) if unused else 0
+        if not unused:
+            return 0
+        with self._errors(), self._client.pipeline(transaction=True) as removal:
+            self._watch_claim(removal)
+            removal.multi()
+            return int(removal.unlink(*unused).execute()[0])
 
     def erase(self, identity: str, is_unwanted: Callable[[bytes, bytes], bool]) -> None:
         with self._errors():
@@ -126,13 +148,23 @@ class RedisBackend:
             try:
                 if self._once_idle().get("aof_enabled"):
                     self._client.bgrewriteaof()
-                    self._once_idle()
-                if self._client.config_get("save").get("save"):
+                    self._expect_written("aof_last_bgrewrite_status")
+                if self._may_have_dump():
                     self._client.bgsave()
-                    self._once_idle()
+                    self._expect_written("rdb_last_bgsave_status")
             except self._exceptions.ResponseError as error:
-                message = f"Redis's own files may still hold the rows, as it would not write them anew: {error}"
-                warnings.warn(message, Warning, stacklevel=2)
+                raise _bytes_stay(str(error)) from None
+
+    def _may_have_dump(self) -> bool:
+        """One with no save points has a dump all the same once it has saved, or has started from one."""
+        facts = self._once_idle()
+        if facts.get("rdb_saves", 1) or facts.get("rdb_last_load_keys_loaded", 1):
+            return True
+        return bool(self._client.config_get("save").get("save"))
+
+    def _expect_written(self, status: str) -> None:
+        if self._once_idle().get(status) != "ok":
+            raise _bytes_stay("its log says why")
 
     def _once_idle(self) -> dict[str, Any]:
         """What Redis says of its files, once it is writing none."""
@@ -184,6 +216,7 @@ class RedisBackend:
         """
         with self._client.pipeline(transaction=True) as switch:
             switch.watch(*(drafts.get(load.identity) or self._hash(load.identity) for load in loads))
+            self._watch_claim(switch)
             switch.hlen(self._views)  # an error if the key is no hash
             if any(switch.hlen(drafts[identity]) != count for identity, count in counts.items()):
                 raise OnlineError(_DROPPED)
@@ -206,6 +239,15 @@ class RedisBackend:
             except self._exceptions.WatchError:
                 raise OnlineError(f"the load was interrupted, or {_DROPPED}") from None
 
+    def _watch_claim(self, transaction: Any) -> None:
+        """Have a transaction fail if a later writer, or another owner, has come in between."""
+        transaction.watch(self._owner)
+        owner, lease = transaction.hmget(self._owner, ["name", "lease"])
+        if self._claimed and owner and owner.decode() != self._claimed[0]:
+            raise NotOwnerError
+        if self._claimed and owner and int(lease) > self._claimed[1]:
+            raise LeaseLostError
+
     def _info(self, section: str) -> dict[str, Any]:
         try:
             return dict(self._client.info(section))
@@ -226,3 +268,10 @@ class RedisBackend:
             if "cluster mode" in str(error):  # its answer to a URL with a database's number
                 raise OnlineError(_NO_CLUSTER) from error
             raise OnlineError(f"the online store in Redis cannot be used: {error}") from error
+
+
+def _bytes_stay(cause: str) -> OnlineError:
+    return OnlineError(
+        f"the rows are gone from Redis, but its own files still hold them, as it did not write those anew: {cause}. "
+        "Let it save, and run this again."
+    )

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from fstore.api.errors import Error
 from fstore.online import sqlite_changes
-from fstore.online.backend import Load, OnlineError, Reading, Update
-from fstore.state.catalog.sqlite_file import SqliteFile, remedy_for, scrub
+from fstore.online.backend import Load, NotOwnerError, OnlineError, Reading, Update
+from fstore.state.sqlite import SqliteFile, remedy_for, scrub
 
 _FORMAT = 2
 """Format 1 has no table of changes."""
@@ -24,6 +24,7 @@ CREATE TABLE IF NOT EXISTS {sqlite_changes.TABLE};
 PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
+_OWNER = "CREATE TABLE IF NOT EXISTS owner (name TEXT)"
 _NAME = "SELECT identity, stamp, load FROM names WHERE name = ?"
 _STORED = "SELECT value FROM entries WHERE load = ? AND key = ?"
 _READ_ONE = """
@@ -76,6 +77,15 @@ class SqliteBackend:
         self._opened = weakref.WeakSet[_Opened]()
         self._thread = _Thread(path, self._opened)
         self._changes, self._lock = sqlite_changes.Changes(), threading.Lock()
+
+    def claim(self, owner: str, lease: int, take_over: bool) -> None:
+        with self._transaction(synced=True) as connection:
+            connection.execute(_OWNER)
+            if (found := connection.execute("SELECT name FROM owner").fetchone()) != (owner,):
+                if found and not take_over:
+                    raise NotOwnerError
+                connection.execute("DELETE FROM owner")
+                connection.execute("INSERT INTO owner VALUES (?)", [owner])
 
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
         """The usual read is of one key, and takes one statement unless there are changes to catch up with."""

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 import msgpack
 
 from fstore.online.backend import Update
-from fstore.state.catalog.sqlite_file import insert_many
+from fstore.state.sqlite import insert_many
 
 TABLE = "changes (number INTEGER PRIMARY KEY, updates BLOB)"
 """A number is never used twice, even by another file, since it is the time in nanoseconds."""

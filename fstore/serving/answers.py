@@ -14,6 +14,7 @@ from fstore.serving.fields import Row
 from fstore.serving.json_values import for_reply, with_bytes
 from fstore.serving.recorder import Recorder
 from fstore.state.catalog import Version
+from fstore.state.storage import StorageError
 from fstore.views.session import Session
 
 Reply = dict[str, Any]
@@ -32,6 +33,8 @@ class Answers:
         self._features: dict[str, Features] = {}
         self.converters = lru_cache(1024)(lambda ref: for_reply(self.version(ref).columns))
         self.recorder: Recorder | None = None
+        with session.catalog.serving():  # a team's catalogue is read now, so that an outage later stops no request
+            pass
 
     @cached_property
     def ages(self) -> Ages:
@@ -81,18 +84,22 @@ class Answers:
     def unservable_aliases(self) -> dict[str, str]:
         """Why each alias that cannot be served cannot."""
         catalog, found = self.session.catalog, {}
-        for ref in (f"{view}@{alias}" for view in catalog.views() for alias in catalog.aliases(view)):
-            try:
-                if lacking := self.applier.lacking(catalog.version(ref)):
-                    raise lacking
-            except Error as error:
-                found[ref] = str(error)
+        with catalog.serving():
+            for ref in (f"{view}@{alias}" for view in catalog.views() for alias in catalog.aliases(view)):
+                try:
+                    if lacking := self.applier.lacking(catalog.version(ref)):
+                        raise lacking
+                except Error as error:
+                    found[ref] = str(error)
         return found
 
     def version(self, ref: str) -> Version:
-        if not self.session.catalog.has_versions(view := ref.partition("@")[0]):
-            raise UnknownViewError(f"no view named {view} has been fitted.")
-        try:
-            return self.session.catalog.version(ref)
-        except Error as error:
-            raise UnknownViewError(*error.args) from None
+        with (catalog := self.session.catalog).serving():
+            if not catalog.has_versions(view := ref.partition("@")[0]):
+                raise UnknownViewError(f"no view named {view} has been fitted.")
+            try:
+                return catalog.version(ref)
+            except StorageError:
+                raise
+            except Error as error:
+                raise UnknownViewError(*error.args) from None

@@ -55,9 +55,8 @@ class Applier:
         current, catalog = stored(ref, self.session), self.session.catalog
         if "@" in ref or not self.lacking(current):
             return current
-        runs = (run for run in reversed(catalog.runs()) if run.view == current.view.lower() and run.path)
-        for earlier in dict.fromkeys(run.ref for run in runs if run.status != "failed"):
-            if not self.lacking(version := catalog.version(earlier)):
+        for number in catalog.index().written.get(current.view.lower(), ()):
+            if not self.lacking(version := catalog.version(f"{current.view}@{number}")):
                 return version
         return current
 

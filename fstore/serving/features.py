@@ -11,7 +11,7 @@ from fstore.serving.compiled import CompiledVersion
 from fstore.serving.fields import Row
 
 _GLANCE_SECONDS = 0.0002
-"""Asking SQLite whether the catalogue has changed takes as long as a row, so it is done this often at most."""
+"""Asking whether the catalogue has changed takes as long as a row, so it is done this often at most."""
 
 
 class Features:
@@ -67,6 +67,11 @@ class Features:
     def current(self) -> CompiledVersion:
         if compiled := self.unchanged():
             return compiled
+        with self._applier.session.catalog.serving():
+            return self._chosen()
+
+    def _chosen(self) -> CompiledVersion:
+        compiled = None
         now, calls, catalogue = monotonic(), self._turns.calls, self._catalogue_now()
         version = self._applier.servable(self._ref)
         if not self._is_compiled(version):
@@ -84,5 +89,5 @@ class Features:
         return bool(compiled and compiled.version.identity == version.identity and not compiled.is_stale())
 
     def _catalogue_now(self) -> object:
-        """A number that changes when another connection writes."""
-        return [row[0] for row in self._applier.session.catalog.storage.rows("PRAGMA data_version")]
+        with (catalog := self._applier.session.catalog).serving():
+            return catalog.revision()

@@ -1,4 +1,4 @@
-"""The server's part in keeping features fresh: `POST /push`, catching up by itself, and the metrics of both."""
+"""How the server keeps features fresh: `POST /push` and `/delete`, catching up, and the metrics of both."""
 
 import logging
 import threading
@@ -19,7 +19,7 @@ from fstore.ingest.pusher import Pusher
 from fstore.serving.answers import Answers
 from fstore.serving.json_values import with_bytes
 from fstore.serving.request_queue import RequestQueue
-from fstore.serving.schemas import ApplyRequest, described
+from fstore.serving.schemas import ApplyRequest, DeleteRequest, described
 from fstore.views.service import in_service
 
 _CATCH_UP_SECONDS = 1.0
@@ -28,7 +28,7 @@ _log = logging.getLogger("fstore.server")
 
 def add_push_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> None:
     answers = queue.answers
-    pusher = Pusher(answers.applier)
+    pusher = Pusher(answers.applier.online)
     # A thread of their own, since a push waits while SQLite is being loaded, and lookups must not.
     thread = queue.closing.enter_context(ThreadPoolExecutor(1))
     rows = prometheus.Counter("fstore_pushed_rows", "Rows pushed", ["source"], registry=queue.registry)
@@ -47,6 +47,15 @@ def add_push_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> Non
             return JSONResponse(asdict(pushed))
 
         return queue.too_many(request, len(body.rows)) or await queue.respond(request, work, thread)
+
+    @app.post("/delete/{source:path}", response_model=Pushed, **described(token, 400, 404, 413, 422, 503))
+    async def delete(request: Request, source: str, body: DeleteRequest) -> Response:
+        """Remove the rows of some keys from a source with `push = true`, offline and online."""
+
+        def work() -> Response:
+            return JSONResponse(asdict(pusher.delete(source, body.keys)))
+
+        return queue.too_many(request, len(body.keys)) or await queue.respond(request, work, thread)
 
 
 def _keep_catching_up(pusher: Pusher, queue: RequestQueue, pushing: Executor) -> None:
@@ -77,7 +86,10 @@ class _Freshness(Collector):
     def collect(self) -> Iterator[Metric]:
         answers = self._answers
         ages = GaugeMetricFamily("fstore_data_age_seconds", "Time since the newest row online", labels=["version"])
-        with suppress(Error):  # the other metrics matter most when something is broken
+        with (
+            suppress(Error),
+            answers.session.catalog.serving(),
+        ):  # the other metrics matter most when something is broken
             for version in in_service(answers.session).values():
                 if version.tags.is_served and version.tags.timestamp and (age := answers.ages.of(version)) is not None:
                     ages.add_metric([version.ref], age)

@@ -13,7 +13,7 @@ from fstore.files.pushed import to_json
 from fstore.serving.applier import Answer
 from fstore.serving.compiled import CompiledVersion
 from fstore.serving.fields import Row
-from fstore.state.catalog.served import Served, ServedLog
+from fstore.state.served import Served, ServedLog
 
 _MOST_WAITING = 20_000
 _WAIT_SECONDS = 0.2

@@ -16,16 +16,28 @@ from pydantic_core import to_json
 
 from fstore.api.errors import Error
 from fstore.ingest.pusher import UnknownSourceError
-from fstore.online.backend import OnlineError
+from fstore.online.backend import NotOwnerError, OnlineError
 from fstore.serving.answers import Answers, Reply, UnknownViewError
 from fstore.serving.guard import Limits
 from fstore.serving.recorder import Recorder
-from fstore.state.catalog.sqlite_file import StorageError
+from fstore.state.storage import StorageError
 from fstore.values.forms import Convert
 from fstore.views.session import Session
 
 T = TypeVar("T")
-_ROUTES = ("features", "apply", "push", "health", "ready", "metrics", "openapi.json", "explain", "pages", "docs")
+_ROUTES = (
+    "features",
+    "apply",
+    "push",
+    "delete",
+    "health",
+    "ready",
+    "metrics",
+    "openapi.json",
+    "explain",
+    "pages",
+    "docs",
+)
 _THREADS = 8
 _log = logging.getLogger("fstore.server")
 
@@ -119,7 +131,7 @@ class RequestQueue:
             refusal = self.refusal(request, 503, str(error))
             refusal.headers["Retry-After"] = "1"
             return refusal
-        if isinstance(error, OnlineError | StorageError):
+        if isinstance(error, OnlineError | StorageError | NotOwnerError):
             _log.error("%s %r: %s", request.method, request.url.path, error)
             return self.refusal(request, 503, str(error))
         if isinstance(error, Error):

@@ -29,6 +29,11 @@ class FeaturesRequest(BaseModel):
     as_of: str | None = None
 
 
+class DeleteRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    keys: list[dict[str, Any]]
+
+
 class ApplyRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
     rows: list[dict[str, Any]]

@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from fstore.engine.database import errors_at
 from fstore.engine.fits import stored_operator
 from fstore.files import Source
 from fstore.project import HOME, SETTINGS
-from fstore.state.catalog import Catalog, Version
+from fstore.state.catalog import Catalog, Version, promotions
+from fstore.state.state import State
 from fstore.views.session import Session
 
 
@@ -26,12 +28,9 @@ def write_bundle(session: Session, version: Version, folder: Path) -> list[Versi
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".fstore-bundle-", dir=target.parent) as parent:
         draft = Path(parent, "project")
-        catalog = Catalog(draft / HOME / "catalog.sqlite")
-        try:
+        with closing(State(draft / HOME)) as state:
             for inner in versions:
-                _copy(inner, session.catalog, catalog)
-        finally:
-            catalog.storage.close()
+                _copy(inner, session.catalog, state.catalog)
         (draft / SETTINGS).write_text(_settings(version, session), encoding="utf-8")
         (draft / "README.md").write_text(_readme(versions, notes), encoding="utf-8")
         if target.exists():  # it stays, since a shell may be in it; the catalogue comes last, and makes it a bundle
@@ -67,7 +66,7 @@ def _copy(version: Version, source: Catalog, target: Catalog) -> None:
     target.make_current(copy, latest or version.sql)
     for alias, number in source.aliases(version.view).items():
         if number == version.number:
-            target.promote(copy, alias)
+            promotions.move(target, copy.view, alias, number, "promote")
 
 
 def _settings(version: Version, session: Session) -> str:

@@ -121,6 +121,7 @@ class Store(Production, Browsing, Inspecting, Fresh):
         full: bool = False,
         online: bool = False,
         as_of: Any = None,
+        take_over: bool = False,
         engine: str = "local",
         scheduler: str | None = None,
         each: Callable[[Run], None] = lambda run: None,
@@ -130,6 +131,7 @@ class Store(Production, Browsing, Inspecting, Fresh):
         Only the rows that changes to the sources can reach are computed, unless `full` is set.
         The older versions that aliases rely on are refreshed too. `each` is told of every run as it ends, theirs too.
         With `online`, a past `as_of` loads the online store as of that time, so that a day can be replayed.
+        `take_over` loads it even if it belongs to another catalogue, which can then no longer write to it.
         """
         from fstore.lifecycle.materialize import materialize
         from fstore.lifecycle.publish import write_here
@@ -138,7 +140,9 @@ class Store(Production, Browsing, Inspecting, Fresh):
             raise Error("engine must be 'local' or 'dask', and a scheduler needs 'dask'.")
         if as_of is not None and not online:
             raise Error("as_of is the time that the online store is loaded as of, so it needs online.")
-        loaded = self._online.as_of(as_of) if online else None
+        if take_over and not online:
+            raise Error("take_over is for the online store, so it needs online.")
+        loaded = self._online.for_load(as_of, take_over) if online else None
         every: list[Run] = []
 
         def ended(run: Run) -> None:

@@ -64,10 +64,10 @@ class Base:
     def _pusher(self) -> Pusher:
         from fstore.ingest.pusher import Pusher
 
-        return Pusher(self._applier)
+        return Pusher(self._applier.online)
 
     @property
     def _online(self) -> OnlineStore:
         from fstore.ingest.refresher import Refresher
 
-        return Refresher(self._applier)
+        return Refresher(self._applier.online, lambda version: self._applier.prepared(version, online=True))

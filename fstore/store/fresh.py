@@ -19,10 +19,19 @@ class Fresh(Base):
 
         The rows are stored, all or none, before it returns. With no rows, it only lets the online store catch up.
         """
+        self._notice_permission(source)
+        return self._pusher.push(source, rows)
+
+    @in_turn
+    def delete(self, source: str, keys: Any) -> Pushed:
+        """Remove the rows of these keys from a source with `push = true`, offline and online."""
+        self._notice_permission(source)
+        return self._pusher.delete(source, keys)
+
+    def _notice_permission(self, source: str) -> None:
         known = self._session.project.sources.get(source.lower())
         if known is None or not known.push:  # fstore.toml may have been edited to allow it
             self._notice_edits()
-        return self._pusher.push(source, rows)
 
     @after_edits
     def skew(self, ref: str) -> duckdb.DuckDBPyRelation:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from fstore.api.errors import Error
 from fstore.state.catalog import Version, datasets
-from fstore.store.base import Base, after_edits
+from fstore.store.base import Base, after_edits, in_turn
+from fstore.views.session import Session
 
 if TYPE_CHECKING:
-    from fstore.lifecycle.erasure import Forgotten
+    from fstore.lifecycle.forgetting import Forgotten
     from fstore.lifecycle.garbage import Collected
     from fstore.lifecycle.preview import PlannedRun
     from fstore.lifecycle.validation import Validation
+    from fstore.state.backup import Copied
     from fstore.state.catalog.datasets import Dataset
     from fstore.state.catalog.promotions import Promotion
 
@@ -42,6 +48,14 @@ class Production(Base):
             from fstore.serving.guard import Limits
 
             sections.append(lambda: Limits.of(project))
+        if not self._session.state.is_shared:
+            return validate(self._session, sections)
+        try:
+            self._session.catalog.revision()
+        except Error as error:  # a pull request's job may have no way to the team's catalogue
+            alone = replace(project, settings={**project.settings, "store": {}})
+            with closing(Session(alone, self._session.plugins)) as session:
+                return validate(session, [partial(_raise, error), *sections])
         return validate(self._session, sections)
 
     def serve(
@@ -100,14 +114,39 @@ class Production(Base):
 
     @after_edits
     def forget(self, column: str, value: object, *, dry_run: bool = False) -> Forgotten:
-        """Remove the rows with this value from all that is stored. `dry_run` only counts them."""
-        from fstore.lifecycle.erasure import forget
+        """Remove the rows with this value from all that is stored, and keep them out. `dry_run` only counts them."""
+        from fstore.lifecycle.forgetting import forget
 
         return forget(self._session, column, value, self._online, dry_run)
 
     @after_edits
+    def lift(self, column: str, value: object) -> bool:
+        """Let the rows with a forgotten value count again. Returns whether it had been forgotten."""
+        from fstore.lifecycle.forgetting import lift
+
+        return lift(self._session, column, value)
+
+    @in_turn
+    def backup(self, destination: str | os.PathLike[str]) -> Copied:
+        """Write one consistent copy of all that cannot be made again, to a new folder or URL."""
+        from fstore.state.backup import backup
+
+        return backup(self._session.state, str(destination))
+
+    @after_edits
+    def restore(self, source: str | os.PathLike[str]) -> Copied:
+        """Fill this store, which must be empty, from a backup of an embedded or a team store."""
+        from fstore.state.backup import restore
+
+        return restore(self._session.state, str(source))
+
+    @after_edits
     def drop(self, ref: str, *, dry_run: bool = False) -> Version:
         """Delete a version that nothing relies on. `dry_run` only checks that it could be."""
-        from fstore.lifecycle.erasure import drop
+        from fstore.lifecycle.dropping import drop
 
         return drop(self._session, ref, self._online, dry_run)
+
+
+def _raise(error: Error) -> None:
+    raise error

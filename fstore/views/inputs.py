@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import RowMaker
@@ -15,6 +16,7 @@ from fstore.files import Source, is_file_name
 from fstore.frontend.outline import Outliner, TableRef, table_refs
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import Group, Nodes, Token, first, parse, text, written
+from fstore.rows.history import History
 from fstore.state.catalog import InputRecord
 from fstore.views.helpers import create_helpers
 from fstore.views.macros import digest
@@ -128,7 +130,9 @@ def source_of(record: InputRecord, session: Session) -> Source | None:
         return today
     name = record.name if record.kind == "table" else None
     pinned = Source(record.source["path"], record.source["options"], name)
-    return dataclasses.replace(pinned, secrets=today.secrets, push=today.push) if today else pinned
+    return (
+        dataclasses.replace(pinned, secrets=today.secrets, push=today.push, history=today.history) if today else pinned
+    )
 
 
 def current_rows(record: InputRecord, session: Session) -> str:
@@ -159,27 +163,45 @@ def current_rows(record: InputRecord, session: Session) -> str:
     return f"SELECT * FROM {view}"
 
 
+def history_of(record: InputRecord, session: Session) -> History | None:
+    """The kept versions of a source's rows. There is one history, so it goes by the source's options of today."""
+    pinned = source_of(record, session)
+    if pinned is None or record.kind != "table" or (today := session.project.sources.get(record.base_name)) is None:
+        return None
+    if {name: value for name, value in pinned.options.items() if name != "seen"} != today.options:
+        return History.of(session.reader, today, None)
+    return History.of(session.reader, pinned, record.columns or None)
+
+
 def fingerprints(records: Sequence[InputRecord], session: Session) -> list[str]:
-    """For each input, a digest of all the current rows beneath it."""
+    """For each input, a digest of all the current rows beneath it, and of the past ones that it is joined with."""
 
     @cache
-    def of_version(identity: str) -> str:
-        return digest(identity, list(map(of_input, session.versions.pinned(identity).inputs)))
+    def of_version(identity: str, is_joined: bool) -> str:
+        return digest(identity, [of_input(record, is_joined) for record in session.versions.pinned(identity).inputs])
 
-    def of_input(record: InputRecord) -> str:
-        return of_version(record.upstream) if record.upstream else _of_table(record, session)
+    def of_input(record: InputRecord, is_joined: bool) -> str:
+        if record.upstream:
+            return of_version(record.upstream, is_joined or record.secondary)
+        history = history_of(record, session) if is_joined else None
+        current = _of_table(record, session)
+        return digest(current, replaced) if history and (replaced := history.replaced) else current
 
-    return list(map(of_input, records))
+    return [of_input(record, False) for record in records]
 
 
 def _of_table(record: InputRecord, session: Session) -> str:
     if source := source_of(record, session):
-        return session.reader.fingerprint(source)
+        content = session.reader.fingerprint(source, record.columns or None)
+        pinned = record.source["options"] if record.source else {}
+        return content if source.options == pinned else digest(content, source.options)  # as after a move
     rows = current_rows(record, session)
-    hashed = f"SELECT hash(hash(__fe_whole), row_number() OVER ()) AS h FROM ({rows}) AS __fe_whole"
-    return digest(
-        session.database.describe(rows), session.database.rows(f"SELECT count(*), sum(hash(h)) FROM ({hashed})")
-    )
+    columns = session.database.describe(rows)
+    # DuckDB's hash of a list or a struct takes no note of which parts are NULL and which are empty.
+    nested = [f"CAST({identifier(name)} AS VARCHAR)" for name, type in columns if types.is_nested(type)]
+    whole = ", ".join(["__fe_whole", *nested])
+    hashed = f"SELECT hash(hash({whole}), row_number() OVER ()) AS h FROM ({rows}) AS __fe_whole"
+    return digest(columns, session.database.rows(f"SELECT count(*), sum(hash(h)) FROM ({hashed})"))
 
 
 def _from_project(call: str, session: Session) -> str:

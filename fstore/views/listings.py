@@ -104,7 +104,7 @@ def runs(session: Session) -> pa.Table:
 
 
 def promotions(session: Session) -> pa.Table:
-    rows = map(dataclasses.astuple, history(session.catalog.storage))
+    rows = map(dataclasses.astuple, history(session.catalog))
     return _table(rows, view=_TEXT, alias=_TEXT, version=_NUMBER, previous=_NUMBER, kind=_TEXT, promoted_at=_MOMENT)
 
 

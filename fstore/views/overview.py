@@ -38,7 +38,7 @@ def views(session: Session, online_status: Callable[[Version, Run], str | None])
 
     def described(name: str) -> dict[str, Any]:
         current, run, written = catalog.current(name), catalog.published(name), session.names.definition(name)
-        home = session.home.relative_to(session.root) if session.project.root else session.home
+        address = run and run.path and session.state.blobs.address(run.path)
         return {
             "view": written.name if written else name,
             "version": current and current.number,
@@ -48,7 +48,8 @@ def views(session: Session, online_status: Callable[[Version, Run], str | None])
             "materialized": run and run.version,
             "rows": run and run.rows,
             "online": online_status(catalog.version(run.ref), run) if run else None,
-            "path": run and run.path and (home / run.path).as_posix(),
+            "path": address
+            and (address.removeprefix(f"{session.root.as_posix()}/") if session.project.root else address),
         }
 
     return [described(name) for name in sorted(session.names.view_names())]

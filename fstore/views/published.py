@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import Path
 
 from fstore.api import types
 from fstore.api.errors import Error
@@ -22,10 +23,25 @@ _RESTORED = (*LACKED_BY_PARQUET, "UNION", "BIT", "BIGNUM")
 
 def stored_rows(run: Run, session: Session) -> str:
     """A SELECT of a materialisation."""
-    path = session.home / (run.path or "")
-    if not path.exists():
-        raise Error(f"the stored data of {run.view} is gone from {path}. Run: fstore materialize {run.view}")
-    return session.reader.select(Source(str(path)))
+    return rows_at(place_of(run, session), session)
+
+
+def place_of(run: Run, session: Session) -> Path:
+    if (place := held_place(run.path, session)) is None:
+        raise Error(f"the stored data of {run.view} is gone from {run.path}. Run: fstore materialize {run.view}")
+    return place
+
+
+def held_place(path: str | None, session: Session) -> Path | None:
+    """Where a stored path is on this machine, unless it is gone. It stays there for as long as the query may run."""
+    if (pin := session.state.blobs.open(path)) is None:
+        return None
+    session.database.resources.hold(pin)
+    return pin.place
+
+
+def rows_at(place: Path, session: Session) -> str:
+    return session.reader.select(Source(str(place)))
 
 
 def restored(rows: str, columns: Mapping[str, str], session: Session) -> str:
@@ -60,7 +76,7 @@ def current_rows_of(view: BoundView, session: Session) -> str | None:
     if is_events or not view.training or not (run := manifests.latest_run(catalog, version)):
         return None
     manifest = manifests.of(catalog, run)
-    if not (manifest and manifest.in_order and (session.home / (run.path or "")).exists()):
+    if not (manifest and manifest.in_order and session.state.blobs.has(run.path)):
         return None
     tags = catalog.own_definition(version).tags
     if run.fingerprint != run_fingerprint(version, fingerprints(version.inputs, session), tags):
@@ -70,7 +86,9 @@ def current_rows_of(view: BoundView, session: Session) -> str | None:
     texts = [name for name, type in view.columns.items() if type == "VARCHAR"]
     if volatile_call(view) or collated_columns(texts, view.sql, session.database):
         return None
-    rows = stored_rows(run, session)
+    if (place := held_place(run.path, session)) is None:
+        return None
+    rows = rows_at(place, session)
     return rows if dict(session.database.describe(rows)) == view.columns else typed(rows, view.columns)
 
 

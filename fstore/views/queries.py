@@ -25,7 +25,7 @@ from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
 from fstore.views.names import VIEW_FUNCTIONS, YIELDING_FUNCTIONS
 from fstore.views.planner import as_relation, as_view
-from fstore.views.published import restored, select_reusing, stored_rows, typed
+from fstore.views.published import held_place, restored, rows_at, select_reusing, stored_rows, typed
 from fstore.views.service import relied_on
 from fstore.views.session import Session
 
@@ -39,9 +39,9 @@ def rewritten(nodes: Nodes, session: Session, inspection: Inspection) -> Relatio
 
 def dataset_rows(dataset: Dataset, session: Session) -> str:
     """A SELECT of a saved training set, with its version's types, some of which Parquet lacks."""
-    if not (path := session.home / dataset.path).exists():
-        raise Error(f"the dataset {dataset.name} is gone from {path}. Restore it from a backup.")
-    return typed(session.reader.select(Source(str(path))), session.catalog.version(dataset.ref).columns)
+    if (place := held_place(dataset.path, session)) is None:
+        raise Error(f"the dataset {dataset.name} is gone from {dataset.path}. Restore it from a backup.")
+    return typed(rows_at(place, session), session.catalog.version(dataset.ref).columns)
 
 
 class _Query:

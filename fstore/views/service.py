@@ -8,8 +8,8 @@ from fstore.views.session import Session
 
 def aliased(session: Session) -> dict[str, Version]:
     """The version behind each alias, by a name such as `v@prod`."""
-    rows = session.catalog.storage.rows("SELECT view || '@' || alias FROM aliases ORDER BY 1")
-    return {ref: session.catalog.version(ref) for (ref,) in rows}
+    refs = (f"{view}@{alias}" for view, aliases in session.catalog.index().aliases.items() for alias in aliases)
+    return {ref: session.catalog.version(ref) for ref in sorted(refs)}
 
 
 def with_upstreams(versions: Iterable[Version], session: Session) -> dict[str, Version]:

@@ -21,9 +21,7 @@ class Versions:
     def pinned(self, identity: str) -> Version:
         version = self.drafts.get(identity) or self._catalog.by_identity(identity)
         if version is None:
-            raise Error(
-                "a version that this one is built on is missing from the catalogue. Restore .fstore from a backup."
-            )
+            raise Error("a version that this one is built on is missing from the catalogue. Restore a backup.")
         return version
 
     def inputs(

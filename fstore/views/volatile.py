@@ -1,5 +1,7 @@
 """Whether a view can give other rows when it is run again on the same sources."""
 
+from collections.abc import Iterable
+
 from fstore.frontend.expressions import mentions
 from fstore.frontend.tokens import Branch, Nodes, function_at, functions, parens_at, parse, split
 from fstore.state.catalog import Version
@@ -40,17 +42,24 @@ def _has_age_of_one(nodes: Nodes) -> bool:
 
 def volatile_call(bound: BoundView) -> str | None:
     """Such as `now()`, if the view or one beneath it has one."""
+    if written := volatile_in_text(view.version for view in bound.tree()):
+        return written
     for view in bound.tree():
-        definition = view.version.definition
-        # DuckDB folds the clock into a constant as it binds, so the plan does not show it.
-        texts: list[Nodes] = [definition.body, definition.condition("fit_where"), definition.condition("drop_training")]
-        for nodes in (*texts, *map(parse, view.version.macros.values())):
-            if names := VOLATILE_FUNCTIONS.intersection(functions(nodes)):
-                return f"{min(names)}()"
-            if words := _CLOCK_WORDS & mentions(nodes):
-                return min(words)
         for step in view.query.plan.root.ordered():  # for what operators wrote
             for term in (inner for root in (*step.outputs, *step.terms()) for inner in root.walk()):
                 if term.name in VOLATILE_FUNCTIONS:
                     return f"{term.name}()"
+    return None
+
+
+def volatile_in_text(versions: Iterable[Version]) -> str | None:
+    """DuckDB folds the clock into a constant as it binds, so no plan shows it."""
+    for version in versions:
+        definition = version.definition
+        texts: list[Nodes] = [definition.body, definition.condition("fit_where"), definition.condition("drop_training")]
+        for nodes in (*texts, *map(parse, version.macros.values())):
+            if names := VOLATILE_FUNCTIONS.intersection(functions(nodes)):
+                return f"{min(names)}()"
+            if words := _CLOCK_WORDS & mentions(nodes):
+                return min(words)
     return None

@@ -5,7 +5,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import fstore
-from servers import redis_server
 
 START = dt.datetime(2024, 5, 1)
 VIEWS = """
@@ -77,9 +76,3 @@ def store(shop):
     with fstore.connect(shop.root) as store:
         store.materialize(online=True)
         yield store
-
-
-@pytest.fixture(scope="module")
-def redis_url(tmp_path_factory):
-    with redis_server(tmp_path_factory.mktemp("redis")) as url:
-        yield url

@@ -14,7 +14,8 @@ from fstore import project
 from fstore.cli import main
 from fstore.online.sqlite import SqliteBackend
 from fstore.serving.app import create_app
-from fstore.state.catalog.served import Served, ServedLog
+from fstore.state.served import Served
+from fstore.state.state import State
 from fstore.views.session import Session
 
 
@@ -117,12 +118,13 @@ def test_a_log_that_cannot_be_written_fails_no_request_and_counts_its_drops(shop
 
 
 def test_a_full_log_drops_its_oldest_rows(tmp_path):
-    with closing(ServedLog(tmp_path / "log")) as log:
+    with closing(State(tmp_path)) as state:
+        log = state.served
         batches = ([Served(100 * batch + at, "v", "x" * 500, "", "") for at in range(100)] for batch in range(20))
         dropped = sum(log.add(batch, 100_000) for batch in batches)
         assert [row.served_at for row in log.of_version("v")] == list(range(dropped, 2000))
     assert 1800 < dropped < 1900
-    assert (tmp_path / "log").stat().st_size < 200_000
+    assert (tmp_path / "served.sqlite").stat().st_size < 200_000
 
 
 def test_the_fraud_example_finds_the_rows_that_were_held_back():

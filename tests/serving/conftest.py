@@ -6,8 +6,6 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from servers import redis_server
-
 SHOP = {
     "fstore.toml": '[sources]\nspending = "spending.csv"\norders = "orders.csv"\n',
     "spending.csv": "customer,at,spent\n1,2024-01-01,10\n1,2024-02-01,30\n2,2024-02-01,50\n3,2020-01-01,70\n",
@@ -26,12 +24,6 @@ FROM fe_history(orders, customers, as_of := placed)
 WHERE amount > 0;
 """,
 }
-
-
-@pytest.fixture(scope="session")
-def redis_url(tmp_path_factory):
-    with redis_server(tmp_path_factory.mktemp("redis")) as url:
-        yield url
 
 
 @pytest.fixture(params=["sqlite", "redis"])

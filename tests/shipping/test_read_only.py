@@ -13,6 +13,7 @@ import pytest
 
 import fstore
 import fstore_plugins
+from fstore.state.storage import MIGRATIONS
 
 SERVE = """
 import json, os, sys
@@ -30,10 +31,10 @@ with fstore.connect("bundle") as store, TestClient(create_app(store._session), "
 """
 OLDER_FORMAT = """
 from pathlib import Path
-from fstore.state.catalog import storage
+from fstore.state import sqlite, storage
 
 storage.MIGRATIONS = Path("migrations")
-print(len(storage.Storage(Path("catalog.sqlite")).rows("SELECT * FROM added")))
+print(len(sqlite.SqliteStorage(storage.CATALOG, Path()).rows("SELECT * FROM added")))
 """
 FOLLOW = """
 import sys, fstore
@@ -76,8 +77,8 @@ def test_a_bundle_with_a_compiled_kernel_serves(project, cli, tmp_path):
 
 def test_a_catalogue_of_an_older_format_is_migrated_in_memory(tmp_path):
     shutil.copy(Path(__file__).parents[1] / "compatibility/format-2/home/catalog.sqlite", tmp_path)
-    shutil.copytree(fstore.state.catalog.storage.MIGRATIONS, tmp_path / "migrations")
-    (tmp_path / "migrations/999_next.sql").write_text("CREATE TABLE added AS SELECT 1 AS x;\n")
+    shutil.copytree(MIGRATIONS, tmp_path / "migrations")
+    (tmp_path / "migrations/catalog/999_next.sql").write_text("CREATE TABLE added AS SELECT 1 AS x;\n")
     assert read_only(tmp_path, OLDER_FORMAT).communicate()[0] == "1\n"
     assert sqlite3.connect(tmp_path / "catalog.sqlite").execute("PRAGMA user_version").fetchone() == (2,)
 

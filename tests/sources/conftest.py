@@ -1,7 +1,8 @@
 import duckdb
 import pytest
 
-from fstore.files import Reader
+from fstore.rows import SourceRows
+from fstore.state.state import State
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def new_reader(tmp_path):
     def make(plugins=()):
         connections.append(duckdb.connect(config={"threads": 2}))
         connections[-1].execute("SET TimeZone = 'UTC'")
-        return Reader(connections[-1], tmp_path, plugins, tmp_path / ".fstore/cache")
+        return SourceRows(connections[-1], tmp_path, plugins, State(tmp_path / ".fstore"))
 
     yield make
     for connection in connections:

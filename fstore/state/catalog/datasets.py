@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from fstore.api.errors import Error, suggest
 from fstore.state.catalog.catalog import Catalog
-from fstore.state.catalog.storage import insert
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Dataset:
     saved_at: dt.datetime
     rows: int
     path: str
-    """Its Parquet file, from `.fstore`."""
+    """Its Parquet file, among the stored ones."""
     sources: dict[str, str]
     """The digest that each source had."""
     forgotten_rows: int = 0
@@ -32,13 +31,13 @@ class Dataset:
 
 def add(catalog: Catalog, dataset: Dataset) -> None:
     values = vars(dataset) | {"saved_at": dataset.saved_at.isoformat(), "sources": json.dumps(dataset.sources)}
-    with catalog.storage.transaction() as connection:
-        insert(connection, "datasets", values)
+    with catalog.transaction() as storage:
+        storage.insert("datasets", values)
 
 
 def remove(catalog: Catalog, dataset: Dataset) -> None:
-    with catalog.storage.transaction() as connection:
-        connection.execute("DELETE FROM datasets WHERE name = ?", [dataset.name])
+    with catalog.transaction() as storage:
+        storage.rows("DELETE FROM datasets WHERE name = ?", [dataset.name])
 
 
 def stored(catalog: Catalog) -> list[Dataset]:
@@ -47,7 +46,7 @@ def stored(catalog: Catalog) -> list[Dataset]:
         Dataset(
             **{**row, "saved_at": dt.datetime.fromisoformat(row["saved_at"]), "sources": json.loads(row["sources"])}
         )
-        for row in catalog.storage.rows("SELECT * FROM datasets ORDER BY saved_at")
+        for row in catalog.storage.records("SELECT * FROM datasets ORDER BY saved_at")
     ]
 
 

@@ -6,11 +6,7 @@ from dataclasses import dataclass, field
 
 from fstore.state.catalog.catalog import Catalog
 from fstore.state.catalog.records import Run, Version
-
-_UNUSED_SUMMARIES = """
-DELETE FROM part_summaries WHERE id NOT IN (
-    SELECT used.value FROM manifests, json_each(manifests.content, '$.summaries') AS used
-)"""
+from fstore.state.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -48,8 +44,8 @@ class PartSummary:
 
 
 def add(catalog: Catalog, run: Run, manifest: Manifest) -> None:
-    with catalog.storage.transaction() as connection:
-        connection.execute("INSERT INTO manifests VALUES (?, ?)", [run.id, json.dumps(manifest, default=vars)])
+    with catalog.transaction() as storage:
+        storage.rows("INSERT INTO manifests VALUES (?, ?)", [run.id, json.dumps(manifest, default=vars)])
 
 
 def of(catalog: Catalog, run: Run) -> Manifest | None:
@@ -67,14 +63,21 @@ def latest_run(catalog: Catalog, version: Version, fingerprint: str | None = Non
 
 def remove(catalog: Catalog, runs: Collection[Run]) -> None:
     """Remove the runs' manifests, and the summaries that no other needs."""
-    with catalog.storage.transaction() as connection:
-        connection.executemany("DELETE FROM manifests WHERE run = ?", [(run.id,) for run in runs])
-        connection.execute(_UNUSED_SUMMARIES)
+    with catalog.transaction() as storage:
+        for run in runs:
+            storage.rows("DELETE FROM manifests WHERE run = ?", [run.id])
+        unused = {id for (id,) in storage.rows("SELECT id FROM part_summaries")}
+        for (content,) in storage.rows("SELECT content FROM manifests"):
+            unused.difference_update(json.loads(content)["summaries"])
+        _remove_summaries(storage, unused)
 
 
 def summaries(catalog: Catalog, ids: Collection[str]) -> dict[str, PartSummary]:
-    query = "SELECT id, rows, first, last FROM part_summaries WHERE id IN (SELECT value FROM json_each(?))"
-    return {id: PartSummary(*rest) for id, *rest in catalog.storage.rows(query, [json.dumps(list(ids))])}
+    if not ids:
+        return {}
+    among, parameter = catalog.storage.among(ids)
+    rows = catalog.storage.rows(f"SELECT id, rows, first, last FROM part_summaries WHERE id {among}", [parameter])
+    return {id: PartSummary(*rest) for id, *rest in rows}
 
 
 def keys_of(catalog: Catalog, id: str) -> bytes | None:
@@ -84,5 +87,12 @@ def keys_of(catalog: Catalog, id: str) -> bytes | None:
 
 def add_summaries(catalog: Catalog, found: Mapping[str, tuple[PartSummary, bytes | None]]) -> None:
     values = [(id, summary.rows, summary.first, summary.last, keys) for id, (summary, keys) in found.items()]
-    with catalog.storage.transaction() as connection:
-        connection.executemany("REPLACE INTO part_summaries VALUES (?, ?, ?, ?, ?)", values)
+    with catalog.transaction() as storage:
+        _remove_summaries(storage, found.keys())
+        storage.insert_rows("part_summaries", ("id", "rows", "first", "last", "keys"), values)
+
+
+def _remove_summaries(storage: Storage, ids: Collection[str]) -> None:
+    if ids:
+        among, parameter = storage.among(ids)
+        storage.rows(f"DELETE FROM part_summaries WHERE id {among}", [parameter])

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from fstore.api.errors import Error
+from fstore.state.catalog.catalog import Catalog
 from fstore.state.catalog.records import now
-from fstore.state.catalog.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -28,35 +28,35 @@ def check_name(alias: str) -> None:
         raise Error(f"{alias} cannot be an alias. Start with a letter, and go on with letters, digits, _, - or .")
 
 
-def move(storage: Storage, view: str, alias: str, version: int | None, kind: str) -> Promotion:
+def move(catalog: Catalog, view: str, alias: str, version: int | None, kind: str) -> Promotion:
     """Point an alias at a version, or at none. If it points there already, the history gains nothing."""
     check_name(alias)
     key, moment = [view.lower(), alias.lower()], now()
-    with storage.transaction() as connection:
-        found = connection.execute("SELECT version FROM aliases WHERE view = ? AND alias = ?", key).fetchone()
-        previous = found[0] if found else None
+    with catalog.transaction() as storage:
+        found = storage.rows("SELECT version FROM aliases WHERE view = ? AND alias = ?", key)
+        previous = found[0][0] if found else None
         if previous != version:
-            connection.execute("DELETE FROM aliases WHERE view = ? AND alias = ?", key)
+            storage.rows("DELETE FROM aliases WHERE view = ? AND alias = ?", key)
             if version is not None:
-                connection.execute("INSERT INTO aliases VALUES (?, ?, ?)", [*key, version])
-            values = [*key, version, previous, kind, moment.isoformat()]
-            connection.execute("INSERT INTO promotions VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
+                storage.rows("INSERT INTO aliases VALUES (?, ?, ?)", [*key, version])
+            values = [storage.next_id("promotions"), *key, version, previous, kind, moment.isoformat()]
+            storage.rows("INSERT INTO promotions VALUES (?, ?, ?, ?, ?, ?, ?)", values)
     return Promotion(view.lower(), alias.lower(), version, previous, kind, moment)
 
 
-def history(storage: Storage) -> list[Promotion]:
+def history(catalog: Catalog) -> list[Promotion]:
     """Every move, oldest first."""
-    rows = storage.rows("SELECT view, alias, version, previous, kind, promoted_at FROM promotions ORDER BY id")
+    query = "SELECT view, alias, version, previous, kind, promoted_at FROM promotions ORDER BY id"
     return [
         Promotion(**{**row, "promoted_at": row["promoted_at"] and dt.datetime.fromisoformat(row["promoted_at"])})
-        for row in rows
+        for row in catalog.storage.records(query)
     ]
 
 
-def earlier_version(storage: Storage, view: str, alias: str) -> int | None:
+def earlier_version(catalog: Catalog, view: str, alias: str) -> int | None:
     """Where a rollback leads. Each undoes one promotion, so a second never returns to the version that was left."""
     versions: list[int | None] = []
-    for promotion in history(storage):
+    for promotion in history(catalog):
         if (promotion.view, promotion.alias) == (view.lower(), alias.lower()):
             if promotion.kind == "rollback":
                 versions.pop()

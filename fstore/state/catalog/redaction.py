@@ -1,12 +1,12 @@
 """Taking the values of rows out of what the catalogue has recorded about them."""
 
 import re
-import sqlite3
 from collections.abc import Collection
 
 from fstore.state.catalog.catalog import Catalog
 from fstore.state.catalog.records import Version
 from fstore.state.catalog.snapshots import Reading, packed, unpacked
+from fstore.state.storage import Storage
 
 _ERASED = "(erased)"
 _SINGLE_VALUES = ("min", "max", "box", "bins")
@@ -19,39 +19,36 @@ def redact(catalog: Catalog, views: Collection[str], columns: Collection[str]) -
 
     Nothing tells which categories came from which rows. Rates and scores stay.
     """
-    with catalog.storage.transaction() as connection:
+    with catalog.transaction() as storage:
         for view in views:
-            _redact_snapshots(connection, "view = ?", [view.lower()], columns)
-            _redact_runs(connection, view)
+            _redact_snapshots(storage, "view = ?", [view.lower()], columns)
+            _redact_runs(storage, view)
 
 
 def redact_compared_with(catalog: Catalog, version: Version) -> None:
     """A snapshot that was compared with a version repeats the categories of its profile."""
-    with catalog.storage.transaction() as connection:
-        _redact_snapshots(connection, "lower(reference) = lower(?)", [version.ref], ())
+    with catalog.transaction() as storage:
+        _redact_snapshots(storage, "lower(reference) = lower(?)", [version.ref], ())
 
 
-def subtract_rows(catalog: Catalog, path: str, count: int) -> None:
-    """Note that rows have been taken out of a run's or a dataset's file."""
-    values = {"path": path, "count": count}
-    with catalog.storage.transaction() as connection:
-        connection.execute("UPDATE runs SET rows = rows - :count WHERE path = :path", values)
-        connection.execute(
-            "UPDATE datasets SET rows = rows - :count, forgotten_rows = forgotten_rows + :count WHERE path = :path",
-            values,
-        )
+def move_rows(catalog: Catalog, old: str, new: str, lost: int) -> None:
+    """Note that a run's or a dataset's rows are at a new path, less some."""
+    with catalog.transaction() as storage:
+        storage.rows("UPDATE runs SET rows = rows - ?, path = ?, fingerprint = NULL WHERE path = ?", [lost, new, old])
+        query = "UPDATE datasets SET rows = rows - ?, forgotten_rows = forgotten_rows + ?, path = ? WHERE path = ?"
+        storage.rows(query, [lost, lost, new, old])
 
 
-def _redact_snapshots(connection: sqlite3.Connection, where: str, values: list[str], columns: Collection[str]) -> None:
-    for id, features in connection.execute(f"SELECT id, features FROM snapshots WHERE {where}", values).fetchall():
+def _redact_snapshots(storage: Storage, where: str, values: list[str], columns: Collection[str]) -> None:
+    for id, features in storage.rows(f"SELECT id, features FROM snapshots WHERE {where}", values):
         readings = [_redacted(reading, columns) for reading in unpacked(features, "a snapshot")]
-        connection.execute("UPDATE snapshots SET features = ? WHERE id = ?", [packed(readings), id])
+        storage.rows("UPDATE snapshots SET features = ? WHERE id = ?", [packed(readings), id])
 
 
-def _redact_runs(connection: sqlite3.Connection, view: str) -> None:
+def _redact_runs(storage: Storage, view: str) -> None:
     query = "SELECT id, message FROM runs WHERE view = ? AND message IS NOT NULL"
-    for id, message in connection.execute(query, [view.lower()]).fetchall():
-        connection.execute("UPDATE runs SET message = ? WHERE id = ?", [_QUOTED.sub(_ERASED, message), id])
+    for id, message in storage.rows(query, [view.lower()]):
+        storage.rows("UPDATE runs SET message = ? WHERE id = ?", [_QUOTED.sub(_ERASED, message), id])
 
 
 def _redacted(reading: Reading, columns: Collection[str]) -> Reading:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.state.catalog.catalog import Catalog
-from fstore.state.catalog.storage import insert
+from fstore.state.catalog.records import Version
 
 Reading = dict[str, Any]
 """One feature at one stage: its `COLUMNS`, less those that are NULL, and what the report draws."""
@@ -67,21 +67,27 @@ def add(catalog: Catalog, snapshot: Snapshot) -> None:
         "taken_at": snapshot.taken_at.isoformat(),
         "features": packed(snapshot.features),
     }
-    with catalog.storage.transaction() as connection:
-        insert(connection, "snapshots", values)
+    with catalog.transaction() as storage:
+        storage.insert("snapshots", values | {"id": storage.next_id("snapshots")})
 
 
-def stored(catalog: Catalog, view: str | None = None, most: int = -1) -> list[Snapshot]:
+def stored(catalog: Catalog, view: str | None = None, most: int = 2**62) -> list[Snapshot]:
     """A view's snapshots, or all, oldest first. `most` keeps only the latest."""
     query = "SELECT * FROM snapshots WHERE view = coalesce(?, view) ORDER BY id DESC LIMIT ?"
-    return [
-        Snapshot(
-            **{name: row[name] for name in ("view", "version", "period", "kind", "reference", "rows", "previous_rows")},
-            taken_at=dt.datetime.fromisoformat(row["taken_at"]),
-            features=unpacked(row["features"], f"a snapshot of {row['view']}"),
-        )
-        for row in reversed(catalog.storage.rows(query, [view and view.lower(), most]))
-    ]
+    return list(map(_read, reversed(catalog.storage.records(query, [view and view.lower(), most]))))
+
+
+def last_published(catalog: Catalog, version: Version) -> Snapshot | None:
+    query = "SELECT * FROM snapshots WHERE view = ? AND version = ? AND kind = 'materialize' ORDER BY id DESC LIMIT 1"
+    return next(map(_read, catalog.storage.records(query, [version.view.lower(), version.number])), None)
+
+
+def _read(record: dict[str, Any]) -> Snapshot:
+    return Snapshot(
+        **{name: record[name] for name in ("view", "version", "period", "kind", "reference", "rows", "previous_rows")},
+        taken_at=dt.datetime.fromisoformat(record["taken_at"]),
+        features=unpacked(record["features"], f"a snapshot of {record['view']}"),
+    )
 
 
 def last_rows(catalog: Catalog, view: str, kind: str) -> int | None:
@@ -118,4 +124,4 @@ def unpacked(data: bytes, what: str) -> Any:
     try:
         return json.loads(zlib.decompress(data))
     except (zlib.error, TypeError):
-        raise Error(f"{what} is damaged: its checksum does not match. Restore .fstore from a backup.") from None
+        raise Error(f"{what} is damaged: its checksum does not match. Restore a backup.") from None

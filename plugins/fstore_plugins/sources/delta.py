@@ -15,6 +15,7 @@ class Delta(Connector):
 
     name = "delta"
     options = ("version", "storage_options")
+    is_ordered = False
 
     def open(self) -> None:
         deltalake = require("deltalake", "delta")

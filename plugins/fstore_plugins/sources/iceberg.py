@@ -14,6 +14,7 @@ class Iceberg(Connector):
 
     name = "iceberg"
     options = ("catalog", "properties")
+    is_ordered = False
 
     def open(self) -> None:
         catalogs = require("pyiceberg.catalog", "iceberg")

@@ -32,7 +32,7 @@ class Postgres(Connector):
     """The rows that one read-only transaction sees. With a `cursor`, each of its days is a part."""
 
     name = "url"
-    options = ("table", "query", "cursor")
+    options = ("table", "query", "cursor", "trust_cursor")
     applies_key = True
 
     @classmethod
@@ -51,6 +51,9 @@ class Postgres(Connector):
         self._rows, self._types = self._table() if "table" in self.settings else self._query()
         self._key = [self._column(name, "key") for name in self.settings.get("key", [])]
         self._cursor = self._column(self.settings["cursor"], "cursor") if "cursor" in self.settings else None
+        self._trusts_cursor = self.settings.get("trust_cursor", False)
+        if not isinstance(self._trusts_cursor, bool) or (self._trusts_cursor and not (self._key and self._cursor)):
+            raise Error("trust_cursor must be true or false, and needs both key and cursor.")
         if self._key:
             self._keep_one_row_for_each_key()
 
@@ -64,8 +67,8 @@ class Postgres(Connector):
         return pa.schema((name, self._number_type(name) or type) for name, type in zip(self._types, sent, strict=True))
 
     def parts(self) -> list[Part]:
-        """The server works out the digests: from the key and the cursor if it has both, else from whole rows."""
-        watched = [*self._key, self._cursor] if self._key and self._cursor else list(self._types)
+        """The server works out the digests: from whole rows, or under `trust_cursor` from the key and the cursor."""
+        watched = [*self._key, self._cursor] if self._cursor and self._trusts_cursor else list(self._types)
         return [
             Part(name, digest)
             for name, digest in self._fetch(f"""
@@ -140,11 +143,18 @@ class Postgres(Connector):
             FROM (SELECT num_nulls({key}) AS missing, count(*) AS copies FROM {self._rows} GROUP BY {key}) AS keys""")
         if has_null:
             raise Error(f"a row has no value for the key ({', '.join(self._key)}). Fill it in, or leave the row out.")
-        if has_repeats and not self._cursor:
-            raise Error(f"some rows share a key ({', '.join(self._key)}). Set cursor, so that the latest one wins.")
-        if has_repeats and self._cursor:
-            order = f"{key}, {identifier(self._cursor)} DESC NULLS LAST, source::text"
-            self._rows = f"(SELECT DISTINCT ON ({key}) * FROM {self._rows} ORDER BY {order}) AS source"
+        if not has_repeats:
+            return
+        # The rule of fstore.rows, worked out by the server so that a run need not fetch every key.
+        order = f"{identifier(self._cursor)} DESC NULLS LAST" if self._cursor else key
+        ranked = (
+            f"SELECT {key}, source::text AS __fe_row, rank() OVER (PARTITION BY {key} ORDER BY {order}) AS __fe_rank"
+        )
+        tied = f"SELECT 1 FROM ({ranked} FROM {self._rows}) AS ranked WHERE __fe_rank = 1 GROUP BY {key}"
+        if self._fetch(f"{tied} HAVING count(DISTINCT __fe_row) > 1 LIMIT 1"):
+            remedy = f" and a {self._cursor}. Keep one" if self._cursor else ". Set cursor, so that the latest one wins"
+            raise Error(f"different rows share a key ({', '.join(self._key)}){remedy}.")
+        self._rows = f"(SELECT DISTINCT ON ({key}) * FROM {self._rows} ORDER BY {key}, {order}) AS source"
 
     def _part(self) -> str:
         """SQL for the lowest cursor of a row's part."""

@@ -1,14 +1,8 @@
-"""A source's `key` as one number, and the numbers of the keys that its files held at a load.
-
-A file's row wins over a pushed one, so a push must know those keys without reading the files.
-"""
+"""A source's `key` as one number, by which the journal and the copies of its rows are searched."""
 
 import datetime as dt
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,11 +11,8 @@ from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.api.quoting import identifier
 from fstore.files import Source
-from fstore.files.cache import digest, replacing
 from fstore.values import moment
-from fstore.views.session import Session
 
-FOLDER = "keys"
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _OVER_64_BITS = ("UBIGINT", "HUGEINT", "UHUGEINT")
 
@@ -31,6 +22,7 @@ class SourceKey:
 
     def __init__(self, source: Source, columns: Mapping[str, str]) -> None:
         by_lower = {name.lower(): name for name in columns}
+        self._columns = columns
         self.kinds: dict[str, str] = {}
         for name in source.options.get("key", ()):
             if name.lower() not in by_lower:
@@ -46,14 +38,14 @@ class SourceKey:
         if self._is_number:
             [name] = self.kinds
             return [row[name] for row in rows]
-        texts = ("\x1f".join(_text(row[name], kind) for name, kind in self.kinds.items()) for row in rows)
+        texts = ("\x1f".join(_text(row[name], name, kind) for name, kind in self.kinds.items()) for row in rows)
         return [int(hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()[:15], 16) for text in texts]
 
     @property
     def sql(self) -> str:
         if self._is_number:
             return f"CAST({identifier(next(iter(self.kinds)))} AS BIGINT)"
-        parts = (f"epoch_us({identifier(n)})" if kind == "a time" else identifier(n) for n, kind in self.kinds.items())
+        parts = (_text_sql(identifier(name), self._columns[name]) for name in self.kinds)
         return f"CAST('0x' || left(md5(concat_ws(chr(31), {', '.join(parts)})), 15) AS BIGINT)"
 
 
@@ -68,33 +60,19 @@ def _kind(name: str, type: str, source: Source) -> str:
     raise Error(f"the key of pushed rows must be whole numbers, text or times, and {name} is {type}. First {remedy}.")
 
 
-def _text(value: Any, kind: str) -> str:
-    return str((moment(value) - _EPOCH) // dt.timedelta(microseconds=1) if kind == "a time" else value)
+def _text(value: Any, name: str, kind: str) -> str:
+    """A time is its microseconds, and any nanoseconds beyond them."""
+    if kind != "a time":
+        return str(value)
+    if not isinstance(value, str):
+        return str((moment(value) - _EPOCH) // dt.timedelta(microseconds=1))
+    if "T" not in value:
+        raise Error(f"{name} is part of the key, so it must be a time in the years 1 to 9999, and not {value}.")
+    return "{}.{}".format(*divmod(int(np.datetime64(value.removesuffix("Z"), "ns").astype(np.int64)), 1000))
 
 
-def save_file_keys(source: Source, columns: Mapping[str, str], session: Session) -> str:
-    """Store the keys that the files hold, and return the name for `are_in_files`. It is empty if there is no key."""
-    key, files = SourceKey(source, columns), replace(source, push=False)
-    if not key.kinds:
-        return ""
-    name = digest([session.reader.fingerprint(files), source.options, str(key)])[:32]
-    if not (path := session.home / FOLDER / name).exists():
-        query = f"SELECT {key.sql} AS number FROM ({session.reader.select(files, columns)})"
-        numbers = np.sort(session.database.connection.execute(query).fetchnumpy()["number"])
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.save(file, numbers)
-    return name
-
-
-def are_in_files(numbers: Sequence[int], name: str, home: Path) -> list[bool]:
-    """For each key, whether `save_file_keys` saved it under this name. Raises FileNotFoundError."""
-    held = _mapped(home, name)
-    if not len(held) or min(numbers) > held[-1]:  # as with ids that only rise
-        return [False] * len(numbers)
-    found: list[bool] = (held.take(held.searchsorted(numbers), mode="clip") == numbers).tolist()
-    return found
-
-
-@lru_cache(16)
-def _mapped(home: Path, name: str) -> Any:
-    return np.asarray(np.load(home / FOLDER / name, mmap_mode="r"))
+def _text_sql(column: str, type: str) -> str:
+    if not types.has_nanoseconds(type):
+        return f"epoch_us({column})" if types.is_moment(type) else column
+    beyond = f"(epoch_ns({column}) % 1000 + 1000) % 1000"
+    return f"concat_ws('.', (epoch_ns({column}) - {beyond}) // 1000, nullif({beyond}, 0))"

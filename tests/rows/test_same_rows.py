@@ -1,0 +1,66 @@
+"""SQL whose result DuckDB leaves to chance."""
+
+import pytest
+
+import fstore
+
+EVENTS = "SELECT i % 5 AS k, (i * 7) % 20 AS shop, i AS x FROM range({}, {}) t(i)"
+JOIN = "events JOIN shops USING (shop)"
+ENDS = "first(x) AS a, last(x) AS b, any_value(x) AS c, list(x)[2] AS d, string_agg(x, ',')[:3] AS e"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT k, {ENDS} FROM {JOIN} GROUP BY k",
+        f"SELECT k, {ENDS} FROM (SELECT k, x FROM {JOIN}) GROUP BY k",
+        f"WITH ranked AS (SELECT *, rank() OVER (PARTITION BY k ORDER BY shop) FROM events) "
+        f"SELECT k, {ENDS} FROM ranked GROUP BY k",
+        f"SELECT k, first(COLUMNS(* EXCLUDE (k, shop, size))) AS a, {ENDS.partition(', ')[2]} FROM {JOIN} GROUP BY k",
+    ],
+)
+def test_first_and_its_like_go_by_the_order_of_the_source(project, query):
+    files = {
+        "fstore.toml": '[sources]\nevents = "events/"\nshops = "shops.csv"',
+        "sql/v.sql": f"CREATE VIEW v AS {query}",
+    }
+    folder = project(
+        files | {"shops.csv": "shop,size\n" + "".join(f"{shop},1\n" for shop in range(20)), "events/_": ""}
+    )
+    with fstore.connect(folder) as store:
+        for start, stop in ((0, 10), (10, 20), (20, 30), (30, 32)):
+            store.sql(f"COPY ({EVENTS.format(start, stop)}) TO '{folder}/events/{start}.parquet'")
+            store.materialize()
+            expected = [(k, k, range(k, stop, 5)[-1], k, k + 5, f"{k},{k + 5}") for k in range(5)]
+            assert store.sql("FROM fe_stored(v) ORDER BY k").fetchall() == expected
+
+
+def test_an_unnamed_aggregate_keeps_its_name_and_distinct_values_are_sorted(store):
+    store.sql("CREATE TABLE t AS SELECT unnest([3, 1, 3, 2]) AS x")
+    store.sql("CREATE VIEW v AS SELECT first(x), list(DISTINCT x) AS xs, first(t) AS whole FROM t")
+    store.sql("CREATE VIEW w AS SELECT first(x), list(DISTINCT x) AS xs FROM t")
+    assert store.sql("FROM w").columns == store.sql("FROM v").columns[:2]
+    assert (store.sql("FROM w").fetchall(), store.sql("SELECT whole FROM v").fetchall()) == (
+        [(3, [1, 2, 3])],
+        [({"x": 3},)],
+    )
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        "USING SAMPLE 10%",
+        "USING SAMPLE 500",
+        "USING SAMPLE 10 PERCENT (system, 4)",
+        "USING SAMPLE 10% (bernoulli)",
+        "USING SAMPLE reservoir(500 ROWS)",
+        "TABLESAMPLE 500 ROWS",
+        "TABLESAMPLE system(10%) WHERE x > 0",
+    ],
+)
+def test_a_query_transforms_the_sample_that_it_was_fitted_on(store, sample):
+    store.sql("CREATE TABLE t AS SELECT i AS x FROM range(300000) r(i)")
+    [(mean, least, most)] = store.sql(
+        f"SELECT avg(z), min(m), max(m) FROM (SELECT fe_scale(x) AS z, fe_minmax(x) AS m FROM t {sample})"
+    ).fetchall()
+    assert (mean, least, most) == pytest.approx((0, 0, 1), abs=1e-9)

@@ -1,6 +1,6 @@
 """All that a plugin may import."""
 
-from fstore.api import types
+from fstore.api import types, validity
 from fstore.api.call import Call, ColumnName, ColumnRef, Input
 from fstore.api.columns import Column, Columns, Counts, Rows, quantiles, reads_by_rank
 from fstore.api.copies import Copies
@@ -91,6 +91,7 @@ __all__ = [
     "suggest",
     "take",
     "types",
+    "validity",
     "when",
     "window",
 ]

@@ -62,6 +62,11 @@ class View:
     """Tells whether it has an SQL window with `RANGE ... PRECEDING` over its `@timestamp`."""
     end_of_data: Callable[[str | None], str] = lambda given: given or "NULL::TIMESTAMP"
     """For a view with `@horizon`, given any time that the author has named: SQL for when its events end."""
+    versions: str | None = None
+    """If rows beneath it have been updated or deleted: its rows at all times, with the columns of `validity`.
+
+    This is text that can follow FROM. The table itself has the rows that stand now.
+    """
 
 
 class Table(ABC):

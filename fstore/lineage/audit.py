@@ -12,6 +12,7 @@ from fstore.lineage.columns import Lineage
 from fstore.lineage.data import Rows
 from fstore.lineage.findings import Finding, not_allowed
 from fstore.lineage.later_rows import changed_by_later_rows, share_a_time
+from fstore.lineage.overwritten import overwritten
 from fstore.state.catalog import Version
 from fstore.views.applying import on_sources
 from fstore.views.session import Session
@@ -32,6 +33,7 @@ def audit(
         if scan:
             known = {finding.feature for finding in found if finding.finding == "future"}
             found += [finding for finding in changed_by_later_rows(lineage, session) if finding.feature not in known]
+            found += overwritten(lineage, session)
         if scan and (version.label or SPLIT in map(str.lower, version.columns)):
             rows = Rows(lineage, on_sources(version, session), session.database)
             found += [*rows.split_overlap(), *rows.horizon_overlap(), *rows.label_shift()]

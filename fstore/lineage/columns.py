@@ -82,7 +82,7 @@ class Lineage:
 
     def fit_of(self, hop: Hop) -> Fit | None:
         """The operator's fit, unless the hop is a view."""
-        return self._table_fits[hop.subject] if hop.kind == "table" else hop.subject if hop.kind == "call" else None
+        return self.table_fits[hop.subject] if hop.kind == "table" else hop.subject if hop.kind == "call" else None
 
     def view_of(self, hop: Hop) -> BoundView:
         """The view that a hop is, or whose SQL has the call."""
@@ -115,7 +115,7 @@ class Lineage:
         ]
 
     @cached_property
-    def _table_fits(self) -> dict[TableCall, Fit]:
+    def table_fits(self) -> dict[TableCall, Fit]:
         return {call: fit for view in self.traced.tree() for call, fit in view.query.context.results.table_fits.items()}
 
     @cached_property
@@ -123,7 +123,7 @@ class Lineage:
         return dict(zip(self.traced.plan.views, self.traced.tree(), strict=True))
 
     def _learned_from(self, call: TableCall) -> list[int] | None:
-        fit = self._table_fits[call]
+        fit = self.table_fits[call]
         assert fit.table is not None
         given = [name.lower() for name in fit.table.columns]
         makes_split = SPLIT in map(str.lower, call.columns) and SPLIT not in given

@@ -7,7 +7,16 @@ from fstore.api.errors import Error, suggest
 from fstore.frontend.statements import Definition
 from fstore.state.catalog import Version
 
-FINDINGS = ("label_source", "fit_on_test", "future", "batch_statistic", "split_overlap", "label_shift", "too_good")
+FINDINGS = (
+    "label_source",
+    "fit_on_test",
+    "future",
+    "batch_statistic",
+    "split_overlap",
+    "label_shift",
+    "too_good",
+    "overwritten",
+)
 
 
 @dataclass(frozen=True)

@@ -194,7 +194,7 @@ def _as_versions(steps: str, names: str, rule: RowRule) -> str:
             SELECT *, CASE
                 WHEN {_STEP} = 0 OR {_IS_GONE} THEN {_SEEN}
                 WHEN row_number() OVER ({in_order}) = 1 THEN NULL
-                WHEN {cursor} > last({cursor}) FILTER (NOT {_IS_GONE}) OVER ({in_order} {earlier})
+                WHEN {cursor} > last(if({_IS_GONE}, NULL, {cursor}) IGNORE NULLS) OVER ({in_order} {earlier})
                     THEN coalesce(epoch_us(CAST({cursor} AS TIMESTAMPTZ)), {_SEEN})
                 ELSE {_SEEN}
             END AS __fstore_start FROM __fstore_changes

@@ -40,7 +40,7 @@ def request_forms(ref: str, answers: Answers) -> Json:
 
 def push_form(name: str, answers: Answers) -> Json:
     """The example lacks the source's key, so that it is not stored by a slip."""
-    pusher = Pusher(answers.applier)
+    pusher = Pusher(answers.applier.online)
     source, columns = pusher.source(name), pusher.columns(name)
     key = {column.lower() for column in source.options.get("key", ())}
     rows = _newest(lambda: answers.session.reader.select(source), columns, answers.session)

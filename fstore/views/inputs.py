@@ -20,7 +20,7 @@ from fstore.rows.history import History
 from fstore.state.catalog import InputRecord
 from fstore.views.helpers import create_helpers
 from fstore.views.macros import digest
-from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS
+from fstore.views.names import TABLE_FUNCTIONS
 from fstore.views.session import Session
 
 
@@ -46,7 +46,7 @@ def input_refs(definition: Definition) -> list[TableRef]:
     conditions = (outliner.expression(definition.condition(tag)) for tag in ("fit_where", "drop_training"))
     found: dict[object, TableRef] = {}
     for ref in table_refs([outliner.query(definition.body), *(node for nodes in conditions for node in nodes)]):
-        if ref.kind == "operator" and ref.name in (*VIEW_FUNCTIONS, *CATALOGUE_TABLES):
+        if ref.kind == "operator" and ref.name in TABLE_FUNCTIONS:
             raise Error(
                 f"{ref.name} cannot be part of a feature view, which pins all that it reads. Select "
                 "from the view itself."

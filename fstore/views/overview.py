@@ -10,7 +10,6 @@ from fstore.state.catalog import Run, Version
 from fstore.views import listings
 from fstore.views.changes import summaries
 from fstore.views.fitting import default_views, is_edited
-from fstore.views.names import YIELDING_FUNCTIONS
 from fstore.views.session import Session
 
 
@@ -91,7 +90,7 @@ def operators(session: Session, name: str | None) -> list[dict[str, Any]]:
 def completions(session: Session, prefix: str) -> list[str]:
     """Operators, their parameters, views, tables, columns and keywords that start with `prefix`."""
     known = session.registry.operators
-    words = {f"{name}(" for name in (*known, *session.registry.reserved, *YIELDING_FUNCTIONS)}
+    words = {f"{name}(" for name in (*known, *session.registry.reserved)}
     words |= {parameter.name for operator in known.values() for parameter in parameters_of(operator).values()}
     words |= {*session.names.view_names(), *session.project.sources}
     words |= {name for view in session.catalog.views() for name in session.catalog.version(view).columns}

@@ -12,6 +12,7 @@ from fstore.api.errors import Error
 from fstore.api.memory import without_collecting
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Fitted, Lookup, View
+from fstore.api.validity import VALID_TO, VALIDITY, present_rows
 from fstore.engine.context import Context, Options, Results
 from fstore.engine.database import empty, errors_at, nulls
 from fstore.engine.fits import FittedCalls, revived, stored_operator
@@ -31,6 +32,7 @@ from fstore.views.conform import Conformed, conform
 from fstore.views.inputs import current_rows, input_key, qualified_names
 from fstore.views.macros import with_pinned
 from fstore.views.outcomes import end_of_data
+from fstore.views.row_history import rows_by_time
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
 from fstore.views.timing import Cut
@@ -73,7 +75,8 @@ def bind_inputs(records: Sequence[InputRecord], session: Session, tables: Tables
     """The inputs of a view that is about to be fitted. Each record gets the columns that its table has now."""
     planner = _Planner(session, TRAINING, tables)
     inputs = [planner.input(replace(record, columns={}), True, False) for record in records]
-    return [replace(input, record=replace(input.record, columns=input.columns)) for input in inputs]
+    own = [{name: type for name, type in input.columns.items() if name not in VALIDITY} for input in inputs]
+    return [replace(one, record=replace(one.record, columns=columns)) for one, columns in zip(inputs, own, strict=True)]
 
 
 def fit_version(
@@ -107,6 +110,18 @@ def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
         given = replace(given, windows=WindowJoin(view.query.windows, f"({view.events.sql})", session.database, {}))
         given = replace(given, end_of_data=partial(end_of_data, view.events))
     return Relation(sql, view.origins, tagged, view=given, copies=view.query.copies)
+
+
+def as_joined(view: BoundView, sql: str, record: InputRecord, session: Session) -> Relation:
+    """A version as a further table of an operator in a query, which may ask for its rows of earlier times."""
+    relation, joined = as_relation(view, sql, session), view.events if view.query.events else view
+    versions = None if view.version.tags.horizon else rows_by_time(joined, record, joined.leaves(), session)
+    if versions is None or relation.view is None:
+        return relation
+    if windows := view.query.windows:
+        join = WindowJoin(windows, f"({versions})", session.database, {}, has_versions=True)
+        return replace(relation, view=replace(relation.view, windows=join))
+    return replace(relation, view=replace(relation.view, versions=f"({versions})"))
 
 
 def joins_events(record: InputRecord, session: Session) -> bool:
@@ -205,7 +220,16 @@ class _Planner:
         view = self.bind(version, training or (secondary and self.tables.trains_history), secondary)
         if joins_events(record, self.session):
             view = view.events
+        if versions := self._rows_by_time(view, record):
+            return BoundInput(record, Conformed(versions, view.columns | VALIDITY), False, secondary)
         return BoundInput(record, view, any(input.has_new_rows for input in view.inputs), secondary)
+
+    def _rows_by_time(self, view: BoundView, record: InputRecord) -> str | None:
+        """For a view that an operator joins. Outcomes are as they are known now, and another database has no past."""
+        if not record.secondary or self.tables.dry or self.options.portable or view.version.tags.horizon:
+            return None
+        own = [leaf for leaf in view.leaves() if self.tables.supply(leaf.record, True) is None]
+        return rows_by_time(view, record, own, self.session, self.tables.cut)
 
     @without_collecting()
     def rewrite(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> ViewQuery:
@@ -285,7 +309,9 @@ class _Planner:
         results = Results()
         relations = {
             input_key(input.record.written, input.record.secondary): replace(
-                self._relation(input_name(at), input, results), input=(at, input.columns), frame=input.frame
+                self._relation(input_name(at), input, results),
+                input=None if VALID_TO in input.columns else (at, input.columns),
+                frame=input.frame,
             )
             for at, input in enumerate(inputs)
         }
@@ -323,15 +349,19 @@ class _Planner:
         if not isinstance(view, BoundView):  # its rows are supplied, and what it learned still counts
             version = session.versions.pinned(input.record.upstream)
             view = _Planner(session, self.options, Tables(dry=True)).bind(version, False, False)
-        relation, given = as_relation(view, name, session), as_view(view.version, session, input.online)
+        versions = name if VALID_TO in input.columns else None
+        table = present_rows(name) if versions else name
+        relation, given = as_relation(view, table, session), as_view(view.version, session, input.online)
         given = replace(given, has_trailing_window=view.has_trailing_window)
         if (windows := view.query.windows) and input.record.secondary and not input.online:
-            join = WindowJoin(windows, name, session.database, results.plain_forms, self.options.portable)
+            join = WindowJoin(
+                windows, name, session.database, results.plain_forms, self.options.portable, bool(versions)
+            )
 
             def end(named: str | None, events: BoundView = view) -> str:
                 results.reads_rows |= named is None or any(leaf.cut_at for leaf in events.leaves())
                 return end_of_data(events, named)
 
             given = given if input.is_unread else replace(given, windows=join, end_of_data=end)
-            return Relation(f"({windows.snapshot(name)})", view=given)
-        return replace(relation, has_new_rows=input.has_new_rows, view=given)
+            return Relation(f"({windows.snapshot(table)})", view=given)
+        return replace(relation, has_new_rows=input.has_new_rows, view=replace(given, versions=versions))

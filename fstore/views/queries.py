@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fstore.api.errors import Error
+from fstore.api.errors import Error, suggest
 from fstore.engine.context import Context
 from fstore.engine.database import empty
 from fstore.engine.fits import FittedCalls
@@ -15,7 +15,8 @@ from fstore.engine.scope import Scope
 from fstore.files import Source
 from fstore.frontend.outline import Outliner, TableRef, arguments
 from fstore.frontend.tokens import Group, Nodes, parse, text
-from fstore.state.catalog import Version, datasets
+from fstore.rows.history import History, as_shown
+from fstore.state.catalog import InputRecord, Version, datasets
 from fstore.state.catalog.datasets import Dataset
 from fstore.views import listings
 from fstore.views.applying import NewRows, on_new_rows, on_sources, tell_of_new_rows
@@ -23,8 +24,8 @@ from fstore.views.fitting import Fitter, for_query, stored
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
-from fstore.views.names import VIEW_FUNCTIONS, YIELDING_FUNCTIONS
-from fstore.views.planner import as_relation, as_view
+from fstore.views.names import INSPECTIONS, VIEW_FUNCTIONS
+from fstore.views.planner import as_joined, as_relation, as_view
 from fstore.views.published import held_place, restored, rows_at, select_reusing, stored_rows, typed
 from fstore.views.service import relied_on
 from fstore.views.session import Session
@@ -57,23 +58,26 @@ class _Query:
 
     def _resolve(self, ref: TableRef, scope: Scope) -> Relation | None:
         session = self.session
-        yields = ref.kind == "operator" and ref.name in YIELDING_FUNCTIONS
-        if yields and (ref.name in session.names.macros or ref.name in session.registry.operators):
-            return None
-        if yields and ref.name == "fe_dataset":
+        if ref.kind == "operator" and ref.name == "fe_changes":
+            return self._changes(ref)
+        if ref.kind == "operator" and ref.name == "fe_dataset":
             return self._dataset(ref)
         if ref.kind == "operator" and ref.name in listings.TABLES:
             if ref.tables or ref.named:
                 raise Error("takes no arguments. Filter it with WHERE.")
             return Relation(session.database.stage(listings.TABLES[ref.name](session)))
-        if yields:
+        if ref.kind == "operator" and ref.name in INSPECTIONS:
             return self._inspected(ref, scope)
         if ref.kind == "operator" and ref.name in VIEW_FUNCTIONS:
             return self._view_function(ref, scope)
         if self._is_view(ref):
             bound = on_sources(for_query(ref.name, self.fitter), session)
             self.rewriter.context.waits += bound.waits()
-            return as_relation(bound, f"({select_reusing(bound, session)})", session)
+            rows = f"({select_reusing(bound, session)})"
+            if ref.secondary:
+                record = InputRecord(ref.name, ref.name, "view", True, {}, upstream=bound.version.identity)
+                return as_joined(bound, rows, record, session)
+            return as_relation(bound, rows, session)
         if path := file_of(ref, session):
             return Relation(f"({session.reader.select(Source(located(path, session)))})")
         if ref.kind == "name" and (copies := session.names.copies.get(ref.name.lower())):
@@ -94,6 +98,16 @@ class _Query:
             raise Error("expected fe_dataset('name').")
         dataset = datasets.named(self.session.catalog, ref.tables[0].name)
         return self._as_stored(dataset_rows(dataset, self.session), dataset.ref)
+
+    def _changes(self, ref: TableRef) -> Relation:
+        if len(ref.tables) != 1 or ref.tables[0].kind not in ("name", "string", "cte") or ref.named:
+            raise Error("expected fe_changes(source).")
+        name, sources = ref.tables[0].name, self.session.project.sources
+        if name.lower() not in sources:
+            raise Error(f"there is no source named {name}.{suggest(name, sources)}")
+        if (history := History.of(self.session.reader, sources[name.lower()], None)) is None:
+            raise Error(f"{name} keeps no versions. They need a key, a cursor that is a time, and no history = false.")
+        return Relation(f"({as_shown(history.versions())})")
 
     def _inspected(self, ref: TableRef, scope: Scope) -> Relation:
         if not 1 <= len(ref.tables) <= 2 or ref.tables[0].kind not in ("name", "string", "cte"):

@@ -5,25 +5,29 @@ rows changed, and the view's own SQL runs once for each. A group that never chan
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
-from fstore.api.validity import VALID_FROM, VALID_TO
+from fstore.api.validity import IS_LIMITED, VALID_FROM, VALID_TO
 from fstore.plan import UnsupportedError
 from fstore.plan.partitions import UnsafeError, check
 from fstore.rows.history import RowVersions
 from fstore.state.catalog import InputRecord
 from fstore.views.bound import BoundInput, BoundView
-from fstore.views.conform import conform
+from fstore.views.conform import Conformed, conform
 from fstore.views.inputs import fingerprints, history_of
 from fstore.views.session import Session
+from fstore.views.timing import Cut
 
 _EVER = -(2**62)
 _MOST_ROWS = 200_000_000
 """That the view may read for all the periods together."""
 
 
-def rows_by_time(view: BoundView, record: InputRecord, leaves: Sequence[BoundInput], session: Session) -> str | None:
+def rows_by_time(
+    view: BoundView, record: InputRecord, leaves: Sequence[BoundInput], session: Session, cut: Cut | None = None
+) -> str | None:
     """A SELECT of the view's rows with VALID_FROM and VALID_TO. None if no row of these leaves has been replaced."""
     histories = {leaf: history_of(leaf.record, session) for leaf in leaves}
     if not (changed := {leaf: one.versions() for leaf, one in histories.items() if one and one.replaced}):
@@ -33,10 +37,11 @@ def rows_by_time(view: BoundView, record: InputRecord, leaves: Sequence[BoundInp
     groups = _group_columns(view, changed)
 
     def make(table: str) -> str:
-        session.database.rows(f"CREATE OR REPLACE TABLE {table} AS {_changed_rows(view, changed, groups, session)}")
+        rows = _changed_rows(view, changed, groups, session, cut)
+        session.database.rows(f"CREATE OR REPLACE TABLE {table} AS {rows}")
         return table
 
-    purpose = ["past", view.version.identity, list(view.columns.items()), view.training]
+    purpose = ["past", view.version.identity, list(view.columns.items()), view.training, repr(cut)]
     table = session.reader.tables.made(purpose, fingerprints([record], session), make)
     if not groups:
         return f"FROM {table}"
@@ -67,7 +72,7 @@ def _group_columns(view: BoundView, changed: Mapping[BoundInput, RowVersions]) -
 
 
 def _changed_rows(
-    view: BoundView, changed: Mapping[BoundInput, RowVersions], groups: Sequence[str], session: Session
+    view: BoundView, changed: Mapping[BoundInput, RowVersions], groups: Sequence[str], session: Session, cut: Cut | None
 ) -> str:
     """The view's rows for the groups that have changed, in each of their periods."""
     database, group = session.database, "".join(f"{identifier(name)}, " for name in groups)
@@ -95,10 +100,11 @@ def _changed_rows(
             return None
         kept = conform(f"FROM {tables[input]}", input.columns, database)
         began = f"own.{VALID_FROM} {'=' if is_by_row else '<='} __fe_period.__fe_start"
-        return f"""
+        rows = f"""
             SELECT {kept.items or ", ".join(map(identifier, input.columns))} FROM {tables[input]} AS own
             WHERE {_same(groups, "own", "__fe_period")} AND {began}
                 AND (own.{VALID_TO} IS NULL OR own.{VALID_TO} > __fe_period.__fe_start)"""
+        return cut.of(replace(input, rows=Conformed(rows, input.columns))).rows.sql if cut else rows
 
     # The group's columns are renamed, so that the view's own SQL can never mean them.
     hidden = "".join(f"{identifier(name)} AS {_hidden(name)}, " for name in groups)
@@ -136,7 +142,7 @@ def _refuse_too_many(
 def _touched(versions: RowVersions, groups: Sequence[str]) -> str:
     """A SELECT of the groups that have a row which was ever replaced."""
     columns = ", ".join(map(identifier, groups)) or "true"
-    return f"SELECT DISTINCT {columns} FROM {versions.table} WHERE {VALID_FROM} IS NOT NULL OR {VALID_TO} IS NOT NULL"
+    return f"SELECT DISTINCT {columns} FROM {versions.table} WHERE {IS_LIMITED}"
 
 
 def _hidden(name: str) -> str:

@@ -21,7 +21,7 @@ from fstore.project import SETTINGS, Project, load
 from fstore.rows import SourceRows
 from fstore.state.settings import StoreSettings
 from fstore.state.state import State
-from fstore.views.names import CATALOGUE_TABLES, VIEW_FUNCTIONS, Names
+from fstore.views.names import TABLE_FUNCTIONS, Names
 from fstore.views.versions import Versions
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class Session:
 
     @cached_property
     def registry(self) -> Registry:
-        return Registry(self.plugins, (*VIEW_FUNCTIONS, *CATALOGUE_TABLES, "fe_numeric", "fe_categorical"))
+        return Registry(self.plugins, (*TABLE_FUNCTIONS, "fe_numeric", "fe_categorical"))
 
     def close(self) -> None:
         self.database.connection.close()

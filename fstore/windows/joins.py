@@ -6,14 +6,16 @@ Threads then give each part to a `Sweep`.
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import duckdb
 import pyarrow as pa
 
 from fstore.api.functions import ArrowFunction
+from fstore.api.quoting import identifier
 from fstore.api.tables import ASKED_ROW
 from fstore.api.timeline import Timeline
+from fstore.api.validity import IS_LIMITED, present_rows
 from fstore.engine.database import Database
 from fstore.windows.summaries import Summary
 from fstore.windows.sweep import Sweep, Window, as_lists, in_order
@@ -54,14 +56,29 @@ class WindowJoin:
     plain_forms: dict[str, str]
     """Gains the general route's SQL for the tuned route's, since only the former has a plan that says what it does."""
     portable: bool = False
+    has_versions: bool = False
+    """Whether `events` has those of all times, with the columns of `validity`."""
 
     def __call__(self, asked: str, time_type: str) -> str:
+        if self.has_versions:
+            return self._by_versions(asked, time_type)
         plain = self._query(asked, time_type, [])
         if self.portable or not self.view.tuned:
             return plain
         query = self._query(asked, time_type, list(self.view.tuned))
         self.plain_forms[query] = plain
         return query
+
+    def _by_versions(self, asked: str, time_type: str) -> str:
+        """Only the keys with an event that was replaced need the general route."""
+        view = self.view
+        own_keys = [f"{identifier(name)} AS {key}" for name, key in zip(view.entity, view.keys, strict=True)]
+        changed = f"SELECT DISTINCT {', '.join([*own_keys, 'true'])} FROM {self.events} WHERE {IS_LIMITED}"
+        given = f"SELECT * FROM ({asked}) AS given({', '.join([ASKED_ROW, *view.keys])}, moment)"
+        is_changed = f"EXISTS (FROM ({changed}) AS changed WHERE {same(view.keys, 'given', 'changed')})"
+        present = replace(self, events=present_rows(self.events), has_versions=False)
+        others = present(f"{given} WHERE NOT {is_changed}", time_type)
+        return f"({others}) UNION ALL ({self._query(f'{given} WHERE {is_changed}', time_type, [])})"
 
     def _query(self, asked: str, time_type: str, swept: Sequence[int]) -> str:
         view, timeline = self.view, self.view.timeline(time_type)
@@ -74,10 +91,10 @@ class WindowJoin:
             sweep, values = self._tuned(timeline)
             tables += f" JOIN ({sweep}) AS swept ON swept.{ASKED_ROW} = asked.{ASKED_ROW}"
         if others := [call for call in range(len(view.calls)) if call not in swept]:
-            joins, more = view.general(others, [ASKED_ROW], timeline)
+            joins, more = view.general(others, [ASKED_ROW], timeline, self.has_versions)
             tables, values = tables + joins, values | more
         return (
-            f"WITH __fe_events AS ({view.events(self.events, timeline)}), "
+            f"WITH __fe_events AS ({view.events(self.events, timeline, self.has_versions)}), "
             f"__fe_times AS NOT MATERIALIZED (SELECT * FROM ({times}) WHERE {present}) "
             f"{view.finished(values, tables, timeline, [ASKED_ROW])}"
         )

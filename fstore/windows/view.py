@@ -13,6 +13,7 @@ from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.tags import Tags
 from fstore.api.timeline import Timeline
+from fstore.api.validity import VALIDITY, stood_at
 from fstore.engine.collation import collated_columns
 from fstore.engine.database import Database, empty, errors_at
 from fstore.plan import read_plan
@@ -123,27 +124,30 @@ class WindowView:
         function = "make_timestamp" if self.moment_type == "TIMESTAMP" else "make_timestamptz"
         return f"{function}(CAST({ticks} // {timeline.ticks_per_microsecond} AS BIGINT))"
 
-    def events(self, table: str, timeline: Timeline) -> str:
+    def events(self, table: str, timeline: Timeline, has_versions: bool = False) -> str:
         """A SELECT of `k0`, `k1` and so on, `stamped`, `known` and the arguments, for each event that can count."""
         keys = [f"{identifier(name)} AS {key}" for name, key in zip(self.entity, self.keys, strict=True)]
         times = [f"{timeline.stamped} AS stamped", f"{timeline.known(strict=True)} AS known"]
         present = " AND ".join(f"{name} IS NOT NULL" for name in [*self.keys, "stamped", "known"])
-        items = ", ".join([*keys, *times, TIMESTAMP, *self.select.arguments])
+        items = ", ".join([*keys, *times, TIMESTAMP, *self.select.arguments, *(VALIDITY if has_versions else ())])
         return f"SELECT * FROM (SELECT {items} FROM {table}) WHERE {present}"
 
     def aggregates(self, calls: Sequence[int]) -> str:
         return ", ".join(f"{self.calls[call]} AS {value_name(call)}" for call in calls)
 
-    def general(self, calls: Sequence[int], by: Sequence[str], timeline: Timeline) -> tuple[str, dict[str, str]]:
+    def general(
+        self, calls: Sequence[int], by: Sequence[str], timeline: Timeline, has_versions: bool = False
+    ) -> tuple[str, dict[str, str]]:
         """Joins to `__fe_times AS asked`, whose rows `by` tells apart, and the SQL of each of the calls' values."""
         joins, values = f" CROSS JOIN ({self.no_events}) AS no_events", {}
         asked_by = ", ".join(f"asked.{column}" for column in by)
+        stood = stood_at(f"t // {timeline.ticks_per_microsecond}", timeline.tags.delay, strict=True)
         for window, edges in enumerate(self.edges(timeline)):
             name = f"window_{window}"
             joins += _GENERAL.format(
                 asked_by=asked_by,
                 aggregates=self.aggregates(calls),
-                pairs=self._pairs(edges, asked_by),
+                pairs=self._pairs(edges, asked_by, f" AND {stood}" if has_versions else ""),
                 name=name,
                 same_row=same(by, "asked", name),
             )
@@ -153,13 +157,13 @@ class WindowView:
                 values[window_value(window, call)] = sql
         return joins, values
 
-    def _pairs(self, window: Window, asked_by: str) -> str:
+    def _pairs(self, window: Window, asked_by: str, further: str) -> str:
         """Text that can follow FROM, and pairs each asked row with the events of its window."""
         if window.looks_ahead:
             in_window = f"stamped >= t AND stamped < t + {window.length}"
         else:
             in_window = "known <= t" + (f" AND stamped >= t - {window.length}" if window.length else "")
-        pairs = _PAIRS.format(same_key=same(self.keys, "asked", "events"), in_window=in_window)
+        pairs = _PAIRS.format(same_key=same(self.keys, "asked", "events"), in_window=in_window + further)
         if not window.rows:
             return pairs
         return _NEWEST_PAIRS.format(

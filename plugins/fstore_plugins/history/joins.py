@@ -7,7 +7,7 @@ The rows of keys that nobody asks for, and those too late for all who do, are le
 
 from collections.abc import Sequence
 
-from fstore.api import ASKED_ROW, ColumnRef, Table, Timeline, identifier, sql
+from fstore.api import ASKED_ROW, ColumnRef, Table, Timeline, identifier, sql, types, validity
 from fstore_plugins.history.use import Joined
 
 ROW = ASKED_ROW
@@ -30,6 +30,8 @@ def matches(
     keys, features = _key_names(joined), list(map(identifier, columns or joined.features))
     facts = [*_own_keys(joined), *(f"{name} AS f{at}" for at, name in enumerate(features))]
     asked = [ROW, *_asked_keys(rows, joined)]
+    versions = joined.view.versions if as_of is not None and types.is_moment(as_of.type) else None
+    facts += validity.VALIDITY if versions else ()
     if timeline and as_of is not None:
         facts += [f"{timeline.known(strict)} AS known", f"{timeline.rank} AS rank"]
         facts += [f"{timeline.expires} AS expires"] * bool(timeline.expires)
@@ -37,17 +39,35 @@ def matches(
         needed = _known_in_time(joined)
         found = timeline.counting("facts", "__fe_wanted", keys)
         condition = f"{_same_key(joined, 'found', 'facts')} AND found.{timeline.order} = facts.{timeline.order}"
+        if versions:
+            stood = validity.stood_at(f"t // {timeline.ticks_per_microsecond}", timeline.tags.delay, strict)
+            found, condition = _counting_versions(joined, timeline, stood), f"{condition} AND {stood}"
     else:
         needed, found, condition = "", "FROM __fe_wanted", _same_key(joined, "found", "facts")
+        if versions and as_of is not None:  # a row with no time gets what stands now
+            asked.append(f"coalesce(epoch_us(CAST({as_of.sql} AS TIMESTAMPTZ)), {2**62}) AS t")
+            condition += f" AND {validity.stood_at('t', strict=strict)}"
     digest = f"hash({', '.join(f'f{at}' for at in range(len(features))) or 0})"
     items = [ROW, *(f"first(f{at}) AS {name}" for at, name in enumerate(features))]
     return (
         f"WITH __fe_wanted AS (SELECT {', '.join(asked)} FROM {numbered}), "
-        f"facts AS (SELECT * FROM (SELECT {', '.join(facts)} FROM {joined.table.sql}) AS facts {needed}) "
+        f"facts AS (SELECT * FROM (SELECT {', '.join(facts)} FROM {versions or joined.table.sql}) AS facts {needed}) "
         f"SELECT {', '.join(items)} FROM facts JOIN ({found}) AS found ON {condition} "
         f"{'WHERE t <= expires' if timeline and timeline.expires else ''} GROUP BY {ROW} "
         f"HAVING CASE WHEN min({digest}) = max({digest}) THEN true ELSE {_tie(rows, joined, timeline)} END"
     )
+
+
+def _counting_versions(joined: Joined, timeline: Timeline, stood: str) -> str:
+    """`Timeline.counting` among the facts that `stood` at each time. Only a key that has changed needs a range join."""
+    keys = _key_names(joined)
+    changed = f"(SELECT {', '.join(keys)} FROM facts WHERE {validity.IS_LIMITED}) AS changed"
+    is_changed = f"EXISTS (FROM {changed} WHERE {_same_key(joined, 'wanted', 'changed')})"
+    others = timeline.counting("facts", f"(FROM __fe_wanted AS wanted WHERE NOT {is_changed})", keys)
+    return f"""
+        ({others}) UNION ALL
+        SELECT wanted.*, max(facts.{timeline.order}) FROM (FROM __fe_wanted AS wanted WHERE {is_changed}) AS wanted
+        JOIN facts ON {_same_key(joined, "wanted", "facts")} AND known <= t AND {stood} GROUP BY ALL"""
 
 
 def _known_in_time(joined: Joined) -> str:

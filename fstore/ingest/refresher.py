@@ -62,12 +62,12 @@ class Refresher:
         load(self._session, self._backend, runs, lambda version: self.as_of, full)
         self._after_load()
 
-    def load_again(self, runs: Sequence[Run]) -> None:
+    def load_again(self, runs: Sequence[Run], full: bool = False) -> None:
         def as_of(version: Version) -> int | None:
             [stamp] = self._backend.stamps([version.identity])
             return read_stamp(stamp).as_of if stamp else None
 
-        load(self._session, self._backend, runs, as_of, full=True)
+        load(self._session, self._backend, runs, as_of, full)
         self._after_load()
 
     def _after_load(self) -> None:

@@ -102,7 +102,9 @@ def _load_again(session: Session, loaded: list[Version], online: OnlineStore) ->
     try:
         with ExitStack() as stack:
             drafts, runs = up_to_date(session, loaded, stack)
-            online.load_again([run for run in runs if run.ref.lower() in [version.ref.lower() for version in loaded]])
+            online.load_again(
+                [run for run in runs if run.ref.lower() in [version.ref.lower() for version in loaded]], full=True
+            )
             for draft in drafts:
                 publish(session, draft)
     except Error as error:

@@ -21,7 +21,7 @@ class OnlineStore(Protocol):
     def load(self, runs: Sequence[Run], full: bool = False) -> None:
         """Switch to the rows of these runs, all or none. Unless `full`, only the keys that differ are written."""
 
-    def load_again(self, runs: Sequence[Run]) -> None:
+    def load_again(self, runs: Sequence[Run], full: bool = False) -> None:
         """As `load`, with each version as of the time that it was last loaded as of."""
 
     def holds_events(self, version: Version) -> bool:

@@ -70,7 +70,7 @@ def _make_ready(session: Session, version: Version, online: OnlineStore, stack: 
     guard_against_mock_rows(session, keyed, online)
     drafts, runs = up_to_date(session, keyed, stack)
     if runs:
-        online.load(runs)
+        online.load_again(runs)
     return drafts
 
 

@@ -46,7 +46,7 @@ def test_a_file_wins_over_a_push_and_a_later_push_over_an_earlier(shop, store):
     shop.assert_online_is_offline(store)
 
     shop.add_file([shop.row(10, amount=7.0)])
-    assert store.gc().pushed_rows == 1  # 10 stays, since the load that is being served has it from the push
+    assert store.gc().pushed_rows == 0  # the loads that are being served still need them
     store.push("payments", [shop.row(10)])
     assert count(store, 0) == 3
     store.materialize(online=True)
@@ -151,9 +151,9 @@ def test_joins_and_untuned_aggregates_are_updated_and_what_mixes_rows_is_deferre
 
 def test_compiled_code_makes_of_rows_what_duckdb_does(shop, store, monkeypatch):
     rows = [shop.row(10), shop.row(11, amount=-1.0), shop.row(12, amount=None), shop.row(13, card=None, shop="é")]
-    inlet = store._pusher.inlet(store._pusher.source("payments"))
-    values = inlet.checker.stored(inlet.checker.typed(rows))
-    feeds = [feed for feed in inlet.feeds.values() if feed.is_row_wise]
+    intake = store._pusher.intake(store._pusher.source("payments"))
+    values = intake.checker.stored(intake.checker.typed(rows))
+    feeds = [feed for feed in intake.feeds.values() if feed.is_row_wise]
     expected = [feed.facts_by_duckdb(values) for feed in feeds]
     monkeypatch.delattr(Feed, "facts_by_duckdb")
     assert [feed.facts(values) for feed in feeds] == expected

@@ -169,7 +169,7 @@ def test_forget_reaches_shared_files_and_no_later_run_builds_on_them(built, fold
     every = [str(file) for file in (folder / ".fstore/data").rglob("*.parquet") if file.is_file()]
     assert duckdb.sql(f"SELECT count(*) FILTER (k = 3), count(*) FROM read_parquet({every})").fetchall() == [(0, 117)]
     write_day(folder, "events", 0, plain_day(0, [1]))
-    assert computed(store) == 61
+    assert computed(store) == 55  # the forgotten rows stay out
 
 
 def test_one_bad_day_cannot_hide_among_good_ones(built, folder):

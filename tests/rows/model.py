@@ -74,7 +74,7 @@ class History:
     def with_current(self, rows):
         found = copy.deepcopy(self)
         for id, row in self.entries:
-            last = found.versions.get(id, [(None, None)])[-1][1]
+            last = (found.versions.get(id) or [(None, None)])[-1][1]
             if not (row and last) or row.updated > last.updated:
                 found._observe(id, row)
         for id in {*found.versions, *(row.id for row in rows.current())}:

@@ -88,7 +88,7 @@ def test_a_role_that_only_reads_can_query_train_serve_and_back_up(machines, team
         database.execute(f"GRANT SELECT ON ALL TABLES IN SCHEMA fstore TO {role}")
     with fstore.connect(machines.new("analyst", team.settings.replace("tests@", f"{role}@"))) as analyst:
         assert analyst.sql("FROM risk").fetchall() == [(0,), (1,)]
-        assert len(analyst.sql("FROM fe_stored(risk)").fetchall()) == 2
+        assert analyst.sql("FROM fe_stored(risk)").fetchall() == [(0,)]
         assert analyst.compile("risk")(machines.asked) == {"risk": 2}
         assert analyst.backup(tmp_path / "copy").pushed_rows == 1
         with pytest.raises(fstore.Error, match=r"permission denied.*Use a role that may"):

@@ -68,8 +68,7 @@ def cluster_apply(
                 "looks back at the source's rows, which workers do not do. Use --engine local, or give rows that "
                 f"bring their own past, and say so: {OWN_PAST}."
             )
-        # Workers would give every row the widest types.
-        return (_write_here if bound.by_own_types else writer)(session, bound, output.resolve())
+        return writer(session, bound, output.resolve())
 
 
 def _write_here(session: Session, bound: BoundView, path: Path) -> int:
@@ -103,6 +102,8 @@ class _Cluster:
         return client
 
     def write(self, session: Session, bound: BoundView, path: Path) -> int:
+        if bound.by_own_types:  # workers would give every row the widest types
+            return _write_here(session, bound, path)
         database, bound = session.database, bound.at_fixed_time()
         queries = [leaf.rows.sql for leaf in bound.leaves()]
         sizes = {query: database.rows(f"SELECT count(*) FROM ({query})")[0][0] for query in set(queries)}

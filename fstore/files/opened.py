@@ -17,6 +17,7 @@ from fstore.files.casts import retyped
 from fstore.files.database import attached_table
 from fstore.files.listing import Files, content_digest
 from fstore.files.loading import Loader
+from fstore.files.options import type_named
 from fstore.files.parquet import PART, ParquetFiles
 from fstore.files.paths import File, with_outer_folders
 from fstore.files.remote import InPlace
@@ -81,7 +82,8 @@ class OpenedFiles:
         if found.remote:
             workspace.in_place.offer(found.remote, found.files, found.settings)
         files = with_outer_folders(found.files, fitted)
-        wanted = {**fitted, **{name.lower(): type for name, type in source.options.get("types", {}).items()}}
+        declared = {name.lower(): type_named(type, name) for name, type in source.options.get("types", {}).items()}
+        wanted = {**fitted, **declared}
         stamp = found.stamp, files[0].partitions, wanted
         with Scratch(workspace.connection) as scratch:
             if workspace.parquet.get(source.path, (None,))[0] != stamp:

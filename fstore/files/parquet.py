@@ -25,7 +25,7 @@ Corrections = dict[str, str]
 class ParquetFiles:
     """The columns of some files taken together, and scans of any of them that give those columns."""
 
-    def __init__(self, scratch: Scratch, files: list[File], wanted: Mapping[str, str] = {}) -> None:
+    def __init__(self, scratch: Scratch, files: list[File], wanted: Mapping[str, str]) -> None:
         """`wanted` has the types that were declared or fitted, by name in lower case."""
         self.files = files
         self.types = scratch.columns(f"FROM {_read(files)}")

@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from fstore.api import types
 from fstore.api.quoting import identifier, literal
+from fstore.api.types import DataType
 from fstore.files.casts import exact_cast
 from fstore.files.parquet import ROW
 from fstore.files.source import Source
+from fstore.values.forms import Convert, as_text, converter, is_native, or_none
 
 VALUE = "__fstore_json"
 """The column that `typed_items` reads."""
@@ -41,8 +43,8 @@ def json_object(columns: Mapping[str, str]) -> str:
     """SQL for a row as an object that `typed_items` reads back."""
     fields = []
     for name, type in columns.items():
-        is_plain = types.is_nested(type) or type in ("BIGINT", "INTEGER", "BOOLEAN")
-        fields += [literal(name.lower()), identifier(name) if is_plain else f"CAST({identifier(name)} AS VARCHAR)"]
+        held = _in_json(type) if types.is_nested(type) or type in ("BIGINT", "INTEGER", "BOOLEAN") else "VARCHAR"
+        fields += [literal(name.lower()), f"CAST({identifier(name)} AS {held})"]
     return f"CAST(json_object({', '.join(fields)}) AS VARCHAR)"
 
 
@@ -52,7 +54,7 @@ def typed_items(columns: Mapping[str, str], source: Source) -> str:
     for name, type in columns.items():
         text = field_text(name)
         if types.is_nested(type):
-            value = f"CAST(CAST({text} AS JSON) AS {type})"
+            value = f"CAST(CAST(CAST({text} AS JSON) AS {_in_json(type)}) AS {type})"
         else:
             value = (
                 f"CAST({text} AS {type})" if types.is_text(type) else exact_cast(text, "VARCHAR", type, name, source)
@@ -61,12 +63,21 @@ def typed_items(columns: Mapping[str, str], source: Source) -> str:
     return ", ".join(items)
 
 
-def _as_text(value: Any) -> str:
-    """What DuckDB casts back to the value."""
-    return "".join(f"\\x{byte:02X}" for byte in value) if isinstance(value, bytes) else str(value)
+def _is_text_in_json(type: DataType) -> bool:
+    return not is_native(type) or type.name in ("DECIMAL", "BLOB", "UBIGINT")
 
 
-to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_as_text).encode
+def _in_json(type: str) -> str:
+    """A nested type as JSON holds it, which is with text for what DuckDB's parser would round."""
+    return types.parse(type).with_text_for(_is_text_in_json)
+
+
+def with_texts(type: str) -> Convert:
+    """What makes a nested value, or None, fit for `to_json`."""
+    return or_none(converter(types.parse(type), lambda single: as_text if _is_text_in_json(single) else None))
+
+
+to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=as_text).encode
 """A row as the JSON object that `typed_items` reads."""
 
 

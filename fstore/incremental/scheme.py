@@ -56,6 +56,8 @@ class Scheme:
 
 def scheme_of(bound: BoundView) -> Scheme:
     """Raises `IndivisibleError` if there is none."""
+    if bound.by_own_types:
+        raise IndivisibleError("some values of a source need a wider type than it had at fit")
     _refuse_whole_table_steps(bound)
     view = bound.events if bound.query.windows else bound
     plan = view.plan

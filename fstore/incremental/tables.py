@@ -9,6 +9,7 @@ import duckdb
 import numpy as np
 import numpy.typing as npt
 
+from fstore.api import types
 from fstore.api.quoting import identifier, literal
 from fstore.incremental.scheme import Link, key_type
 from fstore.state.catalog import manifests
@@ -92,7 +93,8 @@ class BaseTable:
 
     def microseconds(self, column: str) -> str:
         name = identifier(column)
-        return f"(epoch_ns({name}) // 1000)" if self.leaf.columns[column].endswith("_NS") else f"epoch_us({name})"
+        is_fine = types.has_nanoseconds(self.leaf.columns[column])
+        return f"(epoch_ns({name}) // 1000)" if is_fine else f"epoch_us({name})"
 
     def summary_ids(self, link: Link, parts: Mapping[str, str]) -> dict[str, str]:
         """By name, the ids of these parts' summaries, which tell of a link's key and time."""

@@ -1,15 +1,15 @@
 """Rows as they are pushed, checked against the source's columns and turned into what the journal stores."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fstore.api import types
 from fstore.api.errors import Error, suggest
 from fstore.files import Source
-from fstore.files.pushed import rows_to_json
+from fstore.files.pushed import rows_to_json, with_texts
 from fstore.rows.key_numbers import SourceKey
-from fstore.values import MISFITS, reader
+from fstore.values import MISFITS, FieldError, are_exact, reader
 
 Row = dict[str, Any]
 
@@ -34,6 +34,7 @@ class Checker:
         self.key = SourceKey(source, columns)
         self._names = {name.lower(): name for name in columns}
         self.readers = {name: reader(type) for name, type in columns.items()}
+        self._nested = {name: with_texts(type) for name, type in columns.items() if types.is_nested(type)}
 
     def typed(self, rows: Sequence[Any], skipped: Collection[int] = ()) -> list[Row]:
         """Each row with all the source's columns, in the forms of `fstore.values`. Those `skipped` are all NULL."""
@@ -67,6 +68,8 @@ class Checker:
 
     def stored(self, typed: Sequence[Row]) -> list[str]:
         """Each row as a JSON object."""
+        if self._nested:
+            typed = [row | {name: convert(row[name]) for name, convert in self._nested.items()} for row in typed]
         return rows_to_json(typed, list(self.columns))
 
     def _named(self, row: Any, at: int) -> Row:
@@ -87,7 +90,7 @@ class Checker:
 
     def _read_column(self, name: str, rows: Sequence[Row]) -> bool:
         """Give one field of each row its column's type, and return whether any is null."""
-        if _are_exact([row[name] for row in rows], self.columns[name]):
+        if are_exact([row[name] for row in rows], self.columns[name]):
             return False
         for at, row in enumerate(rows):
             row[name] = self._read(name, row[name], at)
@@ -97,9 +100,10 @@ class Checker:
         try:
             return self.readers[name](value)
         except MISFITS:
-            raise Error(
+            raise FieldError(
                 f"rows[{at}] has {name} = {value!r:.80}, which its type, {self.columns[name]}, cannot hold. "
-                f"Correct the value, or {self.source.how_to_set('types')}."
+                f"Correct the value, or {self.source.how_to_set('types')}.",
+                [name],
             ) from None
 
     def _refuse_nulls(self, rows: Sequence[Row], skipped: Collection[int]) -> None:
@@ -109,20 +113,10 @@ class Checker:
                 continue
             nulls = {name for name, value in row.items() if value is None}
             for name in nulls.intersection(self.key.kinds):
-                raise Error(f"rows[{at}] has no value for {name}, which is the source's key.")
+                raise FieldError(f"rows[{at}] has no value for {name}, which is the source's key.", [name])
             if cursor in nulls:
-                raise Error(f"rows[{at}] has no value for {cursor}, which is the source's cursor.")
+                raise FieldError(f"rows[{at}] has no value for {cursor}, which is the source's cursor.", [str(cursor)])
             lacking = [nulls & needed for needed in self._needs.values]
             if lacking and all(lacking):
-                names = " or ".join(sorted(set.intersection(*lacking) or set.union(*lacking)))
-                raise Error(f"rows[{at}] has no value for {names}, so no view could count it.")
-
-
-def _are_exact(values: Sequence[Any], column_type: str) -> bool:
-    """A quick test for the usual column, none of whose values its reader would change or refuse."""
-    kinds = set(map(type, values))
-    if column_type == "BIGINT":
-        return kinds == {int} and min(values) >= -(2**63) and max(values) < 2**63
-    if column_type == "DOUBLE":
-        return kinds == {float} and not math.isnan(sum(values))
-    return column_type == "VARCHAR" and kinds == {str} and all(map(str.isascii, values))
+                names = sorted(set.intersection(*lacking) or set.union(*lacking))
+                raise FieldError(f"rows[{at}] has no value for {' or '.join(names)}, so no view could count it.", names)

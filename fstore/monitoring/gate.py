@@ -81,7 +81,7 @@ def inspect(session: Session, feed: Feed, written: str, rules: Rules, new: NewPa
     is_refit = last and last is not version and last.signature == version.signature
     as_before = cache(partial(_outputs_of, last, session)) if last and is_refit else dict
     judge = Judge(session, bound, reference, feed.faults, as_before)
-    readings = judge.readings(observation, moment, rows / previous if previous else 1.0)
+    readings = judge.readings(observation, session.replayed_at or moment, rows / previous if previous else 1.0)
     if last and last.signature == version.signature:
         readings += _vanished(reference, readings)
     inputs = [reading for reading in readings if reading["stage"] == "input"]

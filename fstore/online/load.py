@@ -22,6 +22,7 @@ from fstore.online.windows import OnlineWindows
 from fstore.state.catalog import Run, Version, manifests
 from fstore.values import fetch
 from fstore.views.applying import on_sources, without_rows
+from fstore.views.conform import conform
 from fstore.views.planner import APPLYING, Tables, bind
 from fstore.views.published import stored_rows, survives_parquet, typed
 from fstore.views.session import Session
@@ -73,13 +74,16 @@ def _load(
         keys = _changed_keys(session, version, run, read_stamp(reading[1]), as_of) if reading and is_as_loaded else None
         if layout.windows:
             windows = OnlineWindows(layout, layout.windows, backend, session.database)
-            events = windows.events(on_sources(version, session, APPLYING).events.sql)
+            events = on_sources(version, session, APPLYING).events.sql
+            _refuse_widened(events, layout.windows.event_columns, version, session)
+            events = windows.events(events)
             stamp = stamp._replace(exact_from=_exact_from(windows, events, at, session))
             rows, entries = events, partial(_event_entries, session, layout, windows, events, stamp)
             changes = partial(_event_changes, session, layout, windows, events, stamp)
         else:
             is_stored = is_degraded or _serves_as_published(version, session)
             rows = stored_rows(run, session) if is_stored else on_sources(version, session, APPLYING).sql
+            _refuse_widened(rows, {name: version.columns[name] for name in layout.names}, version, session)
             entries, changes = (
                 partial(row_entries, session, layout, rows, at),
                 partial(_changes, session, layout, rows, at),
@@ -88,6 +92,17 @@ def _load(
         if keys is None:
             return Load(version.identity, str(stamp), itertools.chain([[(PROGRESS, progress)]], entries()), view)
         return Load(version.identity, str(stamp), None, view, {**changes(keys), PROGRESS: progress})
+
+
+def _refuse_widened(rows: str, fitted: dict[str, str], version: Version, session: Session) -> None:
+    """The online store holds values of the fitted types, and a source may since have brought 2.6 among integers."""
+    found = conform(rows, fitted, session.database)
+    for name in found.widened:
+        what = name if name in version.columns else "what it aggregates"
+        raise Error(
+            f"the online store cannot hold {what}, which was {fitted[name]} at fit and now needs "
+            f"{found.columns[name]}. Correct the source, or run: fstore materialize {version.view} --refit --online"
+        )
 
 
 def _changes(session: Session, layout: OnlineSchema, rows: str, at: int, keys: str) -> dict[bytes, bytes | None]:

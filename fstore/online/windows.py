@@ -24,6 +24,7 @@ from fstore.online.layout import OnlineSchema
 from fstore.online.packing import pack, packer, unpack, unpack_all
 from fstore.plan import Plan, UnsupportedError, read_plan
 from fstore.plan.markers import input_name
+from fstore.values import fetch as fetch_exactly
 from fstore.windows import WindowView
 from fstore.windows.pages import (
     KNOWN,
@@ -263,7 +264,7 @@ class OnlineWindows:
         with self._lock, errors_at(self._version.ref):
             if texts:
                 self._cursor.register("__fe_texts", pa.table({f"window_{at}": one for at, one in enumerate(texts)}))
-            [row] = self._cursor.execute(f"FROM {', '.join(selects)}").fetchall()
+            [row] = fetch_exactly(self._cursor, f"FROM {', '.join(selects)}")
         count = len(view.features)
         return [value for item in range(count) for value in row[item::count]]
 

@@ -1,6 +1,7 @@
 """What the routes share: the queue of work, refusals, and the metrics that count every reply."""
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -11,7 +12,6 @@ from typing import Any, TypeVar
 
 import prometheus_client as prometheus
 from fastapi import Request, Response
-from fastapi.responses import JSONResponse
 from pydantic_core import to_json
 
 from fstore.api.errors import Error
@@ -21,6 +21,7 @@ from fstore.serving.answers import Answers, Reply, UnknownViewError
 from fstore.serving.guard import Limits
 from fstore.serving.recorder import Recorder
 from fstore.state.storage import StorageError
+from fstore.values import FieldError
 from fstore.values.forms import Convert
 from fstore.views.session import Session
 
@@ -36,6 +37,7 @@ _ROUTES = (
     "openapi.json",
     "explain",
     "pages",
+    "forms",
     "docs",
 )
 _THREADS = 8
@@ -80,9 +82,11 @@ class RequestQueue:
         finally:
             self._waiting -= 1
 
-    def refusal(self, request: Request, code: int, message: str) -> Response:
+    def refusal(self, request: Request, code: int, message: str, fields: Mapping[str, str] | None = None) -> Response:
         self._requests(_route(request), code).inc()
-        return JSONResponse({"detail": message.encode(errors="replace").decode()}, code)
+        body = {"detail": message, "fields": fields} if fields else {"detail": message}
+        # A message may quote half of a surrogate pair, which only an escape can spell.
+        return Response(json.dumps(body), code, media_type="application/json")
 
     def too_many(self, request: Request, size: int) -> Response | None:
         if size <= (most := self.limits.max_rows):
@@ -106,15 +110,6 @@ class RequestQueue:
             self._rows(route, reply["version"], status).inc(reply["status"].count(status))
         return Response(content, headers={"Fstore-Data-Age": ages} if ages else None, media_type="application/json")
 
-    async def in_turn(self, request: Request, work: Callable[[], Response]) -> Response:
-        """Do work that needs DuckDB throughout and answers no rows, such as making a page."""
-
-        def alone() -> Response:
-            with self.answers.session.turns:
-                return work()
-
-        return await self.respond(request, alone)
-
     async def respond(
         self, request: Request, work: Callable[[], Response], threads: Executor | None = None
     ) -> Response:
@@ -135,11 +130,19 @@ class RequestQueue:
             _log.error("%s %r: %s", request.method, request.url.path, error)
             return self.refusal(request, 503, str(error))
         if isinstance(error, Error):
-            return self.refusal(
-                request, 404 if isinstance(error, UnknownViewError | UnknownSourceError) else 422, str(error)
-            )
+            code = 404 if isinstance(error, UnknownViewError | UnknownSourceError) else 422
+            return self.refusal(request, code, str(error), _bad_fields(error))
         _log.error("%s %r failed", request.method, request.url.path, exc_info=error)
         return self.refusal(request, 500, "the server failed. Its log has the cause.")
+
+
+def _bad_fields(error: BaseException | None) -> Mapping[str, str]:
+    """What is wrong with each field, though the error that said so has since been put in other words."""
+    while error:
+        if isinstance(error, FieldError) and error.fields:
+            return error.fields
+        error = error.__context__
+    return {}
 
 
 def _route(request: Request) -> str:

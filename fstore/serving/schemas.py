@@ -21,6 +21,7 @@ _REFUSALS = {
 
 class Refusal(BaseModel):
     detail: str
+    fields: dict[str, str] = {}
 
 
 class FeaturesRequest(BaseModel):
@@ -64,11 +65,16 @@ class Step(BaseModel):
     expression: str
     value: str | None
     note: str | None
+    differs: bool = False
+    offline: str | None = None
+    offline_note: str | None = None
 
 
 class ExplainReply(BaseModel):
     version: str
     steps: list[Step]
+    not_served: str | None = None
+    offline_fault: str | None = None
 
 
 def described(token: str | None, *codes: int) -> dict[str, Any]:

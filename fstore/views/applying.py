@@ -21,7 +21,7 @@ from fstore.views.outcomes import refuse_choosing_by_outcomes
 from fstore.views.past import PastRows, look_back, with_past, without_need_of_the_label
 from fstore.views.planner import APPLYING, TRAINING, Tables, bind, joins_events
 from fstore.views.records import Records, select_records
-from fstore.views.row_types import by_own_types
+from fstore.views.row_types import by_own_types, tells_types_apart, widened_leaves
 from fstore.views.session import Session
 
 NewRows = str | Path | Records
@@ -30,7 +30,24 @@ NewRows = str | Path | Records
 
 def on_sources(version: Version, session: Session, options: Options = TRAINING) -> BoundView:
     """What `FROM v` reads."""
-    return checked(bind(version, session, options))
+    view = checked(bind(version, session, options))
+    widened = widened_leaves(view)
+    if not widened or not tells_types_apart(view, bind(version, session, options, Tables(dry=True))):
+        return view
+    (at, casts), *others = widened.items()
+    leaf = view.leaves()[at]
+
+    def over_part(part: str) -> BoundView:
+        return bind(version, session, options, Tables(lambda record, _: part if record is leaf.record else None))
+
+    is_row_wise = not (others or leaf.secondary or any(inner.query.reads_rows for inner in view.tree()))
+    if is_row_wise and (statement := by_own_types(view, at, current_rows(leaf.record, session), over_part)):
+        return replace(view, by_own_types=statement)
+    name = next(iter(casts))
+    raise Error(
+        f"{name} of {leaf.record.name} was {leaf.record.columns[name]} at fit, and now needs {leaf.columns[name]}. "
+        "That would change the features of its other rows too. Correct the new values, or refit the view."
+    ).at(version.ref)
 
 
 def on_new_rows(
@@ -84,8 +101,9 @@ def on_new_rows(
 
     view = bound(supply)
     new = [leaf.record for leaf in view.leaves() if leaf.has_new_rows]
-    statement = by_own_types(view, queries[False], over_part, session.database) if new and not view.alone else None
-    return replace(view, by_own_types=statement) if statement else view
+    if len(new) != 1 or view.alone or (at := view.new_leaves[0]) not in widened_leaves(view):
+        return view
+    return replace(view, by_own_types=by_own_types(view, at, queries[False], over_part))
 
 
 def checked_with_past(view: BoundView, table: str, past_rows: PastRows) -> BoundView:

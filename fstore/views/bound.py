@@ -127,7 +127,7 @@ class BoundView:
     blanked: tuple[str, ...] = ()
     """The outputs that come out NULL, since what they are made from is not there."""
     by_own_types: str | None = None
-    """The statement to run, if its new rows need different types. See `row_types`."""
+    """The statement to run, if the rows of a leaf need different types. See `row_types`."""
     chosen: str = ""
     """A clause that picks the new rows out of the result, if rows from the past were added to them."""
     alone: BoundView | None = None
@@ -178,7 +178,7 @@ class BoundView:
 
         @cache
         def of_view(view: BoundView) -> BoundView:
-            return replace(view, inputs=list(map(of_input, view.inputs)))
+            return replace(view, inputs=list(map(of_input, view.inputs)), by_own_types=None)
 
         def of_input(input: BoundInput) -> BoundInput:
             if rows := swap(input):

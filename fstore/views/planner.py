@@ -13,6 +13,7 @@ from fstore.api.memory import without_collecting
 from fstore.api.quoting import identifier, literal
 from fstore.api.tables import Fitted, Lookup, View
 from fstore.api.validity import VALID_TO, VALIDITY, present_rows
+from fstore.engine.collation import collations
 from fstore.engine.context import Context, Options, Results
 from fstore.engine.database import empty, errors_at, nulls
 from fstore.engine.fits import FittedCalls, revived, stored_operator
@@ -28,7 +29,7 @@ from fstore.plan import Plan, Step
 from fstore.plan.markers import input_name
 from fstore.state.catalog import InputRecord, Version
 from fstore.views.bound import BoundInput, BoundView, Swap, ViewQuery, inputs_clause
-from fstore.views.conform import Conformed, conform
+from fstore.views.conform import Conformed, collated, conform
 from fstore.views.inputs import current_rows, input_key, qualified_names
 from fstore.views.macros import with_pinned
 from fstore.views.outcomes import end_of_data
@@ -74,9 +75,16 @@ def bind(version: Version, session: Session, options: Options = TRAINING, tables
 def bind_inputs(records: Sequence[InputRecord], session: Session, tables: Tables = SOURCES) -> list[BoundInput]:
     """The inputs of a view that is about to be fitted. Each record gets the columns that its table has now."""
     planner = _Planner(session, TRAINING, tables)
-    inputs = [planner.input(replace(record, columns={}), True, False) for record in records]
-    own = [{name: type for name, type in input.columns.items() if name not in VALIDITY} for input in inputs]
-    return [replace(one, record=replace(one.record, columns=columns)) for one, columns in zip(inputs, own, strict=True)]
+    inputs = [planner.input(replace(record, columns={}, collations={}), True, False) for record in records]
+    return [replace(input, record=_as_it_is_now(input, session)) for input in inputs]
+
+
+def _as_it_is_now(input: BoundInput, session: Session) -> InputRecord:
+    record, columns = input.record, {name: type for name, type in input.columns.items() if name not in VALIDITY}
+    is_duckdbs = record.kind == "table" and (record.source is None or "table" in record.source["options"])
+    may_collate = is_duckdbs and record.base_name not in session.names.frames and input.frame is None
+    texts = [name for name, type in columns.items() if type == "VARCHAR" and may_collate]
+    return replace(record, columns=columns, collations=collations(texts, input.rows.sql, session.database))
 
 
 def fit_version(
@@ -208,7 +216,8 @@ class _Planner:
             rows = Conformed(empty(record.columns), record.columns)
             return BoundInput(record, rows, is_new and not is_unread, secondary, is_unread=is_unread)
         query, database = query or current_rows(record, self.session), self.session.database
-        input = BoundInput(record, conform(query, record.columns or None, database), is_new, secondary)
+        rows = collated(conform(query, record.columns or None, database), record.collations)
+        input = BoundInput(record, rows, is_new, secondary)
         return tables.cut.of(input) if tables.cut else input
 
     def _upstream(self, record: InputRecord, version: Version, training: bool, secondary: bool) -> BoundInput:

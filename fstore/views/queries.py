@@ -20,13 +20,14 @@ from fstore.state.catalog import InputRecord, Version, datasets
 from fstore.state.catalog.datasets import Dataset
 from fstore.views import listings
 from fstore.views.applying import NewRows, on_new_rows, on_sources, tell_of_new_rows
+from fstore.views.conform import conform
 from fstore.views.fitting import Fitter, for_query, stored
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
 from fstore.views.names import INSPECTIONS, VIEW_FUNCTIONS
 from fstore.views.planner import as_joined, as_relation, as_view
-from fstore.views.published import held_place, restored, rows_at, select_reusing, stored_rows, typed
+from fstore.views.published import held_place, restored, rows_at, select_reusing, stored_rows
 from fstore.views.service import relied_on
 from fstore.views.session import Session
 
@@ -39,10 +40,10 @@ def rewritten(nodes: Nodes, session: Session, inspection: Inspection) -> Relatio
 
 
 def dataset_rows(dataset: Dataset, session: Session) -> str:
-    """A SELECT of a saved training set, with its version's types, some of which Parquet lacks."""
+    """A SELECT of a saved training set, with its version's types, or the wider ones that its values needed."""
     if (place := held_place(dataset.path, session)) is None:
         raise Error(f"the dataset {dataset.name} is gone from {dataset.path}. Restore it from a backup.")
-    return typed(rows_at(place, session), session.catalog.version(dataset.ref).columns)
+    return conform(rows_at(place, session), session.catalog.version(dataset.ref).columns, session.database).sql
 
 
 class _Query:

@@ -1,29 +1,60 @@
-"""Applying a view to new rows whose values need different types, so that no row's features depend on another's.
+"""Running a view on rows whose values need different types, so that no row's features depend on another's.
 
 2.6 in a column of integers makes it DOUBLE, and `k // 2` would then be 1.5 for a 3 in the next row. So the rows are
 grouped by the types that their own values need, the view runs on each group, and the results are put back in order.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from fstore.api import types
 from fstore.api.quoting import identifier, literal
-from fstore.engine.database import Database
+from fstore.plan import Plan, Step, Term
 from fstore.views.bound import BoundInput, BoundView
 from fstore.views.conform import Cast, Conformed
 
 _POSITION, _GROUP = "__fe_position", "__fe_group"
 
 
-def by_own_types(view: BoundView, given: str, bind: Callable[[str], BoundView], database: Database) -> str | None:
-    """A SELECT of the view's rows, or None if its own SQL gives the same. `bind` binds it to other `given` rows."""
-    casts = _widened(view)
-    if not casts or (flow := view.flow()).mixed_by or flow.regrouped_by:  # such a view asks for the other rows
+def widened_leaves(view: BoundView) -> dict[int, dict[str, list[Cast]]]:
+    """By its place, each leaf's widened columns that the view reads, with the ways to read each."""
+    found = {at: leaf.rows.widened for at, leaf in enumerate(view.leaves()) if isinstance(leaf.rows, Conformed)}
+    needed = view.needed(view.columns) if any(found.values()) else []
+    read = {at: {name: casts for name, casts in own.items() if name in needed[at]} for at, own in found.items()}
+    return {at: casts for at, casts in read.items() if casts}
+
+
+def tells_types_apart(view: BoundView, as_fitted: BoundView) -> bool:
+    """Whether widening has changed what the view gives for the other values, as 3 // 2 and the text of 3 do."""
+
+    def count(plan: Plan) -> int:
+        terms = (part for step, places in plan.live().items() for term in _terms(step, places) for part in term.walk())
+        return sum(
+            any(part.type in ("DOUBLE", "TIMESTAMP") for part in term.arguments)
+            for term in terms
+            if term.name in ("//", "hash") or (types.is_text(term.type) and term.name != "case")
+        )
+
+    return count(view.plan) > count(as_fitted.plan)
+
+
+def _terms(step: Step, places: Iterable[int]) -> list[Term]:
+    return [*(step.outputs[at] for at in places), *step.conditions, *step.keys]
+
+
+def by_own_types(view: BoundView, leaf: int, given: str, bind: Callable[[str], BoundView]) -> str | None:
+    """A SELECT of the view's rows. None if it reads across the rows of the leaf at this place.
+
+    `given` is a SELECT of the leaf's rows, and `bind` binds the view to some of them.
+    """
+    database, casts = view.query.context.database, widened_leaves(view)[leaf]
+    flow = view.plan.rows([leaf], (name for name in view.columns if name not in view.blanked), view.training)
+    if flow is None or flow.mixed_by or flow.regrouped_by:
         return None
     choices = ", ".join(map(_first_that_keeps, casts.values()))
     rows = database.keep(f"SELECT *, row_number() OVER () AS {_POSITION}, [{choices}] AS {_GROUP} FROM ({given})")
     groups = [group for (group,) in database.rows(f"SELECT DISTINCT {_GROUP} FROM {rows} ORDER BY 1")]
     if len(groups) == 1:
-        return None
+        return view.sql
     selects = []
     for group in groups:
         chosen = zip(casts.items(), group, strict=True)
@@ -37,16 +68,6 @@ def by_own_types(view: BoundView, given: str, bind: Callable[[str], BoundView], 
             joined = f"{positions}, LATERAL ({_for_one_row(part, own)}) AS result"
         selects.append(f"SELECT {_as_in_whole(part, view)}, __fe_row.{_POSITION} FROM {joined}")
     return f"SELECT * EXCLUDE ({_POSITION}) FROM ({' UNION ALL '.join(selects)}) ORDER BY {_POSITION}"
-
-
-def _widened(view: BoundView) -> dict[str, list[Cast]]:
-    """The widened columns of the new rows that the view reads, with the ways to read each."""
-    leaves = view.leaves()
-    new = {at: rows for at in view.new_leaves if isinstance(rows := leaves[at].rows, Conformed)}
-    if len(new) != 1 or not any(rows.widened for rows in new.values()):
-        return {}
-    [(at, rows)] = new.items()
-    return {name: rows.widened[name] for name in view.needed(view.columns)[at] if name in rows.widened}
 
 
 def _first_that_keeps(casts: list[Cast]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -48,6 +49,8 @@ class Session:
         """The planner's: each version's SQL, for the shapes of input that it was last bound to."""
         self.report: Callable[[str], None] = lambda step: None
         """Told of each long step as it starts."""
+        self.replayed_at: dt.datetime | None = None
+        """The past time that a materialisation is made as of, if any. Its rows are stale only by that time."""
 
     def _connect(self) -> Database:
         spill = self.state.new_spill()

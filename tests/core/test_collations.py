@@ -60,3 +60,13 @@ def test_a_tables_own_collation_is_warned_of(store):
 def test_a_list_is_no_partition(store):
     with pytest.raises(fstore.Error, match=r"needs single values, but k is BIGINT\[\]"):
         store.sql("SELECT fe_scale(i) OVER (PARTITION BY k) FROM (SELECT i, [i % 2] AS k FROM range(6) t(i))")
+
+
+@pytest.mark.parametrize("collation", ["NOCASE", "NOCASE.NOACCENT", "de"])
+def test_new_rows_get_the_collation_that_the_column_had_at_fit(store, collation):
+    fill(store, 3, f"COLLATE {collation}")
+    store.sql("CREATE VIEW v AS SELECT k = 'cafe1' AS is_cafe, k < 'Cafe2' AS is_early, fe_frequency(k) FROM t")
+    rows = store.sql("FROM t").to_arrow_table()
+    fitted = store.sql("FROM v").fetchall()
+    assert store.apply("v", rows).fetchall() == store.apply("v", rows.to_pylist()).fetchall() == fitted
+    assert [tuple(row.values()) for row in store.compile("v").many(rows.to_pylist())] == fitted

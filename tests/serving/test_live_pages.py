@@ -1,7 +1,10 @@
 """The server's pages, in a real browser."""
 
+import json
+
 import pytest
 
+import fstore
 from browser import opened, rows_of
 
 BIG = 2**53 + 1
@@ -76,6 +79,31 @@ def test_examples_come_from_stored_rows_only_with_the_token(folder, server, monk
         assert page.locator("#apply").count() == 0
 
 
+def test_explain_gives_the_served_value_and_says_where_offline_differs(folder, server, project):
+    with server(folder) as client, opened(str(client.base_url), expected=["422"]) as page:
+        go(page, "#/push", "#push")
+        assert "Correct the marked fields" in send(page, "push", "Push").inner_text()
+        assert "the source's key" in page.locator("#push input[name=id] + .fault").inner_text()
+        assert answer(send(page, "push", "Push", id=BIG + 2, price=7, priced_at="2024-02-01"))["rows"] == "1"
+        with fstore.connect(folder) as store:
+            assert store.sql(f"SELECT price FROM shop WHERE id = {BIG + 2}").fetchall() == [(7,)]
+
+        go(page, "#/api?view=bills", "#apply")
+        page.get_by_label("Feature to explain").select_option("total")
+        assert answer(send(page, "apply", "Send", id=BIG + 2, count=3, placed="2030-01-01"))["total"] == "21"
+        reply = send(page, "apply", "Explain")
+        assert (rows_of(reply)[-1][1], reply.locator("b").inner_text()) == ("21", "bills@1")
+        assert "offline gives the same" in reply.inner_text()
+
+        project({"s.csv": SHOP.replace("3,4,6", "3,5,6")})  # which is not loaded
+        assert answer(send(page, "apply", "Send", id=3))["total"] == "12"
+        steps = {row[0]: row[1:3] for row in rows_of(send(page, "apply", "Explain"))}
+        assert steps["count"] == ["3", "the same"]
+        assert steps["price"][0] == "4 differs"
+        assert steps["price"][1].startswith("5 The row of goods for id = 3")
+        assert steps["count * price AS total"] == ["12 differs", "15"]
+
+
 def test_the_pages_follow_an_edit_and_any_version_can_be_tried(folder, server, project, cli):
     with server(folder) as client, opened(str(client.base_url)) as page:
         go(page, "#/view?name=weights", "#sql:has-text('weights@1')")
@@ -124,6 +152,38 @@ def slowly(x: int) -> int:
             time.sleep(0.02)
     return x
 """
+
+
+def test_a_slow_explain_holds_up_nothing_and_overwrites_nothing(folder, server, project, cli, tmp_path):
+    slow = "CREATE VIEW slow AS SELECT slowly(price) AS same FROM shop;"
+    project({"functions/slow.py": SLOW.format(folder=str(tmp_path)), "sql/slow.sql": slow})
+    cli("fit")
+    with server(folder) as client, opened(str(client.base_url), expected=["422"]) as page:
+        try:
+            go(page, "#/api?view=slow", "#apply")
+            page.locator("#apply input").fill("99")
+            page.get_by_role("button", name="Explain").click()
+            for _ in range(1200):
+                if (tmp_path / "started").exists():
+                    break
+                page.wait_for_timeout(50)
+            assert (tmp_path / "started").exists()
+            page.locator("nav a", has_text="goods").click()
+            page.locator("#sql:has-text('goods@1')").wait_for()
+            page.go_back()
+            assert page.locator("#apply input").input_value() == "99"
+
+            assert "Correct the marked fields" in send(page, "apply", "Send", price="dear").inner_text()
+            assert page.locator("#apply input + .fault").inner_text().startswith("price was BIGINT at fit, and is text")
+            assert answer(send(page, "apply", "Send", price=5)) == {"same": "5"}
+            assert page.locator("#apply input + .fault").inner_text() == ""
+            with page.expect_response(lambda response: "/explain/" in response.url) as explained:
+                (tmp_path / "go on").touch()
+            assert json.loads(explained.value.text())["steps"][-1]["value"] == "99"
+            page.evaluate("ask('health')")  # by when the page has had that reply
+            assert answer(page.locator("#apply .reply")) == {"same": "5"}
+        finally:
+            (tmp_path / "go on").touch()
 
 
 def test_the_pages_keep_the_host_rule_and_name_what_is_wrong(folder, server, project, cli):

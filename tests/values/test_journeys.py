@@ -10,6 +10,7 @@ import openpyxl
 import polars
 import pyarrow.parquet as pq
 import pytest
+from fastapi.testclient import TestClient
 from pyiceberg.catalog import load_catalog
 
 import fstore
@@ -17,6 +18,8 @@ from edges import EDGES, edge_rows, quoted
 from fstore import values
 from fstore.api import types
 from fstore.files import write
+from fstore.serving.app import create_app
+from fstore.serving.json_values import with_bytes
 from servers import redis_server
 
 ROWS = max(map(len, EDGES.values())) + 1
@@ -167,6 +170,49 @@ class Judge:
         assert self.texts(self.duck.sql, f"SELECT {values.select_list(kinds)} FROM got") == self.expected
 
 
+@pytest.mark.parametrize("source", SOURCES)
+def test_edge_values_arrive_equal(source, project, duck, request):
+    folder = project({"sql/v.sql": "-- @entity id\nCREATE VIEW v AS FROM t;"})
+    columns, setting = source(folder, duck, request)
+    project(
+        {
+            "fstore.toml": f'[sources]\nt = {{ {setting}, key = ["id"], push = true }}\n',
+            "sql/w.sql": "CREATE VIEW w AS FROM fe_history((SELECT id FROM t), v);",
+        }
+    )
+    judge, ids, pushed_ids = Judge(duck, columns), range(ROWS), range(100, 100 + ROWS)
+    with fstore.connect(folder) as store:
+        judge.check_query(store, "FROM t")
+        store.materialize(online=True)
+        store.save_dataset("edges", "v")
+        for query in ("FROM fe_stored(v)", "FROM fe_dataset('edges')", "FROM fe_stored(w)"):
+            judge.check_query(store, query)
+        kinds = store.fit("v").columns
+
+        keys = [{"id": id} for id in ids]
+        rows = store.online("v", keys)
+        judge.check_rows(rows, kinds)
+        judge.check_rows(store.compile("v").many(rows), kinds)
+        judge.check_rows(store.compile("w").many(keys), kinds)
+
+        store.push("t", [row | {"id": id} for row, id in zip(rows, pushed_ids, strict=True)])
+        judge.check_query(store, "FROM t WHERE id >= 100")
+        judge.check_rows(store.online("v", [{"id": id} for id in pushed_ids]), kinds)
+
+        with TestClient(create_app(store._session), base_url="http://localhost") as client:
+
+            def post(path, **body):
+                reply = client.post(path, json=body)
+                assert reply.status_code == 200, reply.text
+                return reply.json()["rows"]
+
+            sent = post("/features/v", keys=keys)
+            for replied in (sent, post("/apply/v", rows=sent), post("/apply/w", rows=keys)):
+                judge.check_rows(with_bytes(replied, kinds), kinds)
+            post("/push/t", rows=[row | {"id": row["id"] + 200} for row in sent])
+            judge.check_query(store, "FROM t WHERE id >= 200")
+
+
 @pytest.mark.parametrize("form", ["relation", "arrow", "polars", "pandas"])
 def test_edge_values_of_a_frame_arrive_equal(form, store, duck):
     kinds = [type for type in EDGES if form == "relation" or not types.parse(type).holds(*NOT_IN_ARROW)]
@@ -221,3 +267,21 @@ def test_the_online_store_refuses_by_name_what_it_cannot_hold(value, project):
             store.materialize(online=True)
         store.materialize()
         assert store.sql("FROM fe_stored(v)").fetchall() == store.sql("FROM v").fetchall()
+
+
+@pytest.mark.parametrize("type", ["DATE", "TIMESTAMP_NS", types.ZONED, "INTERVAL", "HUGEINT", "DATE[][]"])
+def test_a_window_over_edge_values_is_the_same_online(type, project):
+    with fstore.connect(project({"fstore.toml": ""})) as store:
+        store.sql(f"""
+            CREATE TABLE events AS SELECT id % 2 AS k, DATE '2024-01-01' + id::INT AS day, x FROM ({edge_rows(type)});
+            CREATE TABLE asked AS SELECT range AS k, DATE '2024-02-01' AS day FROM range(2);
+            -- @entity k
+            -- @timestamp day
+            -- @window 90 days
+            CREATE VIEW seen AS SELECT k, max(x) AS most, min(x) AS least, fe_lag(x, 2) AS lag FROM events GROUP BY k;
+            CREATE VIEW v AS SELECT * EXCLUDE (k, day) FROM fe_history(asked, seen, as_of := day)""")
+        store.materialize(online=True, as_of="2024-01-20")
+        texts = store.sql("SELECT COLUMNS(*)::VARCHAR FROM v").fetchall()
+        offline = [list(map(values.reader(type), row)) for row in texts]
+        online = store.compile("v").many([{"k": k, "day": "2024-02-01"} for k in (0, 1)])
+        assert [list(row.values()) for row in online] == offline

@@ -103,10 +103,36 @@ def test_parquet_is_read_from_a_web_server_that_gives_no_ranges(tmp_path, read, 
             server.shutdown()
 
 
+def test_durations_in_parquet_keep_each_files_unit(tmp_path, read):
+    for name, unit, count in (("1", "s", 90), ("2", "ns", 1000), ("3", "ms", -90_000_000)):
+        kind = pa.duration(unit)
+        inner = pa.array([{"all": [count]}], pa.struct({"all": pa.list_(kind)}))
+        pq.write_table(pa.table({"waited": pa.array([count], kind), "inner": inner}), tmp_path / f"{name}.parquet")
+    found = read('"*.parquet"', 'SELECT waited::VARCHAR, waited = "inner".all[1] FROM t')
+    assert found == [("00:01:30", True), ("00:00:00.000001", True), ("-1 day -01:00:00", True)]
+    assert read('{ path = "1.parquet", types = { waited = "BIGINT" } }', "SELECT waited FROM t") == [(90,)]
+    pq.write_table(pa.table({"waited": pa.array([1], pa.duration("ns"))}), tmp_path / "4.parquet")
+    with pytest.raises(REFUSED, match="the column waited has nanoseconds"):
+        read('"4.parquet"')
+
+
 def test_a_filter_on_parquet_sees_nan(tmp_path, read):
     pq.write_table(pa.table({"id": [1, 2], "level": [1.0, float("nan")]}), tmp_path / "a.parquet")
     assert read('"a.parquet"', "SELECT id FROM t WHERE level <= 10") == [(1,)]
     assert read('"a.parquet"', "SELECT id FROM t WHERE level > 10") == [(2,)]
+
+
+def test_no_whole_number_in_parquet_is_rounded_to_a_float(tmp_path, read):
+    pq.write_table(pa.table({"day": [1], "account": [2**53 + 1]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"day": [2, 2], "account": [7.0, None]}), tmp_path / "2.parquet")
+    assert read('"*.parquet"', "SELECT day FROM t") == [(1,), (2,), (2,)]
+    with pytest.raises(REFUSED, match="the column account holds a number that a DOUBLE would round"):
+        read('"*.parquet"')
+    declared = '{ path = "*.parquet", types = { account = "BIGINT" } }'
+    assert read(declared, "SELECT account FROM t") == [(2**53 + 1,), (7,), (None,)]
+    pq.write_table(pa.table({"long": pa.array([10**40 + 1], pa.decimal256(50, 0))}), tmp_path / "3.pq")
+    with pytest.raises(REFUSED, match="the column long holds"):
+        read('"3.pq"')
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,31 @@ def test_a_whole_number_stays_whole_beside_a_fraction(store):
     assert features(store, "v", [{"k": 2**53 + 1}, {"k": 2.5}])[0] == (2**52, "9007199254740993")
     with pytest.raises(duckdb.InvalidInputException, match="other rows make half DOUBLE, which would round"):
         features(store, "v", [{"k": 2**60 + 2}, {"k": 2.5}])
+
+
+def test_a_fraction_in_a_source_changes_no_other_row_and_is_never_rounded(project):
+    views = """
+        -- @entity id
+        CREATE VIEW halves AS SELECT id, k, k // 2 AS half FROM t;
+        -- @entity id
+        CREATE VIEW large AS SELECT id, k > 2 AS is_large FROM t;
+        CREATE VIEW total AS SELECT sum(k // 2) AS n FROM t;"""
+    folder = project({"fstore.toml": '[sources]\nt = "t"', "t/1.csv": "id,k\n1,3\n", "sql/v.sql": views})
+    with fstore.connect(folder) as store:
+        store.materialize(online=True)
+        right = [(1, 3, 1)]
+        for day, k, half in ((2, 2.6, 1.3), (3, 5, 2)):
+            project({f"t/{day}.csv": f"id,k\n{day},{k}\n"})
+            right.append((day, k, half))
+            store.materialize("halves")
+            store.save_dataset(f"day{day}", "halves")
+            for table in ("halves", "fe_stored(halves)", f"fe_dataset('day{day}')"):
+                assert store.sql(f"FROM {table}").fetchall() == right
+        store.materialize("large", online=True)
+        assert store.online("large", [{"id": 2}]) == [{"id": 2, "is_large": True}]
+        with pytest.raises(fstore.Error, match=r"the online store cannot hold k, which was BIGINT at fit.*--refit"):
+            store.materialize("halves", online=True)
+        with pytest.raises(fstore.Error, match="k of t was BIGINT at fit, and now needs DOUBLE"):
+            store.materialize("total")
+        store.materialize(refit=True, online=True)
+        assert store.online("halves", [{"id": 2}]) == [{"id": 2, "k": 2.6, "half": 1.3}]

@@ -54,7 +54,7 @@ def main(cards: int, stack: ExitStack) -> None:
     job = machine(top / "job")
     shutil.copytree(FRAUD / "sql", job / "sql")
     runpy.run_path(str(FRAUD / "generate.py"))["generate"](job / "data", cards)
-    fstore(job, "materialize", "--online")
+    fstore(job, "materialize", "--online", "--as-of", "2025-03-01")  # where the made-up payments end
     fstore(job, "promote", "score@1", "prod")
 
     first, second = (stack.enter_context(replica(machine(top / name))) for name in ("first", "second"))

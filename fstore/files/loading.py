@@ -99,7 +99,7 @@ class Loader:
 
     def conventions(self, found: Files, source: Source, fitted: Mapping[str, str]) -> dict[str, Any]:
         """Return the decimal marks and date orders that the files settle, beyond those that they did at fit."""
-        if len(found.files) < 2 or self._load_some(found, source, fitted, [len(found.files) - 1]):
+        if self._load_some(found, source, fitted, [len(found.files) - 1]):
             return {}
         return _beyond(self.load(found, source, fitted).seen, source.options.get("seen", {}))
 

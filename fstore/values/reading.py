@@ -104,8 +104,15 @@ def _whole_microseconds(nanoseconds: int) -> int:
 
 @lru_cache(1024)
 def reader(type: str) -> Reader:
-    read = _reader(types.parse(type))
-    return lambda value: None if (value := plain(value)) is None else read(value)
+    read, holds_infinity = _reader(types.parse(type)), types.is_float(type)
+
+    def read_any(given: Any) -> Any:
+        value = plain(given)
+        if value is None or (isinstance(value, float) and not holds_infinity and math.isinf(value)):
+            return None
+        return read(value)
+
+    return read_any
 
 
 def are_exact(values: Sequence[Any], column_type: str) -> bool:
@@ -138,7 +145,9 @@ def _reader(type: DataType) -> Reader:
 def key_reader(type: str) -> Reader:
     """Like `reader`, so that equal keys pack alike. A number or label that the type cannot hold is merely not found."""
     if type == "FLOAT":
-        return lambda value: _number_key(reader(type)(value))
+        return lambda value: or_none(_number_key)(reader(type)(value))
+    if types.is_decimal(type):  # a long one is text in JSON
+        return lambda value: _number_key(Decimal(value) if isinstance(value, str) else value)
     if types.is_numeric(type):
         return _number_key
     if type == "INTERVAL":
@@ -344,7 +353,7 @@ def _json(value: Any) -> str:
 _READERS: dict[str, Reader] = {
     "DOUBLE": _double,
     "FLOAT": _single,
-    "VARCHAR": _text,
+    "VARCHAR": lambda value: str(value) if isinstance(value, uuid.UUID) else _text(value),
     "JSON": _json,
     "BOOLEAN": _boolean,
     "BLOB": _blob,

@@ -188,7 +188,8 @@ def _from_text(x: str, wanted: str) -> Cast:
         cast = f"TRY_CAST({moment} AS {wanted})"
         return _if(x, cast, wanted, f"{cast} = {moment}")
     if wanted in ("TIME", "INTERVAL"):
-        return _if(x, cast, wanted, f"{cast} IS NOT NULL AND NOT ({_has_digit_after(x, 6)})")
+        has_offset = rf"regexp_matches({x}, ':\d\d(\.\d+)? ?[+-]\d*:?\d*[1-9]')" if wanted == "TIME" else "false"
+        return _if(x, cast, wanted, f"{cast} IS NOT NULL AND NOT ({_has_digit_after(x, 6)} OR {has_offset})")
     return _if(x, cast, wanted, f"try(CAST({x} AS {wanted})) IS NOT NULL")
 
 

@@ -12,7 +12,7 @@ from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database
-from fstore.values import MISFITS, are_exact, as_text, moment, plain, reader, to_array
+from fstore.values import MISFITS, FieldError, are_exact, as_text, moment, plain, reader, to_array
 
 Records = list[Mapping[Any, Any]]
 _NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
@@ -94,7 +94,7 @@ def _inferred(name: str, values: list[Any]) -> pa.Array:
                 return pa.array(values, from_pandas=True)
         return _of_one_type(values)
     except (pa.ArrowException, *MISFITS) as error:
-        raise Error(f"the values of {name} are not of one type that holds them all: {error}.") from None
+        raise FieldError(f"the values of {name} are not of one type that holds them all: {error}.", [name]) from None
 
 
 def _of_one_type(values: list[Any]) -> pa.Array:

@@ -1,6 +1,7 @@
 """The server's pages, in a real browser."""
 
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from browser import opened, rows_of
 
 BIG = 2**53 + 1
 SHOP = f"id,price,weight,priced_at\n{BIG},1,2,2024-01-03\n2,2,,2024-01-02\n3,4,6,2024-01-01\n"
+ORDERS = f"id,count,placed\n{BIG},2,2024-01-01\n"
 SETTINGS = "[sources]\nshop = { path = 's.csv', key = ['id'], push = true }\norders = 'o.csv'\n"
 SQL = """
 -- @entity id
@@ -24,8 +26,7 @@ CREATE VIEW weights AS SELECT fe_minmax(fe_impute(weight)) AS heavy FROM shop;""
 
 @pytest.fixture
 def folder(project, cli):
-    orders = f"id,count,placed\n{BIG},2,2024-01-01\n"
-    folder = project({"fstore.toml": SETTINGS, "s.csv": SHOP, "o.csv": orders, "sql/v.sql": SQL})
+    folder = project({"fstore.toml": SETTINGS, "s.csv": SHOP, "o.csv": ORDERS, "sql/v.sql": SQL})
     cli("materialize", "--online")
     return folder
 
@@ -134,6 +135,41 @@ def test_the_pages_follow_an_edit_and_any_version_can_be_tried(folder, server, p
         cli("materialize")
         go(page, "#/api?view=bills", "h2:has-text('gives bills@1')")
         assert "This form was made for" not in send(page, "apply", "Send", count=1).inner_text()
+
+
+def test_a_replica_of_a_team_store_has_the_pages_with_no_sql_and_no_source(team, project, cli, server, tmp_path):
+    settings = SETTINGS + team.settings
+    folder = project({"fstore.toml": settings, "s.csv": SHOP, "o.csv": ORDERS, "sql/v.sql": SQL})
+    cli("materialize", "--online")
+    project({"s.csv": SHOP + "4,8,1,2024-01-01\n"})
+    cli("materialize", "--online", "--refit")
+    cli("promote", "bills@2", "prod")
+    (replica := tmp_path / "replica").mkdir()
+    (replica / "fstore.toml").write_text(settings)
+    with fstore.connect(folder) as store, server(replica) as client, opened(str(client.base_url)) as page:
+        go(page, "#/view?name=goods", "#sql:has-text('SQL of goods@2')")
+        runs = store.sql("SELECT kind, version, rows FROM fe_runs() WHERE view = 'goods' ORDER BY finished_at DESC")
+        shown = [
+            re.search(r"(\w+) @(\d+) .*UTC, (\d+) row", text) for text in page.locator(".runs li").all_inner_texts()
+        ]
+        assert [(run[1], int(run[2]), int(run[3])) for run in shown if run] == [r for r in runs.fetchall() if r[2]]
+        assert [text.split()[0] for text in page.locator(".version > summary").all_inner_texts()] == [
+            "goods@2",
+            "goods@1",
+        ]
+        assert f"All {len(store.views())} views" in page.locator("header").inner_text()
+
+        go(page, "#/feature?view=weights&name=heavy", ".feature-page")
+        [(mean,)] = store.sql("SELECT value::DOUBLE FROM fe_state(weights) WHERE name = 'statistics'").fetchall()
+        assert f"mean: {mean:g}" in page.locator(".feature-page").inner_text()
+
+        go(page, "#/push", "#push")
+        assert answer(send(page, "push", "Push", id=9, price=7, weight="", priced_at="2024-02-01"))["rows"] == "1"
+        go(page, "#/api?view=bills&ref=bills@prod&explained=total", "#apply")
+        assert answer(send(page, "apply", "Send", id=9, count=3, placed="2030-01-01"))["total"] == "21"
+        reply = send(page, "apply", "Explain")
+        assert (rows_of(reply)[-1][1], reply.locator("b").inner_text()) == ("21", "bills@2")
+        assert "could not be compared with offline" in reply.inner_text()
 
 
 SLOW = """

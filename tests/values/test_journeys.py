@@ -285,3 +285,26 @@ def test_a_window_over_edge_values_is_the_same_online(type, project):
         offline = [list(map(values.reader(type), row)) for row in texts]
         online = store.compile("v").many([{"k": k, "day": "2024-02-01"} for k in (0, 1)])
         assert [list(row.values()) for row in online] == offline
+
+
+def test_a_key_from_a_reply_finds_its_row_and_half_a_surrogate_pair_is_refused_by_name(project):
+    with fstore.connect(
+        project({"fstore.toml": '[sources]\nt = { path = "t.csv", push = true }', "t.csv": "name,n\na,1\n"})
+    ) as store:
+        store.sql("""
+            -- @entity name, price, rate, term
+            CREATE VIEW v AS
+            SELECT name, 12345678901234567890.12 AS price, 0.1::FLOAT AS rate, INTERVAL 400 DAYS AS term, n FROM t""")
+        store.materialize(online=True)
+        with TestClient(create_app(store._session), base_url="http://localhost") as client:
+            [row] = client.post("/apply/v", json={"rows": [{"name": "a", "n": 1}]}).json()["rows"]
+            assert (row["price"], row["term"]) == ("12345678901234567890.12", "P400D")
+            assert client.post("/features/v", json={"keys": [row]}).json()["status"] == ["found"]
+            half = {"name": "\ud83e", "n": 1}
+            for path, body in (
+                ("apply/v", {"rows": [half]}),
+                ("push/t", {"rows": [half]}),
+                ("features/v", {"keys": [row | half]}),
+            ):
+                reply = client.post(path, content=json.dumps(body), headers={"Content-Type": "application/json"})
+                assert (reply.status_code, list(reply.json().get("fields", ()))) == (422, ["name"]), reply.text

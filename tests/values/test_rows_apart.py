@@ -2,6 +2,7 @@
 
 import csv
 import datetime as dt
+import uuid
 from decimal import Decimal
 
 import duckdb
@@ -137,3 +138,28 @@ def test_a_fraction_in_a_source_changes_no_other_row_and_is_never_rounded(projec
             store.materialize("total")
         store.materialize(refit=True, online=True)
         assert store.online("halves", [{"id": 2}]) == [{"id": 2, "k": 2.6, "half": 1.3}]
+
+
+GIVEN = [2.0, 2.5, True, "2.5", "1e2", "x", 2**63, 1e300, float("inf"), Decimal("1.555"), uuid.UUID(int=1), [0.1]]
+GIVEN += ["2024-01-01 10:00:00+02", "2024-01-01T10:00:00.1234567", dt.date(2024, 1, 1), dt.timedelta(1), {"a": 1.5}]
+
+
+@pytest.mark.parametrize(
+    "type", ["TINYINT", "FLOAT", "DECIMAL(4,2)", "BOOLEAN", "VARCHAR", "DATE", "TIMESTAMPTZ", "TIME", "FLOAT[]"]
+)
+def test_a_dict_a_frame_and_compiled_code_take_and_refuse_the_same_values(store, type):
+    store.sql(f"CREATE TABLE t AS SELECT NULL::{type} AS x; CREATE VIEW v AS SELECT x::VARCHAR AS spelt FROM t")
+    compiled = store.compile("v")
+    ways = (
+        lambda row: features(store, "v", [row]),
+        lambda row: features(store, "v", pa.Table.from_pylist([row]) if row["x"] != 2**63 else [row]),
+        lambda row: [(compiled(row)["spelt"],)],
+    )
+    for value in GIVEN:
+        found = []
+        for way in ways:
+            try:
+                found.append(way({"x": value}))
+            except fstore.Error as error:
+                found.append("x was" in str(error) or str(error))
+        assert found[0] == found[1] == found[2], value

@@ -45,6 +45,8 @@ class Outcomes:
     """The name of the column that has that time, or else the author's expression for it."""
     passed: Mapping[str, Callable[[str], str]]
     """For each column, given SQL for the time: SQL for whether the data goes on long enough to tell its value."""
+    wait: str
+    """The interval after that time by which all of them are known."""
 
 
 @dataclass(frozen=True)

@@ -172,8 +172,15 @@ def _copy(store: Store, view: str, output: Path | str) -> None:
 @output_option
 @engine_option
 @scheduler_option
+@click.option("--no-past", is_flag=True, help="The rows bring their own past: lag and its like read no others.")
 def apply(
-    ref: str, files: tuple[str, ...], format: str | None, output: Path | str | None, engine: str, scheduler: str | None
+    ref: str,
+    files: tuple[str, ...],
+    format: str | None,
+    output: Path | str | None,
+    engine: str,
+    scheduler: str | None,
+    no_past: bool,
 ) -> None:
     """Apply a stored version to new rows.
 
@@ -184,10 +191,10 @@ def apply(
     if _uses_dask(engine, scheduler):
         if not isinstance(output, Path):
             raise click.UsageError("--engine dask needs -o, a folder on a shared disk for the workers' Parquet files.")
-        count = store.apply_on_cluster(ref, rows, output, tables=named, scheduler=scheduler)
+        count = store.apply_on_cluster(ref, rows, output, tables=named, scheduler=scheduler, past=not no_past)
         say(f"Wrote {count:,} rows to {output}.")
     else:
-        emit(store, store.apply(ref, rows, tables=named), format, output)
+        emit(store, store.apply(ref, rows, tables=named, past=not no_past), format, output)
 
 
 def replacements(files: tuple[str, ...]) -> tuple[Path | None, dict[str, Path]]:

@@ -116,6 +116,7 @@ def apply_table_operator(
             argument.was_read = False
         query = fit.result = fit.operator.apply(table, fit.state)
         marker.outcomes = fit.operator.outcomes(table)
+        context.waits += [marker.outcomes.wait] if marker.outcomes else []
         context.results.reads_rows |= any(argument.was_read for argument in (table, *others))
         marker.columns.extend(name for name, _ in scope.describe(query))
         copies = merged([fit.operator.copies(table), call.copies]) if context.options.training else None

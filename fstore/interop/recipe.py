@@ -82,6 +82,7 @@ def recipe_of(session: Session, ref: str, table: str | None = None) -> Recipe:
     top = _standing_in(top, table, unfitted, session)
     views = {version.identity: version for version in unfitted.with_upstreams(top)}
     leaves = [(record, secondary) for record, secondary in unfitted.inputs(top) if not record.upstream]
+    table = table or next((record.name for record, _ in leaves if record.kind == "operator"), None)
     with errors_at(ref):
         main = _chosen(list(dict.fromkeys(record.base_name for record, secondary in leaves if not secondary)), table)
         joined = {record.base_name: record for record, secondary in leaves if secondary or record.base_name != main}

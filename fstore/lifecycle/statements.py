@@ -3,6 +3,8 @@
 The planner is imported by the first statement that needs it, which keeps start-up short for the others.
 """
 
+from typing import TYPE_CHECKING
+
 import duckdb
 import pyarrow as pa
 
@@ -14,10 +16,12 @@ from fstore.frontend.outline import PREFIX, Outliner, TableRef, table_refs
 from fstore.frontend.statements import Definition, Parameters, Statement, definition, macro_name, statements
 from fstore.frontend.tokens import Nodes, functions, name_at, parse, word_at
 from fstore.state.catalog import Version
-from fstore.views.applying import NewRows
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of
 from fstore.views.session import Session
+
+if TYPE_CHECKING:
+    from fstore.views.applying import NewRows
 
 _SILENT = {
     *("CREATE", "DROP", "ALTER", "SET", "RESET", "USE", "INSERT", "UPDATE", "DELETE", "COPY", "ATTACH", "DETACH"),
@@ -106,7 +110,7 @@ def _needs_rewriting(nodes: Nodes, session: Session) -> bool:
     )
 
 
-def _inspection(ref: TableRef, version: Version, rows: NewRows | None, session: Session) -> pa.Table:
+def _inspection(ref: TableRef, version: Version, rows: "NewRows | None", session: Session) -> pa.Table:
     from fstore.lineage.tables import answer  # a plain query need not load these
     from fstore.monitoring.served import served_table
     from fstore.monitoring.skew import skew_table

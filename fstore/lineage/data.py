@@ -121,10 +121,11 @@ class Rows:
             values, what, x = "(SELECT 1)", "'the mean'", f"CASE WHEN isfinite({y}::DOUBLE) THEN {y}::DOUBLE END"
         else:
             return
+        is_counted = f"{SPLIT} IS NOT NULL" + (f" AND {y} IS NOT NULL" if self._view.waits() else "")  # as in xy
         query = f"""
             WITH sides AS (
                 SELECT {what} AS what, {SPLIT}::VARCHAR AS side, count({x}) AS n, avg({x}) AS mean, var_pop({x}) AS var
-                FROM {self._table}, {values} WHERE {SPLIT} IS NOT NULL GROUP BY 1, 2
+                FROM {self._table}, {values} WHERE {is_counted} GROUP BY 1, 2
             )
             SELECT what, b.side, a.n, a.mean, a.var, b.n, b.mean, b.var
             FROM sides a JOIN sides b USING (what) WHERE a.side = 'train' AND b.side <> 'train' AND a.n > 0 AND b.n > 0

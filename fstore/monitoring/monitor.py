@@ -87,7 +87,7 @@ def _reference(session: Session, version: Version, rows: Any, rules: Rules) -> R
 
 def _observe(session: Session, feed: Feed, by: str | None, rules: Rules) -> tuple[dict[Any, Observation], bool]:
     """The observation of each period, in order, and whether one period follows another in time."""
-    with observing(session, feed.bound, also=rules.named) as observer:
+    with observing(session, feed.bound, feed.with_past, also=rules.named) as observer:
         if by is None:
             return {None: observer.whole(exact_signals=True)}, False
         with errors_at("by"):

@@ -47,8 +47,9 @@ class Judge:
         self._version, self._reference, self._faults = bound.version, reference, faults
         self._settings = settings_of(session.project)
         tagged = {name for inner in bound.tree() for name in inner.query.context.tagged}
-        self._quiet = tagged - set(map(str.lower, (*self._version.features, self._version.label or "")))
-        """Keys, times and kept columns, which are meant to change."""
+        label = "" if bound.waits() else self._version.label or ""
+        self._quiet = tagged - set(map(str.lower, (*self._version.features, label)))
+        """Keys, times and kept columns, which are meant to change, and a label that the newest rows lack."""
         ttl = self._version.tags.ttl
         self._ttl = session.database.rows(f"SELECT epoch({literal(ttl)}::INTERVAL)")[0][0] if ttl else None
 

@@ -31,7 +31,7 @@ class Future:
         self._driving = driving_steps(plan)
         self._rows_have_times = _has_times(self._driving)
         self._driving.update(step for view in windows if view in self._driving for step in view.ordered())
-        self._of_operators = _within_calls(plan)
+        self._of_operators = within_calls(plan)
 
     def seen_by(self, output: int) -> Iterator[str]:
         """What, in the making of an output, reads later rows."""
@@ -94,7 +94,7 @@ def _is_negative(offsets: Iterable[Term]) -> bool:
     return any(term.name == "-" or (isinstance(term.value, int) and term.value < 0) for term in terms)
 
 
-def _within_calls(plan: Step) -> set[Step]:
+def within_calls(plan: Step) -> set[Step]:
     """The steps of table operators' own SQL, for which those operators answer."""
     found: set[Step] = set()
     for result in (step for step in plan.ordered() if step.call and step.argument is None):

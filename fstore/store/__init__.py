@@ -23,6 +23,7 @@ from fstore.store.browsing import Browsing, Place
 from fstore.store.fresh import Fresh
 from fstore.store.inspecting import Inspecting
 from fstore.store.production import Production
+from fstore.store.training import Training
 from fstore.views.fitting import stored
 from fstore.views.frames import register
 from fstore.views.functions import add_function
@@ -46,7 +47,7 @@ def connect(path: Place | None = None, *, plugins: Sequence[object] = (), env: s
     return Store(Session(project.load(Path(path), name or None), plugins))
 
 
-class Store(Production, Browsing, Inspecting, Fresh):
+class Store(Production, Browsing, Inspecting, Training, Fresh):
     """An open project, which threads may share. Keep it open while you use its relations."""
 
     def __enter__(self) -> Store:
@@ -160,17 +161,24 @@ class Store(Production, Browsing, Inspecting, Fresh):
 
     @in_turn
     def apply(
-        self, ref: str, rows: Any = None, *, online: bool = False, tables: Mapping[str, Any] | None = None
+        self,
+        ref: str,
+        rows: Any = None,
+        *,
+        online: bool = False,
+        tables: Mapping[str, Any] | None = None,
+        past: bool = True,
     ) -> duckdb.DuckDBPyRelation:
         """A stored version on new rows: a frame, a path or a list of dicts.
 
         `tables` replaces sources or upstream views by name. With `online`, `fe_history` reads the online store.
+        `past=False` says that the rows bring their own past, so that `lag` and its like read none of the source's.
         """
         with suppress(Error):  # a stored version needs nothing of a file that is half written
             self._notice_edits()
         with self._session.database.resources.holding() as held:
             version = self._applier.servable(ref) if online and not tables else self.version(ref)
-            return keep_with(self._applier.relation(version, rows, tables or {}, online), held)
+            return keep_with(self._applier.relation(version, rows, tables or {}, online, past), held)
 
     @in_turn
     def compile(self, ref: str) -> Features:
@@ -193,42 +201,14 @@ class Store(Production, Browsing, Inspecting, Fresh):
         *,
         tables: Mapping[str, Place] | None = None,
         scheduler: str | None = None,
+        past: bool = True,
     ) -> int:
         """Apply a version to files with Dask, write a new folder of Parquet files, and return how many rows."""
         from fstore.cluster import cluster_apply
 
         named = {name: Path(path).absolute() for name, path in (tables or {}).items()}
         main = None if rows is None else Path(rows).absolute()
-        return cluster_apply(self._session, self.version(ref), main, named, Path(output), scheduler)
-
-    @after_edits
-    def xy(
-        self,
-        ref: str,
-        split: str | None = None,
-        *,
-        sparse: bool = False,
-        categories: bool = False,
-        dataset: str | None = None,
-    ) -> tuple[Any, Any]:
-        """A version's features and label, on the sources' current rows or on one side of the split.
-
-        `sparse` gives the features as a SciPy matrix. `categories` gives text as categories, for LightGBM and its like.
-        `dataset` reads a saved training set in the place of the sources.
-        """
-        from fstore.interop.arrays import xy
-
-        return xy(self._session, ref, split, sparse=sparse, categories=categories, dataset=dataset)
-
-    @after_edits
-    def transformer(self, view: str, *, table: str | None = None, categories: bool = False) -> Any:
-        """A scikit-learn transformer that fits the view in memory on the rows that it is given.
-
-        If the view joins several tables, `table` names the one that those rows replace. `categories` is as in `xy`.
-        """
-        from fstore.interop.transformer import transformer
-
-        return transformer(self._session, view, table, categories)
+        return cluster_apply(self._session, self.version(ref), main, named, Path(output), scheduler, past)
 
     @after_edits
     def monitor(

@@ -67,14 +67,14 @@ class Trial:
 
     def fit(self, view: str, rows: pa.Table, renamed: Mapping[str, str] | None = None) -> None:
         self.store.register(ROWS, rows)
-        self.sql(f"CREATE VIEW {view} AS {self.example.query(renamed)}")
+        self.sql(f"-- @allow batch_statistic\nCREATE VIEW {view} AS {self.example.query(renamed)}")
 
     def apply(self, rows: pa.Table, view: str = VIEW) -> pa.Table:
         """A report stores nothing, so it is just run again."""
         if self.example.is_report:
             return self.query(rows)
         with errors_at(None):
-            return self.store.apply(view, rows).to_arrow_table()
+            return self.store.apply(view, rows, past=False).to_arrow_table()
 
 
 @contextmanager

@@ -92,8 +92,8 @@ def on_new_rows(
         tables = Tables(supplier, None, unread, online=online)
         view = bind(version, session, replace(APPLYING, remote=remote), tables)
         refuse_choosing_by_outcomes(view)
-        if past and main and known[main].kind != "operator":
-            return checked_with_past(view, main, lambda leaf: current_rows(leaf.record, session))
+        if past and (table := main or _followed_table(view)) and known[table].kind not in ("operator", "view"):
+            return checked_with_past(view, table, lambda leaf: current_rows(leaf.record, session))
         return checked(view)
 
     def over_part(part: str) -> BoundView:
@@ -104,6 +104,12 @@ def on_new_rows(
     if len(new) != 1 or view.alone or (at := view.new_leaves[0]) not in widened_leaves(view):
         return view
     return replace(view, by_own_types=by_own_types(view, at, queries[False], over_part))
+
+
+def _followed_table(view: BoundView) -> str | None:
+    """Of the tables that were replaced by name, the one whose rows the view's follow."""
+    names = {view.leaves()[at].record.base_name for at in view.plan.driving_inputs() if at in view.new_leaves}
+    return names.pop() if len(names) == 1 else None
 
 
 def checked_with_past(view: BoundView, table: str, past_rows: PastRows) -> BoundView:

@@ -223,7 +223,7 @@ class BoundView:
 
     def waits(self) -> list[str]:
         """For each view with `@horizon` here or beneath, the interval after which its outcome is known."""
-        return [wait for view in self.tree() if (wait := view.version.tags.longest_wait)]
+        return [*self.query.context.waits, *filter(None, [self.version.tags.longest_wait])]
 
     @cached_property
     def _awaited_label(self) -> dict[str, str]:

@@ -74,7 +74,11 @@ def only_making_rows(definition: Definition, session: Session) -> set[tuple[str,
     def counted(nodes: Nodes) -> Counter[tuple[str, bool]]:
         return Counter(input_key(written(ref.nodes), ref.secondary) for ref in table_refs(nodes))
 
-    within, anywhere = counted(makers), counted([Outliner().query(definition.body)])
+    query = Outliner().query(definition.body)
+    within, anywhere = counted(makers), counted([query])
+    for cte in reversed(query.ctes):
+        if within[cte.name, False] == anywhere[cte.name, False]:
+            within += counted([cte.query])
     return {key for key, count in within.items() if count == anywhere[key]}
 
 

@@ -7,7 +7,9 @@ from fstore.api.call import POSITION
 from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
 from fstore.plan import Step, Term
+from fstore.plan.future import within_calls
 from fstore.plan.lineage import input_columns, own_row_inputs, value_steps
+from fstore.plan.nodes import RANKS
 from fstore.views.bound import BoundInput, BoundView
 from fstore.views.conform import Conformed, conform
 
@@ -42,8 +44,11 @@ def look_back(view: BoundView, table: str) -> LookBack | None:
         return {name for columns in found for leaf, name in columns if leaf in leaves}
 
     partitions, place, values = [], set[str](), set[int]()
+    of_operators, of_features = within_calls(plan.root), value_steps(plan.root, plan.places(view.version.features))
     for step, outputs in plan.live(view.version.features).items():
-        for term in (step.outputs[at] for at in outputs if step.outputs[at].follows_an_order):
+        # A rank that only chooses rows, as in keeping each key's latest, chooses among the new ones.
+        read = (at for at in outputs if at in of_features.get(step, ()) or step.outputs[at].name not in RANKS)
+        for term in (step.outputs[at] for at in read if step.outputs[at].follows_an_order and step not in of_operators):
             order = [sort.term for sort in term.order if sources(step, [sort.term])]
             if order:
                 copies = (plan.origins.input_column(plan.origins.of_term(step, key)) for key in term.partition)

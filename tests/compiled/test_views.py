@@ -15,7 +15,19 @@ from fstore.testing.trial import VIEW, Trial
 pytestmark = pytest.mark.filterwarnings("ignore::fstore.Warning")
 with fstore.connect() as opened:
     REGISTRY = opened._session.registry
-NOT_HERE = ("image", "embed", "umap", "tsne", "word2vec", "history", "fe_use", "fe_dedup", "fe_fill")
+NOT_HERE = (
+    "image",
+    "embed",
+    "umap",
+    "tsne",
+    "word2vec",
+    "history",
+    "fe_use",
+    "fe_dedup",
+    "fe_fill",
+    "cutoffs",
+    "future",
+)
 """Slow to fit, or in need of a download; tested through the online store; or refused for a request."""
 OPERATORS = sorted(
     name

@@ -95,6 +95,8 @@ def create_view(store, rng, first):
             statements.append(f"CREATE OR REPLACE VIEW up{number} AS {query}")
         table = f"up{number}" if statements and query in statements[-1] else f"({query})"
     items = rng.choice(["x", "x, s", "*"])
-    script = ";\n".join([*statements, f"CREATE OR REPLACE VIEW v AS SELECT {items} FROM {table}"])
+    script = ";\n".join(
+        [*statements, f"-- @allow batch_statistic\nCREATE OR REPLACE VIEW v AS SELECT {items} FROM {table}"]
+    )
     store.sql(script)
     return script

@@ -21,7 +21,7 @@ def store():
 
 
 def applied(store, table):
-    found = store.apply("v", tables={"t": table}).fetchall()
+    found = store.apply("v", tables={"t": table}, past=False).fetchall()
     return [repr([round(value, 9) if isinstance(value, float) else value for value in row]) for row in found]
 
 

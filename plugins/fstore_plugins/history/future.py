@@ -2,10 +2,25 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 
-from fstore.api import ColumnRef, Error, Outcomes, Table, TableOperator, Tags, Timeline, identifier, moment_of
+import duckdb
+
+from fstore.api import (
+    ColumnRef,
+    Error,
+    Outcomes,
+    Table,
+    TableOperator,
+    Tags,
+    Timeline,
+    identifier,
+    moment_of,
+    names_in,
+    types,
+)
 from fstore_plugins.history.joins import ROW, matches
 from fstore_plugins.history.use import Joined, require_moment
 
@@ -55,7 +70,33 @@ FROM fe_future(orders, outcome, as_of := day + 1)"""
         )
 
     def outcomes(self, table: Table) -> Outcomes:
-        return Outcomes(self.as_of.name, dict(pair for _, columns in self._joined(table) for pair in columns.values()))
+        time, (least, most) = self._lead(table)
+        views = list(self._joined(table))
+        passed = dict(pair for _, columns in views for pair in columns.values())
+        wait = max((joined.view.tags for joined, _ in views), key=lambda tags: max(filter(None, tags.windows.values())))
+        if least != most:
+            time = self.as_of.name
+        elif most:
+            passed = {name: partial(_later, test, most) for name, test in passed.items()}
+        return Outcomes(time, passed, f"{max(most, 0)} microseconds {wait.longest_wait}")
+
+    def _lead(self, table: Table) -> tuple[str, tuple[int, int]]:
+        """The column that `as_of` is made from, and by how many microseconds it is later, at least and at most.
+
+        A forecast has `as_of := cutoff + INTERVAL 28 DAYS`, and its label is known so much later.
+        """
+        used = [name for name in table.columns if name.lower() in names_in(self.as_of.sql)]
+        times = [name for name in used if types.is_moment(table.columns[name])]
+        if self.as_of.name not in table.columns and len(times) == 1:
+            x = identifier(times[0])
+            days = (
+                f"SELECT CAST(DATE '2024-01-01' + n::INTEGER AS {table.columns[times[0]]}) AS {x} FROM range(366) r(n)"
+            )
+            lead = f"epoch_us({self.as_of.sql}) - epoch_us({x})"
+            with suppress(duckdb.Error), duckdb.connect() as connection:  # it may read other columns too
+                [(least, most)] = connection.sql(f"SELECT min({lead}), max({lead}) FROM ({days})").fetchall()
+                return times[0], (least or 0, most or 0)
+        return self.as_of.name, (0, 0)
 
     def _joined(self, table: Table) -> Iterator[tuple[Joined, dict[str, tuple[str, Callable[[str], str]]]]]:
         """Each view, and for each of its columns the name that it gets, and the test of its horizon having passed."""
@@ -77,3 +118,7 @@ FROM fe_future(orders, outcome, as_of := day + 1)"""
     def _has_passed(self, wait: str, end: Callable[[], str], time: str) -> str:
         timeline = Timeline(Tags(), {}, self.as_of.type)
         return f"{timeline.ticks(time, plus=wait)} <= {timeline.ticks(end())}"
+
+
+def _later(has_passed: Callable[[str], str], microseconds: int, time: str) -> str:
+    return has_passed(f"({time} + to_microseconds({microseconds}))")

@@ -25,7 +25,7 @@ from fstore.api import (
 class Fill(ColumnOperator[None]):
     """Fill a gap from the nearest value before or after it, within `OVER (PARTITION BY ...)`.
 
-    It learns nothing: at apply, it reads only the rows that it is given.
+    It learns nothing. With `order_by`, new rows take their places among the source's; without, it reads them alone.
     """
 
     name = "fe_fill"

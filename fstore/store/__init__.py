@@ -136,6 +136,7 @@ class Store(Production, Browsing, Inspecting, Training, Fresh):
         """
         from fstore.lifecycle.materialize import materialize
         from fstore.lifecycle.publish import write_here
+        from fstore.values import moment
 
         if engine not in ("local", "dask") or (scheduler and engine != "dask"):
             raise Error("engine must be 'local' or 'dask', and a scheduler needs 'dask'.")
@@ -154,6 +155,8 @@ class Store(Production, Browsing, Inspecting, Training, Fresh):
             if engine == "dask":
                 from fstore.cluster import cluster_writer
             writer = stack.enter_context(cluster_writer(scheduler)) if engine == "dask" else write_here
+            self._session.replayed_at = None if as_of is None else moment(as_of)
+            stack.callback(setattr, self._session, "replayed_at", None)
             runs = materialize(self._session, views, refit, writer, loaded, ended, full)
         if failed := [run for run in every if run.status == "failed"]:
             raise CheckFailedError("\n".join(f"{r.view if r in runs else r.ref}: {r.message}" for r in failed))

@@ -1,5 +1,6 @@
 """Text under a collation gives what its one spelling gives with none, however many the categories."""
 
+import duckdb
 import pytest
 
 import fstore
@@ -70,3 +71,16 @@ def test_new_rows_get_the_collation_that_the_column_had_at_fit(store, collation)
     fitted = store.sql("FROM v").fetchall()
     assert store.apply("v", rows).fetchall() == store.apply("v", rows.to_pylist()).fetchall() == fitted
     assert [tuple(row.values()) for row in store.compile("v").many(rows.to_pylist())] == fitted
+
+
+def test_a_pushed_row_gets_the_collation_of_its_source(project):
+    view = "-- @entity id\nCREATE VIEW v AS SELECT id, k = 'cafe' AS is_cafe FROM t;"
+    settings = '[sources]\nt = { database = "a.duckdb", table = "t", push = true }'
+    folder = project({"fstore.toml": settings, "sql/v.sql": view})
+    with duckdb.connect(folder / "a.duckdb") as database:
+        database.execute("CREATE TABLE t AS SELECT 1 AS id, 'Cafe' COLLATE NOCASE AS k")
+    with fstore.connect(folder) as store:
+        store.materialize(online=True)
+        store.push("t", [{"id": 2, "k": "CAFE"}])
+        assert [row["is_cafe"] for row in store.online("v", [{"id": 1}, {"id": 2}])] == [True, True]
+        assert store.sql("FROM v").fetchall() == [(1, True), (2, True)]

@@ -195,6 +195,16 @@ def test_a_link_to_the_top_problem_scrolls_to_it_each_time(year):
             expect(row).to_be_in_viewport(timeout=60_000)
 
 
+def test_a_replay_of_the_past_is_stale_only_as_of_its_own_time(project, cli, tmp_path):
+    view = "-- @entity k\n-- @timestamp day\n-- @ttl 2 days\nCREATE VIEW v AS SELECT 1 AS k, DATE '2013-12-30' AS day;"
+    project({"sql/v.sql": view})
+    for as_of, said in (("2013-12-31", "No problems"), ("2014-01-09", "The newest row is 10 days old")):
+        cli("materialize", "--online", "--full", "--as-of", as_of)
+        cli("report", "-o", tmp_path / "report.html")
+        with opened(tmp_path / "report.html") as page:
+            assert said in page.locator("#wrong").inner_text()
+
+
 def test_it_reads_on_a_phone(year):
     path, snapshots, _ = year
     with opened(path) as page:

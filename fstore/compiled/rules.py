@@ -105,6 +105,7 @@ _add(_MOMENT, {"isodow": "naive({0}).isoweekday()", "dayofweek, weekday": "naive
 _add(_MOMENT, {"dayofyear": "naive({0}).timetuple().tm_yday", "week, weekofyear": "naive({0}).isocalendar().week"})
 _add(_MOMENT, {"dayname": "DAYS[naive({0}).weekday()]", "isfinite": "bool(naive({0}))"})
 _add(_MOMENT, {"epoch_us": "microseconds({0})", "epoch": "microseconds({0}) / 1e6"})
+_add(_MOMENT, {"epoch_ns": "microseconds({0}) * 1000 if 1678 <= naive({0}).year <= 2261 else undecided()"})
 _add(_MOMENT, {"cast to date": "naive({0}).date()", "cast to timestamp": "naive({0})"})
 _add(_MOMENT, {"cast to zoned": "naive({0}).replace(tzinfo=dt.UTC)"})
 _add("int int int", {"make_date": "dt.date({0}, {1}, {2})"})

@@ -14,6 +14,7 @@ WORKLOADS = [
     "many_categories", "startup", "growth", "deep", "incremental", "small_and_wide", "many_groups",
     "windows", "windows_growth", "window_read", "compiled_row", "whole_request", "http_load", "push", "team",
     "python_code",
+    "suggest_memory",
 ]  # fmt: skip
 
 

@@ -16,6 +16,7 @@ __all__ = [
     "Pushed",
     "Run",
     "Store",
+    "Suggestion",
     "Validation",
     "Version",
     "Warning",
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from fstore.state.catalog.datasets import Dataset
     from fstore.state.catalog.promotions import Promotion
     from fstore.store import Store, connect
+    from fstore.suggest.search import Suggestion
 else:
     # On first use, so that the command line decides how the libraries are imported.
     _HOMES = {
@@ -45,6 +47,7 @@ else:
         "Version": "state.catalog",
         "Store": "store",
         "connect": "store",
+        "Suggestion": "suggest.search",
         "function": "functions.marking",
         "init": "scaffold",
         "Dataset": "state.catalog.datasets",

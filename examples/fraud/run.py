@@ -21,13 +21,11 @@ LAST_DAY = END - pd.Timedelta(days=1)
 def served(store: fstore.Store, address: str, payments: pd.DataFrame) -> pd.Series:
     """The payments' scores under the alias, once the server has followed it."""
     ref = store.version("score@prod").ref
-    store.materialize("fraud", online=True, as_of=LAST_DAY)  # a promotion loads as of now, and these payments are old
     body = f'{{"rows": {payments.to_json(orient="records", date_format="iso")}}}'
     for _ in range(600):
         client = http.client.HTTPConnection(address)
         client.request("POST", "/apply/score@prod", body, {"content-type": "application/json"})
-        reply = json.load(client.getresponse())
-        if reply.get("version") == ref and "not_yet_known" not in reply["status"]:
+        if (reply := json.load(client.getresponse())).get("version") == ref:
             return pd.DataFrame(reply["rows"]).risk
         time.sleep(0.1)
     raise SystemExit(f"The server does not give {ref}: {str(reply)[:500]}")
@@ -36,7 +34,7 @@ def served(store: fstore.Store, address: str, payments: pd.DataFrame) -> pd.Seri
 generate(HERE / "data")
 with fstore.connect(HERE) as store:
     first = store.fit("score", params={})
-    store.materialize(online=True)
+    store.materialize(online=True, as_of=LAST_DAY)
     scores, labels = store.xy(first.ref, "test")
     print(
         f"{first.ref}: on the {len(labels):,} later payments, AUC {roc_auc_score(labels, scores.risk):.3f} and average "

@@ -14,6 +14,7 @@ from fstore.cli.terminal import say
 
 _MODULES = {
     "init": "init",
+    "suggest": "suggest",
     "sql": "sql",
     "validate": "production",
     "plan": "production",

@@ -11,6 +11,7 @@ import xxhash
 
 from fstore.functions.finding import imported_files
 
+_NOT_THE_PLUGINS = ("fstore", "fstore_plugins", *sys.stdlib_module_names)
 _digests: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 
 
@@ -27,9 +28,6 @@ def code_digest(operator: type) -> str:
         own = [base for base in operator.__mro__ if base.__module__.partition(".")[0] not in _NOT_THE_PLUGINS]
         _digests[operator] = digest_of([_class_code(base) for base in own])
     return _digests[operator]
-
-
-_NOT_THE_PLUGINS = ("fstore", "fstore_plugins", *sys.stdlib_module_names)
 
 
 def _class_code(base: type) -> object:
@@ -55,7 +53,11 @@ def _module_texts(module: ModuleType, file: Path) -> list[str]:
     texts, waiting = {}, [start]
     while waiting:
         if (path := waiting.pop()) not in texts:
-            tree = ast.parse((root / path).read_bytes())
+            try:
+                tree = ast.parse((root / path).read_bytes())
+            except (SyntaxError, ValueError, OSError):  # it is imported late, if ever, and will say so then
+                texts[path] = "unreadable"
+                continue
             waiting += imported_files(path, tree, is_own)
             texts[path] = ast.unparse(_WithoutProse().visit(tree))
     return [texts[path] for path in sorted(texts)]

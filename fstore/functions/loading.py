@@ -33,6 +33,8 @@ def load(name: str, files: Files) -> Callable[..., Any]:
         module = importlib.import_module(f"{_importer.add(files)}.{stem.replace('/', '.')}")
     except (Exception, SystemExit) as error:
         remedy = "Install it, or mend the import." if isinstance(error, ImportError) else "Mend the file."
+        if isinstance(error, NameError) and error.name == "__file__":
+            remedy = "A version stores text, and no files beside it. Put the data in the code, or join it as a source."
         raise Error(f"{name} did not load: {described(error)}. {remedy}").at(place_of(error) or home) from error
     for key, value in vars(module).items():
         if key.lower() == name and hasattr(value, RETURNS):

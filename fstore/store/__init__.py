@@ -23,6 +23,7 @@ from fstore.store.browsing import Browsing, Place
 from fstore.store.fresh import Fresh
 from fstore.store.inspecting import Inspecting
 from fstore.store.production import Production
+from fstore.store.suggesting import Suggesting
 from fstore.store.training import Training
 from fstore.views.fitting import stored
 from fstore.views.frames import register
@@ -47,7 +48,7 @@ def connect(path: Place | None = None, *, plugins: Sequence[object] = (), env: s
     return Store(Session(project.load(Path(path), name or None), plugins))
 
 
-class Store(Production, Browsing, Inspecting, Training, Fresh):
+class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
     """An open project, which threads may share. Keep it open while you use its relations."""
 
     def __enter__(self) -> Store:

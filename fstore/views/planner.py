@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -172,8 +173,9 @@ class _Planner:
         return BoundView(version, query, inputs)
 
     def _rewrite_stored(self, version: Version, inputs: Sequence[BoundInput], training: bool) -> ViewQuery:
+        fitted = FittedCalls(lambda: self.session.registry, version)
         try:
-            query = self.rewrite(version, inputs, FittedCalls(lambda: self.session.registry, version), training)
+            query = self.rewrite(version, inputs, fitted, training)
         except Error:  # most likely for a column of the wrong type, which says more
             for input in inputs:
                 if isinstance(input.rows, Conformed):
@@ -182,6 +184,10 @@ class _Planner:
         if list(query.columns) != list(version.columns):
             message = "gives other columns on these rows than it did at fit. Name its columns, and refit."
             raise Error(message).at(version.ref)
+        if any(fitted.records[call.key] is not call for call in version.calls):  # it has adopted its plugins' code
+            version.calls = list(fitted.records.values())
+            with suppress(Error):  # a reader that cannot write leaves that to the first that can
+                self.session.catalog.amend_calls(version)
         return query
 
     def remember(self, version: Version, inputs: Sequence[BoundInput], query: ViewQuery) -> None:

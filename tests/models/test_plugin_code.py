@@ -1,5 +1,6 @@
 """A version never gives other values in silence once its plugin's code has changed."""
 
+import dataclasses
 import importlib
 import sys
 
@@ -61,3 +62,14 @@ def test_the_same_sql_or_the_same_code_goes_on(installed, body, constants):
         store.fit("v")
     with installed(body, constants) as store:
         assert store.apply("v@1", [{"x": 3}]).fetchall() == [(1, 3)]
+
+
+def test_a_version_from_before_the_digests_adopts_the_code_that_it_first_meets(installed):
+    with installed(IN_PYTHON) as store:
+        version = store.fit("v")
+        version.calls = [dataclasses.replace(call, code=None) for call in version.calls]
+        store._session.catalog.amend_calls(version)
+    with installed(IN_PYTHON, "FACTOR = 2") as store:
+        assert store.apply("v@1", [{"x": 3}]).fetchall() == [(1, 6)]
+    with installed(IN_PYTHON) as store, pytest.raises(fstore.Error, match="the code of fe_times"):
+        store.apply("v@1", [{"x": 3}])

@@ -111,6 +111,7 @@ def test_sql_and_the_compiled_view_give_what_the_function_does(having, text, arg
         (defined("(x: np.ndarray)", "x - x.mean()", BATCH), r"-4.0 in a batch and 0.0 alone.*fe_scale"),
         (defined("(x: str) -> str", "x"), r"argument types 'f\(BIGINT\)'"),
         ("import nowhere\n" + defined("(x: int) -> int", "x"), r"f.py:5: f did not load: .*nowhere.* Install it"),
+        ("open(__file__)\n" + defined("(x: int) -> int", "x"), r"f.py:5: .*join it as a source"),
         (defined("(x: int) -> int", "(x"), r"f.py:7: it is not valid Python"),
     ],
 )

@@ -52,9 +52,9 @@ class Feed:
             self.can_tie = not self.windows and not self.has_row_per_key
             """Whether two rows of the source could both be an entity's latest."""
             self.is_alone = is_alone = len(shape.leaves()) == 1
-            self._shape = shape if is_alone else None
+            self._shape = shape if is_alone and not record.collations else None  # only binding gives rows those
             is_typed_alike = all(checker.has_exactly(column, self.columns[column]) for column in self.fields)
-            can_compile = self.is_row_wise and is_alone and is_typed_alike and not volatile_call(shape)
+            can_compile = self.is_row_wise and self._shape and is_typed_alike and not volatile_call(shape)
             self._program = self._compiled(shape) if can_compile else None
         self._readers = [(column, column.lower(), checker.readers.get(column)) for column in self.fields]
 

@@ -24,6 +24,25 @@ def test_it_gives_the_same_answers(source, tmp_path, monkeypatch):
     assert [query for query, rows in expected.items() if not same(found[query], rows)] == []
 
 
+@pytest.mark.filterwarnings("ignore::fstore.Warning")
+def test_a_store_of_format_3_moves_to_a_team(tmp_path, monkeypatch, team):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format-3"), tmp_path / "project"))
+    Path("home").rename(".fstore")
+    with fstore.connect(".") as store:
+        store.backup(tmp_path / "backup")
+    shutil.rmtree(".fstore")
+    Path("fstore.toml").write_text(Path("fstore.toml").read_text() + team.settings)
+    expected = json.loads(Path("answers.json").read_text(encoding="utf-8"))
+    kept = [query for query in expected if " " in query and "fe_stored" not in query]
+    with fstore.connect(".") as store:
+        store.restore(tmp_path / "backup")
+        found = answers(store, kept, is_loaded=False)
+        assert [query for query in [*kept, "monitor"] if not same(found[query], expected[query])] == []
+        store.materialize("recent", online=True, as_of="2024-01-01 11:00")
+        windows = store.online("recent", [{"card": 0}, {"card": 1}], as_of="2024-01-01 12:30")
+        assert same(windows, expected["windows"])
+
+
 def test_the_next_store_would_cover_every_operator_with_state(store):
     written = " ".join([*CALLS, *TABLES, SERVED])
     absent = {name for (name,) in store.sql("SELECT name FROM fe_operators()").fetchall() if f"{name}(" not in written}

@@ -33,8 +33,8 @@ FROM fe_history(payments, spend, as_of := paid_at);
 class Shop:
     """A project with pushed payments, of which four are in a file."""
 
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, store_settings=""):
+        self.root, self._store_settings = root, store_settings
         (root / "sql").mkdir()
         (root / "data").mkdir()
         (root / "sql/views.sql").write_text(VIEWS)
@@ -42,7 +42,8 @@ class Shop:
         self.add_file([self.row(id) for id in range(4)])
 
     def configure(self, more="", source='key = ["id"], push = true'):
-        (self.root / "fstore.toml").write_text(f'[sources]\npayments = {{ path = "data/", {source} }}\n{more}')
+        sources = f'[sources]\npayments = {{ path = "data/", {source} }}\n'
+        (self.root / "fstore.toml").write_text(f"{sources}{more}\n{self._store_settings}")
 
     def add_file(self, rows):
         path = self.root / f"data/{len(list(self.root.glob('data/*'))):03}.parquet"

@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import fstore
+from fresh.conftest import Shop
 from fstore.cli import main
 from fstore.cluster.shares import as_files
 from fstore.files.pushed import rows_to_json, to_json
@@ -24,6 +25,11 @@ def amounts(store):
 
 def count(store, card, ref="spend"):
     return store.online(ref, [{"card": card}])[0]["n_all"]
+
+
+@pytest.fixture
+def shop(tmp_path, store_settings):
+    return Shop(tmp_path, store_settings)
 
 
 def test_pushed_rows_count_at_once_offline_and_online(shop, store):
@@ -88,6 +94,19 @@ def test_a_bad_row_refuses_its_whole_push(shop, store):
     assert len(amounts(store)) == 4
     with pytest.raises(fstore.Error, match="Did you mean payments"):
         store.push("payment", [good])
+
+
+def test_a_row_that_would_stop_the_next_load_is_refused(shop, store):
+    same_time = shop.row(10, card=1, paid_at=shop.row(3)["paid_at"])
+    for rows in ([same_time], [shop.row(11, card=4), shop.row(12, card=4, paid_at=shop.row(11)["paid_at"])]):
+        with pytest.raises(fstore.Error, match="last_payment@1 would have two different rows"):
+            store.push("payments", rows)
+    assert list(amounts(store)) == [0, 1, 2, 3]
+    store.delete("payments", [{"id": 3}])
+    assert store.push("payments", [same_time]).behind == {}
+    shop.assert_online_is_offline(store)
+    store.materialize(online=True)
+    assert list(amounts(store)) == [0, 1, 2, 10]
 
 
 def test_a_row_that_no_view_could_count_is_bad(shop):

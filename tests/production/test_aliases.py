@@ -3,6 +3,7 @@ import json
 import pytest
 
 import fstore
+from production.conftest import FILES
 
 CHECK = "-- @check spent: max < 100\n"
 
@@ -14,6 +15,11 @@ def served(store, ref="risk@prod"):
 def second_version(shop, edit):
     edit("sql/spend.sql", "sum(amount)", "-sum(amount)")
     shop.materialize(online=True)
+
+
+@pytest.fixture
+def folder(project, store_settings):
+    return project(FILES | {"fstore.toml": FILES["fstore.toml"] + store_settings})
 
 
 def test_a_rollback_serves_the_current_rows(shop, edit):
@@ -78,11 +84,11 @@ def test_a_promotion_that_cannot_be_served_changes_nothing(shop, folder, edit, f
     edit("sql/spend.sql", "sum(amount)", "sum(amount) + 1")
     shop.fit_views()
     edit(file, old, new)
-    before = sorted((folder / ".fstore/data").iterdir()), shop.sql("FROM fe_runs()").fetchall()
+    before = shop._session.state.blobs.paths("data"), shop.sql("FROM fe_runs()").fetchall()
     with pytest.raises(fstore.Error, match=f"risk@2 cannot be served.*{cause}"):
         shop.promote("risk@2", "prod")
     assert (shop.version("risk@prod").number, served(shop)) == (1, 10)
-    assert (sorted((folder / ".fstore/data").iterdir()), shop.sql("FROM fe_runs()").fetchall()) == before
+    assert (shop._session.state.blobs.paths("data"), shop.sql("FROM fe_runs()").fetchall()) == before
 
 
 def test_a_version_that_can_answer_no_request_is_not_promoted(shop, edit):

@@ -10,6 +10,7 @@ from fstore.api.quoting import identifier
 from fstore.cluster.layout import Table
 from fstore.engine.database import Database
 from fstore.files import parquet, write
+from fstore.files.loading import SCHEMA
 from fstore.files.output import LACKED_BY_PARQUET
 from fstore.files.paths import exact_path
 from fstore.frontend.tokens import Node, function_at, mapped, parse, spliced, text
@@ -67,8 +68,9 @@ def as_files(table: Table, spare: Path, database: Database) -> Files:
         scans.append(scan)
         return scan
 
-    # The reader numbers the rows where it chooses among them by key, or adds pushed ones. No run can do that alone.
-    if table.input.record.kind != "function" and parquet.ROW not in table.sql:
+    # The reader numbers the rows where it chooses among them by key, which no run can do alone. And no worker has
+    # the reader's own tables, such as that of the pushed rows.
+    if table.input.record.kind != "function" and parquet.ROW not in table.sql and SCHEMA not in table.sql:
         _with_scan(table.sql, note)
     if len(scans) == 1 and not _PLACE & {name.lower() for name, _ in database.describe(f"FROM {scans[0]}")}:
         return Files(table.sql, scans[0])

@@ -20,7 +20,14 @@ from fstore.functions.finding import Files
 from fstore.state.catalog import Version
 from fstore.state.catalog.records import parse_definition
 from fstore.views.functions import refuse_taken_names, used_functions
-from fstore.views.inputs import describe_input, fingerprints, input_key, input_refs, only_making_rows
+from fstore.views.inputs import (
+    describe_input,
+    fingerprints,
+    input_key,
+    input_refs,
+    only_making_rows,
+    refuse_stored_tables,
+)
 from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
 from fstore.views.session import Session
 
@@ -150,6 +157,7 @@ def unfitted_version(definition: Definition, session: Session, pin: Callable[[st
     definition = parse_definition(definition.text, statement.file, statement.line)  # calls are keyed by offset
     macros = used_macros(definition.nodes, session.names.macros_for(definition.name))
     refuse_hidden_tables(macros)
+    refuse_stored_tables(definition, macros)
     inputs, making_rows = [], only_making_rows(definition, session)
     for ref in input_refs(definition):
         with errors_at(first(ref.nodes).place):

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -46,15 +46,19 @@ def input_refs(definition: Definition) -> list[TableRef]:
     conditions = (outliner.expression(definition.condition(tag)) for tag in ("fit_where", "drop_training"))
     found: dict[object, TableRef] = {}
     for ref in table_refs([outliner.query(definition.body), *(node for nodes in conditions for node in nodes)]):
-        if ref.kind == "operator" and ref.name in TABLE_FUNCTIONS:
-            raise Error(
-                f"{ref.name} cannot be part of a feature view, which pins all that it reads. Select "
-                "from the view itself."
-            ).at(first(ref.nodes).place)
         reads = ref.name.startswith(("read_", "query")) or ref.name.endswith("_scan")
         if ref.kind in ("name", "string") or (ref.kind == "function" and reads):
             found.setdefault(input_key(written(ref.nodes), ref.secondary), ref)
     return list(found.values())
+
+
+def refuse_stored_tables(definition: Definition, macros: Collection[str]) -> None:
+    for ref in table_refs([Outliner().query(definition.body)]):
+        if ref.kind == "operator" and ref.name in TABLE_FUNCTIONS and ref.name not in macros:
+            raise Error(
+                f"{ref.name} cannot be part of a feature view, which pins all that it reads. Select "
+                "from the view itself."
+            ).at(first(ref.nodes).place)
 
 
 def row_makers(definition: Definition, session: Session) -> list[TableRef]:

@@ -59,6 +59,8 @@ class _Query:
 
     def _resolve(self, ref: TableRef, scope: Scope) -> Relation | None:
         session = self.session
+        if ref.kind == "operator" and ref.name in session.names.macros:
+            return None
         if ref.kind == "operator" and ref.name == "fe_changes":
             return self._changes(ref)
         if ref.kind == "operator" and ref.name == "fe_dataset":

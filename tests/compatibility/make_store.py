@@ -114,10 +114,11 @@ def upgraded(query):
     return query.replace(", 'new.csv')", ", 'new.csv', past := false)") if "fe_apply(column_" in query else query
 
 
-def answers(store, queries):
+def answers(store, queries, is_loaded=True):
     """Each query's columns and rows, and what the online store and the reference profile give, as JSON holds them."""
     found = {query: [(result := store.sql(upgraded(query))).columns, *result.fetchall()] for query in queries}
-    found["online"] = store.online("facts", [{"color": "grün"}, {"color": "teal"}], as_of="2024-03-10")
+    if is_loaded:
+        found["online"] = store.online("facts", [{"color": "grün"}, {"color": "teal"}], as_of="2024-03-10")
     found["monitor"] = store.monitor("column_0", "new.csv").project("feature, stage, psi, ks, status").fetchall()
     if QUERIES[0] in queries:  # stores of format 2 have no windows
         found["windows"] = store.online("recent", [{"card": 0}, {"card": 1}], as_of="2024-01-01 12:30")

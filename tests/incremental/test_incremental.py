@@ -299,7 +299,6 @@ def test_a_database_goes_by_its_cursor_and_key(postgres_server, project):
         run("UPDATE daily SET x = 100, day = '2024-02-01' WHERE id = 3")
         assert computed(store) == 10
         run("UPDATE daily SET x = 7 WHERE id = 3")
-        assert [run.status for run in store.materialize()] == ["up to date"]
-        store.materialize(full=True)
+        assert computed(store) == 1
         assert stored(store, "v")[-1] == (3, 14)
     run("DROP TABLE daily")

@@ -99,8 +99,8 @@ def test_a_version_that_can_answer_no_request_is_not_promoted(shop, edit):
         shop.promote("risk@2", "prod")
 
 
-def test_with_no_online_store_a_promotion_reads_no_data(folder):
-    with fstore.connect(folder) as store:
+def test_with_no_online_store_a_promotion_reads_no_data(project):
+    with fstore.connect(folder := project(FILES)) as store:
         store.fit_views()
         (folder / "payments.csv").unlink()
         assert store.promote("risk", "prod").version == 1

@@ -84,7 +84,7 @@ def test_the_command_line_reaches_into_no_store():
     assert [path.name for path in commands if re.search(r"store\._|_session|Session", path.read_text())] == []
 
 
-def test_a_macro_keeps_a_name_that_is_now_built_in(project):
+def test_a_macro_wins_over_a_table_function_of_its_name(project):
     script = "CREATE MACRO fe_promotions() AS TABLE SELECT 4 AS x; CREATE VIEW v AS SELECT 0 AS y"
     with fstore.connect(project({"sql/v.sql": script})) as store:
         store.fit("v")

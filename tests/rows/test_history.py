@@ -140,3 +140,21 @@ CREATE VIEW recent AS SELECT town, count(*) AS n, sum(score) AS total FROM custo
         scores = [score for at, score in events if at >= today - 6]
         expected.append((len(scores), sum(scores) if scores else None, min(len(events), 2)))
     assert found.fetchall() == expected
+
+
+def test_different_rows_of_one_key_in_a_table_ask_for_a_cursor(shop):
+    store, change = shop("", SETTINGS.replace(', cursor = "updated"', ""))
+    change("INSERT INTO customers FROM customers")
+    assert last_column(store, "SELECT count(*) FROM customers") == [2]
+    change("INSERT INTO customers VALUES (1, NULL, 5, 'b')")
+    with pytest.raises(fstore.Error, match="cursor"):
+        store.sql("FROM customers").fetchall()
+
+
+def test_a_cluster_and_the_audit_see_the_source_as_it_stood(shop):
+    store, change = shop(PROFILE + "-- @entity id\n-- @timestamp asked\n" + TRAINING)
+    store.materialize()
+    change("UPDATE customers SET score = 111, updated = ? WHERE id = 1", day(10))
+    store.materialize(engine="dask")
+    assert last_column(store, "FROM fe_stored(training) ORDER BY id, asked") == [100, 111, 111, 200]
+    assert store.audit("training") == {"training@1": []}

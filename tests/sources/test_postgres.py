@@ -92,7 +92,6 @@ def test_it_conforms(shop, setting):
         ({"table": "shop.order"}, "has no table shop.order"),
         ({**ORDERS, "key": ["amount"]}, r"no value for the key \(amount\)"),
         ({**ORDERS, "cursor": "updated"}, "Did you mean updated_at"),
-        ({"query": "SELECT 1 AS a FROM generate_series(1, 2)", "key": ["a"]}, "share a key"),
         ({"query": "SELECT nextval('shop.counter')"}, "read-only transaction"),
     ],
 )

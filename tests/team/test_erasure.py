@@ -44,7 +44,7 @@ def holders(store, folders):
     found = set()
     for path in (path for folder in folders for path in Path(folder).rglob("*") if path.is_file()):
         with suppress(FileNotFoundError):
-            rows = str(pq.read_table(path).to_pylist()) if path.suffix == ".parquet" else ""
+            rows = str(pq.read_table(path).to_pylist()) if path.suffix == ".parquet" and path.stat().st_size else ""
             if ADA.encode() in path.read_bytes() or ADA in rows:
                 found.add(str(path))
     for table, column in (("snapshots", "features"), ("versions", "profile")):

@@ -122,10 +122,10 @@ def test_every_route_gives_the_same_rows(project):
         pq.write_table(pa.Table.from_pylist(events[200:260]), folder / "o/2.parquet")
         store.materialize(online=True, as_of=START)
         assert store.sql("FROM fe_stored(churn)").fetchall() == churn_of(events[:260])
-        store.materialize("churn", engine="dask", full=True)
-        assert sorted(store.sql("FROM fe_stored(churn)").fetchall()) == sorted(churn_of(events[:260]))
         store.push("orders", events[260:])
         wanted = churn_of(events)
+        store.materialize("churn", engine="dask")
+        assert sorted(store.sql("FROM fe_stored(churn)").fetchall()) == sorted(wanted)
         assert store.sql("FROM churn").fetchall() == wanted
         asked, unlabelled = [{"c": c, "cutoff": t} for c, t, *_ in wanted], [(*row[:3], None) for row in wanted]
         assert store.apply("churn", asked).fetchall() == unlabelled

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __all__ = [
     "CheckFailedError",
     "Collected",
+    "Consumption",
     "Dataset",
     "Error",
     "Finding",
@@ -15,6 +16,7 @@ __all__ = [
     "Promotion",
     "Pushed",
     "Run",
+    "Status",
     "Store",
     "Suggestion",
     "Validation",
@@ -28,6 +30,7 @@ __all__ = [
 if TYPE_CHECKING:
     from fstore.api.errors import CheckFailedError, Error, Notice, Warning
     from fstore.functions.marking import function
+    from fstore.ingest.consumer import Consumption
     from fstore.ingest.following import Pushed
     from fstore.lifecycle.forgetting import Forgotten
     from fstore.lifecycle.garbage import Collected
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from fstore.lifecycle.validation import Validation
     from fstore.lineage.findings import Finding
     from fstore.scaffold import init
+    from fstore.serving.status import Status
     from fstore.state.catalog import Run, Version
     from fstore.state.catalog.datasets import Dataset
     from fstore.state.catalog.promotions import Promotion
@@ -53,6 +57,8 @@ else:
         "Dataset": "state.catalog.datasets",
         "Promotion": "state.catalog.promotions",
         "Pushed": "ingest.following",
+        "Consumption": "ingest.consumer",
+        "Status": "serving.status",
         "Finding": "lineage.findings",
         "Forgotten": "lifecycle.forgetting",
         "Collected": "lifecycle.garbage",

@@ -2,6 +2,7 @@
 
 import json
 import queue
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -44,6 +45,28 @@ def delete(source: str, file: str) -> None:
     FILE, or JSON Lines on standard input, has their keys. It is read as by push.
     """
     _send(partial(open_store().delete, source), file, "Deleted {:,} keys from {}.")
+
+
+@click.command()
+@click.argument("source")
+@click.option(
+    "--until-idle", type=click.FloatRange(0), metavar="SECONDS", help="End once no message has come for so long."
+)
+@click.option("--skip-gap", is_flag=True, help="Go on though retention has taken messages that were never stored.")
+def consume(source: str, until_idle: float | None, skip_gap: bool) -> None:
+    """Push the messages of a source's Kafka topic, each once. Several consumers share its partitions.
+
+    A bad message goes to fe_rejected(SOURCE).
+    """
+    stop = threading.Event()
+    before = signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    try:
+        done = open_store().consume(source, until_idle=until_idle, skip_gap=skip_gap, stop=stop)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    say(f"Consumed {done.messages:,} messages into {done.source}.")
+    if done.rejected:
+        say(f"{done.rejected:,} were rejected. See: FROM fe_rejected({done.source})")
 
 
 def _send(send: "Send", file: str, outcome: str) -> None:

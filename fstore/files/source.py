@@ -38,6 +38,8 @@ class Source:
     """For `suggest`: the column that has its events' time, or False if they have none."""
     links: Mapping[str, str] = field(default_factory=dict)
     """For `suggest`: the table that each of some columns refers to."""
+    kafka: Mapping[str, Any] = field(default_factory=dict)
+    """The topic that `consume` pushes, with `${VAR}` where a secret belongs. No version pins it."""
 
     @classmethod
     def from_setting(cls, name: str, setting: object) -> "Source":
@@ -54,6 +56,9 @@ class Source:
             raise Error(f"time must be a column's name or false, not {time!r:.80}.").at(f"fstore.toml, source {name}")
         if not isinstance(links, Mapping) or not all(isinstance(table, str) for table in links.values()):
             raise Error('links must be a table such as { customer = "customers" }.').at(f"fstore.toml, source {name}")
+        kafka, kafka_secrets = with_variables(options.pop("kafka", {}), f"{name}_kafka")
+        if not isinstance(kafka, Mapping):
+            raise Error('kafka must be a table: { servers = "...", topic = "..." }.').at(f"fstore.toml, source {name}")
         names_a_file = ("path" in options or "database" in options) and "url" not in options
         is_file = names_a_file or options.keys() <= OPTIONS.keys()
         reaching = {key for key in options if key not in COMMON and (not is_file or key in _MAY_HOLD_SECRETS)}
@@ -66,7 +71,8 @@ class Source:
             path,
             options,
             name,
-            secrets=secrets,
+            secrets=secrets | kafka_secrets,
+            kafka=kafka,
             time=time,
             links=links,
             push=bool(switches["push"]),

@@ -28,8 +28,8 @@ class UnknownViewError(Error):
 
 
 class Answers:
-    def __init__(self, session: Session) -> None:
-        self.session, self.applier = session, Applier(session, remote=True)
+    def __init__(self, session: Session, applier: Applier | None = None) -> None:
+        self.session, self.applier = session, applier or Applier(session, remote=True)
         self._features: dict[str, Features] = {}
         self.converters = lru_cache(1024)(lambda ref: for_reply(self.version(ref).columns))
         self.recorder: Recorder | None = None

@@ -6,31 +6,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fstore.api.operators import Count, Range
 from fstore.monitoring.report import login_page
-from fstore.project import Project
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The settings under [serve]."""
-
-    max_rows: Count = 1000
-    max_bytes: Count = 4_000_000
-    max_queue: Count = 256
-    log: Annotated[float, Range(0, 1)] = 0.0
-    """The share of `/apply` rows to record."""
-    log_megabytes: Annotated[float, Range(0.1)] = 100.0
-
-    @classmethod
-    def of(cls, project: Project) -> "Limits":
-        return project.section("serve", cls)
+from fstore.serving.limits import Limits
 
 
 @lru_cache(64)

@@ -18,7 +18,7 @@ from fstore.api.errors import Error
 from fstore.ingest.pusher import UnknownSourceError
 from fstore.online.backend import NotOwnerError, OnlineError
 from fstore.serving.answers import Answers, Reply, UnknownViewError
-from fstore.serving.guard import Limits
+from fstore.serving.limits import Limits
 from fstore.serving.recorder import Recorder
 from fstore.state.storage import StorageError
 from fstore.values import FieldError

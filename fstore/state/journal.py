@@ -205,8 +205,10 @@ class Journal:
         query = "SELECT id, rejected_at, part, place, message, reason FROM rejected WHERE source = ? ORDER BY id"
         return {id: Rejected(*rest) for id, *rest in self.storage.rows(query, [source])}
 
-    def count_rejected(self) -> dict[str, int]:
-        return dict(self.storage.rows("SELECT source, count(*) FROM rejected GROUP BY source"))
+    def rejections(self, source: str) -> tuple[int, int | None]:
+        """How many rejected messages are kept, and when the last came."""
+        found = self.storage.rows("SELECT count(*), max(rejected_at) FROM rejected WHERE source = ?", [source])
+        return (found[0][0], found[0][1]) if found else (0, None)
 
     def remove_rejected(self, ids: Collection[int]) -> None:
         if ids:

@@ -9,7 +9,11 @@ import duckdb
 from fstore.store.base import Base, after_edits, in_turn
 
 if TYPE_CHECKING:
+    import threading
+
+    from fstore.ingest.consumer import Consumption
     from fstore.ingest.following import Pushed
+    from fstore.serving.status import Status
 
 
 class Fresh(Base):
@@ -27,6 +31,35 @@ class Fresh(Base):
         """Remove the rows of these keys from a source with `push = true`, offline and online."""
         self._notice_permission(source)
         return self._pusher.delete(source, keys)
+
+    def consume(
+        self,
+        source: str,
+        *,
+        until_idle: float | None = None,
+        skip_gap: bool = False,
+        stop: threading.Event | None = None,
+    ) -> Consumption:
+        """Push the messages of a source's topic, until `stop` is set or none has come for `until_idle` seconds.
+
+        With `skip_gap`, it goes on though retention has taken messages that were never stored.
+        """
+        from fstore.ingest.consumer import Consumer
+        from fstore.serving.limits import Limits
+
+        with self._session.turns:
+            self._notice_edits()
+            limits = Limits.of(self._session.project)
+            consumer = Consumer(self._applier.online, source, limits.max_bytes, limits.log_megabytes * 1e6)
+        return consumer.run(until_idle, skip_gap, stop)
+
+    @after_edits
+    def status(self) -> Status:
+        """Whether each alias can be served, how fresh it is, what lags and what failed last. See its `problems`."""
+        from fstore.serving.answers import Answers
+        from fstore.serving.status import status
+
+        return status(Answers(self._session, self._applier))
 
     def _notice_permission(self, source: str) -> None:
         known = self._session.project.sources.get(source.lower())

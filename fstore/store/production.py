@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -35,19 +35,19 @@ class Production(Base):
     @after_edits
     def validate(self) -> list[Validation]:
         """Check the SQL, tags, parameters and settings, with no need of data."""
+        from fstore.ingest.topic import KafkaSettings
         from fstore.lifecycle.validation import validate
         from fstore.monitoring.settings import settings_of
         from fstore.online.opening import OnlineSettings
+        from fstore.serving.limits import Limits
 
         project = self._session.project
         sections: list[Callable[[], object]] = [
             lambda: project.section("online", OnlineSettings),
             lambda: settings_of(project),
+            lambda: Limits.of(project),
+            *(partial(KafkaSettings.of, source) for source in project.sources.values() if source.kafka),
         ]
-        with suppress(ImportError):  # the server is an extra
-            from fstore.serving.guard import Limits
-
-            sections.append(lambda: Limits.of(project))
         if not self._session.state.is_shared:
             return validate(self._session, sections)
         try:

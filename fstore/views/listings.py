@@ -36,6 +36,15 @@ def state(version: Version) -> pa.Table:
     return _table(rows, operator=_TEXT, input=_TEXT, name=_TEXT, value=_TEXT)
 
 
+def rejected(source: str, session: Session) -> pa.Table:
+    """A message is shown as text, with escapes for the bytes that are none."""
+    rows = [
+        (one.partition, one.offset, bytes(one.message).decode(errors="backslashreplace"), one.reason, one.rejected_at)
+        for one in session.journal.rejected(source).values()
+    ]
+    return _table(rows, partition=_NUMBER, offset=_NUMBER, message=_TEXT, reason=_TEXT, rejected_at=_MOMENT)
+
+
 def operators(session: Session) -> pa.Table:
     registry = session.registry
     rows = [

@@ -12,7 +12,7 @@ from fstore.state.catalog.records import parse_definition
 VIEW_FUNCTIONS = ("fe_apply", "fe_inverse", "fe_stored", "fe_state")
 INSPECTIONS = ("fe_column_lineage", "fe_explain", "fe_audit", "fe_served", "fe_skew")
 CATALOGUE_TABLES = ("fe_operators", "fe_versions", "fe_runs", "fe_promotions", "fe_snapshots", "fe_lineage")
-TABLE_FUNCTIONS = (*VIEW_FUNCTIONS, *INSPECTIONS, *CATALOGUE_TABLES, "fe_dataset", "fe_changes")
+TABLE_FUNCTIONS = (*VIEW_FUNCTIONS, *INSPECTIONS, *CATALOGUE_TABLES, "fe_dataset", "fe_changes", "fe_rejected")
 """Those that are built in. They read what is stored, so none can be part of a feature view."""
 
 

@@ -63,6 +63,8 @@ class _Query:
             return None
         if ref.kind == "operator" and ref.name == "fe_changes":
             return self._changes(ref)
+        if ref.kind == "operator" and ref.name == "fe_rejected":
+            return Relation(session.database.stage(listings.rejected(self._source_name(ref).lower(), session)))
         if ref.kind == "operator" and ref.name == "fe_dataset":
             return self._dataset(ref)
         if ref.kind == "operator" and ref.name in listings.TABLES:
@@ -102,12 +104,16 @@ class _Query:
         dataset = datasets.named(self.session.catalog, ref.tables[0].name)
         return self._as_stored(dataset_rows(dataset, self.session), dataset.ref)
 
-    def _changes(self, ref: TableRef) -> Relation:
+    def _source_name(self, ref: TableRef) -> str:
         if len(ref.tables) != 1 or ref.tables[0].kind not in ("name", "string", "cte") or ref.named:
-            raise Error("expected fe_changes(source).")
+            raise Error(f"expected {ref.name}(source).")
         name, sources = ref.tables[0].name, self.session.project.sources
         if name.lower() not in sources:
             raise Error(f"there is no source named {name}.{suggest(name, sources)}")
+        return name
+
+    def _changes(self, ref: TableRef) -> Relation:
+        name, sources = self._source_name(ref), self.session.project.sources
         if (history := History.of(self.session.reader, sources[name.lower()], None)) is None:
             raise Error(f"{name} keeps no versions. They need a key, a cursor that is a time, and no history = false.")
         return Relation(f"({as_shown(history.versions())})")

@@ -17,6 +17,7 @@ from fstore.serving.explaining import explained
 from fstore.serving.forms import push_form, request_forms
 from fstore.serving.request_queue import RequestQueue
 from fstore.serving.schemas import ApplyRequest, ExplainReply, described
+from fstore.serving.status import sections, status
 from fstore.views.session import Session
 
 
@@ -57,6 +58,7 @@ class PageWorker:
 def add_page_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> None:
     # Forms read sources for their examples, and an explanation reads all of history. The pages read neither.
     pages, forms, explainer = PageWorker(queue), PageWorker(queue), PageWorker(queue)
+    watcher = queue.closing.enter_context(ThreadPoolExecutor(1))  # the status may wait seconds for a broker
 
     def index(answers: Answers) -> dict[str, Any]:
         sources = queue.answers.session.project.sources.values()
@@ -75,6 +77,14 @@ def add_page_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> Non
     @app.get("/pages/{view:path}", include_in_schema=False)
     async def view_page(request: Request, view: str) -> Response:
         return await pages.respond(request, lambda own: report.view_content(own.session, own.version(view).view))
+
+    @app.get("/status", include_in_schema=False)
+    async def status_page(request: Request) -> Response:
+        def work() -> Response:  # of the session that serves, which may outlast an outage that a new one could not
+            found = status(queue.answers)
+            return JSONResponse({"problems": found.problems, "sections": sections(found)})
+
+        return await queue.respond(request, work, watcher)
 
     @app.get("/forms/views/{ref:path}", include_in_schema=False)
     async def view_forms(request: Request, ref: str) -> Response:

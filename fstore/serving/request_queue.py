@@ -38,6 +38,7 @@ _ROUTES = (
     "explain",
     "pages",
     "forms",
+    "status",
     "docs",
 )
 _THREADS = 8

@@ -103,6 +103,35 @@ def _problems(found: Status) -> Iterator[str]:
             yield f"{one.source} had a message rejected within the last day. See: FROM fe_rejected({one.source})"
 
 
+def sections(found: Status) -> dict[str, list[tuple[str, ...]]]:
+    """All but the problems in words, as rows under titles, for the command and for the server's page."""
+    run = found.last_failure
+    parts: dict[str, list[tuple[str, ...]]] = {
+        "Aliases": [(one.alias, one.version, "cannot be served" if one.fault else "ok") for one in found.aliases],
+        "Online": list(map(_online, found.online)),
+        "Topics": list(map(_topic, found.topics)),
+        "Last failure": [(run.ref, _ago(run.finished_at), str(run.message).partition("\n")[0])] if run else [],
+    }
+    return {title: rows for title, rows in parts.items() if rows}
+
+
+def _online(one: OnlineStatus) -> tuple[str, ...]:
+    lags = [f"lacks {one.rows_behind:,} pushed rows"] * bool(one.rows_behind)
+    lags += [f"{one.rows_deferred:,} pushed rows wait for the next load"] * bool(one.rows_deferred)
+    newest = "" if one.data_age_seconds is None else f"newest row {duration(one.data_age_seconds)} old"
+    return one.version, f"loaded {_ago(one.loaded_at)}" if one.loaded_at else "loaded", newest, ", ".join(lags)
+
+
+def _topic(one: TopicStatus) -> tuple[str, ...]:
+    waiting = "unreachable" if one.waiting is None else f"{one.waiting:,} messages wait"
+    last = f", the last {_ago(one.last_rejected_at)}" if one.last_rejected_at else ""
+    return one.source, waiting, f"{one.rejected:,} rejected{last}"
+
+
+def _ago(moment: dt.datetime) -> str:
+    return f"{duration(max((now() - moment).total_seconds(), 0))} ago"
+
+
 class Gauges:
     """What `status` and `/metrics` both read. Safe in threads."""
 

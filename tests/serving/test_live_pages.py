@@ -52,7 +52,7 @@ def answer(reply):
 def test_examples_come_from_stored_rows_only_with_the_token(folder, server, monkeypatch):
     monkeypatch.setenv("FSTORE_TOKEN", "open-sesame")
     with server(folder) as client, opened(str(client.base_url), expected=["401"]) as page:
-        for path in ("/", "/docs", "/pages", "/pages/goods", "/forms/views/goods", "/forms/sources/shop"):
+        for path in ("/", "/docs", "/status", "/pages", "/pages/goods", "/forms/views/goods", "/forms/sources/shop"):
             refusal = client.get(path, headers={"Accept": "text/html"})
             assert (refusal.status_code, "goods" in refusal.text, str(BIG) in refusal.text) == (401, False, False)
         assert client.post("/explain/weights?feature=heavy", json={"rows": []}).status_code == 401
@@ -135,6 +135,31 @@ def test_the_pages_follow_an_edit_and_any_version_can_be_tried(folder, server, p
         cli("materialize")
         go(page, "#/api?view=bills", "h2:has-text('gives bills@1')")
         assert "This form was made for" not in send(page, "apply", "Send", count=1).inner_text()
+
+
+def test_the_status_page_says_what_the_command_does(folder, server, project, cli):
+    def words(text):
+        return re.sub(r"\d+ (second|minute)s ago", "just now", " ".join(text.split()))
+
+    def assert_same(page, status):
+        said = words(cli("status", status=status).stdout)
+        rows = [" ".join(row) for row in rows_of(page.locator("#status"))]
+        problems = page.locator("#status li").all_inner_texts()
+        assert len(rows) > 1
+        assert [text for text in map(words, [*rows, *problems]) if text not in said] == []
+        return problems
+
+    cli("promote", "bills@1", "prod")
+    with server(folder) as client, opened(str(client.base_url)) as page:
+        page.get_by_role("link", name="Status").click()
+        page.locator("#status h2", has_text="Nothing to act on").wait_for()
+        assert assert_same(page, 0) == []
+        project({"sql/v.sql": "-- @check price: max < 2" + SQL})
+        cli("materialize", "goods", status=3)
+        page.get_by_text("Check again").click()
+        page.locator("#status h2", has_text=re.compile("^To act on")).wait_for()
+        [problem] = assert_same(page, 3)
+        assert problem.startswith("the last run of goods@1 failed")
 
 
 def test_a_replica_of_a_team_store_has_the_pages_with_no_sql_and_no_source(team, project, cli, server, tmp_path):

@@ -28,6 +28,7 @@ _SCRIPTS = (
     "graph",
     "forms",
     "requests",
+    "status",
     "router",
 )
 """In the order of loading. They share one scope, and the router, which draws the first page, comes last."""

@@ -38,7 +38,7 @@ function header({ name: current, q }) {
       searchBox(q),
       el("a", { href: link("search") }, `All ${counted(data.views.length, "view")}`),
       data.views.length > 0 && el("a", { href: link("graph") }, "Graph"),
-      data.routes && [el("a", { href: link("api") }, "Try a request"), el("a", { href: link("push") }, "Push"), el("a", { href: link("routes") }, "Routes")],
+      data.routes && [el("a", { href: link("status") }, "Status"), el("a", { href: link("api") }, "Try a request"), el("a", { href: link("push") }, "Push"), el("a", { href: link("routes") }, "Routes")],
     ),
     el("nav", {}, viewsByStatus().slice(0, MOST_IN_HEADER).map(entry)),
   ];

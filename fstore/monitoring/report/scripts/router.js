@@ -29,7 +29,8 @@ function render() {
 
 // A file holds all its pages. The server is asked at each visit, so that a page is never older than that.
 async function fetchPage({ page, parameters }, isCurrent) {
-  const index = visits > 1 ? await ask("pages") : {};
+  // The status must show when the catalogue is down, too.
+  const index = visits > 1 && page !== "status" ? await ask("pages") : {};
   if (!isCurrent()) return;
   Object.assign(data, index);
   const view = viewOfPage(page, parameters);

@@ -60,16 +60,14 @@ class WindowJoin:
     """Whether `events` has those of all times, with the columns of `validity`."""
 
     def __call__(self, asked: str, time_type: str) -> str:
-        if self.has_versions:
-            return self._by_versions(asked, time_type)
         plain = self._query(asked, time_type, [])
         if self.portable or not self.view.tuned:
             return plain
-        query = self._query(asked, time_type, list(self.view.tuned))
+        query = (self._by_versions if self.has_versions else self._query)(asked, time_type, list(self.view.tuned))
         self.plain_forms[query] = plain
         return query
 
-    def _by_versions(self, asked: str, time_type: str) -> str:
+    def _by_versions(self, asked: str, time_type: str, swept: Sequence[int]) -> str:
         """Only the keys with an event that was replaced need the general route."""
         view = self.view
         own_keys = [f"{identifier(name)} AS {key}" for name, key in zip(view.entity, view.keys, strict=True)]
@@ -77,7 +75,7 @@ class WindowJoin:
         given = f"SELECT * FROM ({asked}) AS given({', '.join([ASKED_ROW, *view.keys])}, moment)"
         is_changed = f"EXISTS (FROM ({changed}) AS changed WHERE {same(view.keys, 'given', 'changed')})"
         present = replace(self, events=present_rows(self.events), has_versions=False)
-        others = present(f"{given} WHERE NOT {is_changed}", time_type)
+        others = present._query(f"{given} WHERE NOT {is_changed}", time_type, swept)
         return f"({others}) UNION ALL ({self._query(f'{given} WHERE {is_changed}', time_type, [])})"
 
     def _query(self, asked: str, time_type: str, swept: Sequence[int]) -> str:

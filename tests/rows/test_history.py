@@ -152,9 +152,13 @@ def test_different_rows_of_one_key_in_a_table_ask_for_a_cursor(shop):
 
 
 def test_a_cluster_and_the_audit_see_the_source_as_it_stood(shop):
-    store, change = shop(PROFILE + "-- @entity id\n-- @timestamp asked\n" + TRAINING)
+    recent = "-- @entity id\n-- @timestamp updated\n-- @window all\n"
+    recent += "CREATE VIEW recent AS SELECT id, sum(score) AS total FROM customers GROUP BY id;\n"
+    training = "-- @entity id\n-- @timestamp asked\n" + TRAINING.replace("profile", "profile, recent")
+    store, change = shop(PROFILE + recent + training)
     store.materialize()
     change("UPDATE customers SET score = 111, updated = ? WHERE id = 1", day(10))
     store.materialize(engine="dask")
-    assert last_column(store, "FROM fe_stored(training) ORDER BY id, asked") == [100, 111, 111, 200]
+    found = store.sql("SELECT score, total_all FROM fe_stored(training) ORDER BY id, asked").fetchall()
+    assert found == [(100, 100), (111, 100), (111, 111), (200, 200)]
     assert store.audit("training") == {"training@1": []}

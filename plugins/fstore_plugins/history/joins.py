@@ -60,14 +60,17 @@ def matches(
 
 def _counting_versions(joined: Joined, timeline: Timeline, stood: str) -> str:
     """`Timeline.counting` among the facts that `stood` at each time. Only a key that has changed needs a range join."""
-    keys = _key_names(joined)
+    keys, order = _key_names(joined), timeline.order
     changed = f"(SELECT {', '.join(keys)} FROM facts WHERE {validity.IS_LIMITED}) AS changed"
-    is_changed = f"EXISTS (FROM {changed} WHERE {_same_key(joined, 'wanted', 'changed')})"
-    others = timeline.counting("facts", f"(FROM __fe_wanted AS wanted WHERE NOT {is_changed})", keys)
     return f"""
-        ({others}) UNION ALL
-        SELECT wanted.*, max(facts.{timeline.order}) FROM (FROM __fe_wanted AS wanted WHERE {is_changed}) AS wanted
-        JOIN facts ON {_same_key(joined, "wanted", "facts")} AND known <= t AND {stood} GROUP BY ALL"""
+        SELECT of_all.* REPLACE (coalesce(standing.{order}, of_all.{order}) AS {order})
+        FROM ({timeline.counting("facts", "__fe_wanted", keys)}) AS of_all
+        LEFT JOIN (
+            SELECT {ROW}, max({order}) AS {order}
+            FROM (FROM facts SEMI JOIN {changed} ON {_same_key(joined, "facts", "changed")}) AS versions
+            JOIN __fe_wanted AS wanted ON {_same_key(joined, "wanted", "versions")} AND known <= t AND {stood}
+            GROUP BY {ROW}
+        ) AS standing ON standing.{ROW} = of_all.{ROW}"""
 
 
 def _known_in_time(joined: Joined) -> str:

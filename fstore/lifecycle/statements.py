@@ -75,7 +75,8 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
         if [node.word for node in statement.nodes] == ["SHOW", "TABLES"]:
             return _tables(session)
         _check_created(session, statement)
-        create_helpers(statement.nodes, session)
+        with session.reader.snapshot():
+            create_helpers(statement.nodes, session)
         if any("@" in name or name == "duckdb_functions" for name in functions(statement.nodes)):
             from fstore.views.attach import attach
 
@@ -83,7 +84,8 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
         if _needs_rewriting(statement.nodes, session):
             from fstore.views.queries import rewritten
 
-            relation = rewritten(statement.with_parameters(parameters or ()).nodes, session, _inspection)
+            with session.reader.snapshot():  # so that each source is opened once
+                relation = rewritten(statement.with_parameters(parameters or ()).nodes, session, _inspection)
             result, copies = connection.sql(relation.sql), relation.copies
         else:
             result, copies = connection.sql(statement.text, params=parameters), None

@@ -230,11 +230,10 @@ class InSqlite:
 SEEDS = int(os.environ.get("FSTORE_SEEDS", "0"))
 KINDS = ["files", "files with no cursor", "postgres", "delta"]
 CASES = [(kind, online, number) for number in range(SEEDS) for kind in KINDS for online in ("sqlite", "redis")]
+QUICK = [(kind, online, 0) for kind, online in zip(KINDS, ["sqlite", "redis", "redis", "sqlite"], strict=True)]
 
 
-@pytest.mark.parametrize(
-    ("kind", "online", "number"), CASES or zip(KINDS, ["sqlite", "redis", "redis", "sqlite"], [0] * 4, strict=True)
-)
+@pytest.mark.parametrize(("kind", "online", "number"), CASES or QUICK)
 def test_all_agree_with_the_model(kind, online, number, request, tmp_path_factory):
     fixture = request.getfixturevalue
 

@@ -31,6 +31,7 @@ from fstore.views.cautions import refuse_batch_statistics, warn_of_batch_statist
 from fstore.views.frames import scannable
 from fstore.views.past import look_back
 from fstore.views.planner import Tables, bind, bind_inputs, fit_version
+from fstore.views.row_types import new_rows_apart
 from fstore.views.session import Session
 
 
@@ -118,6 +119,7 @@ class Workbench:
             bound = checked_with_past(bound, self.recipe.table, lambda _: f"FROM {self.session.database.stage(past)}")
         if not own_rows:
             refuse_batch_statistics(bound, self.session)
+            bound = new_rows_apart(bound, self._supplied, lambda part: self._applied(version, False, part))
         wanted = select_list(version.columns, features_and_keys(version))
         result = self.session.database.arrow(f"SELECT {wanted} FROM ({bound.sql})")
         check_rows(self.rows, result, version)
@@ -131,14 +133,17 @@ class Workbench:
         shape = self.session.database.arrow(f"SELECT {', '.join(items)} LIMIT 0")
         return list(for_model(shape, version.features).column_names)
 
-    def _applied(self, version: Version, own_rows: bool) -> BoundView:
-        return bind(version, self.session, Options(training=False, own_rows=own_rows), self._tables())
+    def _applied(self, version: Version, own_rows: bool, part: str | None = None) -> BoundView:
+        return bind(version, self.session, Options(training=False, own_rows=own_rows), self._tables(part))
 
-    def _tables(self) -> Tables:
+    def _tables(self, part: str | None = None) -> Tables:
+        """`part` is a SELECT that stands for the supplied rows."""
+        rows = part or self._supplied
+
         def supply(record: InputRecord, secondary: bool) -> str | None:
             if record.upstream:
                 return None
-            return self._supplied if self.recipe.is_replaced(record, secondary) else self._others[record.base_name]
+            return rows if self.recipe.is_replaced(record, secondary) else self._others[record.base_name]
 
         return Tables(supply, main=self.recipe.table)
 

@@ -1,6 +1,7 @@
 """Explaining the value that is served, beside the one that the sources give."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -46,12 +47,15 @@ def explained(ref: str, feature: str, rows: Sequence[Row], answers: Answers) -> 
 
 def _compared(served: Steps, offline: Steps) -> Steps:
     """Each step that has another value offline gets that, and its note."""
-    others = {(step["row"], step["expression"]): step for step in offline}
+    others: dict[tuple[int, str], Steps] = defaultdict(list)  # several views may have a column of one name
+    for step in offline:
+        others[step["row"], step["expression"]].append(step)
     results = {step["row"]: step for step in offline}
     last = {step["row"]: step for step in served}
     steps = []
     for step in served:
-        other = results[step["row"]] if step is last[step["row"]] else others.get((step["row"], step["expression"]))
+        namesakes = others[step["row"], step["expression"]]
+        other = results[step["row"]] if step is last[step["row"]] else namesakes.pop(0) if namesakes else None
         if other and not _is_same(step["value"], other["value"]):
             step = step | {"differs": True, "offline": other["value"], "offline_note": other["note"]}
         steps.append(step)

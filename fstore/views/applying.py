@@ -21,7 +21,7 @@ from fstore.views.outcomes import refuse_choosing_by_outcomes
 from fstore.views.past import PastRows, look_back, with_past, without_need_of_the_label
 from fstore.views.planner import APPLYING, TRAINING, Tables, bind, joins_events
 from fstore.views.records import Records, select_records
-from fstore.views.row_types import by_own_types, tells_types_apart, widened_leaves
+from fstore.views.row_types import by_own_types, new_rows_apart, tells_types_apart, widened_leaves
 from fstore.views.session import Session
 
 NewRows = str | Path | Records
@@ -101,9 +101,7 @@ def on_new_rows(
 
     view = bound(supply)
     new = [leaf.record for leaf in view.leaves() if leaf.has_new_rows]
-    if len(new) != 1 or view.alone or (at := view.new_leaves[0]) not in widened_leaves(view):
-        return view
-    return replace(view, by_own_types=by_own_types(view, at, queries[False], over_part))
+    return new_rows_apart(view, queries[False], over_part) if new else view
 
 
 def _followed_table(view: BoundView) -> str | None:

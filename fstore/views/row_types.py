@@ -5,6 +5,7 @@ grouped by the types that their own values need, the view runs on each group, an
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from fstore.api import types
 from fstore.api.quoting import identifier, literal
@@ -39,6 +40,13 @@ def tells_types_apart(view: BoundView, as_fitted: BoundView) -> bool:
 
 def _terms(step: Step, places: Iterable[int]) -> list[Term]:
     return [*(step.outputs[at] for at in places), *step.conditions, *step.keys]
+
+
+def new_rows_apart(view: BoundView, given: str, bind: Callable[[str], BoundView]) -> BoundView:
+    """The view, which runs `by_own_types` if its new rows need that."""
+    if len(view.new_leaves) != 1 or view.alone or (leaf := view.new_leaves[0]) not in widened_leaves(view):
+        return view
+    return replace(view, by_own_types=by_own_types(view, leaf, given, bind))
 
 
 def by_own_types(view: BoundView, leaf: int, given: str, bind: Callable[[str], BoundView]) -> str | None:

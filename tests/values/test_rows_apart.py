@@ -107,6 +107,8 @@ def test_a_whole_number_stays_whole_beside_a_fraction(store):
         "CREATE TABLE t AS SELECT 1::BIGINT AS k; CREATE VIEW v AS SELECT k // 2 AS half, k::VARCHAR AS own FROM t"
     )
     assert features(store, "v", [{"k": 3}, {"k": 2.5}]) == [(1, "3"), (1.25, "2.5")]
+    transformer = store.transformer("v").fit(pd.DataFrame({"k": [1, 2]})).set_output(transform="pandas")
+    assert transformer.transform(pd.DataFrame({"k": [3, 2.5]})).half.tolist() == [1, 1.25]
     assert features(store, "v", [{"k": 2**53 + 1}, {"k": 2.5}])[0] == (2**52, "9007199254740993")
     with pytest.raises(duckdb.InvalidInputException, match="other rows make half DOUBLE, which would round"):
         features(store, "v", [{"k": 2**60 + 2}, {"k": 2.5}])

@@ -13,7 +13,7 @@ WORKLOADS = [
     "tabular", "snapshot", "isolation_forest", "knn_imputation", "pca", "point_in_time", "online", "one_row", "wide",
     "many_categories", "startup", "growth", "deep", "incremental", "small_and_wide", "many_groups",
     "windows", "windows_growth", "window_read", "compiled_row", "whole_request", "http_load", "push", "team",
-    "python_code",
+    "ranking", "stream", "python_code",
     "suggest_memory",
 ]  # fmt: skip
 

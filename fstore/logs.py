@@ -4,6 +4,7 @@ import datetime as dt
 import json
 import logging
 import sys
+import time
 import traceback
 from typing import Any
 
@@ -14,9 +15,8 @@ def event(name: str, **fields: Any) -> None:
     logger.info(name, extra={"fields": fields})
 
 
-def failure(what: str, error: BaseException, **fields: Any) -> None:
-    """An error whose message names no value, such as a server's being down."""
-    logger.error("%s: %s", what, error, extra={"fields": {"error": type(error).__name__, **fields}})
+def seconds_since(started: float) -> float:
+    return round(time.perf_counter() - started, 6)
 
 
 def is_json() -> bool:

@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 
+from fstore import logs
 from fstore.api.errors import CheckFailedError, Error, Notice, Warning
-from fstore.cli.terminal import say
+from fstore.cli.terminal import log_format_option, say
 
 _MODULES = {
     "init": "init",
@@ -69,13 +70,20 @@ class _Commands(click.Group):
             try:
                 return super().invoke(ctx)
             except Error as error:
-                say(f"Error: {error}")
+                _say_error(ctx, error, f"Error: {error}")
                 ctx.exit(3 if isinstance(error, CheckFailedError) else 1)
             except BrokenPipeError:  # as after `| head`; without this, Python complains again as it exits
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             except OSError as error:
-                say(f"Error: {error.filename or 'a file'}: {error.strerror or error}.")
+                _say_error(ctx, error, f"Error: {error.filename or 'a file'}: {error.strerror or error}.")
                 ctx.exit(1)
+
+
+def _say_error(ctx: click.Context, error: Exception, message: str) -> None:
+    """The message may quote a value, so it is no part of the event."""
+    if logs.is_json():
+        logs.logger.error("%s failed", ctx.invoked_subcommand, extra={"fields": {"error": type(error).__name__}})
+    say(message)
 
 
 def _show_warning(message: object, category: type, *_: object, **__: object) -> None:
@@ -90,6 +98,7 @@ def _show_warning(message: object, category: type, *_: object, **__: object) -> 
     help="The project's folder; by default the working directory or the nearest project above it.",
 )
 @click.option("--env", metavar="NAME", help="An environment, with stored things of its own; by default FSTORE_ENV.")
+@log_format_option
 @click.version_option(package_name="fstore")
 def main(project: Path | None, env: str | None) -> None:
     """A feature store that you drive with SQL.

@@ -14,7 +14,7 @@ import click
 
 from fstore.api.errors import Error
 from fstore.cli.opening import open_store
-from fstore.cli.terminal import emit, harmless, output_option, progress, rows_format_option, say
+from fstore.cli.terminal import emit, harmless, log_format_option, output_option, progress, rows_format_option, say
 
 if TYPE_CHECKING:
     from fstore import Pushed
@@ -53,6 +53,7 @@ def delete(source: str, file: str) -> None:
     "--until-idle", type=click.FloatRange(0), metavar="SECONDS", help="End once no message has come for so long."
 )
 @click.option("--skip-gap", is_flag=True, help="Go on though retention has taken messages that were never stored.")
+@log_format_option
 def consume(source: str, until_idle: float | None, skip_gap: bool) -> None:
     """Push the messages of a source's Kafka topic, each once. Several consumers share its partitions.
 

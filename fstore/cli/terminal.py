@@ -14,6 +14,7 @@ from typing import Any
 import click
 import duckdb
 
+from fstore import logs
 from fstore.engine.database import errors_at
 from fstore.files import is_url, shown
 from fstore.state.catalog import plain
@@ -29,6 +30,22 @@ rows_format_option = click.option(
     "--format",
     type=click.Choice(["table", "csv", "json"]),
     help="By default a table, or what the output file's suffix says.",
+)
+
+
+def _set_log_format(context: click.Context, _: object, format: str | None) -> None:
+    if format:
+        logs.use_json(format == "json")
+        context.find_root().call_on_close(lambda: logs.use_json(False))
+
+
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    envvar="FSTORE_LOG_FORMAT",
+    expose_value=False,
+    callback=_set_log_format,
+    help="With json, write a line for each request, load, promotion and error; by default FSTORE_LOG_FORMAT.",
 )
 
 

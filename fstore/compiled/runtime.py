@@ -102,7 +102,7 @@ def naive(moment: dt.date) -> dt.datetime:
 
 
 def microseconds(moment: dt.date) -> int:
-    since = naive(moment) - EPOCH
+    since = (moment if type(moment) is dt.datetime and not moment.tzinfo else naive(moment)) - EPOCH
     return (since.days * 86400 + since.seconds) * 1_000_000 + since.microseconds
 
 

@@ -21,6 +21,7 @@ _KEYS = ("int", "text", "bool", "date", "timestamp", "zoned", "uuid", "enum", "d
 _EXACT = {
     "BIGINT": "type({0}) is not int or not -2**63 <= {0} < 2**63",
     "DOUBLE": "type({0}) is not float or {0} != {0}",
+    "TIMESTAMP": "type({0}) is not dt.datetime or {0}.tzinfo",
     "VARCHAR": "type({0}) is not str or not {0}.isascii()",
 }
 """Tests for a value that needs its reader. Most do not."""

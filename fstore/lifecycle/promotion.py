@@ -1,9 +1,11 @@
 """Moving aliases. An alias only ever moves to a version that is ready to be served."""
 
+import time
 import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack
 
+from fstore import logs
 from fstore.api.errors import CheckFailedError, Error, Warning, suggest
 from fstore.lifecycle.materialize import guard_against_mock_rows, unchanged
 from fstore.lifecycle.online import OnlineStore
@@ -36,9 +38,10 @@ def rollback(session: Session, view: str, alias: str, online: OnlineStore) -> Pr
 
 def retire(session: Session, view: str, alias: str) -> Promotion:
     """Remove an alias, so that nothing is kept up to date for its sake."""
+    started = time.perf_counter()
     with writing(session):
         _behind(session, view, alias)
-        return promotions.move(session.catalog, view, alias, None, "retire")
+        return _logged(promotions.move(session.catalog, view, alias, None, "retire"), started)
 
 
 def _behind(session: Session, view: str, alias: str) -> Version:
@@ -51,6 +54,7 @@ def _behind(session: Session, view: str, alias: str) -> Version:
 
 def _move(session: Session, version: Version, alias: str, kind: str, online: OnlineStore) -> Promotion:
     """Nothing is published, and the alias stays, until all the rows have passed their checks and are loaded."""
+    started = time.perf_counter()
     with ExitStack() as stack:
         try:
             drafts = _make_ready(session, version, online, stack) if online.exists() else []
@@ -59,7 +63,17 @@ def _move(session: Session, version: Version, alias: str, kind: str, online: Onl
         with session.catalog.transaction():
             for draft in drafts:
                 publish(session, draft)
-            return promotions.move(session.catalog, version.view, alias, version.number, kind)
+            promotion = promotions.move(session.catalog, version.view, alias, version.number, kind)
+    return _logged(promotion, started)
+
+
+def _logged(move: Promotion, started: float) -> Promotion:
+    now, before = (number and f"{move.view}@{number}" for number in (move.version, move.previous))
+    seconds = logs.seconds_since(started)
+    logs.event(
+        "promotion", kind=move.kind, alias=f"{move.view}@{move.alias}", version=now, previous=before, seconds=seconds
+    )
+    return move
 
 
 def _make_ready(session: Session, version: Version, online: OnlineStore, stack: ExitStack) -> list[Draft]:

@@ -62,6 +62,9 @@ class Backend(Protocol):
     def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
         """Read from one load of the version with this identity, or that this view's name means."""
 
+    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
+        """`read` for each identity, in one round trip."""
+
     def stamps(self, identities: Sequence[str]) -> list[str | None]:
         """The stamp of each version's load, or None if it has none."""
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from fstore import logs
 from fstore.api.errors import Error, Warning
 from fstore.api.quoting import identifier
 from fstore.engine.database import errors_at
@@ -41,14 +42,18 @@ def load(
 
     Reads are exact from the `lateness` before a version's `as_of` on. That is in microseconds, and None is now.
     """
-    loads, catalog = [], session.catalog
+    loads, refs, catalog, started = [], [], session.catalog, time.perf_counter()
     for run in runs:
         if run.status != "failed" and (version := catalog.version(run.ref)).tags.is_served:
             name = version.view.lower() if catalog.is_current(version) else None
             loads.append(_load(session, backend, version, run, name, as_of(version), full))
+            refs.append(version.ref)
     if loads:
         session.report("Loading the online store")
         backend.write(loads)
+        for ref, one in zip(refs, loads, strict=True):
+            written = "all" if one.entries is not None else "changes" if one.changes else "nothing"
+            logs.event("load", version=ref, written=written, seconds=logs.seconds_since(started))
     elif not any(run.status in ("failed", "degraded") for run in runs):
         warnings.warn("Nothing was loaded online: no view has a key. Tag it with @entity.", Warning, stacklevel=2)
 

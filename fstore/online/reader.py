@@ -3,6 +3,7 @@
 import datetime as dt
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -29,6 +30,10 @@ from fstore.views.session import Session
 
 T = TypeVar("T")
 Status = Literal["found", "expired", "not_found", "not_yet_known"]
+Question = tuple[OnlineSchema, tuple[Any, ...], int | None, bool]
+"""A view, a key, a time in ticks, and whether the join is strict."""
+Found = tuple[Status, list[Any] | None, str]
+"""With the key's `layout.columns` at that time, and the stamp of the load."""
 _SEQUENCES = (list, tuple)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
@@ -94,26 +99,30 @@ class Online:
             statuses.append(status)
         return layout.version, rows, statuses
 
-    def find(
-        self, layout: OnlineSchema, entity: Sequence[Any], at: int | None, strict: bool = False
-    ) -> tuple[Status, list[Any] | None, str]:
-        """One key's `layout.columns` at a time, in ticks, and the stamp of the load. It is safe in threads."""
+    def find(self, layout: OnlineSchema, entity: Sequence[Any], at: int | None, strict: bool = False) -> Found:
+        """It is safe in threads."""
         key = layout.key(entity)
         if (reading := self.backend.read(layout.version.identity, [key])) is None:
             raise _not_loaded(layout.version)
         return *self._answer(layout, entity, key, reading[2][0], reading[1], at, strict), reading[1]
 
-    def find_many(
-        self, layout: OnlineSchema, questions: Sequence[tuple[Sequence[Any], int | None, bool]]
-    ) -> list[tuple[Status, list[Any] | None, str]]:
-        """`find` for each key, time and strictness, in one read."""
-        keys = [layout.key(entity) for entity, _, _ in questions]
-        if (reading := self.backend.read(layout.version.identity, keys)) is None:
-            raise _not_loaded(layout.version)
-        return [
-            (*self._answer(layout, entity, key, value, reading[1], at, strict), reading[1])
-            for (entity, at, strict), key, value in zip(questions, keys, reading[2], strict=True)
-        ]
+    def find_many(self, questions: Sequence[Question]) -> list[Found]:
+        """`find` for each, in one round trip that reads no key twice."""
+        keys, wanted = [], defaultdict[OnlineSchema, dict[bytes, None]](dict)
+        for layout, entity, _, _ in questions:
+            keys.append(key := layout.key(entity))
+            wanted[layout][key] = None
+        readings = self.backend.read_many({layout.version.identity: list(own) for layout, own in wanted.items()})
+        read, found = {}, []
+        for layout, own in wanted.items():
+            if (reading := readings[layout.version.identity]) is None:
+                raise _not_loaded(layout.version)
+            read[layout] = reading[1], dict(zip(own, reading[2], strict=True))
+        for (layout, entity, at, strict), key in zip(questions, keys, strict=True):
+            stamp, stored_under = read[layout]
+            status, values = self._answer(layout, entity, key, stored_under[key], stamp, at, strict)
+            found.append((status, values, stamp))
+        return found
 
     def windows(self, version: Version) -> OnlineWindows:
         """What reads and changes a window view's events."""
@@ -134,8 +143,9 @@ class Online:
             return "not_found", None
         if layout.windows is None:
             return _latest_row(value, at, strict)
-        if any(part is None or part != part for part in entity):  # NaN is missing
-            return "not_found", None
+        for part in entity:
+            if part is None or part != part:  # NaN is missing
+                return "not_found", None
         if (exact_from := read_stamp(stamp).exact_from) is not None and at < exact_from:
             return "not_yet_known", None
         return "found", self._windows[layout.version.identity].features(entity, key, value, at)

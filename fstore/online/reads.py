@@ -1,16 +1,13 @@
 """The online lookups of compiled code."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fstore.api import types
 from fstore.online.layout import OnlineSchema
-from fstore.online.reader import Online, Status
+from fstore.online.reader import Found, Online, Question, Status
 from fstore.plan import Term
 from fstore.values.forms import decoder, refuser_of_text
-
-Question = tuple[tuple[Any, ...], int | None, bool]
-"""A key, a time, and whether the join is strict."""
 
 
 class Reads:
@@ -22,19 +19,17 @@ class Reads:
         self.row: list[tuple[OnlineSchema, tuple[Any, ...], Status]] = []
         """The lookups of the row at hand."""
         self.stamps: set[tuple[str, str]] = set()
-        self.wanted: dict[OnlineSchema, list[Question]] | None = None
+        self.wanted: dict[Question, None] | None = None
         """If set, lookups are only noted, to be fetched together."""
-        self.fetched: dict[tuple[OnlineSchema, Question], tuple[Status, list[Any] | None, str]] = {}
+        self.fetched: dict[Question, Found] = {}
+        """So that rows which ask the same, as of a request's context, ask once."""
 
     def gather(self, online: Online, rehearse: Callable[[], None]) -> None:
-        """Make one round trip for each view, for all the lookups that `rehearse` makes."""
-        wanted: dict[OnlineSchema, list[Question]] = defaultdict(list)
-        self.wanted = wanted
+        """Make one round trip for all the lookups that `rehearse` makes."""
+        wanted = self.wanted = {}
         rehearse()
         self.wanted = None
-        for layout, questions in wanted.items():
-            answers = online.find_many(layout, questions)
-            self.fetched.update(((layout, one), answer) for one, answer in zip(questions, answers, strict=True))
+        self.fetched.update(zip(wanted, online.find_many(list(wanted)), strict=True))
 
 
 def direct_lookup(online: Online, term: Term) -> tuple[Callable[..., Any], Sequence[Term]] | None:
@@ -55,20 +50,27 @@ def direct_lookup(online: Online, term: Term) -> tuple[Callable[..., Any], Seque
         for name, part in zip(layout.entity, key.arguments, strict=True)
     ]
 
+    fields = ", ".join(f"names[{at}]: values[{place}]" for at, (_, place) in enumerate(features))
+    as_struct = eval(f"lambda values: {{{fields}}}", {"names": layout.version.features})  # a loop takes twice as long
+    has_nested_key = any(types.is_nested(layout.version.columns[name]) for name in layout.entity)
+
     def look_up(reads: Reads, collated: str | None, at: int | None, strict: bool, *entity: Any) -> Any:
         if collated:
             raise ValueError(collated)  # the plain way says why it is refused
+        question = (layout, entity, at, strict)
         if reads.wanted is not None:
-            hash(entity)
-            reads.wanted[layout].append((entity, at, strict))
+            reads.wanted[question] = None
             return None
-        found = reads.fetched and reads.fetched.get((layout, (entity, at, strict)))
-        status, values, stamp = found or online.find(layout, entity, at, strict)
+        if has_nested_key:  # which cannot be hashed
+            found = online.find(layout, entity, at, strict)
+        elif (found := reads.fetched.get(question)) is None:  # type: ignore[assignment]
+            found = reads.fetched[question] = online.find(layout, entity, at, strict)
+        status, values, stamp = found
         reads.row.append((layout, entity, status))
         reads.stamps.add((identity, stamp))
         for place, refuse_text in times:
             if values and values[place] is not None:
                 refuse_text(values[place])
-        return {name: values[place] for name, place in features} if values and features else None
+        return as_struct(values) if values and features else None
 
     return look_up, [fetch.arguments[1], time, is_strict, *parts]

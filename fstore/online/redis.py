@@ -88,6 +88,14 @@ class RedisBackend:
                 return (identity, stamp.decode(), values) if stamp else None
             self._identities[name] = identity
 
+    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
+        with self._errors():
+            pipeline = self._client.pipeline(transaction=False)
+            for identity, own in keys.items():
+                pipeline.hmget(self._hash(identity), [_STAMP, *own])
+            found = zip(keys, pipeline.execute(), strict=True)
+        return {identity: (identity, stamp.decode(), values) if stamp else None for identity, (stamp, *values) in found}
+
     def stamps(self, identities: Sequence[str]) -> list[str | None]:
         with self._errors():
             pipeline = self._client.pipeline(transaction=False)

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -112,6 +112,9 @@ class SqliteBackend:
                 return identity, stamp, self._values(connection, identity, load, keys)
         except sqlite3.Error as error:
             raise self._unusable(error) from error
+
+    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
+        return {identity: self.read(identity, own) for identity, own in keys.items()}
 
     def stamps(self, identities: Sequence[str]) -> list[str | None]:
         readings = (self.read(identity, []) for identity in identities)

@@ -74,6 +74,7 @@ class OnlineWindows:
         self._goes_by_time = self._is_tuned and not any(one.rows for one in self._edges)
         calls = {name: place for place, name in enumerate(self._names)}
         self._bare = [calls[item.sql] for item in view.features if item.sql in calls]
+        self._bare_places = [(window, call) for call in self._bare for window in range(len(self._edges))]
         is_bare = len(self._bare) == len(view.features)
         self._program = _compiled(view, database) if self._is_tuned and not is_bare else None
         self.needs_duckdb = not (is_bare or self._program)
@@ -100,7 +101,7 @@ class OnlineWindows:
             runs = self._read_runs(key, root, appended, at)
             values = [self._tuned_values(window) for window in runs]
         if self._cursor is None:
-            return [window[call] for call in self._bare for window in values]
+            return [values[window][call] for window, call in self._bare_places]
         if self._program:
             with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
                 now = {MOMENT: self._moment(at)} if self.view.select.reads_the_time else {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fstore.api.errors import Error
 from fstore.online.ages import Ages
@@ -12,10 +12,12 @@ from fstore.serving.compiled import CompiledVersion
 from fstore.serving.features import Features
 from fstore.serving.fields import Row
 from fstore.serving.json_values import for_reply, with_bytes
-from fstore.serving.recorder import Recorder
 from fstore.state.catalog import Version
 from fstore.state.storage import StorageError
 from fstore.views.session import Session
+
+if TYPE_CHECKING:  # `status` answers without the server's extra
+    from fstore.serving.recorder import Recorder
 
 Reply = dict[str, Any]
 """A reply's body, and under `ages` the value of its header `Fstore-Data-Age`."""

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from fstore.serving.guard import Guard
 from fstore.serving.pages import add_page_routes
 from fstore.serving.push_routes import add_push_routes
+from fstore.serving.request_log import RequestLog
 from fstore.serving.request_queue import RequestQueue
 from fstore.serving.routes import QuickApply, add_status_routes, add_view_routes
 from fstore.views.session import Session
@@ -37,6 +38,7 @@ def create_app(session: Session, token: str | None = None) -> FastAPI:
     )
     app.add_middleware(QuickApply, queue=queue)
     app.add_middleware(Guard, token=token, limits=queue.limits, refuse=queue.refusal)
+    app.add_middleware(RequestLog)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

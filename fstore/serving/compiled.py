@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -50,6 +49,8 @@ class CompiledVersion:
         self._without_optional = self._blanked(frozenset(self._optional))
         self.is_quick = not self.fallbacks and not (self.looked_up and applier.online.backend.is_remote)
         """Whether a row waits for nothing."""
+        self._fewest_gathered = 2 if self.looked_up and applier.online.backend.is_remote else 16
+        """From so many lookups on, running each row twice costs less than reading key by key."""
         self.has_bytes = any(types.parse(type).holds("BLOB") for type in self.fields.columns.values())
 
     def is_stale(self) -> bool:
@@ -70,6 +71,9 @@ class CompiledVersion:
         features: Row | None = self._from_one_load(partial(self._each, [row]))[0][0]
         return features
 
+    def many(self, rows: Sequence[Any]) -> list[Row | None]:
+        return [row for row, _ in self._from_one_load(partial(self._each, rows))]
+
     def answers(self, rows: Sequence[Any], wait: bool = True) -> list[Answer] | None:
         """Without `wait`, None if a row needs DuckDB."""
         found = self._from_one_load(partial(self._each, rows, wait=wait))
@@ -87,7 +91,7 @@ class CompiledVersion:
                 return found
 
     def _each(self, rows: Sequence[Any], reads: Reads, wait: bool = True) -> list[Any]:
-        if len(rows) > 1 and self._program and self.looked_up and self.applier.online.backend.is_remote:
+        if self._program and len(rows) * len(self.looked_up) >= self._fewest_gathered:
             reads.gather(self.applier.online, partial(self._rehearse, rows, reads))
         found = [self._tried(self._as_it_is, row, reads) if self._program else None for row in rows]
         if None not in found:
@@ -111,8 +115,10 @@ class CompiledVersion:
 
     def _rehearse(self, rows: Sequence[Any], reads: Reads) -> None:
         for row in rows:
-            with suppress(Exception):
+            try:  # noqa: SIM105, which would take a third as long again
                 self._as_it_is(row, reads)
+            except Exception:
+                pass
 
     def _tried(self, way: Callable[[Any, Reads], Row | None], row: Any, reads: Reads) -> tuple[Row | None, Any] | None:
         reads.row = []

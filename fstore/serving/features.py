@@ -1,15 +1,17 @@
 """What `store.compile` returns, and what the server answers with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 from fstore.online.backend import OnlineError
 from fstore.serving.applier import Answer, Applier
+from fstore.serving.bodies import with_context
 from fstore.serving.compiled import CompiledVersion
 from fstore.serving.fields import Row
 
+T = TypeVar("T")
 _GLANCE_SECONDS = 0.0002
 """Asking whether the catalogue has changed takes as long as a row, so it is done this often at most."""
 
@@ -33,9 +35,10 @@ class Features:
         except OnlineError:
             return self.answers([row])[1][0][0]
 
-    def many(self, rows: Iterable[Mapping[str, Any]]) -> list[Row | None]:
-        """One result for each row, all from one version and one load."""
-        return [row for row, _ in self.answers(list(rows))[1]]
+    def many(self, rows: Iterable[Mapping[str, Any]], context: Mapping[str, Any] | None = None) -> list[Row | None]:
+        """One result for each row, all from one version and one load. The fields of `context` hold for every row."""
+        whole = with_context(list(rows), context)
+        return self._following(lambda compiled: compiled.many(whole))
 
     @property
     def fallbacks(self) -> list[str]:
@@ -43,14 +46,17 @@ class Features:
         return list(self.current().fallbacks)
 
     def answers(self, rows: list[Any]) -> tuple[CompiledVersion, list[Answer]]:
+        return self._following(lambda compiled: (compiled, compiled.answers(rows) or []))
+
+    def _following(self, run: Callable[[CompiledVersion], T]) -> T:
         compiled = self.current()
         try:
-            return compiled, compiled.answers(rows) or []
+            return run(compiled)
         except OnlineError:  # a load may have taken that version's place
             self._look_at = 0
             if (other := self.current()) is compiled:
                 raise
-            return other, other.answers(rows) or []
+            return run(other)
 
     def unchanged(self) -> CompiledVersion | None:
         """The compiled version, if nothing has happened that could make it another. It never waits for DuckDB."""

@@ -28,8 +28,8 @@ def with_bytes(rows: Sequence[Row], columns: Mapping[str, str]) -> Sequence[Row]
 
 @lru_cache(1024)
 def _from_base64(type: str) -> Convert | None:
-    def decode(text: str) -> bytes:
-        return base64.b64decode(text, "-_", validate=True)
+    def decode(text: str | bytes) -> bytes:
+        return text if isinstance(text, bytes) else base64.b64decode(text, "-_", validate=True)
 
     return converter(types.parse(type), lambda single: decode if single.name == "BLOB" else None)
 

@@ -16,7 +16,7 @@ from fstore.serving.answers import Answers
 from fstore.serving.explaining import explained
 from fstore.serving.forms import push_form, request_forms
 from fstore.serving.request_queue import RequestQueue
-from fstore.serving.schemas import ApplyRequest, ExplainReply, described
+from fstore.serving.schemas import ExplainReply, RowsRequest, described
 from fstore.serving.status import sections, status
 from fstore.views.session import Session
 
@@ -95,7 +95,7 @@ def add_page_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> Non
         return await forms.respond(request, partial(push_form, source))
 
     @app.post("/explain/{view:path}", response_model=ExplainReply, **described(token, 400, 404, 413, 422, 503))
-    async def explain_value(request: Request, view: str, feature: str, body: ApplyRequest) -> Response:
+    async def explain_value(request: Request, view: str, feature: str, body: RowsRequest) -> Response:
         """The steps from each row's fields to a feature's value as `/apply` gives it, and where offline differs."""
         return await explainer.respond(request, partial(explained, view, feature, body.rows))
 

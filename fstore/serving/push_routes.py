@@ -1,26 +1,19 @@
-"""How the server keeps features fresh: `POST /push` and `/delete`, catching up, and the metrics of both."""
+"""How the server keeps features fresh: `POST /push` and `/delete`, and catching up."""
 
 import logging
 import threading
-from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import asdict
 
-import prometheus_client as prometheus
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from fstore.api.errors import Error
 from fstore.ingest.following import Pushed
 from fstore.ingest.pusher import Pusher
-from fstore.serving.answers import Answers
 from fstore.serving.json_values import with_bytes
 from fstore.serving.request_queue import RequestQueue
-from fstore.serving.schemas import ApplyRequest, DeleteRequest, described
-from fstore.views.service import in_service
+from fstore.serving.schemas import DeleteRequest, RowsRequest, described
 
 _CATCH_UP_SECONDS = 1.0
 _log = logging.getLogger("fstore.server")
@@ -31,18 +24,16 @@ def add_push_routes(app: FastAPI, queue: RequestQueue, token: str | None) -> Non
     pusher = Pusher(answers.applier.online)
     # A thread of their own, since a push waits while SQLite is being loaded, and lookups must not.
     thread = queue.closing.enter_context(ThreadPoolExecutor(1))
-    rows = prometheus.Counter("fstore_pushed_rows", "Rows pushed", ["source"], registry=queue.registry)
-    queue.registry.register(_Freshness(answers))
     if any(source.push for source in answers.session.project.sources.values()):
         _keep_catching_up(pusher, queue, thread)
 
     @app.post("/push/{source:path}", response_model=Pushed, **described(token, 400, 404, 413, 422, 503))
-    async def push(request: Request, source: str, body: ApplyRequest) -> Response:
+    async def push(request: Request, source: str, body: RowsRequest) -> Response:
         """Add rows to a source with `push = true`. They are stored, all or none, before the reply is sent."""
 
         def work() -> Response:
             pushed = pusher.push(source, with_bytes(body.rows, pusher.columns(source)))
-            rows.labels(pushed.source).inc(pushed.rows)
+            queue.metrics.pushed_rows.labels(pushed.source).inc(pushed.rows)
             answers.ages.clear()
             return JSONResponse(asdict(pushed))
 
@@ -77,28 +68,3 @@ def _keep_catching_up(pusher: Pusher, queue: RequestQueue, pushing: Executor) ->
     thread.start()
     queue.closing.callback(thread.join)
     queue.closing.callback(is_closed.set)
-
-
-class _Freshness(Collector):
-    def __init__(self, answers: Answers) -> None:
-        self._answers = answers
-
-    def collect(self) -> Iterator[Metric]:
-        answers = self._answers
-        ages = GaugeMetricFamily("fstore_data_age_seconds", "Time since the newest row online", labels=["version"])
-        with (
-            suppress(Error),
-            answers.session.catalog.serving(),
-        ):  # the other metrics matter most when something is broken
-            for version in in_service(answers.session).values():
-                if version.tags.is_served and version.tags.timestamp and (age := answers.ages.of(version)) is not None:
-                    ages.add_metric([version.ref], age)
-        yield ages
-        if recorder := answers.recorder:
-            yield CounterMetricFamily("fstore_log_rows", "Served rows recorded", recorder.recorded)
-            dropped = CounterMetricFamily(
-                "fstore_log_dropped_rows", "Served rows dropped from the log", labels=["cause"]
-            )
-            for cause, count in recorder.dropped.items():
-                dropped.add_metric([cause], count)
-            yield dropped

@@ -5,14 +5,17 @@ import logging
 import random
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from prometheus_client import Counter
 
 from fstore.files.pushed import to_json
 from fstore.serving.applier import Answer
 from fstore.serving.compiled import CompiledVersion
 from fstore.serving.fields import Row
+from fstore.serving.limits import Limits
 from fstore.state.served import Served, ServedLog
 
 _MOST_WAITING = 20_000
@@ -21,13 +24,11 @@ _log = logging.getLogger("fstore.server")
 
 
 class Recorder:
-    def __init__(self, log: ServedLog, share: float, most_bytes: float) -> None:
-        self._served, self._share, self._most_bytes = log, share, most_bytes
+    def __init__(self, log: ServedLog, limits: Limits, recorded: Counter, dropped: Counter) -> None:
+        self._served, self._share, self._most_bytes = log, limits.log, limits.log_megabytes * 1e6
         self._waiting: deque[tuple[int, CompiledVersion, Row, Answer]] = deque()
-        self.recorded = 0
-        self.dropped = Counter(queue_full=0, write_failed=0, log_full=0)
-        """How many rows, by cause."""
-        self._counting, self._is_closed = threading.Lock(), threading.Event()
+        self._recorded, self._is_closed = recorded, threading.Event()
+        self._dropped = {cause: dropped.labels(cause) for cause in ("queue_full", "write_failed", "log_full")}
         self._thread = threading.Thread(target=self._run, name="fstore-log", daemon=True)
         self._thread.start()
 
@@ -55,14 +56,13 @@ class Recorder:
         try:
             if taken:
                 self._drop("log_full", self._served.add([_record(*one) for one in taken], self._most_bytes))
-                self.recorded += len(taken)
+                self._recorded.inc(len(taken))
         except Exception as error:  # such as a full disk, which must not stop the server or this thread
             self._drop("write_failed", len(taken))
             _log.error("%d served rows were not recorded: %s", len(taken), error)
 
     def _drop(self, cause: str, count: int) -> None:
-        with self._counting:
-            self.dropped[cause] += count
+        self._dropped[cause].inc(count)
 
 
 def _record(at: int, compiled: CompiledVersion, row: Row, answer: Answer) -> Served:

@@ -7,10 +7,8 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-import prometheus_client as prometheus
 from fastapi import Request, Response
 from pydantic_core import to_json
 
@@ -18,14 +16,19 @@ from fstore.api.errors import Error
 from fstore.ingest.pusher import UnknownSourceError
 from fstore.online.backend import NotOwnerError, OnlineError
 from fstore.serving.answers import Answers, Reply, UnknownViewError
+from fstore.serving.bodies import ARROW, as_arrow, as_columns
 from fstore.serving.limits import Limits
+from fstore.serving.metrics import Metrics
 from fstore.serving.recorder import Recorder
+from fstore.serving.request_log import LOGGED, id_of
+from fstore.serving.status import Gauges
 from fstore.state.storage import StorageError
 from fstore.values import FieldError
 from fstore.values.forms import Convert
 from fstore.views.session import Session
 
 T = TypeVar("T")
+Form = Literal["rows", "columns", "arrow"]
 _ROUTES = (
     "features",
     "apply",
@@ -54,19 +57,11 @@ class RequestQueue:
         self.limits, self.answers = Limits.of(session.project), Answers(session)
         self.closing = ExitStack()
         """What must stop when the server does."""
+        self.metrics = metrics = Metrics(Gauges(self.answers))
         if self.limits.log:
-            self.answers.recorder = Recorder(session.served, self.limits.log, self.limits.log_megabytes * 1e6)
+            self.answers.recorder = Recorder(session.served, self.limits, metrics.log_rows, metrics.log_dropped_rows)
             self.closing.callback(self.answers.recorder.close)
         self._threads, self._waiting = ThreadPoolExecutor(_THREADS), 0
-        self.registry = registry = prometheus.CollectorRegistry()
-        requests = prometheus.Counter("fstore_requests", "Requests answered", ["route", "code"], registry=registry)
-        rows = prometheus.Counter("fstore_rows", "Rows answered", ["route", "version", "status"], registry=registry)
-        buckets = [2**n / 16000 for n in range(16)]
-        seconds = prometheus.Histogram(
-            "fstore_request_seconds", "Time to answer", ["route"], buckets=buckets, registry=registry
-        )
-        self._requests, self._rows = lru_cache(4096)(requests.labels), lru_cache(4096)(rows.labels)
-        self._seconds = lru_cache(seconds.labels)
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -84,7 +79,7 @@ class RequestQueue:
             self._waiting -= 1
 
     def refusal(self, request: Request, code: int, message: str, fields: Mapping[str, str] | None = None) -> Response:
-        self._requests(_route(request), code).inc()
+        self.metrics.requests(_route(request), code).inc()
         body = {"detail": message, "fields": fields} if fields else {"detail": message}
         # A message may quote half of a surrogate pair, which only an escape can spell.
         return Response(json.dumps(body), code, media_type="application/json")
@@ -94,22 +89,38 @@ class RequestQueue:
             return None
         return self.refusal(request, 413, f"{size:,} rows were sent, and the limit is {most:,}. Send fewer at a time.")
 
-    async def answer(self, request: Request, size: int, work: Callable[[], Awaitable[Reply]]) -> Response:
+    async def answer(
+        self, request: Request, size: int, work: Callable[[], Awaitable[Reply]], form: Form = "rows"
+    ) -> Response:
         """Do the work for a request of so many rows, and turn its result or its error into a reply."""
-        route, started = _route(request), time.perf_counter()
+        route, started, metrics = _route(request), time.perf_counter(), self.metrics
         if refusal := self.too_many(request, size):
             return refusal
         try:
             reply = await work()
             ages = reply.pop("ages", None)  # in a header, since a strict client would refuse a new field
-            content = _json(reply, self.answers.converters(reply["version"]))
+            content = self._content(reply, form)
         except Exception as error:
             return self._failure(request, error)
-        self._seconds(route).observe(time.perf_counter() - started)
-        self._requests(route, 200).inc()
-        for status in set(reply["status"]):
-            self._rows(route, reply["version"], status).inc(reply["status"].count(status))
-        return Response(content, headers={"Fstore-Data-Age": ages} if ages else None, media_type="application/json")
+        metrics.count_reply(route, reply, time.perf_counter() - started)
+        if LOGGED in request.scope:
+            request.scope[LOGGED] |= {"version": reply["version"], "rows": size}
+        kind = ARROW if form == "arrow" else "application/json"
+        return Response(content, headers={"Fstore-Data-Age": ages} if ages else None, media_type=kind)
+
+    def _content(self, reply: Reply, form: Form) -> bytes:
+        ref, rows, status = reply["version"], reply["rows"], reply["status"]
+        if form == "arrow":
+            return as_arrow(rows, self.answers.version(ref).columns, {"version": ref, "status": json.dumps(status)})
+        if converters := self.answers.converters(ref):
+            reply["rows"] = rows = [row and _converted(row, converters) for row in rows]
+        if form == "columns":
+            reply = {
+                "version": ref,
+                "columns": as_columns(rows, [*self.answers.version(ref).columns]),
+                "status": status,
+            }
+        return to_json(reply, inf_nan_mode="null", bytes_mode="base64")
 
     async def respond(
         self, request: Request, work: Callable[[], Response], threads: Executor | None = None
@@ -119,7 +130,7 @@ class RequestQueue:
             response = await self.in_thread(work, threads)
         except Exception as error:
             return self._failure(request, error)
-        self._requests(_route(request), 200).inc()
+        self.metrics.requests(_route(request), 200).inc()
         return response
 
     def _failure(self, request: Request, error: Exception) -> Response:
@@ -128,12 +139,12 @@ class RequestQueue:
             refusal.headers["Retry-After"] = "1"
             return refusal
         if isinstance(error, OnlineError | StorageError | NotOwnerError):
-            _log.error("%s %r: %s", request.method, request.url.path, error)
+            _log.error("%s %r: %s", request.method, request.url.path, error, extra=id_of(request.scope))
             return self.refusal(request, 503, str(error))
         if isinstance(error, Error):
             code = 404 if isinstance(error, UnknownViewError | UnknownSourceError) else 422
             return self.refusal(request, code, str(error), _bad_fields(error))
-        _log.error("%s %r failed", request.method, request.url.path, exc_info=error)
+        _log.error("%s %r failed", request.method, request.url.path, exc_info=error, extra=id_of(request.scope))
         return self.refusal(request, 500, "the server failed. Its log has the cause.")
 
 
@@ -152,10 +163,5 @@ def _route(request: Request) -> str:
     return first if first in _ROUTES else "other"
 
 
-def _json(reply: Reply, converters: Mapping[str, Convert]) -> bytes:
-    def converted(row: dict[str, Any]) -> dict[str, Any]:
-        return row | {name: convert(row[name]) for name, convert in converters.items() if row.get(name) is not None}
-
-    if converters:
-        reply["rows"] = [row and converted(row) for row in reply["rows"]]
-    return to_json(reply, inf_nan_mode="null", bytes_mode="base64")
+def _converted(row: dict[str, Any], converters: Mapping[str, Convert]) -> dict[str, Any]:
+    return row | {name: convert(row[name]) for name, convert in converters.items() if row.get(name) is not None}

@@ -4,9 +4,11 @@ from typing import Any, Literal
 
 from fastapi import Depends
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic_core import PydanticCustomError
 
 from fstore.online.reader import Status
+from fstore.serving.bodies import as_rows, length_of
 
 _REFUSALS = {
     400: "The body is not UTF-8.",
@@ -35,9 +37,31 @@ class DeleteRequest(BaseModel):
     keys: list[dict[str, Any]]
 
 
-class ApplyRequest(BaseModel):
+class RowsRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
     rows: list[dict[str, Any]]
+
+
+class ApplyRequest(BaseModel):
+    """Either `rows`, or `columns` with a list of values for each field. The fields of `context` hold for every row."""
+
+    model_config = ConfigDict(extra="forbid")
+    rows: list[dict[str, Any]] | None = None
+    columns: dict[str, list[Any]] | None = None
+    context: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> "ApplyRequest":
+        if (self.rows is None) == (self.columns is None):
+            raise PydanticCustomError("form", "send either rows or columns")
+        return self
+
+    @property
+    def size(self) -> int:
+        return length_of(self.columns or {}) if self.rows is None else len(self.rows)
+
+    def given_rows(self) -> list[dict[str, Any]]:
+        return as_rows(self.columns or {}) if self.rows is None else self.rows
 
 
 class FeaturesReply(BaseModel):
@@ -57,6 +81,12 @@ class ApplyReply(BaseModel):
     rows: list[dict[str, Any] | None]
     status: list[Status | Literal["filtered"]]
     lookups: list[list[LookupReply]]
+
+
+class ColumnsReply(BaseModel):
+    version: str
+    columns: dict[str, list[Any]]
+    status: list[Status | Literal["filtered"]]
 
 
 class Step(BaseModel):

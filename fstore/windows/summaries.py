@@ -118,6 +118,12 @@ class Extreme(Summary):
     is_greatest: bool
 
     def merge(self, states: list[Any]) -> Any:
+        if states and type(states[0]) is float:  # the usual case, unless a NULL or a NaN is among them
+            try:
+                if not math.isnan(sum(states)):
+                    return max(states) if self.is_greatest else min(states)
+            except TypeError:
+                pass
         values = [value for value in states if value is not None] if None in states else states
         if not values:
             return None

@@ -103,7 +103,7 @@ def test_a_promotion_takes_effect_at_once_and_a_version_waits_for_its_load(clien
 @pytest.mark.parametrize(
     ("path", "body", "code", "words"),
     [
-        ("/apply/risks", {"row": []}, 422, "body.rows"),
+        ("/apply/risks", {"row": []}, 422, "body.row:"),
         ("/apply/risks", {"rows": "orders.csv"}, 422, "body.rows"),
         (
             "/apply/risks",

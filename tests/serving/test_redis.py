@@ -105,10 +105,10 @@ def test_a_urls_options(backend, url):
         ("FROM fe_history(t, a)", 1),
         ("FROM fe_history(t, a) WHERE x % 50 > 0", 1),
         ("FROM fe_history(t, a) LEFT JOIN (VALUES (1, 2)) n(id, z) USING (id)", 1),
-        ("FROM fe_history(t, a, b)", 3),  # the third confirms that both came from one load
+        ("FROM fe_history(t, a, b)", 2),  # the second confirms that both came from one load
     ],
 )
-def test_a_request_reads_each_view_once(store, url, monkeypatch, query, trips):
+def test_a_request_reads_all_views_at_once(store, url, monkeypatch, query, trips):
     monkeypatch.setenv("FSTORE_ONLINE_URL", url)
     store.sql("CREATE TABLE t AS FROM range(100) r(id)")
     store.sql("-- @entity id\nCREATE VIEW a AS SELECT id, id * 2 AS x FROM t")

@@ -133,6 +133,7 @@ def from_postgres(folder, duck, request):
     server.execute(
         f"CREATE TABLE {table} (id bigint, {', '.join(f'{n} {IN_POSTGRES[t]}' for n, (t, _) in columns.items())})"
     )
+    request.addfinalizer(lambda: server.execute(f"DROP TABLE {table}"))
     for at, *texts in duck.sql(f"SELECT id, COLUMNS(* EXCLUDE id)::VARCHAR FROM ({select(columns)})").fetchall():
         cells = (quoted(text and text.replace("(BC)", "BC")) for text in texts)
         server.execute(f"INSERT INTO {table} VALUES ({at}, {', '.join(cells)})")

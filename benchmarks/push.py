@@ -6,6 +6,7 @@ import random
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -46,29 +47,37 @@ def run(repeats: int) -> Iterator[Result]:
         yield at_most(f"Push, {label}", "one synced SQLite commit", ours, theirs, most)
 
 
-def timed(commit: Callable[[Rows], None], settings: str, repeats: int) -> list[tuple[str, float, float]]:
-    """For each size: its name, and the seconds that a push and a plain commit take."""
-    shutil.rmtree(folder := WORK / "push", ignore_errors=True)
+def project(name: str, source: str = "", settings: str = "") -> Path:
+    """A new one. `source` has more of the source's options."""
+    shutil.rmtree(folder := WORK / name, ignore_errors=True)
     (folder / "sql").mkdir(parents=True)
     (folder / "sql/views.sql").write_text(_VIEW.format("card") + _VIEW.format("shop"))
     (folder / "fstore.toml").write_text(
-        '[sources]\npayments = { path = "payments.parquet", key = "id", push = true }' + settings
+        f'[sources]\npayments = {{ path = "payments.parquet", key = "id", push = true{source} }}{settings}'
     )
     duckdb.sql(_FILE).write_parquet(str(folder / "payments.parquet"))
-    rng, ids, results = random.Random(0), itertools.count(EVENTS), []
-    batches: list[Rows] = []
+    return folder
 
-    def row(id: int) -> dict[str, Any]:
+
+def payments() -> Iterator[dict[str, Any]]:
+    """Those that follow the file's."""
+    rng = random.Random(0)
+    for id in itertools.count(EVENTS):
         paid_at = str(START + dt.timedelta(milliseconds=100 * (id - EVENTS)))
-        return {"id": id, "card": rng.randrange(CARDS), "shop": rng.randrange(SHOPS), "paid_at": paid_at, "amount": 9.5}
+        yield {"id": id, "card": rng.randrange(CARDS), "shop": rng.randrange(SHOPS), "paid_at": paid_at, "amount": 9.5}
 
-    with fstore.connect(folder) as store:
+
+def timed(commit: Callable[[Rows], None], settings: str, repeats: int) -> list[tuple[str, float, float]]:
+    """For each size: its name, and the seconds that a push and a plain commit take."""
+    new, results = payments(), []
+    batches: list[Rows] = []
+    with fstore.connect(project("push", settings=settings)) as store:
         store.materialize(online=True, as_of=START)
         assert len(store.push("payments", []).updated) == 2
         for label, size, count in _SIZES:
 
             def new_rows(name: str, size: int = size, count: int = count) -> None:
-                batches[:] = [[row(next(ids)) for _ in range(size)] for _ in range(count)]
+                batches[:] = [[next(new) for _ in range(size)] for _ in range(count)]
 
             contenders = {
                 "ours": lambda: [store.push("payments", rows) for rows in batches],

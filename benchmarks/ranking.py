@@ -5,7 +5,7 @@ import itertools
 import math
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, at_most, medians
 from benchmarks.windows import KEYS, project
 
 CANDIDATES, REQUESTS = 500, 20
@@ -32,4 +32,4 @@ def run(repeats: int) -> list[Result]:
             "latest": lambda: [store.online("latest", rows, as_of=END) for rows in requests],
         }
         ranking, latest = (seconds / REQUESTS for seconds in medians(contenders, repeats, other_candidates).values())
-    return [Result("Ranking", "500 latest-row lookups", ranking, latest, "within 3x", ranking <= 3 * latest)]
+    return [at_most("Ranking", "500 latest-row lookups", ranking, latest, 3)]

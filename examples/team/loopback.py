@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -141,6 +141,16 @@ def s3_server():
             yield f"http://127.0.0.1:{port}"
         finally:
             server.kill()
+
+
+@contextmanager
+def kafka_broker():
+    """A producer, and the address of librdkafka's mock broker, which lives in it."""
+    from confluent_kafka import Producer
+
+    with closing(Producer({"test.mock.num.brokers": 1, "enable.metrics.push": False, "log_level": 0})) as producer:
+        [broker] = producer.list_topics(timeout=60).brokers.values()
+        yield producer, f"{broker.host}:{broker.port}"
 
 
 @contextmanager

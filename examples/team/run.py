@@ -1,6 +1,7 @@
-"""Start PostgreSQL, Redis and an S3 server; run a job and two replicas of the fraud example on them; stop them all."""
+"""Start PostgreSQL, Redis, S3 and Kafka; run the fraud example's job, consumer and replicas on them; stop them all."""
 
 import argparse
+import json
 import os
 import runpy
 import shutil
@@ -13,7 +14,7 @@ from pathlib import Path
 import httpx
 import s3fs
 
-from loopback import DUMMY_AWS, PostgresServer, redis_server, replica, s3_server, wait_until
+from loopback import DUMMY_AWS, PostgresServer, kafka_broker, redis_server, replica, s3_server, wait_until
 
 HERE = Path(__file__).parent
 FRAUD = HERE.parent / "fraud"
@@ -44,7 +45,9 @@ def payments_in_the_hour(client: httpx.Client) -> int:
 def main(cards: int, stack: ExitStack) -> None:
     top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fstore-team-")))
     postgres = stack.enter_context(PostgresServer())
+    producer, servers = stack.enter_context(kafka_broker())
     os.environ |= DUMMY_AWS | {
+        "KAFKA": servers,
         "CATALOG_URL": postgres.url(),
         "REDIS_URL": stack.enter_context(redis_server(top)),
         "AWS_ENDPOINT_URL": stack.enter_context(s3_server()),
@@ -61,6 +64,11 @@ def main(cards: int, stack: ExitStack) -> None:
     before = payments_in_the_hour(second)
     first.post("/push/payments", json={"rows": [PAYMENT]}).raise_for_status()
     print(f"A payment is pushed to one replica. The other counted {before}, and now {payments_in_the_hour(second)}.")
+    for message in (*(json.dumps(PAYMENT | {"id": 10**6 + n}) for n in (2, 3)), "not a payment"):
+        producer.produce("payments", message)
+    producer.flush()
+    fstore(machine(top / "consumer"), "consume", "payments", "--until-idle", "0")
+    print(f"Two more come through the topic, which makes {payments_in_the_hour(second)}.")
     print(f"{scored(second)['version']} gives the next payment a risk of {scored(second)['rows'][0]['risk']:.3f}.")
 
     fstore(job, "fit", "score", "--set", "trees=20")

@@ -26,6 +26,7 @@ def serve(session: Session, host: str, port: int, listening: Callable[[str], Non
     """Answer requests until interrupted. `listening` is told the URL first."""
     for module in ("uvicorn", "fastapi", "prometheus_client"):
         require(module, "serve")
+    from fstore.serving.answers import Answers
     from fstore.serving.app import create_app
     from fstore.serving.guard import is_loopback
 
@@ -34,7 +35,9 @@ def serve(session: Session, host: str, port: int, listening: Callable[[str], Non
         raise Error(f"{host} is open to other machines, so it needs a token. Set {TOKEN_VARIABLE} to a long secret.")
     if workers > 1 and session.project.root is None:
         raise Error("a store in memory cannot be shared by several workers. Connect to a folder.")
-    Limits.of(session.project)  # so that a wrong setting is said once, and not by each worker
+    if workers > 1:  # so that a wrong setting ends the server, and not each worker again and again
+        Limits.of(session.project)
+        Answers(session).applier.online.backend.close()
     app = create_app(session, token) if workers == 1 else None
     try:
         listener = socket.create_server(

@@ -1,7 +1,6 @@
 """What `/metrics` shows: counts over all workers, and the store's state at that moment."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -62,9 +61,9 @@ class Metrics:
             self._rows(route, reply["version"], status).inc(count := reply["status"].count(status))
             if "lookups" not in reply:
                 self._lookups(reply["version"], status).inc(count)
-        if looked := [(one["version"], one["status"]) for row in reply.get("lookups", ()) for one in row]:
-            for labels, count in Counter(looked).items():
-                self._lookups(*labels).inc(count)
+        looked = [(one["version"], one["status"]) for row in reply.get("lookups", ()) for one in row]
+        for labels in set(looked):
+            self._lookups(*labels).inc(looked.count(labels))
 
     def text(self) -> bytes:
         counts = self._registry
@@ -94,8 +93,9 @@ class _State(Collector):
     def _values(self) -> Iterator[tuple[str, str, float | None]]:
         for alias in self._gauges.aliases():
             yield "alias_servable", alias.alias, alias.fault is None
-        for one in self._gauges.online():
-            yield "data_age_seconds", one.version, one.data_age_seconds
+        for version in self._gauges.served():
+            yield "data_age_seconds", version.ref, self._gauges.age(version)
+        for one in self._gauges.online():  # from here on, the catalogue's database is needed
             yield "last_load_timestamp_seconds", one.version, one.loaded_at.timestamp() if one.loaded_at else None
             yield "journal_lag_rows", one.version, one.rows_behind
             yield "journal_lag_seconds", one.version, one.seconds_behind

@@ -148,6 +148,9 @@ class Gauges:
         with self._session.catalog.serving():
             return sorted((v for v in in_service(self._session).values() if v.tags.is_served), key=lambda v: v.ref)
 
+    def age(self, version: Version) -> float | None:
+        return self._answers.ages.of(version) if version.tags.timestamp else None
+
     def online(self) -> list[OnlineStatus]:
         backend, versions = self._answers.applier.online.backend, self.served()
         stamps = backend.stamps([version.identity for version in versions])
@@ -184,8 +187,7 @@ class Gauges:
 
     def _loaded(self, version: Version, stamp: str) -> OnlineStatus:
         run = self._session.catalog.last_run(version, "fingerprint = ?", [read_stamp(stamp).fingerprint])
-        age = self._answers.ages.of(version) if version.tags.timestamp else None
-        found = OnlineStatus(version.ref, run.finished_at if run else None, age)
+        found = OnlineStatus(version.ref, run.finished_at if run else None, self.age(version))
         progress = read_progress(self._answers.applier.online.backend, version.identity)
         return self._with_lag(found, version, progress) if progress else found
 

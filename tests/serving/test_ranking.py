@@ -2,6 +2,9 @@
 
 import datetime as dt
 import json
+import re
+import runpy
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -116,3 +119,9 @@ def test_the_contexts_key_is_read_once(shop, monkeypatch, candidates):
         monkeypatch.setattr(backend, "read", lambda name, keys: read.extend(keys) or plain(name, keys))
     assert all(features.many([{"amount": 1 + n, "color": "red"} for n in range(candidates)], CONTEXT))
     assert len(read) == 1
+
+
+def test_the_example_puts_what_sells_first(capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/ranking.py"))
+    best = re.findall(r"item (\d+)", capsys.readouterr().out)
+    assert [int(item) < 100 for item in best] == [True] * 5

@@ -1,17 +1,16 @@
 import json
 
 import pytest
-from confluent_kafka import Producer
+
+from loopback import kafka_broker
 
 
 class Broker:
-    """librdkafka's own mock, on loopback. It lives as long as its producer, and gives each topic four partitions."""
+    """The mock gives each topic four partitions."""
 
-    def __init__(self):
-        self.producer = Producer({"test.mock.num.brokers": 1, "enable.metrics.push": False, "log_level": 0})
-        [broker] = self.producer.list_topics(timeout=60).brokers.values()
-        self.servers = f"{broker.host}:{broker.port}"
-        self.producer.list_topics("payments", timeout=60)
+    def __init__(self, producer, servers):
+        self.producer, self.servers = producer, servers
+        producer.list_topics("payments", timeout=60)
 
     def send(self, *values, key=None, partition=0):
         for value in values:
@@ -27,6 +26,5 @@ class Broker:
 
 @pytest.fixture
 def broker():
-    running = Broker()
-    yield running
-    running.producer.close()
+    with kafka_broker() as running:
+        yield Broker(*running)

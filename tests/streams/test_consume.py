@@ -8,18 +8,21 @@ import random
 import subprocess
 import sys
 import threading
-import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import fastavro
 import pytest
+from fastapi.testclient import TestClient
 
 import fstore
+from fstore.serving.app import create_app
 from fstore.state.journal import Journal
 from fstore.state.storage import StorageError
+from loopback import wait_until
 
 VIEWS = """-- @entity card
 -- @timestamp paid_at
@@ -52,13 +55,6 @@ def online(store, cards=(7,)):
 
 def reasons(store):
     return dict(store.sql('SELECT "offset", reason FROM fe_rejected(payments)').fetchall())
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_bad_messages_are_set_aside_and_a_tombstone_deletes(project, broker, cli):
@@ -176,6 +172,38 @@ def test_a_consumer_that_cannot_store_waits_and_says_so(project, broker, monkeyp
     assert caplog.text.count("the disk is full") == 1
 
 
+def test_a_fault_that_is_no_messages_rejects_none(project, broker, monkeypatch):
+    broker.send(payment(2), payment(3))
+    with loaded(project(files(broker.setting()))) as store:
+        append = Journal.append
+
+        def failing(journal, tail, entries, consumed):
+            if any(consumed.after.values()):
+                raise fstore.Error("its key has changed.")
+            return append(journal, tail, entries, consumed)
+
+        monkeypatch.setattr(Journal, "append", failing)
+        with pytest.raises(fstore.Error, match="key has changed"):
+            store.consume("payments", until_idle=0)
+        assert reasons(store) == {}
+
+
+def test_a_consumer_outlives_its_broker(project, broker, caplog):
+    broker.send(payment(2))
+    with loaded(project(files(broker.setting()))) as store, ThreadPoolExecutor(1) as thread:
+        running = thread.submit(store.consume, "payments", stop=(stop := threading.Event()))
+        try:
+            wait_until(lambda: online(store) == [(2, 2.5)])
+            with TestClient(create_app(store._session), "http://127.0.0.1") as client:
+                assert 'fstore_consumer_lag_messages{source="payments"} 0.0' in client.get("/metrics").text
+            broker.producer.close()
+            wait_until(lambda: "Kafka says of payments" in caplog.text)
+            assert not running.done()
+        finally:
+            stop.set()
+    assert running.result().messages == 1
+
+
 def test_a_broker_that_is_gone_is_said_without_its_secret(project, broker, cli, monkeypatch):
     monkeypatch.setattr("fstore.ingest.consumer._PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr("fstore.serving.status._BROKER_SECONDS", 0.5)
@@ -217,13 +245,13 @@ def test_each_message_counts_once_through_kills_and_loads(project, broker, store
             for start in range(0, 20_000, 5000):
                 for at in range(start, start + 5000, 125):
                     broker.send(*sent[at : at + 125], partition=rng.randrange(4))
-                wait_for(lambda start=start: count() > start + 1)
+                wait_until(lambda start=start: count() > start + 1)
                 if start < 15_000:
                     consumers[at := rng.randrange(2)].kill()
                     consumers[at].wait()
                     consumers[at] = subprocess.Popen(command)
                 store.materialize(**LOAD)
-            wait_for(lambda: count() >= 20_001)
+            wait_until(lambda: count() >= 20_001)
             for consumer in consumers:
                 consumer.terminate()
                 consumer.wait(60)

@@ -163,5 +163,6 @@ def test_the_example_runs():
     run = Path(__file__).parents[2] / "examples/team/run.py"
     said = subprocess.run([sys.executable, run, "--cards", "150"], stdout=subprocess.PIPE, text=True, check=True).stdout
     assert "The other counted 0, and now 1." in said
+    assert "through the topic, which makes 3." in said
     assert "score@2 is still served, and a push gets 503." in said
     assert "With it back, the push gets 200." in said

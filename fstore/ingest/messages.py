@@ -74,7 +74,9 @@ def _json(data: bytes) -> Any:
     try:
         return json.loads(data.decode())
     except (ValueError, RecursionError) as error:
-        raise Error(f"it is not JSON: {getattr(error, 'msg', None) or getattr(error, 'reason', 'too deep')}.") from None
+        raise Error(
+            f"it is not JSON: {getattr(error, 'msg', None) or getattr(error, 'reason', 'too deep or long')}."
+        ) from None
 
 
 def _payload(message: Any) -> Any:

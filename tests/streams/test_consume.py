@@ -76,6 +76,19 @@ def test_bad_messages_are_set_aside_and_a_tombstone_deletes(project, broker, cli
         assert 13 not in reasons(store)
 
 
+def test_no_message_stops_the_stream(project, broker, store_settings):
+    odd = ["\ud800", "a\0b", "infinity", "9999-12-31 23:59:59", 10**30, 1e308, float("nan"), True, [[]], {"a": 1}, None]
+    sent = [payment(2) | {"note": "x", name: value} for name in (*payment(2), "note") for value in odd]
+    sent += [{"\ud800\0": 1}, {}, b"", b"[" * 100_000, b"9" * 5000, b"\0"]
+    broker.send(*sent, payment(3, card=8) | {"note": "x"})
+    with_note = {"payments.csv": ROWS.replace("amount", "amount,note").replace("1.5", "1.5,x")}
+    with loaded(project(files(broker.setting(), rest=store_settings) | with_note)) as store:
+        done = store.consume("payments", until_idle=0)
+        assert (done.messages, done.rejected) == (len(sent) + 1, len(reasons(store)))
+        assert len(store.sql("FROM payments")) == 1 + done.messages - done.rejected
+        assert online(store, [8]) == [(1, 1.0)]
+
+
 def test_debeziums_create_update_and_delete(project, broker):
     fields = [
         {"field": "paid_at", "type": "int64", "name": "io.debezium.time.MicroTimestamp"},

@@ -14,6 +14,7 @@ WORKLOADS = [
     "many_categories", "startup", "growth", "deep", "incremental", "small_and_wide", "many_groups",
     "windows", "windows_growth", "window_read", "compiled_row", "whole_request", "http_load", "push", "team",
     "ranking", "stream", "python_code",
+    "hot_key", "many_files", "cluster_fit",
     "suggest_memory",
 ]  # fmt: skip
 
@@ -28,7 +29,7 @@ def row(result: Result) -> str:
     ratio = f"{result.ours / result.theirs:.2f}x as much" if result.theirs else ""
     if result.theirs and result.theirs > result.ours and not result.is_share:
         ratio = f"{result.theirs / result.ours:.1f}x faster"
-    target = result.target and f"{result.target}: {'met' if result.met else 'MISSED'}"
+    target = result.target and f"{result.target}: {result.verdict}"
     cells = (
         result.workload,
         amount(result.ours, result.unit),
@@ -56,7 +57,7 @@ def main() -> int:
             results = alone.submit(measure, name, arguments.repeats).result()
         for result in results:
             print(row(result), flush=True)
-            missed |= not result.met
+            missed |= result.verdict == "MISSED"
     return int(missed)
 
 

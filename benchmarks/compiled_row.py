@@ -9,7 +9,7 @@ import pandas as pd
 from skl2onnx import to_onnx
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, faster, medians
 from benchmarks.tabular import project
 from benchmarks.tabular_peers import BINNED, SCALED, TEXTS, pipeline
 
@@ -74,6 +74,6 @@ def run(repeats: int) -> list[Result]:
     loops = {name: lambda way=way: all(way(row) for _ in range(CALLS)) for name, way in ways.items()}
     ours, onnx, hand = (seconds / CALLS for seconds in medians(loops, repeats).values())
     return [
-        Result("One row, compiled", "ONNX Runtime", ours, onnx, "faster", ours < onnx),
-        Result("One row, compiled", "Python by hand", ours, hand, "", True),
+        faster("One row, compiled", "ONNX Runtime", ours, onnx, 16),
+        Result("One row, compiled", "Python by hand", ours, hand),
     ]

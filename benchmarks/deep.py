@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, at_most, medians
 
 _LINK = """
 -- @entity id
@@ -43,7 +43,4 @@ def run(repeats: int) -> list[Result]:
         steps = {f"{step.__name__} {n}": lambda step=step, n=n: step(n) for step in (fit, query) for n in (12, 24)}
         seconds = medians(steps, repeats, reset)
     pairs = {step: (seconds[f"{step} 24"], seconds[f"{step} 12"]) for step in ("fit", "query")}
-    return [
-        Result(f"Deep, {step}", "a chain of 12", long, short, "at most 4x", long <= 4 * short)
-        for step, (long, short) in pairs.items()
-    ]
+    return [at_most(f"Deep, {step}", "a chain of 12", long, short, 2.2) for step, (long, short) in pairs.items()]

@@ -15,6 +15,6 @@ def run(repeats: int) -> list[Result]:
     [grown] = medians({"fstore": lambda: peaks.append(materialize(large))}, 1, partial(clear, large)).values()
     clear(large, "fstore")
     return [
-        Result("Growth, 50M rows", "itself at 5M", grown, base, "finishes", True),
-        Result("Growth, peak memory", "", peaks[0], None, "", True, "GB"),
+        Result("Growth, 50M rows", "itself at 5M", grown, base),
+        Result("Growth, peak memory", "", peaks[0], None, unit="GB"),
     ]

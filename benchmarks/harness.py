@@ -1,6 +1,7 @@
 """Timing contenders side by side. A workload is a module here whose `run(repeats)` returns results."""
 
 import importlib
+import math
 import os
 import statistics
 import subprocess
@@ -13,10 +14,9 @@ import duckdb
 
 WORK = Path(__file__).with_name(".work")
 """Generated data and peers' environments. Git ignores it."""
+MET, FAILED = 1.15, 1.3
+"""Timings are noisy. Up to the first of these times its limit a figure meets it, and beyond the second it fails."""
 LEVEL = 1.05
-"""Up to this many times a peer's time counts as level with it."""
-NOISE = 1.15
-"""A ratio that is within this of its target meets it."""
 
 
 @dataclass(frozen=True)
@@ -25,17 +25,26 @@ class Result:
     peer: str
     ours: float
     theirs: float | None
-    target: str
-    """The first target, in words."""
-    met: bool
+    target: str = ""
+    """In words."""
+    limit: float = math.inf
+    """The most that `ours` may be."""
     unit: str = "s"
     is_share: bool = False
     """Whether the ratio reads better as a share of the peer's figure than as a speed-up."""
 
+    @property
+    def verdict(self) -> str:
+        return "met" if self.ours <= MET * self.limit else "nearly" if self.ours <= FAILED * self.limit else "MISSED"
+
 
 def at_most(workload: str, peer: str, ours: float, theirs: float, times: float, unit: str = "s") -> Result:
     """The result of a workload that must take no more than so many times what its peer does."""
-    return Result(workload, peer, ours, theirs, f"within {times:g}x", ours <= times * theirs * NOISE, unit, True)
+    return Result(workload, peer, ours, theirs, f"within {times:g}x", times * theirs, unit, True)
+
+
+def faster(workload: str, peer: str, ours: float, theirs: float, times: float) -> Result:
+    return Result(workload, peer, ours, theirs, f"{times:g}x faster", theirs / times)
 
 
 def measure(workload: str, repeats: int) -> list[Result]:

@@ -9,7 +9,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, at_most, medians
 
 CLIENTS, EACH, FOR_MEMORY = 32, 100, 100_000
 
@@ -58,8 +58,8 @@ def run(repeats: int) -> list[Result]:
         after = _megabytes(pid)
     mine, peer = (one / CLIENTS / EACH for one in seconds.values())
     return [
-        Result("HTTP, a request", "a constant route", mine, peer, "0.7x its throughput", 0.7 * mine <= peer),
-        Result("HTTP, memory after 100,000 more", "before", after, before, "flat", after < before + 5, "MB", True),
+        at_most("HTTP, a request", "a constant route", mine, peer, 1.4),
+        at_most("HTTP, memory after 100,000 more", "before", after, before, 1, "MB"),
     ]
 
 

@@ -1,12 +1,14 @@
 """One day added to 365 of 50,000 rows each, under a row-wise view, a window view and a view that joins both."""
 
 import shutil
+import sys
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
 import fstore
-from benchmarks.harness import WORK, Result, medians
+from benchmarks.harness import WORK, Result, faster, medians, process
 
 DAYS, ROWS, CARDS = 365, 50_000, 50_000
 VIEWS = """
@@ -53,11 +55,16 @@ def digests(store: fstore.Store) -> list[object]:
 
 def run(repeats: int) -> list[Result]:
     folder, days = project(), iter(range(DAYS, 2 * DAYS))
+    command = [sys.executable, "-m", "fstore", "materialize"]
     with fstore.connect(folder) as store:
         store.materialize()
-        ours = medians({"day": store.materialize}, repeats, lambda _: add_day(folder, next(days)))["day"]
+        contenders = {"open": store.materialize, "command": partial(process, command, folder)}
+        ours = medians(contenders, repeats, lambda _: add_day(folder, next(days)))
         found = digests(store)
-        full = medians({"full": lambda: store.materialize(full=True)}, 1)["full"]
+        full = medians({"full": partial(process, [*command, "--full"], folder)}, 1)["full"]
         assert digests(store) == found
     shutil.rmtree(folder)
-    return [Result("Incremental", "`--full`", ours, full, "10x", full >= 10 * ours)]
+    return [
+        faster("Incremental, as a command", "`--full`", ours["command"], full, 10),
+        faster("Incremental, in an open store", "`--full`", ours["open"], full, 14),
+    ]

@@ -5,7 +5,7 @@ import pyarrow as pa
 from sklearn.impute import KNNImputer
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, faster, medians
 from fstore.api import Floats
 
 
@@ -24,5 +24,4 @@ def run(repeats: int) -> list[Result]:
 
     np.testing.assert_allclose(np.column_stack(ours().columns), theirs(), atol=1e-12)
     seconds = medians({"ours": ours, "theirs": theirs}, repeats)
-    met = seconds["theirs"] >= 10 * seconds["ours"]
-    return [Result("KNN imputation", "scikit-learn", seconds["ours"], seconds["theirs"], "10x", met)]
+    return [faster("KNN imputation", "scikit-learn", seconds["ours"], seconds["theirs"], 21)]

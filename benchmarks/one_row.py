@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, faster, medians
 from benchmarks.online import latencies
 from benchmarks.tabular import project
 from benchmarks.tabular_peers import pipeline
@@ -31,6 +31,6 @@ def run(repeats: int) -> list[Result]:
     contenders = {work.__name__: lambda work=work: [work() for _ in range(CALLS)] for work in (ours, theirs)}
     mine, peer = (seconds / CALLS for seconds in medians(contenders, repeats).values())
     return [
-        Result("One-row apply", "scikit-learn", mine, peer, "no slower", mine <= peer),
+        faster("One-row apply", "scikit-learn", mine, peer, 2.5),
         *latencies(folder, "One-row apply", "/apply/features", {"rows": [row]}),
     ]

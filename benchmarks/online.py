@@ -13,7 +13,7 @@ from pathlib import Path
 
 import fstore
 from benchmarks.events import FEATURES, KEYS, feast, project
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, at_most, faster, medians
 
 READS = 20_000
 
@@ -34,7 +34,7 @@ def latencies(folder: Path, workload: str, path: str, body: object) -> list[Resu
         finally:
             server.terminate()
     cuts = statistics.quantiles(times[100:], n=100)
-    return [Result(f"{workload} over HTTP, p{at}", "", cuts[at - 1], None, "", True) for at in (50, 99)]
+    return [Result(f"{workload} over HTTP, p{at}", "", cuts[at - 1], None) for at in (50, 99)]
 
 
 def run(repeats: int) -> list[Result]:
@@ -64,11 +64,9 @@ def run(repeats: int) -> list[Result]:
     load, read, least = statistics.median(loads), reads["ours"] / READS, reads["bare"] / READS
     best = min(peer["file"], peer["duckdb"])
     return [
-        Result("Online load", "Feast, its faster store", load, best, "5x faster", best >= 5 * load),
-        Result(
-            "Online load, with fit and Parquet", "Feast, its faster store", statistics.median(wholes), best, "", True
-        ),
-        Result("Online read", "bare SQLite", read, least, "within 2x", read <= 2 * least),
-        Result("Online read", "Feast", read, peer["read"], "", True),
+        faster("Online load", "Feast, its faster store", load, best, 10),
+        Result("Online load, with fit and Parquet", "Feast, its faster store", statistics.median(wholes), best),
+        at_most("Online read", "bare SQLite", read, least, 2.1),
+        Result("Online read", "Feast", read, peer["read"]),
         *latencies(folder, "Online read", "/features/facts", {"keys": [{"id": 7}]}),
     ]

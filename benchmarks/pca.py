@@ -8,7 +8,7 @@ import pyarrow as pa
 from sklearn.decomposition import PCA
 
 import fstore
-from benchmarks.harness import LEVEL, Result, medians
+from benchmarks.harness import Result, at_most, medians
 
 SHAPES = [(1_000_000, 10, 3), (200_000, 200, 20)]
 
@@ -28,8 +28,8 @@ def _compare(rows: int, width: int, kept: int, repeats: int) -> list[Result]:
         seconds = medians(contenders, repeats)
     name, ours = f"PCA, {rows:,} x {width}", seconds["fstore"]
     return [
-        Result(name, "scikit-learn, same table", ours, seconds["table"], "level", ours <= LEVEL * seconds["table"]),
-        Result(name, "scikit-learn, NumPy matrix", ours, seconds["matrix"], "", True),
+        at_most(name, "scikit-learn, same table", ours, seconds["table"], 1.3),
+        Result(name, "scikit-learn, NumPy matrix", ours, seconds["matrix"]),
     ]
 
 

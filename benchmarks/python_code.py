@@ -10,7 +10,7 @@ from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
 
 import fstore
-from benchmarks.harness import WORK, Result, medians
+from benchmarks.harness import WORK, Result, at_most, medians
 
 FUNCTION = """
 import fstore
@@ -42,7 +42,7 @@ def batch(store, repeats: int) -> Result:
     np.testing.assert_allclose(*(way() for way in ways.values()))
     ours, theirs = medians(ways, repeats).values()
     peer = "a bare DuckDB Arrow function"
-    return Result("Python, batch", peer, ours, theirs, "within 1.2x", ours <= 1.3 * 1.2 * theirs)
+    return at_most("Python, batch", peer, ours, theirs, 1.2)
 
 
 def model(store, folder, repeats: int) -> Result:
@@ -66,7 +66,7 @@ def model(store, folder, repeats: int) -> Result:
     loops = {way: lambda way=way: all(way(row) for _ in range(CALLS)) for way in ways}
     ours, theirs = (seconds / CALLS for seconds in medians(loops, repeats).values())
     peer = "its features and ONNX Runtime, by hand"
-    return Result("Python, model", peer, ours, theirs, "within 1.5x", ours <= 1.3 * 1.5 * theirs)
+    return at_most("Python, model", peer, ours, theirs, 1.5)
 
 
 def run(repeats: int) -> list[Result]:

@@ -4,7 +4,7 @@ import statistics
 import sys
 from functools import partial
 
-from benchmarks.harness import Result, medians, process
+from benchmarks.harness import Result, at_most, medians, process
 from benchmarks.tabular import clear, project
 
 TIMED = """
@@ -29,5 +29,4 @@ def run(repeats: int) -> list[Result]:
     command = partial(process, [sys.executable, "-c", TIMED, "materialize"], folder)
     [whole] = medians({"fstore": command}, repeats, partial(clear, folder)).values()
     ours = statistics.median(map(float, log.read_text().split()))
-    met = ours <= 0.15 * (whole - ours)
-    return [Result("Tabular, its snapshot", "the rest of that run", ours, whole - ours, "0.15x", met, is_share=True)]
+    return [at_most("Tabular, its snapshot", "the rest of that run", ours, whole - ours, 0.15)]

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Result, medians, process
+from benchmarks.harness import Result, at_most, medians, process
 
 
 def run(repeats: int) -> list[Result]:
@@ -14,4 +14,4 @@ def run(repeats: int) -> list[Result]:
             "imports": lambda: process([sys.executable, "-c", "import duckdb, sqlglot, pyarrow, click"], Path(folder)),
         }
         ours, theirs = medians(contenders, 3 * repeats).values()
-    return [Result("Start-up", "importing its libraries", ours, theirs, "within 1.5x", ours <= 1.5 * theirs)]
+    return [at_most("Start-up", "importing its libraries", ours, theirs, 1.2)]

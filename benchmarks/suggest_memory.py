@@ -36,6 +36,6 @@ def run(repeats: int) -> list[Result]:
     seconds = time.perf_counter() - start
     assert "orders_amount_mean" in (folder / "sql/suggested.sql").read_text()
     return [
-        Result("Suggest, 5M events", "", seconds, None, "", True),
-        Result("Suggest, 5M events", "", peak, None, "within 2 GB", peak <= 2, "GB"),
+        Result("Suggest, 5M events", "", seconds, None),
+        Result("Suggest, 5M events", "", peak, None, "within 2 GB", 2, "GB"),
     ]

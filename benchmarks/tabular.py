@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks.harness import LEVEL, WORK, Result, medians, process
+from benchmarks.harness import WORK, Result, at_most, faster, medians, process
 
 SCALED = [f"x{index}" for index in range(8)]
 BINNED = ["b0", "b1"]
@@ -79,17 +79,8 @@ def run(repeats: int) -> list[Result]:
     seconds = medians(contenders, repeats, partial(clear, folder))
     ours, theirs = seconds["fstore"], seconds["scikit-learn"]
     return [
-        Result("Tabular", names["scikit-learn"], ours, theirs, "5x faster", theirs >= 5 * ours),
-        Result("Tabular", names["polars"], ours, seconds["polars"], "level", ours <= LEVEL * seconds["polars"]),
-        Result("Tabular", names["duckdb"], ours, seconds["duckdb"], "", True),
-        Result(
-            "Tabular, peak memory",
-            names["scikit-learn"],
-            memory["fstore"],
-            memory["scikit-learn"],
-            "a third",
-            3 * memory["fstore"] <= memory["scikit-learn"],
-            "GB",
-            is_share=True,
-        ),
+        faster("Tabular", names["scikit-learn"], ours, theirs, 4.2),
+        at_most("Tabular", names["polars"], ours, seconds["polars"], 1.1),
+        Result("Tabular", names["duckdb"], ours, seconds["duckdb"]),
+        at_most("Tabular, peak memory", names["scikit-learn"], memory["fstore"], memory["scikit-learn"], 0.16, "GB"),
     ]

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import fstore
-from benchmarks.harness import WORK, Result, medians
+from benchmarks.harness import WORK, Result, at_most, medians
 
 LAST_DAY = "2025-03-01"
 
@@ -38,4 +38,4 @@ def run(repeats: int) -> list[Result]:
 
     seconds = medians({"ours": lambda: [features(row) for row in rows], "lookups": lookups}, repeats)
     ours, least = (one / len(rows) for one in seconds.values())
-    return [Result("A whole request", "its lookups alone", ours, least, "within 2x", ours <= 2 * least)]
+    return [at_most("A whole request", "its lookups alone", ours, least, 1.1)]

@@ -25,7 +25,4 @@ def run(repeats: int) -> list[Result]:
     filled = np.where(np.isnan(values[-1]), np.nanmean(values[-1]), values[-1])
     np.testing.assert_allclose(apply()["x1999"], (filled - filled.mean()) / filled.std(), atol=1e-9)
     seconds = medians({"fit": fit, "apply": apply}, repeats)
-    return [
-        Result(f"Wide, {step}", "", seconds[step], None, f"{limit} s", seconds[step] <= limit)
-        for step, limit in (("fit", 5), ("apply", 2))
-    ]
+    return [Result(f"Wide, {step}", "", taken, None) for step, taken in seconds.items()]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, at_most, medians
 from benchmarks.windows import project
 
 READS = 2000
@@ -33,6 +33,6 @@ def run(repeats: int) -> list[Result]:
         reads = {"latest": reading("latest", ids), "any": reading("spend", ids), "hot": reading("spend", [HOT] * READS)}
         latest, usual, hot = (seconds / READS for seconds in medians(reads, repeats).values())
     return [
-        Result("Window read", "a latest-row read", usual, latest, "within 10x", usual <= 10 * latest),
-        Result("Window read, 1M events", "a latest-row read", hot, latest, "within 100x", hot <= 100 * latest),
+        at_most("Window read", "a latest-row read", usual, latest, 2.4),
+        at_most("Window read, 1M events", "a latest-row read", hot, latest, 21),
     ]

@@ -1,7 +1,7 @@
 """The Windows workload with ten times the events, keys and labels, and DuckDB held to 2 GB."""
 
 import fstore
-from benchmarks.harness import Result, medians
+from benchmarks.harness import Result, at_most, medians
 from benchmarks.windows import joined, project
 
 
@@ -11,5 +11,4 @@ def run(repeats: int) -> list[Result]:
             store.fit("spend")
             assert joined(store).num_rows == labels
         seconds = medians({"small": lambda: joined(small), "large": lambda: joined(large)}, repeats)
-    is_met = seconds["large"] <= 12 * seconds["small"]
-    return [Result("Windows at 10x", "itself", seconds["large"], seconds["small"], "at most 12x the time", is_met)]
+    return [at_most("Windows at 10x", "itself", seconds["large"], seconds["small"], 10.1)]

@@ -36,13 +36,19 @@ scheduler_option = click.option(
 @click.argument("views", metavar="[VIEW]...", nargs=-1)
 @click.option("--all-rows", is_flag=True, help="Ignore @fit_where, for the final model.")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Give a @param another value.")
+@engine_option
+@scheduler_option
 @format_option
-def fit(views: tuple[str, ...], all_rows: bool, settings: tuple[str, ...], format: str) -> None:
+def fit(
+    views: tuple[str, ...], all_rows: bool, settings: tuple[str, ...], engine: str, scheduler: str | None, format: str
+) -> None:
     """Fit views on the current data, and store a version of each that changed."""
     store = open_store()
     before = {(view["view"].lower(), view["version"]) for view in store.views(online=False)}
     with progress(store):
-        versions = store.fit_views(*views, all_rows=all_rows, params=dict(map(_param, settings)))
+        versions = store.fit_views(
+            *views, all_rows=all_rows, params=dict(map(_param, settings)), engine=engine, scheduler=scheduler
+        )
     records, lines = [], []
     for version in versions:
         changed = (version.view.lower(), version.number) not in before
@@ -189,10 +195,10 @@ def apply(
     store = open_store()
     rows, named = replacements(files)
     if _uses_dask(engine, scheduler):
-        if not isinstance(output, Path):
-            raise click.UsageError("--engine dask needs -o, a folder on a shared disk for the workers' Parquet files.")
+        if output is None:
+            raise click.UsageError("--engine dask needs -o, a folder or URL for the workers' Parquet files.")
         count = store.apply_on_cluster(ref, rows, output, tables=named, scheduler=scheduler, past=not no_past)
-        say(f"Wrote {count:,} rows to {output}.")
+        say(f"Wrote {count:,} rows to {shown(output)}.")
     else:
         emit(store, store.apply(ref, rows, tables=named, past=not no_past), format, output)
 

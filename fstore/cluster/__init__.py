@@ -1,5 +1,6 @@
-"""Running a stored version on a Dask cluster."""
+"""Fitting and running a version on a Dask cluster."""
 
-from fstore.cluster.driver import cluster_apply, cluster_writer
+from fstore.cluster.applying import cluster_apply
+from fstore.cluster.driver import on_cluster
 
-__all__ = ["cluster_apply", "cluster_writer"]
+__all__ = ["cluster_apply", "on_cluster"]

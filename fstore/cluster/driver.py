@@ -1,207 +1,177 @@
-"""Sending a version's shares to the workers, and publishing their files as one folder."""
+"""Dividing a version's rows among the workers, to write them or to learn from them."""
 
-import os
-import shutil
-import tempfile
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from fstore.api.errors import Error, require
+import pyarrow as pa
+
+from fstore.api.errors import Error
+from fstore.cluster import worker
+from fstore.cluster.connection import Scheduler
+from fstore.cluster.exchange import Bucket, SharedDisk
 from fstore.cluster.layout import Table, choose
-from fstore.cluster.shares import as_files, gathered, scattered
-from fstore.cluster.worker import Job, packed, run
-from fstore.engine.database import empty, errors_at
-from fstore.files.paths import format_of
-from fstore.files.writer import sync_folder, write
+from fstore.cluster.shares import Files, as_files, gathered, is_shared, restored, scattered, stored
+from fstore.cluster.worker import Job, packed
+from fstore.engine.database import empty
+from fstore.engine.shares import Shares
+from fstore.files import write
 from fstore.frontend.tokens import text
-from fstore.incremental.job import Writer
+from fstore.plan.partitions import Partitioning
 from fstore.shipping.macros import pinned_macros
-from fstore.state.catalog import Version
-from fstore.views.applying import main_input, on_new_rows
 from fstore.views.bound import BoundView
-from fstore.views.cautions import refuse_batch_statistics
-from fstore.views.past import OWN_PAST, look_back
 from fstore.views.session import Session
+
+T = TypeVar("T")
 
 _SHARE_ROWS = 5_000_000
 """The size of a share, unless the workers' threads need more shares than that makes."""
-_WAIT_SECONDS = 30
+LEAST_ROWS = 1_000_000
+"""The driver learns from fewer rows by itself, in less time than it would take to hand them out."""
 _RESOURCES = ("threads", "worker_threads", "memory_limit", "max_memory", "temp_directory")
 
 
 @contextmanager
-def cluster_writer(scheduler: str | None) -> Iterator[Writer]:
-    """A writer that runs on the scheduler's workers, or on processes of this machine. It connects when first used."""
-    with errors_at("--engine dask"):
-        require("distributed", "dask")
+def on_cluster(session: Session, address: str | None) -> Iterator["Cluster"]:
+    """For a writer. Within this, fits use the workers too."""
+
+    def exchange() -> SharedDisk:
+        blobs, sources = session.state.blobs, session.reader.remote_files
+        folder, url = stack.enter_context(blobs.work_folder()), address and stack.enter_context(blobs.work_url())
+        return Bucket(folder, sources, url, blobs.note_object) if url else SharedDisk(folder, sources)
+
     with ExitStack() as stack:
-        yield _Cluster(scheduler, stack).write
+        session.workers = cluster = Cluster(session, Scheduler(address, stack), exchange)
+        stack.callback(setattr, session, "workers", None)
+        yield cluster
 
 
-def cluster_apply(
-    session: Session,
-    version: Version,
-    rows: Path | None,
-    named: Mapping[str, Path],
-    output: Path,
-    scheduler: str | None,
-    past: bool = True,
-) -> int:
-    """Apply a version to files, write a new folder of Parquet files whole or not at all, and return how many rows."""
-    if format_of(output.name) not in (None, "parquet"):
-        raise Error(f"cannot write {output}: workers write a folder of Parquet files. Name a folder.")
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise Error(f"cannot write {output}: it exists already. Name a new or empty folder.")
-    if not output.absolute().parent.is_dir():
-        raise Error(f"cannot write {output}: the folder {output.parent} does not exist. Create it first.")
-    with cluster_writer(scheduler) as writer, errors_at(version.ref):
-        bound = on_new_rows(version, session, rows, named)
-        refuse_batch_statistics(bound, session)
-        if past and rows and look_back(bound, main_input(version, session, frozenset(map(str.lower, named)))):
-            raise Error(
-                "looks back at the source's rows, which workers do not do. Use --engine local, or give rows that "
-                f"bring their own past, and say so: {OWN_PAST}."
-            )
-        return writer(session, bound, output.resolve())
-
-
-def _write_here(session: Session, bound: BoundView, path: Path) -> int:
-    with tempfile.TemporaryDirectory(prefix=".fstore-", dir=path.parent) as folder:
-        file = Path(folder) / "rows.parquet"
-        return _publish([(file, write(session.database.connection, bound.sql, file))], Path(folder), path)
-
-
-class _Cluster:
-    def __init__(self, scheduler: str | None, stack: ExitStack) -> None:
-        self.scheduler, self.stack = scheduler, stack
+class Cluster:
+    def __init__(self, session: Session, scheduler: Scheduler, exchange: Callable[[], SharedDisk]) -> None:
+        self.session, self._scheduler, self._open_exchange = session, scheduler, exchange
+        self._files: dict[str, Files] = {}
+        self._shares: dict[tuple[str, str | None, int], list[str]] = {}
+        """These two keep a table's copy and its shuffle for all the scans of a fit."""
 
     @cached_property
-    def client(self) -> Any:
-        from distributed import Client
-
-        from fstore.cluster.local import local_cluster
-
-        where = self.scheduler or self.stack.enter_context(local_cluster())
-        try:
-            client = self.stack.enter_context(Client(where, set_as_default=False))
-        except (OSError, ValueError) as error:
-            raise Error(
-                f"cannot reach the scheduler {self.scheduler}: {error}. Start it, and give its address as "
-                "tcp://HOST:PORT."
-            ) from None
-        try:
-            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        except TimeoutError:
-            raise Error(f"the scheduler has no workers. Start one: dask worker {client.scheduler.address}") from None
-        return client
+    def exchange(self) -> SharedDisk:
+        return self._open_exchange()
 
     def write(self, session: Session, bound: BoundView, path: Path) -> int:
+        """As a `Writer`, to a folder of files."""
+        names, rows = self.computed(bound)
+        self.exchange.publish(names, path)
+        return rows
+
+    def computed(self, bound: BoundView) -> tuple[list[str], int]:
+        """The files in the exchange that have a view's rows, and how many those are. There is at least one file."""
         if bound.by_own_types:  # workers would give every row the widest types
-            return _write_here(session, bound, path)
-        database, bound = session.database, bound.at_fixed_time()
-        queries = [leaf.rows.sql for leaf in bound.leaves()]
-        sizes = {query: database.rows(f"SELECT count(*) FROM ({query})")[0][0] for query in set(queries)}
-        tables = [Table(leaf, query, sizes[query]) for leaf, query in zip(bound.leaves(), queries, strict=True)]
-        layout = choose(bound, tables, database)
-        folder = path.with_name(f".{path.name[:50]}.fstore-{uuid.uuid4().hex[:8]}")
-        job = _job(session, bound, folder)
-        rows = sum(tables[leaf].rows for leaf in layout)
-        with self._connected() as client:
-            count = max(sum(client.nthreads().values()), ceil(rows / _SHARE_ROWS), 1)
-        folder.mkdir()
+            rows = write(
+                self.session.database.connection,
+                bound.sql,
+                self.exchange.folder / (name := f"{uuid.uuid4().hex}.parquet"),
+            )
+            self.exchange.send(name)
+            return [name], rows
+        self._files, self._shares = {}, {}
+        bound = bound.at_fixed_time()
+        tables = self._tables(bound)
+        layout, job = choose(bound, tables, self.session.database), self._job(bound, bound.sql)
+        parts = self.run(worker.run, job, self._queries(bound, bound.body, tables, layout, job))
+        return [name for name, rows in parts if rows] or [parts[0][0]], sum(rows for _, rows in parts)
+
+    def rows_of(self, bound: BoundView) -> Shares | None:
+        tables, whole = self._tables(bound), bound.over(bound.query.sql)
+        if all(table.rows < LEAST_ROWS for table in tables):
+            return None
         try:
-            files = {
-                query: as_files(table, folder / f"source-{index}.parquet", database)
-                for index, (query, table) in enumerate({table.sql: table for table in tables}.items())
-            }
-            shares: dict[tuple[str, str | None], list[str]] = {}
-            for leaf, key in layout.items():
-                table = tables[leaf]
-                if (table.sql, key) not in shares:
-                    runs = files[table.sql].runs(count, database)
-                    shares[table.sql, key] = self._shares(job, runs, dict(database.describe(table.sql)), key, count)
+            layout, job = choose(bound, tables, self.session.database), self._job(bound, whole)
+        except Error:  # the driver can still learn from them
+            return None
+        return _Divided(self, job, self._queries(bound, bound.query.sql, tables, layout, job), whole)
 
-            def query(share: int) -> str:
-                swaps = {
-                    id(table.input): shares[table.sql, layout[leaf]][share] if leaf in layout else files[table.sql].sql
-                    for leaf, table in enumerate(tables)
-                }
-                return bound.over(bound.body, lambda input: swaps.get(id(input)))
+    def rows_in(self, scan: str, condition: str = "true") -> Shares | None:
+        database, whole = self.session.database, f"SELECT * FROM {scan}"
+        if (rows := self._count(whole)) < LEAST_ROWS or not is_shared(scan, self.exchange, database):
+            return None
+        runs = Files(whole, scan).runs(self._share_count(rows), database, condition)
+        return _Divided(self, self._job(None, ""), runs, whole)
 
-            return _publish(self._run(job, [query(share) for share in range(count)]), folder, path)
-        finally:
-            # Renamed first, so that a task which is still running can add no file to it.
-            shutil.rmtree(folder.rename(folder.with_name(f"{folder.name}-ended")), ignore_errors=True)
+    def run(self, task: Callable[[Job, str], T], job: Job, queries: Sequence[str]) -> list[T]:
+        queries, objects = self.exchange.for_workers(queries)
+        return self._scheduler.run(task, replace(job, place=self.exchange.place, objects=objects), queries)
 
-    def _shares(self, job: Job, runs: list[str], columns: dict[str, str], key: str | None, count: int) -> list[str]:
-        """A SELECT for each of `count` shares. With a key, the workers first shuffle the runs by it."""
-        if key is None or not runs:
-            return runs + [empty(columns)] * (count - len(runs))
-        paths = [path for path, _ in self._run(job, [scattered(run, columns, key, count) for run in runs])]
-        return [gathered(paths, columns, share) for share in range(count)]
+    def _count(self, query: str) -> int:
+        return int(self.session.database.rows(f"SELECT count(*) FROM ({query})")[0][0])
 
-    def _run(self, job: Job, queries: Sequence[str]) -> list[tuple[Path, int]]:
-        """Run the queries on the workers. The scheduler runs again whatever a worker that dies had taken."""
-        from dask import delayed
-        from distributed import KilledWorker
+    def _share_count(self, rows: int) -> int:
+        return max(self._scheduler.threads(), ceil(rows / _SHARE_ROWS), 1)
 
-        shared = delayed(job, name=f"fstore-job-{uuid.uuid4().hex}", traverse=False)
-        with self._connected() as client:
-            futures = client.compute([delayed(run)(shared, query) for query in queries])
-            try:
-                return list(client.gather(futures))
-            except KilledWorker:
-                raise Error(
-                    "one share of the rows ended every worker that took it, most likely for lack of memory. Give the "
-                    "workers more, or look for a key with very many rows."
-                ) from None
-            finally:
-                if client.status == "running":
-                    client.cancel(futures)
+    def _tables(self, bound: BoundView) -> list[Table]:
+        sizes = {query: self._count(query) for query in {leaf.rows.sql for leaf in bound.leaves()}}
+        return [Table(leaf, leaf.rows.sql, sizes[leaf.rows.sql]) for leaf in bound.leaves()]
 
-    @contextmanager
-    def _connected(self) -> Iterator[Any]:
-        from distributed.comm import CommClosedError
+    def _queries(
+        self, bound: BoundView, body: str, tables: Sequence[Table], layout: Partitioning, job: Job
+    ) -> list[str]:
+        """For each share, a statement of a query that reads the view's inputs."""
+        count, rows = self._share_count(sum(tables[leaf].rows for leaf in layout)), {}
+        for leaf, table in enumerate(tables):
+            if table.sql not in self._files:
+                self._files[table.sql] = as_files(table, self.exchange, self.session.database)
+            whole = [self._files[table.sql].sql] * count
+            rows[table.input] = self._divided(table, layout[leaf], count, job) if leaf in layout else whole
+        return [bound.over(body, {leaf: own[share] for leaf, own in rows.items()}.get) for share in range(count)]
 
-        client = self.client
+    def _divided(self, table: Table, key: str | None, count: int, job: Job) -> list[str]:
+        """A SELECT for each of `count` shares. With a key, the workers first shuffle the table by it."""
+        if (table.sql, key, count) not in self._shares:
+            database = self.session.database
+            runs, columns = self._files[table.sql].runs(count, database), dict(database.describe(table.sql))
+            if key is not None and runs:
+                parts = self.run(worker.run, job, [scattered(run, columns, key, count) for run in runs])
+                paths = [self.exchange.folder / name for name, _ in parts]
+                runs = [gathered(paths, columns, share) for share in range(count)]
+            self._shares[table.sql, key, count] = runs + [empty(columns)] * (count - len(runs))
+        return self._shares[table.sql, key, count]
+
+    def _job(self, bound: BoundView | None, sql: str) -> Job:
+        session = self.session
+        macros = [text(nodes) for nodes in pinned_macros(bound, session).values()] if bound else []
+        sql = "".join((sql, *macros))
         try:
-            yield client
+            functions = packed([function for name, function in session.database.functions.items() if name in sql])
         except Exception as error:
-            if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
-                raise
             raise Error(
-                f"lost the scheduler {self.scheduler or 'on this machine'}, so nothing was published. "
-                "Start it again, and run the command once more."
-            ) from error
+                f"{bound and bound.version.view} has an operator whose Python function cannot be sent to a worker "
+                f"({error}). Use --engine local."
+            ) from None
+        settings = session.project.settings.get("duckdb", {})
+        return Job("", (), {k: v for k, v in settings.items() if k.lower() not in _RESOURCES}, macros, functions)
 
 
-def _job(session: Session, bound: BoundView, folder: Path) -> Job:
-    macros = [text(nodes) for nodes in pinned_macros(bound, session).values()]
-    sql = "".join((bound.sql, *macros))
-    try:
-        functions = packed([function for name, function in session.database.functions.items() if name in sql])
-    except Exception as error:
-        raise Error(
-            f"{bound.version.view} has an operator whose Python function cannot be sent to a worker ({error}). "
-            "Use --engine local."
-        ) from None
-    settings = {k: v for k, v in session.project.settings.get("duckdb", {}).items() if k.lower() not in _RESOURCES}
-    return Job(folder, settings, macros, functions)
+@dataclass(frozen=True)
+class _Divided(Shares):
+    cluster: Cluster
+    job: Job
+    shares: Sequence[str]
+    whole: str
+
+    def gathered(self, query: str) -> str:
+        database = self.cluster.session.database
+        described = database.describe(f"SELECT * FROM ({_over(self.whole, query)})")
+        tables = self.reduced(f"SELECT {stored(dict(described))} FROM ({query})", pa.Table.combine_chunks)
+        return f"(SELECT {restored(dict(described))} FROM {database.stage(pa.concat_tables(tables))})"
+
+    def reduced(self, query: str, function: Callable[[pa.Table], T]) -> list[T]:
+        task = partial(worker.reduce, function=function)
+        return self.cluster.run(task, self.job, [_over(share, query) for share in self.shares])
 
 
-def _publish(parts: Sequence[tuple[Path, int]], folder: Path, path: Path) -> int:
-    """Gather the files in a folder, which one rename then puts in place. One file stays even if all are empty."""
-    whole = folder / "whole"
-    whole.mkdir()
-    for index, file in enumerate([file for file, rows in parts if rows] or [parts[0][0]]):
-        file.rename(whole / f"part-{index:05}.parquet")
-    sync_folder(whole)
-    os.replace(whole, path)
-    sync_folder(path.parent)
-    return sum(rows for _, rows in parts)
+def _over(rows: str, query: str) -> str:
+    return f"WITH rows AS NOT MATERIALIZED ({rows}) SELECT * FROM ({query})"

@@ -1,22 +1,26 @@
-"""What a worker does: run one SELECT with DuckDB, and write its rows to a file of a new name."""
+"""What a worker does: run one SELECT with DuckDB, and write its rows to a file or send back what it makes of them."""
 
 import functools
 import io
+import os
 import pickle
 import tempfile
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
+import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction
 from fstore.engine.database import Database, errors_at
 from fstore.files import write
+from fstore.files.remote import InPlace, RemoteFile, is_url
 
+T = TypeVar("T")
 _MEMORY_SHARE = 0.5
 """How much of a worker's memory DuckDB may take before it spills. Dask pauses a worker at 0.8."""
 
@@ -25,7 +29,9 @@ _MEMORY_SHARE = 0.5
 class Job:
     """What all the tasks of one run share."""
 
-    folder: Path
+    place: str
+    """The folder or URL for the files that they write."""
+    objects: Sequence[RemoteFile]
     settings: Mapping[str, Any]
     macros: Sequence[str]
     functions: bytes
@@ -47,8 +53,20 @@ def packed(functions: Sequence[ArrowFunction]) -> bytes:
     return buffer.getvalue()
 
 
-def run(job: Job, query: str) -> tuple[Path, int]:
-    """Return the file and how many rows it has. A task may be run twice, even at once: only one file is used."""
+def run(job: Job, query: str) -> tuple[str, int]:
+    """Return the file's name and how many rows it has. A task may be run twice, even at once: only one file is used."""
+    name = f"{uuid.uuid4().hex}.parquet"
+    with _database(job) as database:
+        return name, write(database.connection, query, f"{job.place}/{name}")
+
+
+def reduce(job: Job, query: str, function: Callable[[pa.Table], T]) -> T:
+    with _database(job) as database:
+        return function(database.arrow(query))
+
+
+@contextmanager
+def _database(job: Job) -> Iterator[Database]:
     from distributed import get_worker
 
     worker = get_worker()
@@ -57,15 +75,14 @@ def run(job: Job, query: str) -> tuple[Path, int]:
             f"the worker {worker.address} has DuckDB {duckdb.__version__}, not {job.duckdb_version}. "
             "Install the same release everywhere."
         )
-    if not job.folder.is_dir():
+    if not is_url(job.place) and not os.path.isdir(job.place):
         raise Error(
-            f"the worker {worker.address} cannot see {job.folder}. Mount the project, its sources and the output "
-            "at the same paths on every machine."
+            f"the worker {worker.address} cannot see {job.place}. Mount the project, its sources and the output "
+            "at the same paths on every machine, or keep the data in object storage with [store]."
         )
     limits: dict[str, Any] = {"threads": 1}
     if memory := worker.memory_manager.memory_limit:
         limits["memory_limit"] = f"{int(memory * _MEMORY_SHARE / worker.state.nthreads)}B"
-    path = job.folder / f"{uuid.uuid4().hex}.parquet"
     with tempfile.TemporaryDirectory(dir=worker.local_directory) as spill, errors_at(None):
         database = Database({**job.settings, **limits, "temp_directory": spill})
         with database.connection:
@@ -73,4 +90,7 @@ def run(job: Job, query: str) -> tuple[Path, int]:
                 database.use(function)
             for macro in job.macros:
                 database.rows(macro)
-            return path, write(database.connection, query, path)
+            in_place = InPlace(database.connection)
+            for remote, file, settings in job.objects:
+                in_place.offer(remote, [file], settings)
+            yield database

@@ -25,9 +25,11 @@ from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, floats
 from fstore.api.per_group import GroupsDiffer
 from fstore.engine.batches import Batch, value_of
-from fstore.engine.collation import is_collated, is_sorted_by_language
+from fstore.engine.collation import collated_columns, is_collated, is_sorted_by_language
 from fstore.engine.database import batch_rows
+from fstore.engine.ranks import reduced_by_rank
 from fstore.engine.scope import InputRows
+from fstore.engine.shares import Shares, can_merge, merged
 from fstore.engine.sorting import Reducer, sort_for
 from fstore.engine.stacked import LEAST_COLUMNS, Stacker
 from fstore.state.catalog.groups import Values, unpacked
@@ -42,6 +44,8 @@ _LEAST_STACKED, _MOST_STACKED = 8, 1 << 20
 """With this many columns of text, and up to this many values, setting up each GROUPING SET costs more than its rows."""
 _SORTED_TOGETHER = 1 << 25
 """How many values are held for sorting at once, unless one column has more."""
+_SORTED_ON_A_WORKER = 6
+"""So many columns of a share, at once."""
 
 
 class Unanswered(BaseException):
@@ -142,6 +146,12 @@ class Scan:
         where = test if also is None else also if test is None else test & also
         return input_rows.scope.whole(f"WITH rows AS ({input_rows.select(columns, where)}) SELECT * FROM ({query})")
 
+    def _shares(self, columns: Mapping[str, Expression]) -> Shares | None:
+        input_rows = self.scans.input_rows
+        if (divide := input_rows.scope.divide) is None:
+            return None
+        return divide(input_rows.scope.closed(input_rows.select(columns, self.condition.test)))
+
     @property
     def group_id(self) -> Expression:
         keys = (one_spelling(key) if key.type == "VARCHAR" else key for key in self.partition)
@@ -176,11 +186,27 @@ class Scan:
         return [by_id.get(id) for id in self.ids]
 
     def _aggregate(self, requests: list[tuple[Any, ...]]) -> None:
+        if self.scans.input_rows.scope.divide:
+            self._aggregate_on_workers([one for one in requests if can_merge(one[1], [x.type for x in one[2]])])
+            requests = [request for request in requests if request not in self.answers]
         if len(requests) >= LEAST_COLUMNS and not self.partition:
             with suppress(duckdb.BinderException):  # as for a function that needs a constant
                 self._aggregate_stacked(requests)
         if left := [request for request in requests if request not in self.answers]:
             self._aggregate_side_by_side(left)
+
+    def _aggregate_on_workers(self, requests: list[tuple[Any, ...]]) -> None:
+        names, columns, id = self._keyed([value for _, _, values in requests for value in values])
+        if not requests or not (shares := self._shares(columns)):
+            return
+        scope = self.scans.input_rows.scope
+        calls = [template.format(*map(names.get, values)) for _, template, values in requests]
+        query = merged(calls, id, shares, f"({scope.without_rows(self.scans.input_rows.select(columns))})")
+        if self.partition:
+            answers = self._of_groups(f"FROM ({query}) ORDER BY encode(id)")
+        else:
+            answers = [[value] for value in scope.database.rows(query)[0][1:]]
+        self.answers.update(zip(requests, answers, strict=True))
 
     def _aggregate_stacked(self, requests: list[tuple[Any, ...]]) -> None:
         input_rows = self.scans.input_rows
@@ -226,8 +252,10 @@ class Scan:
             columns = {name: value for name, value in columns.items() if name != "id"} | keys
             listed = ", ".join(keys)
             query = f"SELECT to_json(row({listed}))::VARCHAR AS id, {items} FROM rows GROUP BY {listed}"
-        database = self.scans.input_rows.scope.database
-        found, *answers = database.columns(self.statement(columns, f"FROM ({query}) ORDER BY encode(id)"))
+        return self._of_groups(self.statement(columns, f"FROM ({query}) ORDER BY encode(id)"))
+
+    def _of_groups(self, statement: str) -> list[Values]:
+        found, *answers = self.scans.input_rows.scope.database.columns(statement)
         ids = unpacked(found)
         if self._ids is None:
             self._ids = ids
@@ -290,7 +318,9 @@ class Scan:
             sets = ", ".join(f"({name}, id)" if self.partition else f"({name})" for name in counted)
             which = " ".join(f"WHEN {name} IS NOT NULL THEN {index}" for index, name in enumerate(counted))
             lists = ", ".join(f"{name}, {name}::VARCHAR" for name in counted)
-            query = f"SELECT CASE {which} END, {id}, count(*), {lists} FROM rows GROUP BY GROUPING SETS ({sets})"
+            by_share = self._counted_on_workers(columns, sets)
+            rows, total = (by_share, "sum(n)::BIGINT") if by_share else ("rows", "count(*)")
+            query = f"SELECT CASE {which} END, {id}, {total}, {lists} FROM {rows} GROUP BY GROUPING SETS ({sets})"
             if (limit := max(request[2] for request in some)) < sys.maxsize:
                 query += f" QUALIFY row_number() OVER (PARTITION BY CASE {which} END, {id}) <= {limit}"
             query += f" ORDER BY {', '.join(counted)}"
@@ -304,7 +334,32 @@ class Scan:
             for request in some:
                 self.answers[request] = self._in_order(answers[counted.index(names[request[1]])])
 
+    def _counted_on_workers(self, columns: dict[str, Expression], sets: str) -> str | None:
+        """Text that can follow FROM: each share's values, with their counts as `n`."""
+        if not (shares := self._shares(columns)):
+            return None
+        input_rows, texts = self.scans.input_rows, [name for name, x in columns.items() if x.type == "VARCHAR"]
+        if collated_columns(
+            texts, input_rows.scope.without_rows(input_rows.select(columns)), input_rows.scope.database
+        ):
+            return None
+        return shares.gathered(f"SELECT {', '.join(columns)}, count(*) AS n FROM rows GROUP BY GROUPING SETS ({sets})")
+
+    def _sort_on_workers(self, requests: list[tuple[Any, ...]]) -> None:
+        values = list(dict.fromkeys(request[1] for request in requests))
+        for start in range(0, len(values), _SORTED_ON_A_WORKER):
+            names, columns, _ = self._keyed(values[start : start + _SORTED_ON_A_WORKER])
+            if not (shares := self._shares(columns)):
+                return
+            asked = {name: [request for request in requests if request[1] == value] for value, name in names.items()}
+            reducers = {name: [(request[2], request[3]) for request in own] for name, own in asked.items()}
+            for name, results in reduced_by_rank(shares, reducers).items():
+                self.answers.update((request, [one]) for request, one in zip(asked[name], results, strict=True))
+
     def _sort(self, requests: list[tuple[Any, ...]]) -> None:
+        if self.scans.input_rows.scope.divide and not self.partition:
+            self._sort_on_workers([request for request in requests if hasattr(request[2], "reads_by_rank")])
+            requests = [request for request in requests if request not in self.answers]
         answers: dict[tuple[Any, ...], dict[str, Any]] = {request: {} for request in requests}
         reducers: dict[Expression, list[Reducer]] = {}
         for _, value, function, arguments in requests:

@@ -12,6 +12,7 @@ from fstore.api.expression import Expression, column
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database, Schema
 from fstore.engine.render import Layers
+from fstore.engine.shares import Shares
 from fstore.engine.stacked import Stacker
 
 
@@ -31,6 +32,8 @@ class Scope:
     """The author's WITH clauses, outermost first."""
     ctes: Mapping[str, Any] = field(default_factory=dict)
     """The rewriter's `Relation` for each of the author's CTEs."""
+    divide: Callable[[str], Shares | None] | None = None
+    """Set in a fit on a cluster. It gives the rows of a `closed` query to the workers, if they can share them."""
 
     def within(self, clause: str, ctes: Mapping[str, Any]) -> Scope:
         return replace(self, clauses=(*self.clauses, clause), ctes={**self.ctes, **ctes})

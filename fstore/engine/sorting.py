@@ -20,7 +20,7 @@ _LEAST_VALUES, _MOST_RANKS = 100_000, 32
 def sort_for(values: Floats, reducers: Sequence[Reducer]) -> None:
     """Reorder values in place, with NaN last, so that each reducer reads what it would if they were sorted."""
     if len(values) >= _LEAST_VALUES and all(hasattr(function, "reads_by_rank") for function, _ in reducers):
-        with suppress(_NeedsAllError):
+        with suppress(NeedsAllError):
             ranked = _Ranked(_without_nan(values))
             for function, arguments in reducers if len(ranked) else ():
                 function(ranked, *arguments)
@@ -37,8 +37,8 @@ def _without_nan(values: Floats) -> Floats:
     return values[:count]
 
 
-class _NeedsAllError(Exception):
-    pass
+class NeedsAllError(Exception):
+    """A reducer reads more than a few of the sorted values."""
 
 
 class _Ranked:
@@ -53,12 +53,12 @@ class _Ranked:
         return len(self._values)
 
     def __array__(self, *_: object, **__: object) -> Floats:
-        raise _NeedsAllError
+        raise NeedsAllError
 
     def __getitem__(self, ranks: ArrayLike) -> Any:
         wanted = sorted(set((np.ravel(ranks) % len(self)).tolist()))
         if len(wanted) > _MOST_RANKS:
-            raise _NeedsAllError
+            raise NeedsAllError
         self._place(wanted)
         return self._values[np.asarray(ranks)]
 

@@ -20,6 +20,7 @@ from fstore.files.listing import Files
 from fstore.files.opened import OpenedConnector, OpenedFiles, Workspace
 from fstore.files.options import COMMON
 from fstore.files.parquet import PART
+from fstore.files.remote import RemoteFile
 from fstore.files.source import Source
 from fstore.files.variables import expanded, library_errors
 
@@ -124,6 +125,11 @@ class Reader:
         """Raise an Error if the snapshot's queries may have seen two states of a file."""
         for opened in self._snapshot[1].values() if self._snapshot else ():
             opened.check_unchanged(also_later_reads=True)
+
+    @property
+    def remote_files(self) -> Mapping[str, RemoteFile]:
+        """Those of the Parquet files in SQL from `select` that came from a URL, by their addresses there."""
+        return self._workspace.in_place.offered
 
     def release(self, source: Source) -> None:
         """Free the rows loaded for a source. SQL from earlier calls of `select` for it no longer runs."""

@@ -6,6 +6,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -123,15 +124,27 @@ class Remote:
             return
 
 
+RemoteFile = tuple[Remote, File, Any]
+"""With the settings whose secrets no message may show."""
+
+
+def in_place(file: File) -> File:
+    """A remote file as one that is read where it is, whatever its size."""
+    return replace(file, url=f"{_PROTOCOL}://{file.path.name}")
+
+
 class InPlace:
     """Lets DuckDB read ranges of large remote files, under names that hold no secret."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection = connection
         self._system: Any = None
+        self.offered: dict[str, RemoteFile] = {}
+        """By the address that SQL has for it, each file that has been offered, also if it was fetched whole."""
 
     def offer(self, remote: Remote, files: list[File], settings: Any) -> None:
         for file in files:
+            self.offered[file.address] = remote, file, settings
             if file.url:
                 self._system = self._system or self._register()
                 self._system.files[file.url] = remote, file, settings
@@ -141,7 +154,7 @@ class InPlace:
 
         class Offered(base):  # type: ignore[misc]
             protocol = _PROTOCOL
-            files: dict[str, tuple[Remote, File, Any]] = {}  # noqa: RUF012  (each database has a class of its own)
+            files: dict[str, RemoteFile] = {}  # noqa: RUF012  (each database has a class of its own)
 
             def info(self, path: str, **options: Any) -> dict[str, Any]:
                 remote, file, _ = self.files[self.unstrip_protocol(path)]

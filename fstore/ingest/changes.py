@@ -11,7 +11,7 @@ from fstore.online.backend import Backend, OnlineError, Update
 from fstore.online.layout import OnlineSchema
 from fstore.online.packing import pack, packer, unpack
 from fstore.online.progress import Progress
-from fstore.windows.pages import Entry, stamp_of
+from fstore.windows.pages import stamp_of
 
 Rebuild = Callable[[Collection[bytes]], list[Fact]]
 """Gives all the facts that some keys have after the change. It takes a query over the whole source."""
@@ -39,33 +39,26 @@ def by_key(layout: OnlineSchema, facts: Sequence[Fact]) -> ByKey:
 
 
 def window_update(feed: Feed, new: Sequence[Fact], old: Sequence[Fact], rebuild: Rebuild) -> Update:
-    """Events are appended unread. Only a key that loses one is read, and written anew."""
+    """Events are appended unread. Only a key that loses one is read, and then only the pages that held it."""
     windows, layout = feed.windows, feed.layout
     assert windows is not None
     if not old:
         return windows.appending(_keyed(layout, new))
-    added, expected, rewritten, unknown = by_key(layout, new), {}, {}, []
+    added, updates, unknown = by_key(layout, new), [], []
     for key, events in by_key(layout, old).items():
-        expected[key], kept = windows.stored_events(key)
+        update, has_all = windows.correcting(key, added.pop(key, ()), events)
         # One that is not there was too old to be loaded, or a table that the view joins has changed since.
-        are_found = [_remove_event(kept, event) for event in events]
-        rewritten[key] = sorted([*kept, *added.pop(key, ())], key=stamp_of)
-        if not all(are_found) and not feed.is_alone:
+        if has_all or feed.is_alone:
+            updates.append(update)
+        else:
             unknown.append(key)
     if unknown:
         found = by_key(layout, rebuild(unknown))
-        rewritten |= {key: sorted(found[key], key=stamp_of) for key in unknown}
-    update = windows.replacing(rewritten)
+        updates.append(windows.replacing({key: sorted(found[key], key=stamp_of) for key in unknown}))
     appending = windows.appending((key, event) for key, events in added.items() for event in events)
-    return Update(update.identity, update.put, appending.append, expected)
-
-
-def _remove_event(events: list[Entry], event: Entry) -> bool:
-    for at, other in enumerate(events):
-        if other[0] == event[0] and pack(list(other)) == pack(list(event)):
-            del events[at]
-            return True
-    return False
+    put = {key: value for update in updates for key, value in update.put.items()}
+    expected = {key: value for update in updates for key, value in update.expected.items()}
+    return Update(appending.identity, put, appending.append, expected)
 
 
 def row_update(

@@ -126,7 +126,7 @@ class Observer:
         return Collector(columns, self._settings.sample_size(len(columns)))
 
     def _read(self, part: Part, swap: Swap) -> list[Sample]:
-        files = files_of(part.table, self._database) if part.table else None
+        files = files_of(part.table, self._session) if part.table else None
         if not files or not (sample := self._sample_of(part, files)):
             return self._collect(part, part.select(self._values(part), swap))
         samples = self._collect(part, self._select(part, sample))
@@ -203,7 +203,7 @@ class Observer:
         if (main := row_by_row(self._bound)) is None:
             return _as_it_is
         rows = main.rows.sql
-        sample = self._sample(rows, len(main.columns), files_of(rows, self._database))
+        sample = self._sample(rows, len(main.columns), files_of(rows, self._session))
         return lambda input: f"SELECT * FROM {sample}" if sample and input is main else None
 
     def _keyed(self, part: Part, parts: list[Part], key: Nodes, swap: Swap = _as_it_is) -> str | None:

@@ -10,6 +10,8 @@ from fstore.api.expression import Expression
 from fstore.api.statistics import kind_of, readable
 from fstore.engine.database import Database
 from fstore.engine.render import inline
+from fstore.views.session import Session
+from fstore.views.workers import Workers
 
 _WHOLE_FILES = re.compile(r"SELECT \* FROM (read_parquet\((\[('([^']|'')*'(, )?)+\])(, \w+ = (true|false))*\))")
 _MOMENTS = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
@@ -27,10 +29,13 @@ class Files:
     scan: str
     paths: str
     rows: int
+    workers: Workers | None = None
 
     def sample(self, condition: str) -> str:
         """The rows whose position, in the braces of `condition`, meets it. Unlike `row_number`, this is parallel."""
         position = "file_row_number + (file_index::BIGINT << 40)"
+        if shares := self.workers and self.workers.rows_in(self.scan, condition.format(position)):
+            return f"FROM {shares.gathered('FROM rows')}"
         return f"SELECT * FROM {self.scan} WHERE {condition.format(position)}"
 
     def extents(self, columns: Mapping[str, tuple[Expression, str]], database: Database) -> list[Extent]:
@@ -47,9 +52,12 @@ class Files:
             elif is_bounded and (is_time or types.is_integer(type) or (type == "DOUBLE" and is_finite)):
                 found[name] = nulls, low, high
         if rest := [name for name in columns if name not in found]:
-            scanned = database.rows(
-                f"SELECT {', '.join(_aggregates(*columns[c], database) for c in rest)} FROM {self.scan}"
-            )
+            items = ", ".join(_aggregates(*columns[name], database) for name in rest)
+            query = f"SELECT {items} FROM {self.scan}"
+            if shares := self.workers and self.workers.rows_in(self.scan):
+                merges = (f"sum(#{3 * at + 1}), min(#{3 * at + 2}), max(#{3 * at + 3})" for at in range(len(rest)))
+                query = f"SELECT {', '.join(merges)} FROM {shares.gathered(f'SELECT {items} FROM rows')}"
+            scanned = database.rows(query)
             found |= {name: scanned[0][3 * at : 3 * at + 3] for at, name in enumerate(rest)}
         return [found[name] for name in columns]
 
@@ -68,12 +76,12 @@ class Files:
         return {row[0]: row[1:] for row in database.rows(query)}
 
 
-def files_of(query: str, database: Database) -> Files | None:
+def files_of(query: str, session: Session) -> Files | None:
     """The Parquet files that a SELECT gives as they are, if it does."""
-    found = _WHOLE_FILES.fullmatch(query)
+    found, database = _WHOLE_FILES.fullmatch(query), session.database
     if not found or any(name.lower() in _POSITION for name, _ in database.describe(query)):
         return None
-    return Files(found[1], found[2], database.rows(f"SELECT count(*) FROM {found[1]}")[0][0])
+    return Files(found[1], found[2], database.rows(f"SELECT count(*) FROM {found[1]}")[0][0], session.workers)
 
 
 def _aggregates(value: Expression, type: str, database: Database) -> str:

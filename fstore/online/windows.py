@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -38,7 +39,6 @@ from fstore.windows.pages import (
     Tree,
     named_pages,
     page_names,
-    stamp_of,
 )
 from fstore.windows.select import MOMENT, TIMESTAMP, value_name
 
@@ -182,20 +182,20 @@ class OnlineWindows:
             put.update(self.entries(key, events[key]) if events[key] else ())
         return Update(self._version.identity, put, expected=expected)
 
-    def stored_events(self, key: bytes) -> tuple[bytes | None, list[Entry]]:
-        """What is stored under a key, and all its events in order."""
-        fetch = self._fetcher(key)
-
-        def events(page: Page | bytes) -> list[Entry]:
-            read = fetch([page])[0] if isinstance(page, bytes) else page
-            if read[0]:
-                return [event for link in read[LINK] for event in events(link[2])]
-            return list(zip(*read[1:], strict=True))
-
+    def correcting(self, key: bytes, added: Sequence[Entry], removed: Sequence[Entry]) -> tuple[Update, bool]:
+        """What changes some of a key's events, and whether it has all those to remove. It fails if the key changes."""
         for _ in range(_MOST_TRIES):
             with suppress(_ChangedError):
                 root, appended = self._split(value := self._read(key))
-                return value, sorted([*events(root), *appended], key=stamp_of)
+                replaced, has_all = list[bytes](), True
+                if more := [*appended, *added]:
+                    root = self._tree.changed(root, more, self._fetcher(key, replaced))
+                for event in removed:
+                    names = self._tree.remove(root, event, partial(_is_same, event), self._fetcher(key))
+                    replaced += [_page_key(key, name) for name in names or ()]
+                    has_all &= names is not None
+                put = dict.fromkeys([key, *replaced]) | dict(self._stored(key, root) if root[STAMPED] else ())
+                return Update(self._version.identity, put, expected={key: value}), has_all
         raise self._damaged()
 
     def _split(self, value: bytes | None) -> tuple[Page, list[Entry]]:
@@ -299,6 +299,10 @@ def _compiled(view: WindowView, database: Database) -> Program | None:
     except UnsupportedError:
         return None
     return None if program.fallbacks else program
+
+
+def _is_same(event: Entry, other: Entry) -> bool:
+    return pack(list(event)) == pack(list(other))
 
 
 def _page_key(key: bytes, name: bytes) -> bytes:

@@ -10,12 +10,15 @@ import sys
 import urllib.parse
 import uuid
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
 DATA, DATASETS, HISTORY, KEYS = "data", "datasets", "history", "keys"
 """The folders of materialisations, saved training sets, kept versions of rows, and pushed sources' own rows."""
+WORK = "work"
+"""The folder of what a cluster's driver and workers pass to each other."""
 
 
 def file_stem(name: str) -> str:
@@ -74,6 +77,7 @@ class Blobs:
 
     def __init__(self, folder: Callable[[], Path]) -> None:
         self._folder_of = folder
+        self._in_use: set[str] = set()
         self._pins = weakref.WeakValueDictionary[str, Pin]()
 
     @cached_property
@@ -87,6 +91,25 @@ class Blobs:
 
     def save(self, path: str) -> None:
         """Make what was written at its place available to every reader."""
+
+    @contextmanager
+    def work_folder(self) -> Iterator[Path]:
+        """An empty folder on the disk of the places. If its writer is killed, the next one removes it."""
+        self._in_use.add(path := f"{WORK}/{uuid.uuid4().hex}")
+        (folder := self.place(path)).mkdir()
+        try:
+            yield folder
+        finally:
+            # Renamed first, so that a task which is still running can add no file to it.
+            delete(folder.rename(folder.with_name(f"{folder.name}-ended")))
+            self._in_use.remove(path)
+
+    def work_url(self) -> AbstractContextManager[str | None]:
+        """The same among a team's objects."""
+        return nullcontext()
+
+    def note_object(self, file: Path, url: str) -> None:
+        """Say that a file is a copy of an object under `work_url`, so that `save` need not upload it."""
 
     def has(self, path: str | None) -> bool:
         return path is not None and (self._folder / path).exists()
@@ -131,5 +154,7 @@ class Blobs:
 
     def clear_leftovers(self, known: Collection[str]) -> None:
         """Remove what a writer that was killed has left."""
-        for path in {path for folder in (DATA, DATASETS, HISTORY) for path in self.paths(folder)}.difference(known):
+        for path in {path for folder in (DATA, DATASETS, HISTORY, WORK) for path in self.paths(folder)}.difference(
+            known, self._in_use
+        ):
             self.remove(path)

@@ -6,9 +6,9 @@ Nothing is ever listed or deleted in the bucket but what the table `files` names
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote
 from fstore.api.errors import Error
 from fstore.files.remote import file_system
 from fstore.files.variables import library_errors, shown
-from fstore.state.blobs import DATA, DATASETS, HISTORY, Blobs, Pin, delete, files_at, shared_id
+from fstore.state.blobs import DATA, DATASETS, HISTORY, WORK, Blobs, Pin, delete, files_at, shared_id
 from fstore.state.catalog import Catalog
 from fstore.state.storage import StorageError
 
@@ -37,10 +37,17 @@ class _Stored(NamedTuple):
     bytes: int
 
 
+def _identity(file: Path) -> object:
+    """It outlasts a rename and a hard link."""
+    stat = file.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
 class BucketBlobs(Blobs):
     def __init__(self, folder: Callable[[], Path], url: Callable[[], str], catalog: Catalog) -> None:
         super().__init__(folder)
         self._url, self._catalog = url, catalog
+        self._objects_of: dict[object, str] = {}
 
     def save(self, path: str) -> None:
         """The objects are listed before they are uploaded, so that those of a writer that is killed can be found."""
@@ -54,7 +61,7 @@ class BucketBlobs(Blobs):
         with self._catalog.transaction() as storage:
             storage.insert_rows("files", (*_Stored._fields, "removed_at"), listed)
         try:
-            self._each("write", lambda blob: self._system.put_file(str(uploads[blob]), self._object(blob)), uploads)
+            self._each("write", lambda blob: self._upload(uploads[blob], blob), uploads)
             with self._catalog.transaction() as storage:
                 for _, _, blob, _, _ in listed:
                     storage.rows("UPDATE files SET removed_at = NULL WHERE path = ? AND blob = ?", [path, blob])
@@ -63,6 +70,33 @@ class BucketBlobs(Blobs):
                 self._delete(uploads)
             raise
         self._mark(path).touch()
+
+    @contextmanager
+    def work_url(self) -> Iterator[str]:
+        self._in_use.add(path := f"{WORK}/{uuid.uuid4().hex}")
+        with self._catalog.transaction() as storage:
+            storage.insert("files", _Stored(path, "", f"{path}/", 0)._asdict())
+        try:
+            self._each("write", lambda blob: self._system.makedirs(self._object(blob), exist_ok=True), [path])
+            yield (
+                self._system.unstrip_protocol(self._object(path))
+                if "://" not in self._url()
+                else f"{self._url().rstrip('/')}/{path}"
+            )
+        finally:
+            self._in_use.remove(path)
+            self._objects_of.clear()
+            with suppress(StorageError):  # the next writer unlists it, and deletes what is left
+                self._delete([f"{path}/"])
+
+    def note_object(self, file: Path, url: str) -> None:
+        self._objects_of[_identity(file)] = url
+
+    def _upload(self, file: Path, blob: str) -> None:
+        if url := self._objects_of.get(_identity(file)):
+            self._system.cp_file(url, self._object(blob))
+        else:
+            self._system.put_file(str(file), self._object(blob))
 
     def has(self, path: str | None) -> bool:
         return path is not None and bool(self._live(path))
@@ -98,10 +132,10 @@ class BucketBlobs(Blobs):
 
     def clear_leftovers(self, known: Collection[str]) -> None:
         live = {one.path for one in self._live()}
-        for folder in (DATA, DATASETS, HISTORY):
-            for path in self.paths(folder).difference(known):
+        for folder in (DATA, DATASETS, HISTORY, WORK):
+            for path in self.paths(folder).difference(known, self._in_use):
                 self.remove(path)
-            for path in Blobs.paths(self, folder) - live:
+            for path in Blobs.paths(self, folder) - live - self._in_use:
                 super().remove(path)
         self._drop_old_copies()
         with suppress(StorageError):  # a run that needs no object need not fail
@@ -135,7 +169,10 @@ class BucketBlobs(Blobs):
     def _delete(self, blobs: Iterable[str]) -> None:
         def delete_object(blob: str) -> None:
             with suppress(FileNotFoundError):
-                self._system.rm_file(self._object(blob))
+                if blob.endswith("/"):
+                    self._system.rm(self._object(blob), recursive=True)
+                else:
+                    self._system.rm_file(self._object(blob))
 
         self._each("delete from", delete_object, blobs)
 

@@ -31,6 +31,7 @@ from fstore.views.functions import add_function
 from fstore.views.session import Session
 
 if TYPE_CHECKING:
+    from fstore.incremental.job import Writer
     from fstore.serving.features import Features
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -100,15 +101,37 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
         return self.fit_views(view, all_rows=all_rows, params=params)[0]
 
     @after_edits
-    def fit_views(self, *views: str, all_rows: bool = False, params: Mapping[str, Any] | None = None) -> list[Version]:
+    def fit_views(
+        self,
+        *views: str,
+        all_rows: bool = False,
+        params: Mapping[str, Any] | None = None,
+        engine: str = "local",
+        scheduler: str | None = None,
+    ) -> list[Version]:
         """Fit several views, by default all, and store all or none. It warns of the leaks that need no scan to find."""
         from fstore.lifecycle.fit import fit
         from fstore.lineage.audit import warn_of_leaks
 
-        versions = fit(self._session, views, all_rows, params)
+        with self._on_engine(engine, scheduler):
+            versions = fit(self._session, views, all_rows, params)
         for version in versions:
             warn_of_leaks(version, self._session)
         return Records(versions)
+
+    @contextmanager
+    def _on_engine(self, engine: str, scheduler: str | None) -> Iterator[Writer]:
+        if engine not in ("local", "dask") or (scheduler and engine != "dask"):
+            raise Error("engine must be 'local' or 'dask', and a scheduler needs 'dask'.")
+        if engine == "local":
+            from fstore.lifecycle.publish import write_here
+
+            yield write_here
+        else:
+            from fstore.cluster import on_cluster
+
+            with on_cluster(self._session, scheduler) as cluster:
+                yield cluster.write
 
     @in_turn
     def version(self, ref: str) -> Version:
@@ -136,11 +159,8 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
         `take_over` loads it even if it belongs to another catalogue, which can then no longer write to it.
         """
         from fstore.lifecycle.materialize import materialize
-        from fstore.lifecycle.publish import write_here
         from fstore.values import moment
 
-        if engine not in ("local", "dask") or (scheduler and engine != "dask"):
-            raise Error("engine must be 'local' or 'dask', and a scheduler needs 'dask'.")
         if as_of is not None and not online:
             raise Error("as_of is the time that the online store is loaded as of, so it needs online.")
         if take_over and not online:
@@ -153,9 +173,7 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
             each(run)
 
         with ExitStack() as stack:
-            if engine == "dask":
-                from fstore.cluster import cluster_writer
-            writer = stack.enter_context(cluster_writer(scheduler)) if engine == "dask" else write_here
+            writer = stack.enter_context(self._on_engine(engine, scheduler))
             self._session.replayed_at = None if as_of is None else moment(as_of)
             stack.callback(setattr, self._session, "replayed_at", None)
             runs = materialize(self._session, views, refit, writer, loaded, ended, full)
@@ -212,7 +230,7 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
 
         named = {name: Path(path).absolute() for name, path in (tables or {}).items()}
         main = None if rows is None else Path(rows).absolute()
-        return cluster_apply(self._session, self.version(ref), main, named, Path(output), scheduler, past)
+        return cluster_apply(self._session, self.version(ref), main, named, os.fspath(output), scheduler, past)
 
     @after_edits
     def monitor(

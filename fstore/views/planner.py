@@ -21,6 +21,7 @@ from fstore.engine.fits import FittedCalls, revived, stored_operator
 from fstore.engine.relation import Relation
 from fstore.engine.rewriter import Rewriter
 from fstore.engine.scope import Scope, under
+from fstore.engine.shares import Shares
 from fstore.frontend.calls import CallFinder
 from fstore.frontend.expressions import without_schemas
 from fstore.frontend.outline import Outliner, Query, TableRef
@@ -253,6 +254,8 @@ class _Planner:
             context = self._context(version, inputs, fitted, training)
             no_rows = inputs_clause(inputs, lambda input: empty(input.columns))
             scope = Scope(database, inputs_clause(inputs, self.kept) if training else no_rows, no_rows)
+            if training and self.session.workers:
+                scope = replace(scope, divide=partial(self._divided, version, inputs, context, scope))
             relation, select = self._rewritten(version, inputs, context, scope)
             sql, origins, copies = relation.sql, dict(relation.origins), relation.copies
             if not select and (names := definition.columns):
@@ -279,6 +282,14 @@ class _Planner:
                 query = replace(events, sql=sql, columns=windows.columns, linked=linked, events=events)
         database.resources.hold(held)
         return query
+
+    def _divided(
+        self, version: Version, inputs: Sequence[BoundInput], context: Context, scope: Scope, sql: str
+    ) -> Shares | None:
+        """The rows that a call learns from, as if they were the view's."""
+        columns, shapes = dict(scope.describe(sql)), [input.columns for input in inputs]
+        bound = BoundView(version, ViewQuery(sql, columns, {}, None, shapes, context, scope, []), inputs)
+        return self.session.workers.rows_of(bound) if self.session.workers else None
 
     def _trained_alike(
         self, version: Version, inputs: Sequence[BoundInput], sql: str, context: Context

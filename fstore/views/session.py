@@ -27,6 +27,7 @@ from fstore.views.versions import Versions
 
 if TYPE_CHECKING:
     from fstore.views.bound import ViewQuery
+    from fstore.views.workers import Workers
 
 _MOST_QUERIES = 1024
 
@@ -49,6 +50,8 @@ class Session:
         """The planner's: each version's SQL, for the shapes of input that it was last bound to."""
         self.report: Callable[[str], None] = lambda step: None
         """Told of each long step as it starts."""
+        self.workers: Workers | None = None
+        """Set while a command runs on a cluster."""
         self.replayed_at: dt.datetime | None = None
         """The past time that a materialisation is made as of, if any. Its rows are stale only by that time."""
 

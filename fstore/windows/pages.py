@@ -46,6 +46,25 @@ class Tree:
         self._add(root, sorted(events, key=stamp_of), fetch)
         return self._root(root)
 
+    def remove(self, page: Page, event: Entry, is_same: Callable[[Entry], bool], fetch: Fetch) -> list[bytes] | None:
+        """Take an event from beneath a page. Return the names of the pages replaced, or None if it is not there."""
+        stamped, stamp = page[STAMPED], stamp_of(event)
+        for at in range(max(bisect_left(stamped, stamp) - bool(page[0]), 0), bisect_right(stamped, stamp)):
+            if not page[0]:
+                if is_same([column[at] for column in page[1:]]):
+                    _delete(page, at)
+                    return []
+                continue
+            link = page[LINK][at][2]
+            child, own = (fetch([link])[0], [link]) if isinstance(link, bytes) else (link, [])
+            if (replaced := self.remove(child, event, is_same, fetch)) is not None:
+                if child[STAMPED]:
+                    _splice(page, at, at + 1, [self._entry(child)])
+                else:
+                    _delete(page, at)
+                return replaced + own
+        return None
+
     def beside(self, root: Page, events: Sequence[Entry], fetch: Fetch) -> list[Page]:
         """Roots to read the tree with more events. These go into one leaf, however full, so nothing is summarised."""
         if not events:
@@ -146,6 +165,11 @@ class Tree:
 def _splice(page: Page, start: int, end: int, entries: Sequence[Entry]) -> None:
     for column, values in zip(page[1:], zip(*entries, strict=True), strict=True):
         column[start:end] = values
+
+
+def _delete(page: Page, at: int) -> None:
+    for column in page[1:]:
+        del column[at]
 
 
 def _parts(page: Page) -> list[Page]:

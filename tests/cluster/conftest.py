@@ -7,7 +7,7 @@ def cluster(tmp_path_factory):
     with distributed.LocalCluster(
         host="127.0.0.1",
         processes=True,
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
         n_workers=2,
         threads_per_worker=2,
         local_directory=tmp_path_factory.mktemp("workers"),

@@ -8,7 +8,8 @@ import pytest
 
 import fstore
 from fstore.api import ColumnOperator, Error, arrow_function
-from fstore.cluster import cluster_writer, driver
+from fstore.cluster import on_cluster
+from fstore.cluster.exchange import SharedDisk
 from fstore.lifecycle.materialize import materialize
 from fstore.views.applying import on_sources
 
@@ -127,8 +128,8 @@ def operator_that(react):
 
 
 def run_on(cluster, store):
-    with cluster_writer(cluster.scheduler_address) as writer:
-        return materialize(store._session, ["v"], writer=writer)
+    with on_cluster(store._session, cluster.scheduler_address) as workers:
+        return materialize(store._session, ["v"], writer=workers.write)
 
 
 def test_a_worker_killed_midway_changes_no_row(folder, cluster, tmp_path):
@@ -174,14 +175,14 @@ def test_models_run_on_the_workers(folder, cli, dask):
 
 def test_the_default_cluster_listens_on_loopback_only(folder, cli, monkeypatch):
     psutil = pytest.importorskip("psutil")
-    hosts, publish = set(), driver._publish
+    hosts, publish = set(), SharedDisk.publish
 
     def watched(*arguments):
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             hosts.update(c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN)
         return publish(*arguments)
 
-    monkeypatch.setattr(driver, "_publish", watched)
+    monkeypatch.setattr(SharedDisk, "publish", watched)
     monkeypatch.setattr("fstore.cluster.local.nprocesses_nthreads", lambda *_: (1, 1))
     define(folder, "SELECT fe_scale(x) FROM events")
     assert "600 rows" in cli("materialize", "v", "--engine", "dask").stderr

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import fstore
-from fstore.cluster.driver import _Cluster
+from fstore.cluster.connection import Scheduler
 from fstore.cluster.local import local_cluster
 
 
@@ -26,14 +26,13 @@ def test_a_local_cluster_listens_only_for_dask_and_only_on_loopback():
     assert all(address.startswith("tcp://127.0.0.1:") for address in own)
 
 
-def test_a_lost_scheduler_gets_a_message(monkeypatch):
+def test_a_lost_scheduler_gets_a_message():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp", "processes": False}
     hurry = dask.config.set({"distributed.comm.timeouts.connect": "1s"})
     with hurry, distributed.LocalCluster(n_workers=1, **options) as cluster, ExitStack() as stack:
-        driver = _Cluster(cluster.scheduler_address, stack)
-        assert driver.client.status == "running"
-        monkeypatch.setattr("fstore.cluster.driver.run", lambda *_: time.sleep(1))
+        scheduler = Scheduler(cluster.scheduler_address, stack)
+        assert scheduler.client.status == "running"
         threading.Timer(0.3, cluster.sync, [cluster.scheduler.close]).start()
         for _ in range(2):  # in the middle of a run, and at the start of the next
             with pytest.raises(fstore.Error, match="lost the scheduler tcp://"):
-                driver._run(None, ["SELECT 1"])
+                scheduler.run(lambda *_: time.sleep(1), None, ["SELECT 1"])

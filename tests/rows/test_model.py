@@ -109,11 +109,18 @@ class Machine(RuleBasedStateMachine):
         self.sent += rows
         new = [row for row in rows if row.id not in self.forgotten and self.offline.pushed.get(row.id) != row]
         counting = [row for row in new if not self.offline.loses(row, self.seen)]
-        assert (reply.superseded, reply.behind) == (len(new) - len(counting), {})
+        assert reply.superseded == len(new) - len(counting)
         for row in counting:
             self.history.entries.append((row.id, row))
             for model in self.followers:
                 model.push(row)
+        self.load_if_asked(reply)
+
+    def load_if_asked(self, reply):
+        """Only an online store that went back in time may fail to follow, and it must say so."""
+        if reply.behind:
+            assert self.is_restored, reply
+            self.load()
 
     @precondition(lambda self: self.sent)
     @rule(back=st.sampled_from(range(3)))
@@ -122,11 +129,12 @@ class Machine(RuleBasedStateMachine):
 
     @rule(id=IDS)
     def delete(self, id):
-        assert self.store.delete("payments", [{"id": id}]).behind == {}
+        reply = self.store.delete("payments", [{"id": id}])
         met = [self.offline.own.get(id), self.seen.get(id), self.online.own.get(id)]
         self.history.entries.append((id, None))
         for model in self.followers:
             model.delete(id, met)
+        self.load_if_asked(reply)
 
     @rule(then_mend=st.booleans())
     def fail_a_check(self, then_mend):
@@ -150,7 +158,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def load(self):
         self.run(online=True)
-        self.online = copy.deepcopy(self.offline)
+        self.online, self.is_restored = copy.deepcopy(self.offline), False
 
     @rule()
     def collect(self):
@@ -174,8 +182,8 @@ class Machine(RuleBasedStateMachine):
             return
         (saved, self.online), self.snapshot = self.snapshot, None
         self.online_store.restore(saved)
-        if self.store.push("payments", []).behind:
-            self.load()
+        self.is_restored = True
+        self.load_if_asked(self.store.push("payments", []))
 
     @precondition(lambda self: self.is_checked)
     @invariant()

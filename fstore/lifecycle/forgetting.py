@@ -23,6 +23,7 @@ from fstore.lifecycle.garbage import superseded
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.promotion import up_to_date
 from fstore.lifecycle.publish import publish
+from fstore.lifecycle.settling import settle
 from fstore.lifecycle.tracing import Trace
 from fstore.lifecycle.writing import writing
 from fstore.rows import history
@@ -107,6 +108,7 @@ def _load_again(session: Session, loaded: list[Version], online: OnlineStore) ->
             )
             for draft in drafts:
                 publish(session, draft)
+        settle(session, loaded, [])
     except Error as error:
         if holding := [version.ref for version in loaded if online.holds_events(version)]:
             raise Error(

@@ -10,6 +10,7 @@ from fstore.api.errors import CheckFailedError, Error, Warning, suggest
 from fstore.lifecycle.materialize import guard_against_mock_rows, unchanged
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.publish import Draft, drafted, publish
+from fstore.lifecycle.settling import settle
 from fstore.lifecycle.work import decide, stored_task
 from fstore.lifecycle.writing import writing
 from fstore.state.catalog import Run, Version, promotions
@@ -58,6 +59,7 @@ def _move(session: Session, version: Version, alias: str, kind: str, online: Onl
     with ExitStack() as stack:
         try:
             drafts = _make_ready(session, version, online, stack) if online.exists() else []
+            settle(session, [draft.task.version for draft in drafts], [])
         except Error as error:
             raise type(error)(f"{version.ref} cannot be served, so nothing was changed. {error}") from error
         with session.catalog.transaction():

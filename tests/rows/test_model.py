@@ -1,6 +1,6 @@
 """After every step, the source, the published rows, fe_history and the online store equal a plain model.
 
-FSTORE_SEEDS=25 runs that many seeds for each kind of source and online store.
+FSTORE_SEEDS=25 runs that many seeds for each kind of source and online store, and FSTORE_STEPS sets their length.
 """
 
 import copy
@@ -172,7 +172,7 @@ class Machine(RuleBasedStateMachine):
         self.forgotten.add(id)
         self.offline.forget(id)
         self.history.versions.pop(id, None)
-        self.online, self.seen, self.snapshot = copy.deepcopy(self.offline), {}, None
+        self.online, self.seen, self.snapshot = copy.deepcopy(self.offline), dict(self.offline.own), None
         self.published = self.offline.current()
 
     @rule()
@@ -264,7 +264,7 @@ def test_all_agree_with_the_model(kind, online, number, request, tmp_path_factor
 
     chosen = settings(
         max_examples=2,
-        stateful_step_count=25,
+        stateful_step_count=int(os.environ.get("FSTORE_STEPS", "25")),
         derandomize=False,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),

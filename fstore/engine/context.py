@@ -88,6 +88,8 @@ class Context:
     """Gives the plan of the upstream view that an input stands for, or else the input."""
     without_rows: Callable[[TableRef], Relation | None] | None = None
     """Gives a feature view with its state and no rows."""
+    drawing: frozenset[str] = frozenset()
+    """The functions that draw at random. A subquery that calls one is run once, for both the fit and the transform."""
 
     def call(self, place: str, own_rows: bool = False, **more: Any) -> Call:
         training, remote = self.options.training or own_rows, self.options.remote

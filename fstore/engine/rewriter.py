@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import duckdb
+
 from fstore.api.copies import merged
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
@@ -23,6 +25,7 @@ from fstore.frontend.tokens import (
     Node,
     Nodes,
     first,
+    functions,
     name_at,
     parens_at,
     parse,
@@ -71,14 +74,23 @@ class Rewriter:
             body = self._compound(query.body, inner)
         return replace(body, sql=clause + body.sql)
 
+    def _subquery(self, query: Query, scope: Scope) -> Relation:
+        relation, drawing = self.query(query, scope), self.context.drawing
+        if not (drawing and drawing.intersection(functions(query.nodes))):
+            return relation
+        try:
+            return replace(relation, sql=f"FROM {self.context.database.keep(scope.whole(relation.sql))}")
+        except (duckdb.BinderException, duckdb.CatalogException):  # it is correlated, or part of a recursion
+            return relation
+
     def _ctes(self, query: Query, scope: Scope) -> tuple[str, Scope]:
         """The query's WITH clause, and the scope within it."""
         clause, inner, defined, ctes = "", scope, [], dict[str, Relation]()
         for cte in query.ctes:
             refs = table_refs([cte.query]) if query.recursive else ()
-            if any(ref.kind == "cte" and ref.name.lower() == cte.name for ref in refs):
+            if is_recursive := any(ref.kind == "cte" and ref.name.lower() == cte.name for ref in refs):
                 refuse_calls(self._finder(), cte.query.nodes, "a recursive CTE")
-            ctes[cte.name] = self.query(cte.query, inner)
+            ctes[cte.name] = (self.query if is_recursive else self._subquery)(cte.query, inner)
             defined.append(f"{text(cte.head)} ({ctes[cte.name].sql})")
             if parens_at(cte.head, 1):  # its columns are renamed
                 ctes[cte.name] = ctes[cte.name].renamed()
@@ -103,7 +115,7 @@ class Rewriter:
             group = ref.inner[0]
             assert isinstance(group, Group)
             assert isinstance(group.nodes[0], Query)
-            relation = self.query(group.nodes[0], scope)
+            relation = self._subquery(group.nodes[0], scope)
             return replace(relation, sql=f"({relation.sql})")
         if ref.kind == "cte":
             cte: Relation = scope.ctes.get(ref.name.lower(), Relation(""))

@@ -2,10 +2,8 @@
 
 import warnings
 
-from fstore.api import types
 from fstore.api.errors import Error, Warning, listed
 from fstore.api.quoting import identifier
-from fstore.engine.collation import collated_columns
 from fstore.engine.database import Database
 from fstore.plan import CrossRowStep
 from fstore.views.bound import BoundView
@@ -83,27 +81,6 @@ def warn_of_nan(view: BoundView, database: Database, place: str) -> None:
                 f"{place}: {listed(found)} of {leaves[at].record.name} holds NaN, which this SQL does not treat as "
                 f"missing, while a request will send NULL in its place. Use an operator such as fe_impute, or read it "
                 f"as nullif({x}, 'NaN').",
-                Warning,
-                stacklevel=2,
-            )
-
-
-def warn_of_collation(view: BoundView, database: Database, place: str) -> None:
-    """A column of a DuckDB table can have a collation, and the text in a request or a file has none."""
-    if "default_collation" in database.changed_settings:  # new rows have that one too
-        return
-    leaves = view.leaves()
-    for at in main_leaves(view):
-        leaf = leaves[at]
-        if leaf.record.kind != "table" or leaf.record.source:
-            continue
-        texts = [name for name, type in leaf.columns.items() if types.is_text(type)]
-        collated = collated_columns(texts, leaf.rows.sql, database)
-        needed = view.needed(view.version.features)[at] if collated else ()
-        if found := [name for name in collated if name in needed]:
-            warnings.warn(
-                f"{place}: {listed(found)} of {leaf.record.name} has a collation, which new rows will lack. Write it "
-                f"in the view, as in {identifier(found[0])} COLLATE NOCASE, or use lower().",
                 Warning,
                 stacklevel=2,
             )

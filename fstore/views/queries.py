@@ -21,6 +21,7 @@ from fstore.state.catalog.datasets import Dataset
 from fstore.views import listings
 from fstore.views.applying import NewRows, on_new_rows, on_sources, tell_of_new_rows
 from fstore.views.conform import conform
+from fstore.views.draws import drawing_functions, refuse_draws_in_statement
 from fstore.views.fitting import Fitter, for_query, stored
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of, located
@@ -36,7 +37,11 @@ Inspection = Callable[[TableRef, Version, NewRows | None, Session], pa.Table]
 
 
 def rewritten(nodes: Nodes, session: Session, inspection: Inspection) -> Relation:
-    return _Query(session, inspection).rewriter.statement(Outliner().statement(nodes), Scope(session.database))
+    rewriter = _Query(session, inspection).rewriter
+    rewriter.context.drawing = drawing_functions(nodes, session.names.macros)
+    relation = rewriter.statement(Outliner().statement(nodes), Scope(session.database))
+    refuse_draws_in_statement(rewriter.context)
+    return relation
 
 
 def dataset_rows(dataset: Dataset, session: Session) -> str:

@@ -50,12 +50,11 @@ def test_the_default_collation(project):
         assert answers(store, "collated") == pytest.approx(answers(store, "plain"))
 
 
-def test_a_tables_own_collation_is_warned_of(store):
+@pytest.mark.filterwarnings("error:.*collation")
+def test_a_tables_own_collation(store):
     fill(store, 60, "COLLATE NOCASE")
-    store.sql(f"CREATE VIEW plain AS {features('md5(lower(k))')}")
-    with pytest.warns(fstore.Warning, match="k of t has a collation, which new rows will lack"):
-        store.sql(f"CREATE VIEW collated AS {features('k')}")
-    assert store.sql("FROM collated").fetchall() == store.sql("FROM plain").fetchall()
+    store.sql(f"CREATE VIEW collated AS {features('k')}; CREATE VIEW plain AS {features('md5(lower(k))')}")
+    assert answers(store, "collated") == pytest.approx(answers(store, "plain"))
 
 
 def test_a_list_is_no_partition(store):

@@ -190,7 +190,7 @@ def test_rows_computed_over_arrow_are_duckdbs(monkeypatch, select, source, is_ov
 
     computed = spy(monkeypatch, over_arrow, "_computed")
     assert results(1) == results(NEVER)
-    if is_over_arrow is None:  # the table has a collation, which the new rows lack
+    if is_over_arrow is None:  # the table has a collation, which Arrow does not follow
         assert computed[0] is None
     else:
         assert {table is not None for table in computed} == {is_over_arrow}

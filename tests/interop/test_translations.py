@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs/scikit-learn.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/from-scikit-learn.md").read_text(encoding="utf-8")
 TABLE = PAGE.partition("| scikit-learn or pandas |")[2].partition("\n\n")[0]
 
 

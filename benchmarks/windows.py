@@ -12,7 +12,7 @@ from benchmarks.harness import WORK, Result, medians
 
 KEYS = 50_000
 WINDOWS = ("1h", "1d", "30d")
-_VIEW = """
+VIEW = """
 -- @entity id
 -- @timestamp ts
 -- @window 1 hour, 1 day, 30 days
@@ -36,16 +36,21 @@ _ROWS = """
     FROM range({rows}) AS t(i)"""
 
 
+def rows(count: int, keys: int, seed: int = 0, hot: int = 0) -> str:
+    """A query of a year's rows in no order. `hot` is the percentage of them on one key."""
+    return _ROWS.format(hot=hot, seed=seed, keys=keys, rows=count)
+
+
 def project(name: str, scale: int = 1, hot: int = 0, more: str = "") -> Path:
-    """A year's rows in no order. `hot` is the percentage of them on one key, and `more` a query of further events."""
+    """`more` is a query of further events."""
     folder = WORK / name
     if not (folder / "fstore.toml").exists():
         (folder / "sql").mkdir(parents=True, exist_ok=True)
-        events = _ROWS.format(hot=hot, seed=0, keys=KEYS * scale, rows=2_000_000 * scale) + more
-        labels = _ROWS.format(hot=hot, seed=3, keys=KEYS * scale, rows=200_000 * scale)
+        events = rows(2_000_000 * scale, KEYS * scale, hot=hot) + more
+        labels = rows(200_000 * scale, KEYS * scale, seed=3, hot=hot)
         duckdb.sql(events).write_parquet(str(folder / "events.parquet"))
         duckdb.sql(f"SELECT id, ts AS t FROM ({labels})").write_parquet(str(folder / "labels.parquet"))
-        (folder / "sql/views.sql").write_text(_VIEW)
+        (folder / "sql/views.sql").write_text(VIEW)
         (folder / "fstore.toml").write_text(_SETTINGS)
     return folder
 
@@ -57,12 +62,12 @@ def joined(store: fstore.Store) -> pa.Table:
 def by_polars(folder: Path) -> pl.DataFrame:
     """The labels are put among the events as rows with no value, and each row gets its rolling aggregates."""
     labels = pl.scan_parquet(folder / "labels.parquet").rename({"t": "ts"}).with_row_index("row")
-    rows = pl.concat([pl.scan_parquet(folder / "events.parquet"), labels], how="diagonal").sort("id", "ts").collect()
-    x, is_label = pl.col("x"), rows["row"].is_not_null()
-    result = rows.filter(is_label)
+    both = pl.concat([pl.scan_parquet(folder / "events.parquet"), labels], how="diagonal").sort("id", "ts").collect()
+    x, is_label = pl.col("x"), both["row"].is_not_null()
+    result = both.filter(is_label)
     for window in WINDOWS:
         named = {f"n_{window}": x.count(), f"total_{window}": x.sum(), f"mean_{window}": x.mean()}
-        rolled = rows.rolling("ts", period=window, closed="left", group_by="id").agg(
+        rolled = both.rolling("ts", period=window, closed="left", group_by="id").agg(
             **named, **{f"most_{window}": x.max()}
         )
         result = result.hstack(rolled.filter(is_label).drop("id", "ts"))

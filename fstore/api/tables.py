@@ -34,7 +34,7 @@ Lookup = Callable[[Sequence[str], str | None, bool], str]
 ASKED_ROW = "__fe_asked_row"
 Windows = Callable[[str, str], str]
 """Given a SELECT of a row's number, the entity's columns and a time, and the type of that time: a SELECT of the number,
-as `ASKED_ROW`, and the view's columns at that time. It has no row where the key or the time is NULL."""
+as `ASKED_ROW`, and the view's features at that time. It has no row where the key or the time is NULL."""
 
 
 @dataclass(frozen=True)

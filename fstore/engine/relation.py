@@ -27,9 +27,11 @@ class Relation:
     """If it is one of a view's inputs, its number and its columns."""
     frame: pa.Table | None = None
     """Those of that input's columns that are in memory."""
+    columns: Mapping[str, str] | None = None
+    """Its columns' types, if they are known and its SQL is slow to bind."""
     projection: Projection | None = None
     """If it is a view's own SELECT, and a wide one of that kind."""
 
     def renamed(self) -> "Relation":
         """After its columns were matched by position, so that what was known by name no longer holds."""
-        return replace(self, origins={}, copies=self.copies and self.copies.renamed())
+        return replace(self, origins={}, columns=None, copies=self.copies and self.copies.renamed())

@@ -31,7 +31,7 @@ from fstore.plan.markers import call_name, marked
 class TableArgument(Table):
     def __init__(self, relation: Relation, marker: str, scope: Scope, context: Context, call: Call) -> None:
         self.sql = _marked(marker, f"SELECT * FROM {relation.sql}", context)
-        self.columns = dict(scope.database.describe(scope.without_rows(f"FROM {self.sql}")))
+        self.columns = dict(relation.columns or scope.database.describe(scope.without_rows(f"FROM {self.sql}")))
         self.call, self.view, self.made_by = call, relation.view, relation.made_by
         self.tagged = context.tagged | relation.tagged
         self.input_rows = InputRows(scope, lambda items: f"SELECT {', '.join(items)} FROM {self.sql}")

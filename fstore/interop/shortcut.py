@@ -16,7 +16,7 @@ from fstore.views.bound import BoundView
 from fstore.views.session import Session
 from fstore.views.volatile import volatile_call
 
-_PANDAS_TYPES = {"float64", "int64", "int32", "int16", "int8", "bool", "str"}
+_PANDAS_TYPES = {"float64", "int64", "int32", "int16", "int8", "bool", "str", "object"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ def plain_table(frame: Any) -> pa.Table | None:
         names, dtypes = frame.columns.tolist(), set(map(str, set(frame.dtypes)))
         if not all(isinstance(name, str) for name in names) or not dtypes <= _PANDAS_TYPES:
             return None
-        frame = pa.Table.from_arrays([pa.array(x.values, from_pandas=True) for _, x in frame.items()], names)
+        columns = [_from_pandas(x) for _, x in frame.items()]
+        frame = None if any(column is None for column in columns) else pa.Table.from_arrays(columns, names)
     elif kind_of(frame) == "polars" and hasattr(frame, "to_arrow") and hasattr(frame, "columns"):
         frame = frame.to_arrow()
     if not isinstance(frame, pa.Table) or not 0 < len(frame) <= BATCH_ROWS:
@@ -68,4 +69,14 @@ def plain_table(frame: Any) -> pa.Table | None:
     types = [pa.string() if pa.types.is_large_string(type) else type for type in frame.schema.types]
     if not names or len({name.lower() for name in names if name}) < len(names) or set(types) - {*ARROW_TYPES.values()}:
         return None
-    return frame.cast(pa.schema(zip(names, types, strict=True)))
+    typed = zip(frame.columns, types, strict=True)
+    return pa.Table.from_arrays([x if x.type == type else x.cast(type) for x, type in typed], names)
+
+
+def _from_pandas(column: Any) -> pa.Array | None:
+    """None for objects other than text, to which DuckDB and Arrow may give different types."""
+    try:
+        values = pa.array(column.values, from_pandas=True)
+    except (pa.ArrowException, ValueError, OverflowError):
+        return None
+    return values if column.dtype != object or values.type == pa.string() else None

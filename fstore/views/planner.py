@@ -117,7 +117,7 @@ def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
     tagged = frozenset(name.lower() for name in view.columns if name.lower() in beneath)
     given = replace(as_view(view.version, session), has_trailing_window=view.has_trailing_window)
     if view.query.windows and view.query.events:
-        given = replace(given, windows=WindowJoin(view.query.windows, f"({view.events.sql})", session.database, {}))
+        given = replace(given, windows=WindowJoin(view.query.windows, f"({view.events.sql})", session.database))
         given = replace(given, end_of_data=partial(end_of_data, view.events))
     return Relation(sql, view.origins, tagged, view=given, copies=view.query.copies)
 
@@ -125,11 +125,12 @@ def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
 def as_joined(view: BoundView, sql: str, record: InputRecord, session: Session) -> Relation:
     """A version as a further table of an operator in a query, which may ask for its rows of earlier times."""
     relation, joined = as_relation(view, sql, session), view.events if view.query.events else view
+    relation = replace(relation, columns=view.columns) if view.query.events else relation
     versions = None if view.version.tags.horizon else rows_by_time(joined, record, joined.leaves(), session)
     if versions is None or relation.view is None:
         return relation
     if windows := view.query.windows:
-        join = WindowJoin(windows, f"({versions})", session.database, {}, has_versions=True)
+        join = WindowJoin(windows, f"({versions})", session.database, has_versions=True)
         return replace(relation, view=replace(relation.view, windows=join))
     return replace(relation, view=replace(relation.view, versions=f"({versions})"))
 
@@ -389,5 +390,5 @@ class _Planner:
                 return end_of_data(events, named)
 
             given = given if input.is_unread else replace(given, windows=join, end_of_data=end)
-            return Relation(f"({windows.snapshot(table)})", view=given)
+            return Relation(f"({windows.snapshot(table)})", view=given, columns=windows.columns)
         return replace(relation, has_new_rows=input.has_new_rows, view=replace(given, versions=versions))

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, Protocol
+
+import pyarrow as pa
 
 from fstore.api import types
 from fstore.windows.functions import Ewm, Lag
@@ -22,6 +24,7 @@ from fstore.windows.summaries import (
     Total,
     is_small_integer,
 )
+from fstore.windows.sweep import Sweep, means, unless_none
 
 _VARIANCES = {
     "var_samp": (1, False),
@@ -45,11 +48,31 @@ ORDER_FREE = {"count", "count_star", "count_if", "countif", "sum", "avg", "mean"
 """Some aggregates to which the order of the events makes no difference."""
 
 
+class Sweepable(Protocol):
+    """The offline half of a `Summary`."""
+
+    @property
+    def inputs(self) -> dict[str, str]: ...
+
+    @property
+    def outputs(self) -> list[str]: ...
+
+    def sweep(self, sweep: Sweep, *columns: pa.Array) -> list[pa.Array]: ...
+
+
 @dataclass(frozen=True)
-class Aggregate:
+class SweptAggregate:
+    summaries: tuple[Sweepable, ...]
+    offline: str | Callable[..., pa.Array]
+    """Its value, from the columns that its summaries' sweeps return.
+
+    A function of them is quicker to plan. SQL, in which they are `{0}`, `{1}` and so on, has all of DuckDB's types.
+    """
+
+
+@dataclass(frozen=True)
+class Aggregate(SweptAggregate):
     summaries: tuple[Summary, ...]
-    sql: str
-    """Its value offline. `{0}`, `{1}` and so on are the columns that its summaries' sweeps return."""
     value: Callable[..., Any]
     """Its value online, given each summary's merged state."""
 
@@ -59,12 +82,12 @@ def tuned(call: AggregateCall, columns: Mapping[str, str], event_order: Sequence
     if call.order or call.within_group or any(argument not in columns for argument in call.arguments):
         return None
     if not call.arguments:
-        return _count(_only("true", call.filter) if call.filter else "", "BOOLEAN") if call.name == "count" else None
-    x, type = _only(call.arguments[0], call.filter), columns[call.arguments[0]]
+        return _count(only("true", call.filter) if call.filter else "", "BOOLEAN") if call.name == "count" else None
+    x, type = only(call.arguments[0], call.filter), columns[call.arguments[0]]
     if len(call.arguments) == 2 and call.name in _BY_ANOTHER and not call.is_distinct:
         by = call.arguments[1]
         sorts = [(by, _BY_ANOTHER[call.name]), *((column, "ASC") for column in event_order)]
-        return _first(_only(x, f"{by} IS NOT NULL"), type, sorts)
+        return _first(only(x, f"{by} IS NOT NULL"), type, sorts)
     if len(call.arguments) > 1:
         return None
     if call.name in ("min", "max"):
@@ -72,7 +95,7 @@ def tuned(call: AggregateCall, columns: Mapping[str, str], event_order: Sequence
     if call.is_distinct:
         return _count_distinct(x, type) if call.name == "count" else None
     if call.name == "count":
-        return _count(x, type) if _is_plain(type) else _count(_only("true", f"{x} IS NOT NULL"), "BOOLEAN")
+        return _count(x, type) if is_plain(type) else _count(only("true", f"{x} IS NOT NULL"), "BOOLEAN")
     if call.name in ("sum", "avg", "mean") or (call.name in ("count_if", "countif") and type == "BOOLEAN"):
         return _sum_or_mean(x, type, call.name in ("avg", "mean"))
     if call.name in _VARIANCES and types.is_numeric(type):
@@ -84,10 +107,10 @@ def tuned_function(call: Lag | Ewm, columns: Mapping[str, str], event_order: Seq
     if isinstance(call, Ewm):
         decayed = Decayed(call.x, "DOUBLE", call.time, call.half_life)
         return Aggregate((decayed,), "{0}", lambda state: state and state[1])
-    if call.x not in columns or not _is_plain(columns[call.x]):
+    if call.x not in columns or not is_plain(columns[call.x]):
         return None
     n, sort_key = call.n, place(event_order).argument
-    newest = Newest(call.x, columns[call.x], _only(sort_key, call.filter), n)
+    newest = Newest(call.x, columns[call.x], only(sort_key, call.filter), n)
     return Aggregate((newest,), "{0}", lambda events: events[n - 1][1] if len(events) == n else None)
 
 
@@ -95,7 +118,7 @@ def place(event_order: Sequence[str]) -> Place:
     return Place(_sort_key([(column, "ASC") for column in event_order]), "BLOB")
 
 
-def _only(sql: str, condition: str | None) -> str:
+def only(sql: str, condition: str | None) -> str:
     return f"CASE WHEN {condition} THEN {sql} END" if condition else sql
 
 
@@ -105,25 +128,26 @@ def _count(x: str, type: str) -> Aggregate:
 
 def _count_distinct(x: str, type: str) -> Aggregate:
     if not (is_small_integer(type) or type == "VARCHAR"):  # a sort key is the same for equal values, such as 0 and -0
-        x, type = _only(_sort_key([(x, "ASC")]), f"{x} IS NOT NULL"), "BLOB"
+        x, type = only(_sort_key([(x, "ASC")]), f"{x} IS NOT NULL"), "BLOB"
     return Aggregate((Distinct(x, type),), "{0}", len)
 
 
 def _sum_or_mean(x: str, type: str, is_mean: bool) -> Aggregate | None:
-    scale = _scale(type)
+    scale, total = _scale(type), "({1}::HUGEINT * 4294967296 + {2})"
     if types.is_float(type):
-        x, type, total = x if type == "DOUBLE" else f"{x}::DOUBLE", "DOUBLE", "{1}"
+        x, type = x if type == "DOUBLE" else f"{x}::DOUBLE", "DOUBLE"
     elif scale is not None or is_small_integer(type) or type == "BOOLEAN":
         whole = f"({x}::DECIMAL(38, {scale}) * {10**scale})" if scale else x
-        x, type, total = f"{whole}::BIGINT", "BIGINT", "({1}::HUGEINT * 4294967296 + {2})"
+        x, type = f"{whole}::BIGINT", "BIGINT"
     else:
         return None
     summaries, unit = (Count(x, type), Total(x, type)), 10 ** (scale or 0)
     if is_mean:
-        sql = f"{total} / (nullif({{0}}, 0)::DOUBLE * {unit})"
-        return Aggregate(summaries, sql, lambda n, total: total / (n * unit) if n else None)
+        mean = means if type == "DOUBLE" else f"{total} / (nullif({{0}}, 0)::DOUBLE * {unit})"
+        return Aggregate(summaries, mean, lambda n, total: total / (n * unit) if n else None)
     if scale is None:
-        return Aggregate(summaries, f"CASE WHEN {{0}} > 0 THEN {total} END", lambda n, total: total if n else None)
+        summed = unless_none if type == "DOUBLE" else f"CASE WHEN {{0}} > 0 THEN {total} END"
+        return Aggregate(summaries, summed, lambda n, total: total if n else None)
     sql = f"CASE WHEN {{0}} > 0 THEN {total}::DECIMAL(38, 0) * {Decimal(1).scaleb(-scale):f} END"
     return Aggregate(summaries, sql, lambda n, total: Decimal(f"{total}e-{scale}") if n else None)
 
@@ -148,7 +172,7 @@ def _extreme(x: str, type: str, is_greatest: bool) -> Aggregate | None:
 
 
 def _first(x: str, type: str, sorts: Sequence[tuple[str, str]]) -> Aggregate | None:
-    if not _is_plain(type):
+    if not is_plain(type):
         return None
     return Aggregate((First(x, type, _sort_key(sorts)),), "{0}", lambda state: state and state[1])
 
@@ -165,7 +189,7 @@ def _scale(type: str) -> int | None:
     return parsed.scale if parsed.name == "DECIMAL" and parsed.precision <= 18 else None
 
 
-def _is_plain(type: str) -> bool:
+def is_plain(type: str) -> bool:
     """Whether its values pass through Arrow and Python unchanged."""
     is_number = is_small_integer(type) or types.is_float(type) or _scale(type) is not None
     return is_number or type in (*_TIMES, "VARCHAR", "BOOLEAN")

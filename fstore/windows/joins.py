@@ -1,14 +1,16 @@
 """A window view's features for rows that each have a key and a time: what fe_history joins.
 
 On the tuned route DuckDB deals the keys into parts, and gathers each part's events and asked times into two lists.
-Threads then give each part to a `Sweep`.
+Threads then give each part, or several small ones, to a `Sweep`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from fstore.api.functions import ArrowFunction
@@ -17,14 +19,16 @@ from fstore.api.tables import ASKED_ROW
 from fstore.api.timeline import Timeline
 from fstore.api.validity import IS_LIMITED, present_rows
 from fstore.engine.database import Database
-from fstore.windows.summaries import Summary
-from fstore.windows.sweep import Sweep, Window, as_lists, in_order
+from fstore.windows.aggregates import Sweepable, SweptAggregate
+from fstore.windows.sweep import Sweep, Window, as_lists, in_order, keyed, lengths
 from fstore.windows.view import WindowView, same, window_value
 
-_FEWEST_PARTS, _KEYS_IN_A_PART = 32, 4000
-"""A part's events are read in no order, which is quick only while they fit in the processor's cache."""
-_ID_BITS = 10
+_FEWEST_PARTS, _KEYS_IN_A_PART = 32, 500
+"""A part must fit in memory whole, but DuckDB gathers few lists sooner than many."""
+_PART_BITS = 10
 """So many of an id's low bits say its part, and the rest its key within that part."""
+_ROWS_IN_A_SWEEP = 100_000
+"""Small parts are swept together up to this. Events are read in no order, which is quick only within the cache."""
 
 _SWEPT = """
     WITH keys AS MATERIALIZED (
@@ -53,18 +57,18 @@ class WindowJoin:
     events: str
     """Text that can follow FROM."""
     database: Database
-    plain_forms: dict[str, str]
+    plain_forms: dict[str, str] | None = None
     """Gains the general route's SQL for the tuned route's, since only the former has a plan that says what it does."""
     portable: bool = False
     has_versions: bool = False
     """Whether `events` has those of all times, with the columns of `validity`."""
 
     def __call__(self, asked: str, time_type: str) -> str:
-        plain = self._query(asked, time_type, [])
-        if self.portable or not self.view.tuned:
-            return plain
-        query = (self._by_versions if self.has_versions else self._query)(asked, time_type, list(self.view.tuned))
-        self.plain_forms[query] = plain
+        if self.portable or not self.view.swept:
+            return self._query(asked, time_type, [])
+        query = (self._by_versions if self.has_versions else self._query)(asked, time_type, list(self.view.swept))
+        if self.plain_forms is not None:
+            self.plain_forms[query] = self._query(asked, time_type, [])
         return query
 
     def _by_versions(self, asked: str, time_type: str, swept: Sequence[int]) -> str:
@@ -85,27 +89,30 @@ class WindowJoin:
         times = f"SELECT {keys}, {timeline.ticks('moment')} AS t FROM {given}"
         present = " AND ".join(f"{name} IS NOT NULL" for name in [*view.keys, "t"])
         tables, values = "__fe_times AS asked", dict[str, str]()
+        others = [call for call in range(len(view.calls)) if call not in swept]
         if swept:
             sweep, values = self._tuned(timeline)
-            tables += f" JOIN ({sweep}) AS swept ON swept.{ASKED_ROW} = asked.{ASKED_ROW}"
-        if others := [call for call in range(len(view.calls)) if call not in swept]:
+            joined = f"{tables} JOIN ({sweep}) AS swept ON swept.{ASKED_ROW} = asked.{ASKED_ROW}"
+            tables = joined if others or view.reads_asked else f"({sweep}) AS asked"
+        if others:
             joins, more = view.general(others, [ASKED_ROW], timeline, self.has_versions)
             tables, values = tables + joins, values | more
         return (
             f"WITH __fe_events AS ({view.events(self.events, timeline, self.has_versions)}), "
             f"__fe_times AS NOT MATERIALIZED (SELECT * FROM ({times}) WHERE {present}) "
-            f"{view.finished(values, tables, timeline, [ASKED_ROW])}"
+            f"{view.finished(values, tables, timeline, ASKED_ROW)}"
         )
 
     def _tuned(self, timeline: Timeline) -> tuple[str, dict[str, str]]:
         """A SELECT of each asked row's summaries, and over it the SQL of each tuned aggregate's values."""
         view = self.view
         inputs = {"known": "BIGINT"} if timeline.tags.created or timeline.tags.delay else {}
-        for summary in view.summaries:
-            inputs |= summary.inputs
+        for aggregate in view.swept.values():
+            for summary in aggregate.summaries:
+                inputs |= summary.inputs
         sort_key = view.place.argument if view.counts_events_back else None
         inputs |= view.place.inputs if sort_key else {}
-        function = _sweeping(view.summaries, inputs, view.edges(timeline), sort_key)
+        function = _sweeping(view.swept, inputs, view.edges(timeline), sort_key)
         self.database.use(function)
         query = _SWEPT.format(
             keys="".join(f"{key}, " for key in view.keys),
@@ -117,56 +124,71 @@ class WindowJoin:
             sweep=function.name,
             fewest=_FEWEST_PARTS,
             in_a_part=_KEYS_IN_A_PART,
-            bits=_ID_BITS,
-            mask=2**_ID_BITS - 1,
+            bits=_PART_BITS,
+            mask=2**_PART_BITS - 1,
         )
         values = {}
-        for window in range(len(view.windows)):
-            for call, aggregate in view.tuned.items():
-                columns = [
-                    f"swept.{_state_name(view.summaries.index(summary), at, window)}"
-                    for summary in aggregate.summaries
-                    for at in range(len(summary.outputs))
-                ]
-                sql = f"CAST({aggregate.sql.format(*columns)} AS {view.value_types[call]})"
-                values[window_value(window, call)] = sql
+        for call, aggregate in view.swept.items():
+            types, sql = _result_types(aggregate), aggregate.offline if isinstance(aggregate.offline, str) else "{0}"
+            if (sql, types[0]) != ("{0}", view.value_types[call]):
+                sql = f"CAST({sql} AS {view.value_types[call]})"
+            for window in range(len(view.windows)):
+                values[window_value(window, call)] = sql.format(
+                    *(_result(call, at, window) for at in range(len(types)))
+                )
         return query, values
 
 
-def _state_name(summary: int, output: int, window: int) -> str:
-    return f"state_{summary}_{output}_{window}"
+def _result(call: int, output: int, window: int) -> str:
+    return f"swept_{call}_{output}_{window}"
+
+
+def _result_types(aggregate: SweptAggregate) -> list[str]:
+    """Of the columns that the sweep gives DuckDB for one aggregate and window."""
+    if callable(aggregate.offline):
+        return ["DOUBLE"]
+    return [type for summary in aggregate.summaries for type in summary.outputs]
 
 
 def _sweeping(
-    summaries: Sequence[Summary], inputs: dict[str, str], windows: Sequence[Window], sort_key: str | None
+    aggregates: Mapping[int, SweptAggregate], inputs: dict[str, str], windows: Sequence[Window], sort_key: str | None
 ) -> ArrowFunction:
-    """The function from a part's asked times and its events to each asked row's summaries."""
+    """The function from parts' asked times and their events to each asked row's results."""
     returned = {ASKED_ROW: "BIGINT"} | {
-        _state_name(number, at, window): type
-        for number, summary in enumerate(summaries)
-        for at, type in enumerate(summary.outputs)
+        _result(call, at, window): type
+        for call, aggregate in aggregates.items()
+        for at, type in enumerate(_result_types(aggregate))
         for window in range(len(windows))
     }
 
-    def one_part(asked: pa.StructArray, events: pa.StructArray) -> pa.StructArray:
-        asked_keys, times, rows = asked.flatten()
-        keys, stamped, *others = events.flatten()
+    def some_parts(asked: pa.ListArray, events: pa.ListArray) -> pa.StructArray:
+        asked_keys, (times, rows) = keyed(asked)
+        keys, (stamped, *others) = keyed(events)
         columns = dict(zip(inputs, others, strict=True))
         sweep = Sweep(
             keys, stamped, columns.get("known"), asked_keys, times, windows, columns[sort_key] if sort_key else None
         )
-        results = [in_order(rows, sweep.asked_order)]
-        for summary in summaries:
-            for output in summary.sweep(sweep, *(columns[sql] for sql in summary.inputs)):
-                results += [output.slice(window * len(asked), len(asked)) for window in range(len(windows))]
+        results, swept = [in_order(rows, sweep.asked_order)], dict[Sweepable, list[pa.Array]]()
+        for aggregate in aggregates.values():
+            for summary in aggregate.summaries:
+                if summary not in swept:
+                    swept[summary] = summary.sweep(sweep, *(columns[sql] for sql in summary.inputs))
+            outputs = [output for summary in aggregate.summaries for output in swept[summary]]
+            for output in [aggregate.offline(*outputs)] if callable(aggregate.offline) else outputs:
+                results += [output.slice(window * len(rows), len(rows)) for window in range(len(windows))]
         return pa.StructArray.from_arrays(results, list(returned))
 
     def for_connection(connection: duckdb.DuckDBPyConnection) -> Callable[..., pa.ListArray]:
         [(threads,)] = connection.execute("SELECT current_setting('threads')").fetchall()
 
         def all_parts(asked: pa.ListArray, events: pa.ListArray) -> pa.ListArray:
-            with ThreadPoolExecutor(threads) as pool:  # DuckDB hands over all the parts in one call
-                return as_lists(list(pool.map(one_part, _each(asked), _each(events))))
+            sweeps = np.cumsum(lengths(asked) + lengths(events)) // _ROWS_IN_A_SWEEP
+            edges = [0, *(np.flatnonzero(np.diff(sweeps)) + 1).tolist(), len(asked)]
+            shares = [slice(*pair) for pair in pairwise(edges)]
+            with ThreadPoolExecutor(threads) as pool:  # DuckDB hands over many parts in one call
+                results = list(pool.map(lambda share: some_parts(asked[share], events[share]), shares))
+            # The lists are unnested, and each row has its number, so it may stand in another part's list.
+            return as_lists(pa.concat_arrays(results) if len(results) > 1 else results[0], lengths(asked))
 
         return all_parts
 
@@ -174,10 +196,6 @@ def _sweeping(
     fields = {f"input_{at}": type for at, type in enumerate(inputs.values())}
     parameters = (_list_of(head | {ASKED_ROW: "BIGINT"}), _list_of(head | fields))
     return ArrowFunction(for_connection, parameters, _list_of(returned))
-
-
-def _each(lists: pa.ListArray) -> list[pa.StructArray]:
-    return [lists[at : at + 1].flatten() for at in range(len(lists))]
 
 
 def _list_of(fields: dict[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,10 @@ class Sweep:
 
     def __init__(
         self,
-        keys: pa.Array,
+        keys: Integers,
         stamped: pa.Array,
         known: pa.Array | None,
-        asked_keys: pa.Array,
+        asked_keys: Integers,
         times: pa.Array,
         windows: Sequence[Window],
         sort_keys: pa.Array | None = None,
@@ -42,20 +43,20 @@ class Sweep:
         from fstore.windows import kernels  # numba is slow to import
 
         self._kernels = kernels
-        own, theirs = _numbers(keys, np.int64), _numbers(asked_keys, np.int64)
-        count = int(theirs.max()) + 1
-        self._order, self._starts = kernels.by_key(own, _sorting(_numbers(stamped, np.int64)), count)
-        self.asked_order, self._asked_starts = kernels.by_key(theirs, _sorting(_numbers(times, np.int64)), count)
+        count = int(asked_keys.max()) + 1
+        self._keys, self._key_count = keys, count
+        self._order, self._starts = kernels.by_key(keys, _sorting(_numbers(stamped, np.int64)), count)
+        self.asked_order, self._asked_starts = kernels.by_key(asked_keys, _sorting(_numbers(times, np.int64)), count)
         self._stamped = _numbers(stamped, np.int64)[self._order]
-        if sort_keys is not None and _has_ties(own[self._order], self._stamped):
+        if sort_keys is not None and _has_ties(keys[self._order], self._stamped):
             import pyarrow.compute as pc
 
-            self._order, _ = kernels.by_key(own, _numbers(pc.sort_indices(sort_keys), np.int64), count)
+            self._order, _ = kernels.by_key(keys, _numbers(pc.sort_indices(sort_keys), np.int64), count)
         self._times = _numbers(times, np.int64)[self.asked_order]
         self._known = self._arrivals = np.empty(0, np.int64)
         if known is not None:
             self._known = _numbers(known, np.int64)[self._order]
-            self._arrivals, _ = kernels.by_key(own[self._order], _sorting(self._known), count)
+            self._arrivals, _ = kernels.by_key(keys[self._order], _sorting(self._known), count)
         self._ends = [self._end(window) for window in windows]
         self._highs = np.stack([self._first_from(ends) for ends in self._ends])
         self._lows = np.stack([self._oldest(window) for window in windows])
@@ -76,8 +77,11 @@ class Sweep:
         return list(map(_arrow, self._merged(self._kernels.MOMENTS, lanes, [0, 0, 0], column)))
 
     def extremes(self, column: pa.Array, is_greatest: bool) -> pa.Array:
-        ranks = _ranks(column)
-        return self._least(column, ~ranks if is_greatest else ranks)
+        ranks = ~_ranks(column) if is_greatest else _ranks(column)
+        if not pa.types.is_float64(column.type):
+            return self._least(column, ranks)
+        [least] = self._merged(self._kernels.MINIMUM, [ranks], [_MOST], column)  # a double's rank tells its value
+        return _arrow(_flipped(~least if is_greatest else least).view(np.float64), least != _MOST)
 
     def firsts(self, column: pa.Array, sort_keys: pa.Array) -> pa.Array:
         import pyarrow.compute as pc
@@ -89,6 +93,19 @@ class Sweep:
         shared = (codes, self._starts, *self._arriving(), self._asked_starts)
         edges = zip(self._ends, self._lows, strict=True)
         return _arrow(np.concatenate([self._kernels.distinct_counts(*shared, ends, lows) for ends, lows in edges]))
+
+    def neighbours(self, column: pa.Array, share: Fraction, interpolates: bool) -> list[pa.Array]:
+        import pyarrow.compute as pc
+
+        by_value, _ = self._kernels.by_key(self._keys, _numbers(pc.sort_indices(column), np.int64), self._key_count)
+        ranks = np.empty(len(column), np.int64)
+        ranks[by_value] = np.arange(len(column))
+        ranks = np.where(_is_valid(column), ranks, -1)[self._order]
+        shared = (*share.as_integer_ratio(), interpolates, ranks, self._starts, *self._arriving(), self._asked_starts)
+        found = [self._kernels.neighbours(*shared, *edges) for edges in zip(self._ends, self._lows, strict=True)]
+        lower, upper, weights = map(np.concatenate, zip(*found, strict=True))
+        values = in_order(column, by_value)
+        return [values.take(_arrow(lower, lower >= 0)), values.take(_arrow(upper, upper >= 0)), _arrow(weights)]
 
     def nth_newest(self, column: pa.Array, counts: pa.Array, n: int) -> pa.Array:
         counted = _numbers(counts, np.bool_)[self._order]
@@ -128,7 +145,7 @@ class Sweep:
             states[~_is_valid(column)[self._order]] = empty
         events = (self._starts, self._known, self._arrivals)
         asked = (self._asked_starts, self._times, self._lows, self._highs)
-        return self._kernels.merged(how, states, np.array([empty], states.dtype), *events, *asked).T
+        return self._kernels.merged(how, states, tuple(empty), *events, *asked).T
 
     def _end(self, window: Window) -> Integers:
         """For each asked time, the first that is after its window."""
@@ -150,6 +167,16 @@ class Sweep:
         return self._kernels.first_from(self._stamped, self._starts, times, self._asked_starts)
 
 
+def unless_none(counts: pa.Array, totals: pa.Array) -> pa.Array:
+    """The totals, with NULL for those of no events."""
+    return _arrow(_numbers(totals, np.float64), _numbers(counts, np.int64) > 0)
+
+
+def means(counts: pa.Array, totals: pa.Array) -> pa.Array:
+    n = _numbers(counts, np.int64)
+    return _arrow(_numbers(totals, np.float64) / np.maximum(n, 1), n > 0)
+
+
 def _sorting(times: Integers) -> Integers:
     return np.arange(len(times)) if np.all(times[:-1] <= times[1:]) else np.argsort(times)
 
@@ -162,11 +189,15 @@ def _ranks(column: pa.Array) -> Integers:
     """Whole numbers that compare as the column's numbers or times do in DuckDB."""
     if pa.types.is_floating(column.type):
         values = _numbers(column, np.float64)
-        bits = np.where(np.isnan(values), np.nan, values).view(np.int64)  # a NaN may have either sign
-        return np.where(bits < 0, bits ^ _MOST, bits)
+        return _flipped(np.where(np.isnan(values), np.nan, values).view(np.int64))  # a NaN may have either sign
     if pa.types.is_decimal(column.type):  # the low half of 128 bits
         return np.frombuffer(column.buffers()[1], np.int64, 2 * len(column), 16 * column.offset)[::2]
     return _numbers(column, np.int64)
+
+
+def _flipped(bits: Integers) -> Integers:
+    """From the bits of doubles to whole numbers in the same order, and back."""
+    return bits ^ ((bits >> 63) & _MOST)
 
 
 # These go by Arrow's buffers, since its own conversions import pandas, which takes longer than most sweeps.
@@ -197,10 +228,18 @@ def _arrow(values: NDArray[Any], is_valid: NDArray[np.bool_] | None = None) -> p
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
-def as_lists(rows: Sequence[pa.StructArray]) -> pa.ListArray:
-    """One list of each array's rows."""
-    offsets = np.cumsum([0, *map(len, rows)]).astype(np.int32)
-    return pa.ListArray.from_arrays(_arrow(offsets), pa.concat_arrays(rows))
+def lengths(lists: pa.ListArray) -> Integers:
+    return np.diff(_numbers(lists.offsets, np.int64))
+
+
+def keyed(parts: pa.ListArray) -> tuple[Integers, list[pa.Array]]:
+    """Lists of rows that each begin with a key within their list: a key among them all, and the other columns."""
+    keys, *columns = parts.flatten().flatten()
+    return _numbers(keys, np.int64) * len(parts) + np.repeat(np.arange(len(parts)), lengths(parts)), columns
+
+
+def as_lists(rows: pa.StructArray, sizes: Integers) -> pa.ListArray:
+    return pa.ListArray.from_arrays(_arrow(np.append(0, np.cumsum(sizes)).astype(np.int32)), rows)
 
 
 def in_order(column: pa.Array, order: Integers) -> pa.Array:

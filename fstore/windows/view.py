@@ -7,6 +7,7 @@ were known by `t`. A window of rows has the newest so many of those, and a horiz
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from fstore.api import types
 from fstore.api.errors import Error
@@ -16,10 +17,13 @@ from fstore.api.timeline import Timeline
 from fstore.api.validity import VALIDITY, stood_at
 from fstore.engine.collation import collated_columns
 from fstore.engine.database import Database, empty, errors_at
+from fstore.frontend.expressions import mentions
+from fstore.frontend.tokens import parse
 from fstore.plan import read_plan
-from fstore.windows.aggregates import ORDER_FREE, Aggregate, place, tuned, tuned_function
+from fstore.windows.aggregates import ORDER_FREE, Aggregate, SweptAggregate, place, tuned, tuned_function
 from fstore.windows.functions import EWM, LAG, Ewm, Lag, ewm, lag
-from fstore.windows.select import CREATED, MOMENT, TIMESTAMP, AggregateCall, WindowSelect, value_name
+from fstore.windows.quantiles import quantile
+from fstore.windows.select import CREATED, MOMENT, TIMESTAMP, AggregateCall, SelectItem, WindowSelect, value_name
 from fstore.windows.sweep import Window
 
 _GENERAL = """
@@ -33,6 +37,7 @@ _NEWEST_PAIRS = """(
     SELECT {asked_by}, {columns} FROM {pairs}
     QUALIFY row_number() OVER (PARTITION BY {asked_by} ORDER BY {newest_first}) <= {rows}
 ) AS asked"""
+_NAME_TAKEN = "a feature, with its window's suffix, has the name of another column. Rename it."
 
 
 class WindowView:
@@ -58,6 +63,8 @@ class WindowView:
         self.place = place(self._event_order)
         self.tuned: dict[int, Aggregate] = {}
         """By their places in `select.calls`."""
+        self.swept: dict[int, SweptAggregate] = {}
+        """Those, and the others that a join need not leave to DuckDB."""
         self.calls: list[str] = []
         """The SQL of each aggregate over the events."""
         try:
@@ -81,6 +88,8 @@ class WindowView:
             sql, found = self._ordered(call, self._event_order, database), tuned(call, usable, self._event_order)
         if found:
             self.tuned[len(self.calls)] = found
+        if swept := found or quantile(call, usable):
+            self.swept[len(self.calls)] = swept
         self.calls.append(sql)
 
     def _own_function(self, call: AggregateCall, database: Database) -> Lag | Ewm | None:
@@ -174,32 +183,67 @@ class WindowView:
             rows=window.rows,
         )
 
-    def finished(self, values: Mapping[str, str], tables: str, timeline: Timeline, kept: Sequence[str] = ()) -> str:
-        """A SELECT of the view's columns, after those `kept` of `asked`. `values` has each `window_value`."""
-        keys = [
-            f"TRY_CAST(asked.{key} AS {self.event_columns[name]}) AS {identifier(name)}"
+    def finished(self, values: Mapping[str, str], tables: str, timeline: Timeline, row: str | None = None) -> str:
+        """A SELECT of the view's columns, or of the column `row` of `asked` and the features.
+
+        `values` has the SQL of each `window_value` over the tables.
+        """
+        keys = {
+            identifier(name): f"TRY_CAST(asked.{key} AS {self.event_columns[name]})"
             for name, key in zip(self.entity, self.keys, strict=True)
-        ]
-        given = [*(f"asked.{name}" for name in kept), *keys, *(f"{sql} AS {name}" for name, sql in values.items())]
-        given += [f"{self.moment('asked.t', timeline)} AS {MOMENT}"] if self.select.reads_the_time else []
-        query = f"SELECT {', '.join(given)} FROM {tables}"
-        # The author's select list is written once for each window, so that an item can still use an earlier one's name.
-        own_names = [*map(value_name, range(len(self.calls))), *(identifier(item.name) for item in self.features)]
-        for window in range(len(self.windows)):
-            named = [f"{window_value(window, call)} AS {value_name(call)}" for call in range(len(self.calls))]
-            renamed = [
-                f"{identifier(item.name)} AS __fe_feature_{window}_{at}" for at, item in enumerate(self.features)
-            ]
-            query = f"SELECT *, {self.select_list} FROM (SELECT *, {', '.join(named)} FROM ({query}))"
-            query = f"SELECT * EXCLUDE ({', '.join(own_names)}), {', '.join(renamed)} FROM ({query})"
-        items = list(kept)
+        }
+        given = {row: f"asked.{row}"} if row else {}
+        given |= keys if self.reads_asked or not row else {}
+        given |= {MOMENT: self.moment("asked.t", timeline)} if self.select.reads_the_time else {}
+        given |= values
+        items = {row: row} if row else {}
         for item in self.select.items:
-            if item.sql is None:
-                items.append(identifier(item.name))
+            if item.sql is None and not row:
+                items[identifier(item.name)] = identifier(item.name)
             for window, suffix in enumerate(self.windows) if item.sql else ():
                 name = identifier(f"{item.name}_{suffix}")
-                items.append(f"__fe_feature_{window}_{self.features.index(item)} AS {name}")
-        return f"SELECT {', '.join(items)} FROM ({query})"
+                if name in items or name in keys:
+                    raise Error(_NAME_TAKEN)
+                items[name] = self._feature(item, window)
+        # Each layer of a wide view is slow to bind, so there are no more than its features need.
+        if all(sql in given for sql in items.values()):
+            return _select({name: given[sql] for name, sql in items.items()}, tables)
+        query = _select(given, tables)
+        for window in range(len(self.windows)) if self._linked else ():
+            query = self._with_linked(query, window)
+        return _select(items, f"({query})")
+
+    def _feature(self, item: SelectItem, window: int) -> str:
+        if item.name in self._linked:
+            return f"__fe_feature_{window}_{self._linked[item.name]}"
+        return _in_window(item, window)
+
+    def _with_linked(self, query: str, window: int) -> str:
+        """One window's features under the author's own names, by which they read each other, and then renamed."""
+        linked = {identifier(item.name): item for item in self.features if item.name in self._linked}
+        own = ", ".join(f"{_in_window(item, window)} AS {name}" for name, item in linked.items())
+        renamed = ", ".join(f"{name} AS {self._feature(item, window)}" for name, item in linked.items())
+        return f"SELECT * EXCLUDE ({', '.join(linked)}), {renamed} FROM (SELECT *, {own} FROM ({query}))"
+
+    @cached_property
+    def _mentions(self) -> dict[str, set[str]]:
+        """For each feature, the names in its SQL, in lower case."""
+        return {item.name: set(mentions(parse(item.sql or ""), qualified=True)) for item in self.features}
+
+    @cached_property
+    def _linked(self) -> dict[str, int]:
+        """A number for each feature that reads another, or that another reads. A name with a suffix is then unknown."""
+        suffixes = ["", *(f"_{suffix}" for suffix in self.windows)]
+        names = {f"{name}{suffix}".lower() for name in self._mentions for suffix in suffixes}
+        read = set[str]().union(*self._mentions.values())
+        linked = [name for name, own in self._mentions.items() if own & names or name.lower() in read]
+        return {name: at for at, name in enumerate(linked)}
+
+    @cached_property
+    def reads_asked(self) -> bool:
+        """Whether a feature reads the key or the time, and not only aggregates."""
+        keys = set(map(str.lower, self.entity))
+        return self.select.reads_the_time or any(names & keys for names in self._mentions.values())
 
     @property
     def select_list(self) -> str:
@@ -251,12 +295,21 @@ class WindowView:
     def _columns(self, database: Database) -> dict[str, str]:
         described = database.describe(self.snapshot(f"({empty(self.event_columns)})"))
         if len({name.lower() for name, _ in described}) < len(described):
-            raise Error("a feature, with its window's suffix, has the name of another column. Rename it.")
+            raise Error(_NAME_TAKEN)
         return dict(described)
 
 
 def window_value(window: int, call: int) -> str:
     return f"__fe_window_{window}_{call}"
+
+
+def _in_window(item: SelectItem, window: int) -> str:
+    """A feature's SQL over one window's aggregates."""
+    return re.sub(r"\b__fe_value_(\d+)", lambda value: window_value(window, int(value[1])), item.sql or "")
+
+
+def _select(items: Mapping[str, str], tables: str) -> str:
+    return f"SELECT {', '.join(f'{sql} AS {name}' for name, sql in items.items())} FROM {tables}"
 
 
 def same(columns: Sequence[str], left: str, right: str) -> str:

@@ -113,10 +113,13 @@ def test_an_operator_that_differs_in_training_is_applied_as_it_asks():
 def test_a_plain_frame_is_read_as_duckdb_reads_it(store):
     frame = pd.DataFrame({"x": [np.nan, np.inf], "n": [1, 2], "b": [True, False], "c": ["é", None], "none": None})
     frame = frame.astype({"none": "str"}).assign(small=np.array([1, 2], np.int8), blank=np.nan)
+    frame["objects"] = pd.Series(["é", np.nan], dtype=object)
     for given in (frame, frame[::-1], pl.from_arrow(rows(0, (np.nan,)))):
         store.register("t", given)
         assert spelt(plain_table(given)) == spelt(store.sql("FROM t").to_arrow_table())
     assert plain_table(frame.rename(columns={"n": "X"})) is None
+    for objects in (["a", 1], ["a", b"b"], [1, 2], [None, None], [2**70, 1], ["a", "\ud800"]):
+        assert plain_table(frame.assign(objects=pd.Series(objects, dtype=object))) is None
 
 
 @pytest.mark.parametrize("last", ["c", "c COLLATE nocase", "c COLLATE de", "c COLLATE noaccent", "NULL::VARCHAR"])

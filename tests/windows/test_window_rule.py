@@ -25,6 +25,14 @@ TUNED = [
 OTHERS = [
     "percentile_disc(0.3) WITHIN GROUP (ORDER BY price)",
     "median(price)",
+    "median(x)",
+    "median(big) FILTER (WHERE x > 0)",
+    "median(shop)",
+    "median(ts)",
+    "quantile_cont(x, 0.9)",
+    "quantile_cont(big, .25)",
+    "quantile_disc(x, 0)",
+    "quantile(shop, 1)",
     "first(shop)",
     "list(big)",
     "string_agg(DISTINCT shop, '-')",
@@ -121,6 +129,7 @@ def define(store, seed, calls):
 def test_offline(store, monkeypatch, seed, route):
     if route == "general":
         monkeypatch.setattr(view, "tuned", lambda *arguments: None)
+        monkeypatch.setattr(view, "quantile", lambda *arguments: None)
     _, expected = define(store, seed, TUNED + OTHERS)
     assert_same(dicts(store.sql("FROM joined")), expected)
 
@@ -179,9 +188,10 @@ def test_events_added_in_any_order_count_once(online_store, monkeypatch):
     assert left == [PROGRESS]
 
 
-@pytest.mark.parametrize("keys_in_a_part", [1, 20, 4000])
-def test_any_number_of_parts_counts_each_keys_own_events(store, monkeypatch, keys_in_a_part):
+@pytest.mark.parametrize(("keys_in_a_part", "rows_in_a_sweep"), [(1, 200), (20, 1), (500, 100_000)])
+def test_any_number_of_parts_counts_each_keys_own_events(store, monkeypatch, keys_in_a_part, rows_in_a_sweep):
     monkeypatch.setattr("fstore.windows.joins._KEYS_IN_A_PART", keys_in_a_part)
+    monkeypatch.setattr("fstore.windows.joins._ROWS_IN_A_SWEEP", rows_in_a_sweep)
     store.sql("""
         CREATE TABLE e AS SELECT i % 1100 AS k, TIMESTAMP '2024-05-01' AS ts, i AS x FROM range(2200) t(i);
         CREATE TABLE asked AS SELECT i AS k, TIMESTAMP '2024-05-02' AS t FROM range(1100) t(i);

@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -20,7 +22,7 @@ from fstore.frontend.expressions import mentions
 from fstore.frontend.tokens import Nodes, text, written
 from fstore.monitoring.parquet import Files, files_of
 from fstore.monitoring.parts import Part, Signal, keeps_order, parts_of, row_by_row
-from fstore.monitoring.samples import LARGE_ROWS, cached_sample
+from fstore.monitoring.samples import LARGE_ROWS, cached_extents, cached_sample
 from fstore.monitoring.settings import settings_of
 from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.over_arrow import computed_over_arrow, suits_arrow
@@ -64,6 +66,7 @@ class Observer:
         self._samples: dict[str, str] = {}
         """The table of each query's sampled rows."""
         self._counts: dict[str, int] = {}
+        self._files_of = cache(partial(files_of, session=session))
 
     def whole(self, exact_signals: bool) -> Observation:
         found = Observation()
@@ -126,13 +129,17 @@ class Observer:
         return Collector(columns, self._settings.sample_size(len(columns)))
 
     def _read(self, part: Part, swap: Swap) -> list[Sample]:
-        files = files_of(part.table, self._session) if part.table else None
+        files = self._files_of(part.table) if part.table else None
         if not files or not (sample := self._sample_of(part, files)):
             return self._collect(part, part.select(self._values(part), swap))
         samples = self._collect(part, self._select(part, sample))
+        if kept := self._cache_file("extents", part.table or "", files, [repr(part.columns)]):
+            extents = cached_extents(files, part.columns, kept, self._database)
+        else:
+            extents = files.extents(part.columns, self._database)
         return [
             replace(sample, rows=files.rows, missing=missing, min=low, max=high)
-            for sample, (missing, low, high) in zip(samples, files.extents(part.columns, self._database), strict=True)
+            for sample, (missing, low, high) in zip(samples, extents, strict=True)
         ]
 
     def _select(self, part: Part, rows: str) -> str:
@@ -188,22 +195,25 @@ class Observer:
             chosen = f"hash({{}}) < {2**64 * size // rows}::UBIGINT"
             numbered = f"SELECT *, row_number() OVER () AS {_KEY} FROM ({query})"
             streamed = f"SELECT * EXCLUDE ({_KEY}) FROM ({numbered}) WHERE {chosen.format(_KEY)}"
-            cached = self._cached_sample(query, size, files) if files and rows > LARGE_ROWS else None
+            kept = files and self._cache_file("sample.parquet", query, files)
+            cached = cached_sample(files, size, kept, self._database) if files and kept else None
             self._samples[query] = self._database.keep(cached or (files.sample(chosen) if files else streamed))
         return self._samples[query]
 
-    def _cached_sample(self, query: str, size: int, files: Files) -> str | None:
-        if not (cache := self._session.state.cache) or not os.access(cache.parent, os.W_OK):
+    def _cache_file(self, name: str, query: str, files: Files, more: object = None) -> Path | None:
+        """Where to keep something of a table's files, if they are large."""
+        folder = self._session.state.cache
+        if files.rows <= LARGE_ROWS or not folder or not os.access(folder.parent, os.W_OK):
             return None
-        name = digest([self._bound.version.view, query == self._written, self._database.describe(query)])
-        return cached_sample(files, size, cache / f"sample-{name}.parquet", self._database)
+        key = digest([self._bound.version.view, query == self._written, list(files.columns.items()), more])
+        return folder / f"{key}-{name}"
 
     def _thinned(self) -> Swap:
         """Puts a sample in the place of the view's input, if that gives a sample of the view."""
         if (main := row_by_row(self._bound)) is None:
             return _as_it_is
         rows = main.rows.sql
-        sample = self._sample(rows, len(main.columns), files_of(rows, self._session))
+        sample = self._sample(rows, len(main.columns), self._files_of(rows))
         return lambda input: f"SELECT * FROM {sample}" if sample and input is main else None
 
     def _keyed(self, part: Part, parts: list[Part], key: Nodes, swap: Swap = _as_it_is) -> str | None:

@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fstore.api import types
 from fstore.api.expression import Expression
+from fstore.api.quoting import literal
 from fstore.api.statistics import kind_of, readable
-from fstore.engine.database import Database
+from fstore.engine.database import Database, empty
 from fstore.engine.render import inline
 from fstore.views.session import Session
 from fstore.views.workers import Workers
@@ -29,6 +30,7 @@ class Files:
     scan: str
     paths: str
     rows: int
+    columns: dict[str, str]
     workers: Workers | None = None
 
     def sample(self, condition: str) -> str:
@@ -37,6 +39,12 @@ class Files:
         if shares := self.workers and self.workers.rows_in(self.scan, condition.format(position)):
             return f"FROM {shares.gathered('FROM rows')}"
         return f"SELECT * FROM {self.scan} WHERE {condition.format(position)}"
+
+    def among(self, paths: Sequence[str], database: Database) -> "Files":
+        """Some of the files, with the columns of all."""
+        listed = literal(list(paths))
+        scan = f"(({empty(self.columns)}) UNION ALL BY NAME FROM {self.scan.replace(self.paths, listed, 1)})"
+        return Files(scan, listed, _rows_in(listed, database), self.columns)
 
     def extents(self, columns: Mapping[str, tuple[Expression, str]], database: Database) -> list[Extent]:
         """Columns whose statistics are absent or in doubt are scanned."""
@@ -79,9 +87,16 @@ class Files:
 def files_of(query: str, session: Session) -> Files | None:
     """The Parquet files that a SELECT gives as they are, if it does."""
     found, database = _WHOLE_FILES.fullmatch(query), session.database
-    if not found or any(name.lower() in _POSITION for name, _ in database.describe(query)):
+    if not found:
         return None
-    return Files(found[1], found[2], database.rows(f"SELECT count(*) FROM {found[1]}")[0][0], session.workers)
+    columns = dict(database.describe(query))
+    if any(name.lower() in _POSITION for name in columns):
+        return None
+    return Files(found[1], found[2], _rows_in(found[2], database), columns, session.workers)
+
+
+def _rows_in(paths: str, database: Database) -> int:
+    return int(database.rows(f"SELECT sum(num_rows) FROM parquet_file_metadata({paths})")[0][0])
 
 
 def _aggregates(value: Expression, type: str, database: Database) -> str:

@@ -1,13 +1,15 @@
-"""Sampling very large Parquet files once each, so that a snapshot after one new day does not read the year again."""
+"""Reading very large Parquet files once each, so that a snapshot after one new day does not read the year again."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from fstore.api.expression import Expression
 from fstore.api.quoting import literal
-from fstore.engine.database import Database
-from fstore.files.cache import digest, replacing
+from fstore.engine.database import Database, empty
+from fstore.files.cache import digest, recall, remember, replacing
 from fstore.files.paths import exact_path
-from fstore.monitoring.parquet import Files
+from fstore.monitoring.parquet import Extent, Files
 
 LARGE_ROWS = 2_000_000
 """Fewer rows than this are sampled afresh, which takes no longer than keeping a sample would."""
@@ -15,7 +17,7 @@ LARGE_ROWS = 2_000_000
 _DRAWN = """
     SELECT * FROM (
         SELECT *, {ids}[file_index::BIGINT + 1] AS __fe_file, hash(file_row_number + __fe_file) AS __fe_draw
-        FROM {scan} WHERE file_index IN ({places})
+        FROM {scan}
     ) WHERE __fe_draw < {limit}::UBIGINT"""
 
 
@@ -26,22 +28,52 @@ def cached_sample(files: Files, size: int, cache: Path, database: Database) -> s
     """
     wanted = 2**64 * size // files.rows
     limit = 2 ** wanted.bit_length() - 1  # rounded up, so that it changes only when the rows have doubled
-    [(paths,)] = database.rows(f"SELECT {files.paths}")
-    try:
-        stats = list(map(os.stat, paths))
-    except OSError:
+    if (by_path := _ids(files, limit, database)) is None:
         return None
-    # Not by name, since a file that runs share has one name in each.
-    ids = [int(digest([stat.st_ino, stat.st_size, stat.st_mtime_ns, limit])[:15], 16) for stat in stats]
-    selects, known = [], set()
+    ids = list(by_path.values())
+    selects, known = [f"({empty(files.columns)})"], set()  # the new files may lack a column
     if cache.exists():
         kept = database.keep(f"FROM read_parquet({exact_path(cache)}, hive_partitioning = false)")
         known = {id for (id,) in database.rows(f"SELECT DISTINCT __fe_file FROM {kept}")}
         selects.append(f"FROM {kept} WHERE list_contains({literal(ids)}, __fe_file)")
-    if places := ", ".join(str(at) for at, id in enumerate(ids) if id not in known):
-        selects.append(_DRAWN.format(ids=literal(ids), scan=files.scan, places=places, limit=limit))
-    drawn = database.keep(f"FROM ({' UNION ALL '.join(selects)}) ORDER BY __fe_draw")
-    if places:
+    if new := {path: id for path, id in by_path.items() if id not in known}:
+        scan = files.scan.replace(files.paths, literal(list(new)), 1)
+        selects.append(_DRAWN.format(ids=literal(list(new.values())), scan=scan, limit=limit))
+    drawn = database.keep(f"FROM ({' UNION ALL BY NAME '.join(selects)}) ORDER BY __fe_draw")
+    if new:
         with replacing(cache) as draft:
             database.rows(f"COPY {drawn} TO {literal(str(draft))} (FORMAT parquet)")
     return f"SELECT * EXCLUDE (__fe_file, __fe_draw) FROM {drawn} WHERE __fe_draw < {wanted}::UBIGINT"
+
+
+def cached_extents(
+    files: Files, columns: Mapping[str, tuple[Expression, str]], cache: Path, database: Database
+) -> list[Extent]:
+    """`Files.extents`. If files have only been added since the file `cache` was written, no other is opened."""
+    if (by_path := _ids(files, 0, database)) is None:
+        return files.extents(columns, database)
+    before = recall(cache) or {}
+    known = set(before.get("files", ()))
+    if not known or not known <= set(by_path.values()):
+        found = files.extents(columns, database)
+    elif new := [path for path, id in by_path.items() if id not in known]:
+        found = list(map(_together, before["extents"], files.among(new, database).extents(columns, database)))
+    else:
+        return [tuple(extent) for extent in before["extents"]]
+    remember(cache, {"files": list(by_path.values()), "extents": found})
+    return found
+
+
+def _together(one: Extent, other: Extent) -> Extent:
+    lows, highs = ([bound for bound in (one[at], other[at]) if bound is not None] for at in (1, 2))
+    return one[0] + other[0], min(lows, default=None), max(highs, default=None)
+
+
+def _ids(files: Files, salt: int, database: Database) -> dict[str, int] | None:
+    """A number for each file on a disk. It is not made from the name: a file that runs share has one in each."""
+    [(paths,)] = database.rows(f"SELECT {files.paths}")
+    try:
+        stats = {path: os.stat(path) for path in paths}
+    except OSError:
+        return None
+    return {path: int(digest([s.st_ino, s.st_size, s.st_mtime_ns, salt])[:15], 16) for path, s in stats.items()}

@@ -266,8 +266,15 @@ def test_a_snapshot_of_very_many_rows_samples_each_file_once(built, folder, monk
     times, x = store.sql(query).fetchall()
     assert [times[:4], x[:4]] == [("ts", 80, 1704070800, 1704531600), ("x", 80, -50, 14)]
     assert -35 < x[4] < 0
-    [sample] = (folder / ".fstore/cache").glob("sample-*")
+    [sample] = (folder / ".fstore/cache").glob("*-sample.parquet")
     assert duckdb.sql(f"SELECT count(DISTINCT __fe_file) FROM '{sample}' WHERE ts < '2024-01-02'").fetchall() == [(1,)]
+    extents = "SELECT min, max FROM fe_snapshots() WHERE stage = 'input' AND feature = 'x' AND rows = {}"
+    write_day(folder, "events", 9, [(1, 1, 1, 70.0, "a")])
+    store.materialize()
+    assert store.sql(extents.format(81)).fetchall() == [(-50, 70)]
+    write_day(folder, "events", 0, [(1, 1, 1, -20.0, "a")])
+    store.materialize()
+    assert store.sql(extents.format(52)).fetchall() == [(-20, 70)]
 
 
 @dataclass(frozen=True)

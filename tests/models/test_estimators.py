@@ -139,6 +139,7 @@ def test_outputs_are_named_by_class_or_by_input(store):
         (f"x, {TREE}, target := y, params := {{max_depth: -1}}", "did not fit: The 'max_depth' parameter"),
         (f"x, {TREE}, target := y, method := 'transform'", "has no transform. Give method := one of predict_proba"),
         (f"id % 3, {TREE}, target := y", "only 3 distinct values. Add -- @entity, or give key := id"),
+        ("id, estimator := 'sklearn.preprocessing.TargetEncoder', target := y", "own labels here. Use fe_target"),
         ("x, estimator := 'sklearn.cluster.DBSCAN'", "Choose one that can take new rows"),
         ("x, estimator := 'sklearn.linear_model.Ridge', target := split", "predicts numbers, but split"),
     ],

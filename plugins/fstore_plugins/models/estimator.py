@@ -101,8 +101,11 @@ class Sklearn(MultiColumnOperator[Estimators]):
     """Decides the folds and the sample, and is the estimator's `random_state`."""
 
     def __post_init__(self) -> None:
+        from sklearn.preprocessing import TargetEncoder
         from sklearn.utils import get_tags
 
+        if isinstance(self._unfitted, TargetEncoder):  # only its fit_transform keeps rows from their own labels
+            raise Error(f"{self.estimator} would give the training rows their own labels here. Use fe_target.")
         if self.target is None and get_tags(self._unfitted).target_tags.required:
             raise Error(f"{self.estimator} needs target := the column to predict, or a @label on the view.")
 

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
+
+from fstore.serving.app import create_app
 
 SHOP = {
     "fstore.toml": '[sources]\nspending = "spending.csv"\norders = "orders.csv"\n',
@@ -32,6 +35,12 @@ def online_settings(request):
     if request.param == "sqlite":
         return ""
     return f'[online]\nurl = "{request.getfixturevalue("redis_url")}"\nprefix = "{uuid.uuid4().hex}"\n'
+
+
+@pytest.fixture
+def client(shop):
+    with TestClient(create_app(shop._session), "http://127.0.0.1") as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -25,12 +25,6 @@ def shop(project, shop_files):
         yield store
 
 
-@pytest.fixture
-def client(shop):
-    with TestClient(create_app(shop._session), "http://127.0.0.1") as opened:
-        yield opened
-
-
 def test_materialisation_apply_and_http_give_the_same_values(shop, server, tmp_path):
     folder = tmp_path / "project"
     stored = shop.sql("FROM fe_stored(risks)").to_arrow_table().to_pylist()

@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from fastapi.testclient import TestClient
 
 import fstore
-from fstore.serving.app import create_app
 from fstore.serving.bodies import ARROW
 
 CONTEXT = {"customer": 2, "placed": "2024-02-03"}
@@ -25,12 +23,6 @@ def shop(project, shop_files, online_settings):
     with fstore.connect(project(shop_files | {"fstore.toml": settings})) as store:
         store.materialize(online=True)
         yield store
-
-
-@pytest.fixture
-def client(shop):
-    with TestClient(create_app(shop._session), "http://127.0.0.1") as opened:
-        yield opened
 
 
 def stream(columns, context=None, **options):

@@ -1,7 +1,7 @@
 """Write a store for later releases to open: `python tests/compatibility/make_store.py tests/compatibility/NAME`.
 
-Run it once, into a new folder, when a stored format changes. The folder has no sql/, and of the sources only the
-one that rows were pushed to.
+Run it once, into a new folder, when a stored format changes. The folder has no sql/, and of the sources only
+those that rows were pushed to.
 """
 
 import json
@@ -88,9 +88,16 @@ CREATE VIEW risk AS SELECT fe_bin(n_1h, n_bins := $bins), total_all FROM fe_hist
 SETTINGS = """[sources]
 t = { path = "t.csv", null = ["?"] }
 events = { path = "events.parquet", key = ["id"], push = true }
+orders = { path = "orders.csv", key = ["id"], cursor = "updated", push = true }
 
 [serve]
 log = 1.0
+"""
+ORDERS = "id,email,amount,updated\n1,a@example.org,{},2024-01-0{}\n2,b@example.org,20,2024-01-01\n"
+ORDERS += "3,c@example.org,30,2024-01-01\n"
+CHANGING = """
+-- @entity id
+CREATE VIEW sizes AS SELECT id, email, half(amount) AS size FROM orders;
 """
 QUERIES = [
     "FROM fe_stored(recent) ORDER BY card",
@@ -98,6 +105,9 @@ QUERIES = [
     "FROM events WHERE id > 697",
     "SELECT n_1h, total_all FROM fe_served(risk)",
     "FROM fe_dataset('training')",
+    "FROM orders",
+    "SELECT id, amount, valid_from, valid_to IS NULL FROM fe_changes(orders)",
+    "FROM fe_history((SELECT unnest([1, 2, 3]) AS id, DATE '2024-01-02' AS t), sizes, as_of := t)",
     "SELECT view, alias, version, kind FROM fe_promotions()",
     "FROM fe_stored(served)",
     "FROM fe_apply('served@prod', t := 'new.csv')",
@@ -107,6 +117,10 @@ QUERIES = [
     *(f"FROM fe_apply(column_{at}, 'new.csv')" for at in range(len(CALLS))),
     *(f"FROM fe_apply(table_{at}, 'new.csv')" for at in range(len(TABLES))),
 ]
+
+
+def half(x: float) -> float:
+    return x / 2
 
 
 def upgraded(query):
@@ -137,6 +151,14 @@ def make(target):
             store.sql(f"{TAGS}CREATE VIEW column_{at} AS SELECT id, y, {call} AS out FROM t")
         for at, call in enumerate(TABLES):
             store.sql(f"{TAGS}CREATE VIEW table_{at} AS FROM {call}")
+        Path("orders.csv").write_text(ORDERS.format(10, 1))
+        store.function(half)
+        store.sql(CHANGING)
+        store.materialize("sizes")
+        Path("orders.csv").write_text(ORDERS.format(11, 3))
+        store.delete("orders", [{"id": 2}])
+        store.materialize("sizes")
+        store.forget("email", "c@example.org")
         store.materialize("served", online=True)
         store.promote("served@1", "prod")
         store.save_dataset("training", "served@1")
@@ -146,7 +168,7 @@ def make(target):
             client.post("/apply/risk", json={"rows": [{"card": 1, "paid_at": "2024-01-01 12:30"}]}).raise_for_status()
     Path("t.csv").unlink()
     shutil.copytree(".fstore", target / "home", ignore=shutil.ignore_patterns("lock", "cache"))
-    for name in ("fstore.toml", "new.csv", "events.parquet"):
+    for name in ("fstore.toml", "new.csv", "events.parquet", "orders.csv"):
         shutil.copy(name, target)
     with fstore.connect(".") as store:
         lines = (f"{json.dumps(query)}: {json.dumps(rows)}" for query, rows in answers(store, QUERIES).items())

@@ -53,7 +53,9 @@ def test_the_store_keeps_only_what_the_window_reaches(shop, cli):
     def count(at):
         return shop.online("spend", [{"card": 7}], as_of=at)[0]["n_1h"]
 
-    assert [count("2024-05-01 10:15"), count(LATER), count("2024-05-01 11:11")] == [None, 1, 0]
+    assert [count("2024-05-01 10:15"), count(LATER), count("2024-05-01 11:11")] == [2, 1, 0]
+    cli("materialize", "--online", "--as-of", "2024-05-01 12:00")
+    assert [count("2024-05-01 10:15"), count("2024-05-01 11:00")] == [None, 1]  # exact from the lateness before it
     cli("materialize", "--online", "--as-of", "2024-05-01 10:15")
     assert count("2024-05-01 10:15") == 2
     shop.materialize(online=True)

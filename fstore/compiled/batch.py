@@ -1,7 +1,7 @@
 """A plan of nothing but arithmetic and comparisons, run over Arrow's columns.
 
 DuckDB takes longer to bind a wide SELECT than this takes to compute a small batch. As with the function of one row,
-whatever is not sure to be DuckDB's answer raises `UnsupportedError`, and the caller then asks DuckDB.
+whatever is not sure to be DuckDB's answer raises `UndecidedError`, and the caller then asks DuckDB.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fstore.compiled.runtime import UndecidedError
 from fstore.plan import Plan, Step, Term, UnsupportedError
 
 _INTEGERS = {"TINYINT": pa.int8(), "SMALLINT": pa.int16(), "INTEGER": pa.int32(), "BIGINT": pa.int64()}
@@ -41,23 +42,26 @@ class BatchProgram:
         values: dict[int, Values] = dict(self.constants)
         for number, (name, type) in self.columns.items():
             if (at := rows.schema.get_field_index(name)) < 0 or rows.column(at).type != ARROW_TYPES[type]:
-                raise UnsupportedError(f"rows with no {type} named {name}")
+                raise UndecidedError(f"rows with no {type} named {name}")
             values[number] = _whole(rows.column(at))
         try:
             for number, (function, arguments) in self.calls.items():
                 values[number] = function(*(values[argument] for argument in arguments))
         except pa.ArrowException as error:  # as for a cast that overflows, perhaps in a branch that no row takes
-            raise UnsupportedError(str(error)) from error
+            raise UndecidedError(str(error)) from error
         results = (values[number] for number in self.outputs.values())
         columns = [pa.repeat(x, len(rows)) if isinstance(x, pa.Scalar) else x for x in results]
         return pa.Table.from_arrays(columns, list(self.outputs))
 
 
-def compile_batch(plan: Plan, outputs: Sequence[str]) -> BatchProgram:
-    """Some outputs of a plan that only projects one table."""
-    compiler = _Compiler(_chain(plan.root))
+def compile_batch(plan: Plan, outputs: Sequence[str]) -> BatchProgram | None:
+    """Some outputs of a plan that only projects one table. None if DuckDB must run it."""
     places = {name: at for at, name in enumerate(plan.columns)}
-    compiler.program.outputs = {name: compiler.output(0, places[name]) for name in outputs}
+    try:
+        compiler = _Compiler(_chain(plan.root))
+        compiler.program.outputs = {name: compiler.output(0, places[name]) for name in outputs}
+    except UnsupportedError:
+        return None
     return compiler.program
 
 
@@ -189,13 +193,13 @@ def _case(*parts: Values) -> Values:
 def _compared(name: str, left: Values, right: Values) -> Values:
     for x in (left, right):
         if pa.types.is_floating(x.type) and pc.any(pc.is_nan(x)).as_py():
-            raise UnsupportedError("a comparison with NaN, which is DuckDB's largest number")
+            raise UndecidedError("a comparison with NaN, which is DuckDB's largest number")
     return _call(name, left, right)
 
 
 def _indicators(categories: Collection[str], text: Values) -> list[pa.Array]:
     if isinstance(text, pa.Scalar):
-        raise UnsupportedError("a comparison of two constants")
+        raise UndecidedError("a comparison of two constants")
     found = pc.index_in(text, pa.array(list(categories), pa.string()))
     codes = _call("coalesce", found, _NO_CODE).to_numpy()
     marks = pa.array((codes == np.arange(len(categories), dtype=np.int32)[:, None]).view(np.int8).ravel())

@@ -1,6 +1,7 @@
 """An operator's Python function, called for one row with no DuckDB in between."""
 
 import datetime as dt
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,8 +14,21 @@ from fstore.engine.database import Database, empty
 
 def for_one_row(function: ArrowFunction, types: Sequence[str], database: Database) -> Callable[..., Any]:
     """`types` are those of the arguments."""
-    if function.make_for_row:
-        return function.make_for_row(database.connection)
+    make = function.make_for_row
+    body = make(database.connection) if make else _in_arrays(function, types, database)
+    if inspect.isbuiltin(body):  # a dict's `get`, which takes less time than `call` would
+        return body
+
+    def call(*values: Any) -> Any:
+        try:
+            return body(*values)
+        except Exception:  # a plugin's or a user's code may raise anything, and DuckDB's route says where
+            undecided()
+
+    return call
+
+
+def _in_arrays(function: ArrowFunction, types: Sequence[str], database: Database) -> Callable[..., Any]:
     body = function.make(database.connection)
     declared = {f"c{at}": type for at, type in enumerate((*types, function.returns))}
     *parameters, returns = database.arrow(empty(declared)).schema.types

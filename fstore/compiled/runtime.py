@@ -16,6 +16,10 @@ class UndecidedError(Exception):
     """Only DuckDB can say what this row gives."""
 
 
+EDGES = (ArithmeticError, ValueError)
+"""How Python refuses a value: an overflow, the root of a negative number, or a field that its reader cannot read."""
+
+
 def undecided(*values: object) -> NoReturn:
     raise UndecidedError
 

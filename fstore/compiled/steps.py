@@ -10,9 +10,11 @@ import duckdb
 from fstore.api import types
 from fstore.compiled.fallback import step_sql
 from fstore.compiled.rules import family
+from fstore.compiled.runtime import EDGES, UndecidedError
 from fstore.compiled.terms import NULL, Code, Columns, Direct, Terms
-from fstore.engine.database import Database
-from fstore.plan import Plan, Step, Term, UnsupportedError
+from fstore.engine.database import Database, empty
+from fstore.plan import Plan, Step, Term, UnsupportedError, read_plan
+from fstore.plan.markers import input_name
 from fstore.values import fetch
 from fstore.values.forms import or_none, refuser_of_text
 
@@ -30,7 +32,10 @@ _EXACT = {
 @dataclass(frozen=True)
 class Program:
     run: Callable[[Mapping[str, Any], Any], Any]
-    """Takes a row and a context for the direct functions. Gives a row, or None if the view drops it."""
+    """Takes a row and a context for the direct functions. Gives a row, or None if the view drops it.
+
+    It raises `UndecidedError` for a row that it leaves to DuckDB.
+    """
     fallbacks: list[str]
     source: str
 
@@ -50,6 +55,8 @@ def compile_plan(
     values into its columns' types; without them, it must have those types already. The result is a dict,
     or `as_list` the values alone.
     """
+    if changed := database.changed_settings:
+        raise UnsupportedError(f"DuckDB's setting {next(iter(changed))}")
     writer = _Writer(plan, outputs, Terms(database, direct), tables, readers)
     try:
         source = writer.source(as_list)
@@ -59,6 +66,23 @@ def compile_plan(
     except duckdb.Error as error:
         raise UnsupportedError(f"a step that DuckDB runs only in its place ({str(error).splitlines()[0]})") from None
     return Program(writer.terms.globals["run"], list(dict.fromkeys(writer.terms.fallbacks)), source)
+
+
+def compile_select(
+    select: Callable[[str], str], columns: dict[str, str], database: Database, beneath: Step | None = None
+) -> Program | None:
+    """A function from a row to the list of a SELECT's values, or None if DuckDB must run it.
+
+    `select` is given the name of a table with the `columns`. The row is that table's, or that of the plan `beneath` it.
+    """
+    table = input_name(0)
+    query = f"WITH {table} AS NOT MATERIALIZED ({empty(columns)}) {select(table)}"
+    names = [str(at) for at in range(len(database.describe(query)))]
+    try:
+        root = read_plan(query, database.connection).with_inputs(lambda step: beneath or step)
+        return compile_plan(Plan(root, names), names, database, [None], as_list=True)
+    except UnsupportedError:
+        return None
 
 
 class _Writer:
@@ -87,7 +111,8 @@ class _Writer:
             self.lines.append(f"out = [{', '.join((code or NULL).text for code in self.columns[self.plan.root])}]")
         else:
             self._result(self.plan.root)
-        return "\n    ".join(["def run(row, context):", *self.lines, "return out"])
+        body = "".join(f"        {line}\n" for line in [*self.lines, "return out"])
+        return f"def run(row, context):\n    try:\n{body}    except EDGES:\n        undecided()"
 
     def _result(self, root: Step) -> None:
         """Copying a dict of the right keys is quicker than building one, and it can hold the zeros of one-hot."""
@@ -115,7 +140,7 @@ class _Writer:
             field, name = step.outputs[at], self.terms.variable()
             if family(field.type) in (None, "interval"):
                 raise UnsupportedError(f"a field of the type {field.type}")
-            self.lines.append(f"{name} = row[{self.terms.value(field.value).text}]")
+            self.lines += [f"try: {name} = row[{self.terms.value(field.value).text}]", "except KeyError: undecided()"]
             if self.readers is not None:
                 read = self.terms.value(self.readers[field.value]).text
                 test = _EXACT.get(field.type, "True").format(name)
@@ -204,7 +229,7 @@ class _Writer:
         try:
             for row in rows:
                 index.setdefault(key_of(row), []).append(row)
-        except Exception:
+        except (UndecidedError, *EDGES):
             raise UnsupportedError("a join on a key that only DuckDB can compute") from None
         return index
 

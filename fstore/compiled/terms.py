@@ -290,8 +290,11 @@ def _asker(cursor: duckdb.DuckDBPyConnection, query: str) -> Callable[..., Any]:
     def ask(*values: Any) -> Any:
         if any(value != value or (isinstance(value, dt.date) and value.year in (1, 9999)) for value in values):
             runtime.undecided()  # as a parameter, NaN would become NULL
-        with lock:
-            [(result,)] = cursor.execute(query, values).fetchall()
+        try:
+            with lock:
+                [(result,)] = cursor.execute(query, values).fetchall()
+        except duckdb.Error:  # in the whole query, this term may never be reached
+            runtime.undecided()
         return runtime.undecided() if isinstance(result, dt.date) and result.year in (1, 9999) else result
 
     return ask

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from fstore.api.quoting import literal
-from fstore.compiled import Program, compile_plan
+from fstore.compiled import Program, UndecidedError, compile_select
 from fstore.engine.database import empty, errors_at
 from fstore.files.pushed import as_table, typed_items
 from fstore.ingest.checking import Checker, Row
@@ -14,8 +14,6 @@ from fstore.online.load import facts
 from fstore.online.packing import unpack
 from fstore.online.progress import pushed_sources
 from fstore.online.reader import Online
-from fstore.plan import Plan, UnsupportedError, read_plan
-from fstore.plan.markers import input_name
 from fstore.rows.key_numbers import SourceKey
 from fstore.state.catalog import InputRecord, Version
 from fstore.values import fetch
@@ -63,7 +61,7 @@ class Feed:
         if not values:
             return []
         if self._program:
-            with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
+            with suppress(UndecidedError):
                 run = self._program.run
                 return [fact for row in typed or map(self._typed, values) if (fact := run(row, None))]
         return self.facts_by_duckdb(values)
@@ -93,10 +91,13 @@ class Feed:
 
     def _typed(self, value: str) -> Row:
         row = json.loads(value)
-        return {
-            name: None if row.get(lower) is None or read is None else read(row[lower])
-            for name, lower, read in self._readers
-        }
+        try:
+            return {
+                name: None if row.get(lower) is None or read is None else read(row[lower])
+                for name, lower, read in self._readers
+            }
+        except ValueError:  # it was pushed while the column had another type
+            raise UndecidedError from None
 
     def _is_source(self, record: InputRecord) -> bool:
         return not record.upstream and record.base_name == self._name
@@ -117,16 +118,8 @@ class Feed:
         return frozenset(column for at, column in copies if at in places)
 
     def _compiled(self, shape: BoundView) -> Program | None:
-        database, table = self._session.database, input_name(0)
-        query = f"WITH {table} AS NOT MATERIALIZED ({empty(shape.columns)}) {self._facts_of(f'FROM {table}')}"
-        names = [str(at) for at in range(len(database.describe(query)))]
-        try:
-            root = read_plan(query, database.connection).with_inputs(lambda step: shape.plan.root)
-            if database.changed_settings:
-                return None
-            return compile_plan(Plan(root, names), names, database, [None], as_list=True)
-        except UnsupportedError:
-            return None
+        database, root = self._session.database, shape.plan.root
+        return compile_select(lambda table: self._facts_of(f"FROM {table}"), shape.columns, database, root)
 
 
 def _is_row_wise(shape: BoundView, places: Sequence[int], outputs: Sequence[str]) -> bool:

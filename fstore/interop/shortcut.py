@@ -5,12 +5,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from fstore.compiled import UndecidedError
 from fstore.compiled.batch import ARROW_TYPES, BatchProgram, compile_batch
 from fstore.engine.database import BATCH_ROWS
 from fstore.interop.alignment import check_rows, features_and_keys
 from fstore.interop.containers import kind_of
 from fstore.interop.recipe import Recipe
-from fstore.plan import UnsupportedError
 from fstore.state.catalog import Version
 from fstore.views.bound import BoundView
 from fstore.views.session import Session
@@ -32,7 +32,7 @@ class Shortcut:
             return None
         try:
             result = self.program.run(rows)
-        except UnsupportedError:
+        except UndecidedError:
             return None
         check_rows(rows, result, self.version)
         return result.select(self.version.features)
@@ -45,9 +45,7 @@ def shortcut_of(fitted: BoundView, schema: pa.Schema, recipe: Recipe, session: S
     views = fitted.tree()
     if recipe.others or any(view.query.context.results.table_calls for view in views):
         return None
-    try:
-        program = compile_batch(fitted.plan, features_and_keys(fitted.version))
-    except UnsupportedError:
+    if (program := compile_batch(fitted.plan, features_and_keys(fitted.version))) is None:
         return None
     is_alike = all(fit.applies_as_trained() for view in views for fit in view.fits)
     return Shortcut(fitted.version, schema, program) if is_alike and not volatile_call(fitted) else None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fstore.api import types
+from fstore.compiled import UndecidedError
 from fstore.online.layout import OnlineSchema
 from fstore.online.reader import Found, Online, Question, Status
 from fstore.plan import Term
@@ -56,10 +57,11 @@ def direct_lookup(online: Online, term: Term) -> tuple[Callable[..., Any], Seque
 
     def look_up(reads: Reads, collated: str | None, at: int | None, strict: bool, *entity: Any) -> Any:
         if collated:
-            raise ValueError(collated)  # the plain way says why it is refused
+            raise UndecidedError  # the plain way says why it is refused
         question = (layout, entity, at, strict)
         if reads.wanted is not None:
-            reads.wanted[question] = None
+            if not has_nested_key:
+                reads.wanted[question] = None
             return None
         if has_nested_key:  # which cannot be hashed
             found = online.find(layout, entity, at, strict)

@@ -18,13 +18,11 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
-from fstore.compiled import Program, compile_plan
-from fstore.engine.database import Database, empty, errors_at
+from fstore.compiled import Program, UndecidedError, compile_select
+from fstore.engine.database import Database, errors_at
 from fstore.online.backend import Backend, OnlineError, Update
 from fstore.online.layout import OnlineSchema
 from fstore.online.packing import pack, packer, unpack, unpack_all
-from fstore.plan import Plan, UnsupportedError, read_plan
-from fstore.plan.markers import input_name
 from fstore.values import fetch as fetch_exactly
 from fstore.windows import WindowView
 from fstore.windows.pages import (
@@ -103,10 +101,10 @@ class OnlineWindows:
         if self._cursor is None:
             return [values[window][call] for window, call in self._bare_places]
         if self._program:
-            with suppress(Exception):  # compiled code leaves its errors and rare edges to DuckDB
+            with suppress(UndecidedError):
                 now = {MOMENT: self._moment(at)} if self.view.select.reads_the_time else {}
                 rows = [self._program.run(now | dict(zip(self._names, one, strict=True)), None) for one in values]
-                return [row[item.name] for item in self.view.features for row in rows if row]
+                return [value for feature in zip(*rows, strict=True) for value in feature]
         return self._by_duckdb(entity, values, runs, at)
 
     def _of_leaf(self, page: Page, at: int) -> list[list[Any]] | None:
@@ -136,7 +134,10 @@ class OnlineWindows:
         return [self._tree.newest(roots, one.rows, at, fetch) if one.rows else next(by_time) for one in self._edges]
 
     def _moment(self, at: int) -> dt.datetime:
-        moment = _EPOCH + dt.timedelta(microseconds=at // self._ticks_per_microsecond)
+        try:
+            moment = _EPOCH + dt.timedelta(microseconds=at // self._ticks_per_microsecond)
+        except OverflowError:  # beyond Python's years
+            raise UndecidedError from None
         return moment if self.view.moment_type == "TIMESTAMP" else moment.replace(tzinfo=dt.UTC)
 
     def appending(self, events: Iterable[tuple[bytes, list[Any]]]) -> Update:
@@ -287,18 +288,11 @@ def _run_reader(view: WindowView) -> Callable[[Page, int, int], list[Any]]:
 
 def _compiled(view: WindowView, database: Database) -> Program | None:
     """One window's features as a Python function of its aggregates, if they need neither DuckDB nor the key."""
-    values = {value_name(call): type for call, type in enumerate(view.value_types)} | {MOMENT: view.moment_type}
-    names, table = [item.name for item in view.features], input_name(0)
-    given = empty(values | {name: view.event_columns[name] for name in view.entity})
-    query = f"WITH {table} AS NOT MATERIALIZED ({given}) SELECT {view.select_list} FROM {table}"
-    try:
-        plan = Plan(read_plan(query, database.connection), names)
-        if database.changed_settings or any(name not in values for _, name in plan.needed()):
-            return None
-        program = compile_plan(plan, names, database, [None])
-    except UnsupportedError:
+    if view.reads_key:
         return None
-    return None if program.fallbacks else program
+    values = {value_name(call): type for call, type in enumerate(view.value_types)} | {MOMENT: view.moment_type}
+    program = compile_select(lambda table: f"SELECT {view.select_list} FROM {table}", values, database)
+    return None if program and program.fallbacks else program
 
 
 def _is_same(event: Entry, other: Entry) -> bool:

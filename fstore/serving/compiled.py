@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,8 @@ from cachetools import LRUCache
 
 from fstore.api import types
 from fstore.api.quoting import identifier, literal
-from fstore.compiled import Program, compile_plan
+from fstore.compiled import Program, UndecidedError, compile_plan
 from fstore.engine.database import errors_at
-from fstore.online.backend import OnlineError
 from fstore.online.reader import Looked
 from fstore.online.reads import Reads, direct_lookup
 from fstore.plan import UnsupportedError
@@ -66,7 +65,7 @@ class CompiledVersion:
         if not self.looked_up and self._program:
             try:
                 return self._as_it_is(row, None)
-            except Exception:
+            except UndecidedError:
                 pass
         features: Row | None = self._from_one_load(partial(self._each, [row]))[0][0]
         return features
@@ -117,23 +116,23 @@ class CompiledVersion:
         for row in rows:
             try:  # noqa: SIM105, which would take a third as long again
                 self._as_it_is(row, reads)
-            except Exception:
+            except UndecidedError:
                 pass
 
     def _tried(self, way: Callable[[Any, Reads], Row | None], row: Any, reads: Reads) -> tuple[Row | None, Any] | None:
         reads.row = []
         try:
             return way(row, reads), reads.row
-        except OnlineError:
-            raise
-        except Exception:  # a slower way gives the answer, or the error
+        except UndecidedError:  # a slower way gives the answer, or the error
             return None
 
     def _as_it_is(self, row: Any, reads: Reads | None) -> Row | None:
         assert self._program
+        if type(row) is not dict and not isinstance(row, Mapping):  # the first test is the quicker
+            raise UndecidedError
         if not self._spellings.issuperset(row):
             if any(map(self.fields.is_other_spelling, row)):
-                raise KeyError
+                raise UndecidedError
             if len(self._spellings) < _MOST_EXTRA_FIELDS:
                 self._spellings.update(row)
         if not self._optional or self._optional.keys() <= row.keys():
@@ -146,7 +145,8 @@ class CompiledVersion:
         if (program := self._programs.get(typed.types, False)) is False:
             with self.session.turns:
                 program = self._programs[typed.types] = self._compile(typed, None)
-        assert isinstance(program, Program)
+        if not isinstance(program, Program):
+            raise UndecidedError
         return _with_nulls(program.run(typed.values, reads), self._blanked(frozenset(typed.absent)))
 
     def _blanked(self, absent: frozenset[str]) -> Sequence[str]:
@@ -174,8 +174,6 @@ class CompiledVersion:
             outputs = {name for name in bound.columns if name not in bound.blanked}
             self._held.append(held)
             try:
-                if changed := session.database.changed_settings:
-                    raise UnsupportedError(f"DuckDB's setting {next(iter(changed))}")
                 if any(leaf.record.collations for leaf in bound.leaves()):
                     raise UnsupportedError("a column with a collation")
                 if not self._prepared.is_alike:

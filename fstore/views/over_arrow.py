@@ -5,7 +5,6 @@ import pyarrow as pa
 from fstore.api import types
 from fstore.api.memory import without_collecting
 from fstore.engine.collation import collated_columns
-from fstore.plan import UnsupportedError
 from fstore.views.bound import BoundView
 from fstore.views.conform import Conformed
 
@@ -32,12 +31,14 @@ def computed_over_arrow(view: BoundView, count: int) -> str | None:
 
 @without_collecting()
 def _computed(view: BoundView) -> pa.Table | None:
+    from fstore.compiled import UndecidedError
     from fstore.compiled.batch import compile_batch
 
     database, rows = view.query.context.database, view.inputs[0].rows
     if collated_columns([name for name, type in rows.columns.items() if types.is_text(type)], rows.sql, database):
         return None
+    program = compile_batch(view.query.plan, list(view.columns))
     try:
-        return compile_batch(view.query.plan, list(view.columns)).run(database.arrow(rows.sql))
-    except UnsupportedError:
+        return program and program.run(database.arrow(rows.sql))
+    except UndecidedError:
         return None

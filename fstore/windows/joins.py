@@ -93,7 +93,8 @@ class WindowJoin:
         if swept:
             sweep, values = self._tuned(timeline)
             joined = f"{tables} JOIN ({sweep}) AS swept ON swept.{ASKED_ROW} = asked.{ASKED_ROW}"
-            tables = joined if others or view.reads_asked else f"({sweep}) AS asked"
+            needs_asked = others or view.reads_key or view.select.reads_the_time
+            tables = joined if needs_asked else f"({sweep}) AS asked"
         if others:
             joins, more = view.general(others, [ASKED_ROW], timeline, self.has_versions)
             tables, values = tables + joins, values | more

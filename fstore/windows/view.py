@@ -108,7 +108,8 @@ class WindowView:
                 f"{found[1]} is not in GROUP BY, and is outside any aggregate. Put it in one, as in max({found[1]}), "
                 f"or fe_lag({found[1]}) for that of the newest event."
             )
-        return Error(self.select.in_authors_words(str(error)))
+        message = re.sub(r"__fe_window_\d+_(\d+)", lambda value: value_name(int(value[1])), str(error))
+        return Error(self.select.in_authors_words(message))
 
     def timeline(self, beside: str = "TIMESTAMP") -> Timeline:
         return Timeline(self._tags, self.event_columns, beside)
@@ -193,7 +194,7 @@ class WindowView:
             for name, key in zip(self.entity, self.keys, strict=True)
         }
         given = {row: f"asked.{row}"} if row else {}
-        given |= keys if self.reads_asked or not row else {}
+        given |= keys if self.reads_key or not row else {}
         given |= {MOMENT: self.moment("asked.t", timeline)} if self.select.reads_the_time else {}
         given |= values
         items = {row: row} if row else {}
@@ -240,10 +241,10 @@ class WindowView:
         return {name: at for at, name in enumerate(linked)}
 
     @cached_property
-    def reads_asked(self) -> bool:
-        """Whether a feature reads the key or the time, and not only aggregates."""
+    def reads_key(self) -> bool:
+        """Whether a feature does."""
         keys = set(map(str.lower, self.entity))
-        return self.select.reads_the_time or any(names & keys for names in self._mentions.values())
+        return any(names & keys for names in self._mentions.values())
 
     @property
     def select_list(self) -> str:

@@ -7,12 +7,13 @@ from itertools import product
 import pytest
 
 from fstore.api.quoting import identifier, literal
-from fstore.compiled import compile_plan
+from fstore.compiled import UndecidedError, compile_plan
 from fstore.compiled.fallback import COMPARISONS
 from fstore.compiled.rules import RULES
 from fstore.engine.database import Database, empty
 from fstore.plan import Plan, read_view
 from fstore.plan.markers import input_name
+from fstore.values import fetch
 
 TIMES = ["2024-02-29 23:59:59.999999", "1969-12-31 12:30:00.5", "2021-01-03", "1970-01-01", "1500-01-01", "infinity"]
 DOUBLES = "0 -0.0 1 -1 0.5 -0.5 1.5 2.5 -2.5 2.675 0.49999999999999994 3 1e-320 1e15 9.3e18 1e308 -1e308 nan inf -inf"
@@ -85,7 +86,7 @@ def test_a_function_agrees_with_duckdb(kinds, database, same):
     rows = random.Random(0).sample(rows, min(len(rows), 450))
     values = ", ".join(f"({', '.join(row)})" for row in rows)
     database.rows(f"CREATE OR REPLACE TABLE edges AS FROM (VALUES {values}) t({', '.join(columns)})")
-    given, wrong = database.rows("FROM edges"), []
+    given, wrong = list(fetch(database.connection, "FROM edges")), []
     for call in CALLS[kinds]:
         query = f"WITH {input_name(0)} AS ({empty(columns)}) SELECT {call} AS y FROM {input_name(0)}"
         plan = Plan(read_view(query, database.connection, [], [columns], {"y": ""}), ["y"])
@@ -95,11 +96,10 @@ def test_a_function_agrees_with_duckdb(kinds, database, same):
         for row, (value, fails) in zip(given, expected, strict=True):
             try:
                 found = program.run(dict(zip(columns, row, strict=True)), None)["y"]
-            except Exception:
+            except UndecidedError:
                 continue
             answered += None not in row
-            is_infinite = any(getattr(one, "year", 0) == 9999 for one in row)
-            if (fails and None not in row) or not (same(found, value) or is_infinite):
+            if (fails and None not in row) or not same(found, value):
                 wrong.append((call, row, found, "an error" if fails else value))
         assert answered, call
     assert list({one[0]: one for one in wrong}.values()) == []

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import fstore
+from fstore.compiled.rules import RULES
 from fstore.testing.example import taken_apart
 from fstore.testing.trial import VIEW, Trial
 
@@ -171,3 +172,10 @@ def test_the_fraud_example(tmp_path, same):
     with fstore.connect(folder) as store:
         store.materialize(online=True, as_of="2025-03-01")
         agrees_with_no_fallback(store, "fraud", "FROM payments WHERE paid_at > '2025-02-28'", same)
+
+
+def test_a_bug_in_compiled_code_does_not_pass_for_slowness(tables, monkeypatch):
+    monkeypatch.setitem(RULES, ("abs", ("double",)), "no_such_helper({0})")
+    tables.sql("CREATE VIEW v AS SELECT abs(x::DOUBLE) AS y FROM t")
+    with pytest.raises(NameError, match="no_such_helper"):
+        tables.compile("v")({"x": -1.0})

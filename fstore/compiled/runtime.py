@@ -17,7 +17,7 @@ class UndecidedError(Exception):
 
 
 EDGES = (ArithmeticError, ValueError)
-"""How Python refuses a value: an overflow, the root of a negative number, or a field that its reader cannot read."""
+"""How Python refuses a value: for an overflow, say, or for the root of a negative number."""
 
 
 def undecided(*values: object) -> NoReturn:

@@ -15,7 +15,7 @@ from fstore.compiled.terms import NULL, Code, Columns, Direct, Terms
 from fstore.engine.database import Database, empty
 from fstore.plan import Plan, Step, Term, UnsupportedError, read_plan
 from fstore.plan.markers import input_name
-from fstore.values import fetch
+from fstore.values import MISFITS, fetch
 from fstore.values.forms import or_none, refuser_of_text
 
 _MOST_JOINED_ROWS = 200_000
@@ -142,9 +142,10 @@ class _Writer:
                 raise UnsupportedError(f"a field of the type {field.type}")
             self.lines += [f"try: {name} = row[{self.terms.value(field.value).text}]", "except KeyError: undecided()"]
             if self.readers is not None:
-                read = self.terms.value(self.readers[field.value]).text
+                read, misfits = self.terms.value(self.readers[field.value]).text, self.terms.value(MISFITS).text
                 test = _EXACT.get(field.type, "True").format(name)
-                self.lines.append(f"if ({test}) and {name} is not None: {name} = {read}({name})")
+                self.lines.append(f"if ({test}) and {name} is not None:")
+                self.lines += [f"    try: {name} = {read}({name})", f"    except {misfits}: undecided()"]
             if check := refuser_of_text(field.type):
                 self.lines.append(f"if {name} is not None: {self.terms.value(check).text}({name})")
             columns[at] = Code(name)

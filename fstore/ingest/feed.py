@@ -16,7 +16,7 @@ from fstore.online.progress import pushed_sources
 from fstore.online.reader import Online
 from fstore.rows.key_numbers import SourceKey
 from fstore.state.catalog import InputRecord, Version
-from fstore.values import fetch
+from fstore.values import MISFITS, fetch
 from fstore.views.applying import checked
 from fstore.views.bound import BoundView
 from fstore.views.planner import APPLYING, Tables, bind
@@ -96,7 +96,7 @@ class Feed:
                 name: None if row.get(lower) is None or read is None else read(row[lower])
                 for name, lower, read in self._readers
             }
-        except ValueError:  # it was pushed while the column had another type
+        except MISFITS:  # it was pushed while the column had another type
             raise UndecidedError from None
 
     def _is_source(self, record: InputRecord) -> bool:

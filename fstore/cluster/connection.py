@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from fstore.api.errors import Error, require
-from fstore.cluster.worker import Job
+from fstore.cluster.worker import WorkerJob
 from fstore.engine.database import errors_at
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Scheduler:
         with self._connected() as client:
             return int(sum(client.nthreads().values()))
 
-    def run(self, task: Callable[[Job, str], T], job: Job, queries: Sequence[str]) -> list[T]:
+    def run(self, task: Callable[[WorkerJob, str], T], job: WorkerJob, queries: Sequence[str]) -> list[T]:
         """The scheduler runs again whatever a worker that dies had taken."""
         from dask import delayed
         from distributed import KilledWorker

@@ -15,9 +15,9 @@ from fstore.api.errors import Error
 from fstore.cluster import worker
 from fstore.cluster.connection import Scheduler
 from fstore.cluster.exchange import Bucket, SharedDisk
-from fstore.cluster.layout import Table, choose
-from fstore.cluster.shares import Files, as_files, gathered, is_shared, restored, scattered, stored
-from fstore.cluster.worker import Job, packed
+from fstore.cluster.layout import ClusterTable, choose
+from fstore.cluster.shares import FileShare, as_files, gathered, is_shared, restored, scattered, stored
+from fstore.cluster.worker import WorkerJob, packed
 from fstore.engine.database import empty
 from fstore.engine.shares import Shares
 from fstore.files import write
@@ -54,7 +54,7 @@ def on_cluster(session: Session, address: str | None) -> Iterator["Cluster"]:
 class Cluster:
     def __init__(self, session: Session, scheduler: Scheduler, exchange: Callable[[], SharedDisk]) -> None:
         self.session, self._scheduler, self._open_exchange = session, scheduler, exchange
-        self._files: dict[str, Files] = {}
+        self._files: dict[str, FileShare] = {}
         self._shares: dict[tuple[str, str | None, int], list[str]] = {}
         """These two keep a table's copy and its shuffle for all the scans of a fit."""
 
@@ -99,10 +99,10 @@ class Cluster:
         database, whole = self.session.database, f"SELECT * FROM {scan}"
         if (rows := self._count(whole)) < LEAST_ROWS or not is_shared(scan, self.exchange, database):
             return None
-        runs = Files(whole, scan).runs(self._share_count(rows), database, condition)
+        runs = FileShare(whole, scan).runs(self._share_count(rows), database, condition)
         return _Divided(self, self._job(None, ""), runs, whole)
 
-    def run(self, task: Callable[[Job, str], T], job: Job, queries: Sequence[str]) -> list[T]:
+    def run(self, task: Callable[[WorkerJob, str], T], job: WorkerJob, queries: Sequence[str]) -> list[T]:
         queries, objects = self.exchange.for_workers(queries)
         return self._scheduler.run(task, replace(job, place=self.exchange.place, objects=objects), queries)
 
@@ -112,12 +112,12 @@ class Cluster:
     def _share_count(self, rows: int) -> int:
         return max(self._scheduler.threads(), ceil(rows / _SHARE_ROWS), 1)
 
-    def _tables(self, bound: BoundView) -> list[Table]:
+    def _tables(self, bound: BoundView) -> list[ClusterTable]:
         sizes = {query: self._count(query) for query in {leaf.rows.sql for leaf in bound.leaves()}}
-        return [Table(leaf, leaf.rows.sql, sizes[leaf.rows.sql]) for leaf in bound.leaves()]
+        return [ClusterTable(leaf, leaf.rows.sql, sizes[leaf.rows.sql]) for leaf in bound.leaves()]
 
     def _queries(
-        self, bound: BoundView, body: str, tables: Sequence[Table], layout: Partitioning, job: Job
+        self, bound: BoundView, body: str, tables: Sequence[ClusterTable], layout: Partitioning, job: WorkerJob
     ) -> list[str]:
         """For each share, a statement of a query that reads the view's inputs."""
         count, rows = self._share_count(sum(tables[leaf].rows for leaf in layout)), {}
@@ -128,7 +128,7 @@ class Cluster:
             rows[table.input] = self._divided(table, layout[leaf], count, job) if leaf in layout else whole
         return [bound.over(body, {leaf: own[share] for leaf, own in rows.items()}.get) for share in range(count)]
 
-    def _divided(self, table: Table, key: str | None, count: int, job: Job) -> list[str]:
+    def _divided(self, table: ClusterTable, key: str | None, count: int, job: WorkerJob) -> list[str]:
         """A SELECT for each of `count` shares. With a key, the workers first shuffle the table by it."""
         if (table.sql, key, count) not in self._shares:
             database = self.session.database
@@ -140,7 +140,7 @@ class Cluster:
             self._shares[table.sql, key, count] = runs + [empty(columns)] * (count - len(runs))
         return self._shares[table.sql, key, count]
 
-    def _job(self, bound: BoundView | None, sql: str) -> Job:
+    def _job(self, bound: BoundView | None, sql: str) -> WorkerJob:
         session = self.session
         macros = [text(nodes) for nodes in pinned_macros(bound, session).values()] if bound else []
         sql = "".join((sql, *macros))
@@ -152,13 +152,13 @@ class Cluster:
                 f"({error}). Use --engine local."
             ) from None
         settings = session.project.settings.get("duckdb", {})
-        return Job("", (), {k: v for k, v in settings.items() if k.lower() not in _RESOURCES}, macros, functions)
+        return WorkerJob("", (), {k: v for k, v in settings.items() if k.lower() not in _RESOURCES}, macros, functions)
 
 
 @dataclass(frozen=True)
 class _Divided(Shares):
     cluster: Cluster
-    job: Job
+    job: WorkerJob
     shares: Sequence[str]
     whole: str
 

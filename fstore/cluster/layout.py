@@ -20,7 +20,7 @@ _SAMPLED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Table:
+class ClusterTable:
     """A base table of the version."""
 
     input: BoundInput
@@ -28,7 +28,7 @@ class Table:
     rows: int
 
 
-def choose(bound: BoundView, tables: Sequence[Table], database: Database) -> Partitioning:
+def choose(bound: BoundView, tables: Sequence[ClusterTable], database: Database) -> Partitioning:
     """A safe layout that divides the largest table, and as many of the other large ones as can be."""
     try:
         plan = bound.plan.known_root
@@ -51,7 +51,7 @@ def choose(bound: BoundView, tables: Sequence[Table], database: Database) -> Par
 
 
 class _Search:
-    def __init__(self, plan: Step, tables: Sequence[Table], database: Database) -> None:
+    def __init__(self, plan: Step, tables: Sequence[ClusterTable], database: Database) -> None:
         self.plan, self.tables, self.database = plan, tables, database
         self.spread = cache(self._spread)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from fstore.api import types
 from fstore.api.quoting import identifier
 from fstore.cluster.exchange import SharedDisk
-from fstore.cluster.layout import Table
+from fstore.cluster.layout import ClusterTable
 from fstore.engine.database import Database
 from fstore.files import parquet, write
 from fstore.files.loading import SCHEMA
@@ -30,7 +30,7 @@ class _Piece:
 
 
 @dataclass(frozen=True)
-class Files:
+class FileShare:
     """A SELECT that reads Parquet files, as any worker can."""
 
     sql: str
@@ -62,7 +62,7 @@ class Files:
         return _with_scan(self.sql, lambda _: f"({rows})")
 
 
-def as_files(table: Table, exchange: SharedDisk, database: Database) -> Files:
+def as_files(table: ClusterTable, exchange: SharedDisk, database: Database) -> FileShare:
     """The table's own Parquet files or, if it is anything that the workers cannot read, a copy."""
     scans: list[str] = []
 
@@ -75,12 +75,12 @@ def as_files(table: Table, exchange: SharedDisk, database: Database) -> Files:
     if table.input.record.kind != "function" and parquet.ROW not in table.sql and SCHEMA not in table.sql:
         _with_scan(table.sql, note)
     if len(scans) == 1 and is_shared(scans[0], exchange, database):
-        return Files(table.sql, scans[0])
+        return FileShare(table.sql, scans[0])
     columns, spare = dict(database.describe(table.sql)), exchange.folder / f"{uuid.uuid4().hex}.parquet"
     write(database.connection, f"SELECT {stored(columns)} FROM ({table.sql})", spare)
     exchange.send(spare.name)
     scan = _scan([spare])
-    return Files(f"SELECT {restored(columns)} FROM {scan}", scan)
+    return FileShare(f"SELECT {restored(columns)} FROM {scan}", scan)
 
 
 def is_shared(scan: str, exchange: SharedDisk, database: Database) -> bool:

@@ -26,7 +26,7 @@ _MEMORY_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkerJob:
     """What all the tasks of one run share."""
 
     place: str
@@ -53,20 +53,20 @@ def packed(functions: Sequence[ArrowFunction]) -> bytes:
     return buffer.getvalue()
 
 
-def run(job: Job, query: str) -> tuple[str, int]:
+def run(job: WorkerJob, query: str) -> tuple[str, int]:
     """Return the file's name and how many rows it has. A task may be run twice, even at once: only one file is used."""
     name = f"{uuid.uuid4().hex}.parquet"
     with _database(job) as database:
         return name, write(database.connection, query, f"{job.place}/{name}")
 
 
-def reduce(job: Job, query: str, function: Callable[[pa.Table], T]) -> T:
+def reduce(job: WorkerJob, query: str, function: Callable[[pa.Table], T]) -> T:
     with _database(job) as database:
         return function(database.arrow(query))
 
 
 @contextmanager
-def _database(job: Job) -> Iterator[Database]:
+def _database(job: WorkerJob) -> Iterator[Database]:
     from distributed import get_worker
 
     worker = get_worker()

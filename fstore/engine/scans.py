@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 import numpy as np
@@ -50,6 +50,27 @@ _SORTED_ON_A_WORKER = 6
 
 class Unanswered(BaseException):
     """Stops a fit until the next scan. It is no Exception, so that an operator's own handlers let it pass."""
+
+
+class AggregateRequest(NamedTuple):
+    template: str
+    values: tuple[Expression, ...]
+    """What fills its braces."""
+
+
+class CountsRequest(NamedTuple):
+    value: Expression
+    limit: int
+
+
+class SortedRequest(NamedTuple):
+    value: Expression
+    function: Callable[..., Any]
+    """Takes the value's numbers in ascending order, and then the arguments."""
+    arguments: tuple[Hashable, ...]
+
+
+ScanRequest = AggregateRequest | CountsRequest | SortedRequest
 
 
 @dataclass(frozen=True)
@@ -108,8 +129,8 @@ class Scan:
     partition: tuple[Expression, ...]
     whole: "Scan | None" = None
     """If these rows are some of another scan's, that scan. The groups are numbered as they are there."""
-    asked: dict[tuple[Any, ...], None] = field(default_factory=dict)
-    answers: dict[tuple[Any, ...], Values] = field(default_factory=dict)
+    asked: dict[ScanRequest, None] = field(default_factory=dict)
+    answers: dict[ScanRequest, Values] = field(default_factory=dict)
     _ids: list[str] | None = None
 
     @property
@@ -119,7 +140,7 @@ class Scan:
             return [""]
         return self.whole.ids if self.whole else self._ids or []
 
-    def get(self, requests: Sequence[tuple[Any, ...]]) -> list[Values]:
+    def get(self, requests: Sequence[ScanRequest]) -> list[Values]:
         try:
             return [self.answers[request] for request in requests]
         except KeyError:
@@ -133,8 +154,8 @@ class Scan:
         """The numbers of the groups in which `x` has a value, and a column of all groups' keys for each expression."""
         shared = {key: one_spelling(key) for key in self.partition if key.type == "VARCHAR" and self.partition[1:]}
         values = [*self.partition, *shared.values()]
-        requests = [("aggregate", "any_value({})", (value,)) for value in values]
-        counts, *answers = self.get([("aggregate", "count({})", (x,)), *requests])
+        requests = [AggregateRequest("any_value({})", (value,)) for value in values]
+        counts, *answers = self.get([AggregateRequest("count({})", (x,)), *requests])
         found = dict(zip(values, answers, strict=True))
         for key, spelt in shared.items():  # under a collation, groups that share a key may each spell it otherwise
             chosen = dict(zip(found[spelt], found[key], strict=True))
@@ -160,9 +181,12 @@ class Scan:
     def answer(self) -> None:
         asked, self.asked = self.asked, {}
         try:
-            for kind, answer in (("aggregate", self._aggregate), ("counts", self._count), ("sorted", self._sort)):
-                if requests := [request for request in asked if request[0] == kind]:
-                    answer(requests)
+            if aggregates := [request for request in asked if isinstance(request, AggregateRequest)]:
+                self._aggregate(aggregates)
+            if counts := [request for request in asked if isinstance(request, CountsRequest)]:
+                self._count(counts)
+            if sorts := [request for request in asked if isinstance(request, SortedRequest)]:
+                self._sort(sorts)
         except duckdb.BinderException:
             self._check_condition()
             raise
@@ -185,9 +209,10 @@ class Scan:
     def _in_order(self, by_id: Mapping[str, Any]) -> Values:
         return [by_id.get(id) for id in self.ids]
 
-    def _aggregate(self, requests: list[tuple[Any, ...]]) -> None:
+    def _aggregate(self, requests: list[AggregateRequest]) -> None:
         if self.scans.input_rows.scope.divide:
-            self._aggregate_on_workers([one for one in requests if can_merge(one[1], [x.type for x in one[2]])])
+            mergeable = [one for one in requests if can_merge(one.template, [x.type for x in one.values])]
+            self._aggregate_on_workers(mergeable)
             requests = [request for request in requests if request not in self.answers]
         if len(requests) >= LEAST_COLUMNS and not self.partition:
             with suppress(duckdb.BinderException):  # as for a function that needs a constant
@@ -195,12 +220,12 @@ class Scan:
         if left := [request for request in requests if request not in self.answers]:
             self._aggregate_side_by_side(left)
 
-    def _aggregate_on_workers(self, requests: list[tuple[Any, ...]]) -> None:
-        names, columns, id = self._keyed([value for _, _, values in requests for value in values])
+    def _aggregate_on_workers(self, requests: list[AggregateRequest]) -> None:
+        names, columns, id = self._keyed([value for _, values in requests for value in values])
         if not requests or not (shares := self._shares(columns)):
             return
         scope = self.scans.input_rows.scope
-        calls = [template.format(*map(names.get, values)) for _, template, values in requests]
+        calls = [template.format(*map(names.get, values)) for template, values in requests]
         query = merged(calls, id, shares, f"({scope.without_rows(self.scans.input_rows.select(columns))})")
         if self.partition:
             answers = self._of_groups(f"FROM ({query}) ORDER BY encode(id)")
@@ -208,18 +233,18 @@ class Scan:
             answers = [[value] for value in scope.database.rows(query)[0][1:]]
         self.answers.update(zip(requests, answers, strict=True))
 
-    def _aggregate_stacked(self, requests: list[tuple[Any, ...]]) -> None:
+    def _aggregate_stacked(self, requests: list[AggregateRequest]) -> None:
         input_rows = self.scans.input_rows
         if input_rows.stackers is None:
             return
         wanted: dict[Expression, list[str]] = {}
-        for _, template, values in requests:
+        for template, values in requests:
             if len(values) == 1:
                 wanted.setdefault(values[0], []).append(template)
         which_rows = input_rows.inner(["1"]), self.condition.test
         stacker = input_rows.stackers.setdefault(which_rows, Stacker(input_rows.scope.database))
         found = stacker.aggregates(wanted, self._first_rows)
-        self.answers.update((("aggregate", template, values), [answer]) for (template, values), answer in found.items())
+        self.answers.update((AggregateRequest(*request), [answer]) for request, answer in found.items())
 
     def _in_memory(self, values: Sequence[Expression]) -> list[pa.ChunkedArray] | None:
         return self.scans.input_rows.in_memory(values) if self.condition.test is None else None
@@ -232,9 +257,9 @@ class Scan:
         with database.planning(len(columns)):
             return database.arrow(self.statement(columns, f"FROM rows LIMIT {limit}"))
 
-    def _aggregate_side_by_side(self, requests: list[tuple[Any, ...]]) -> None:
-        names, columns, _ = self._keyed([value for _, _, values in requests for value in values])
-        items = ", ".join(template.format(*map(names.get, values)) for _, template, values in requests)
+    def _aggregate_side_by_side(self, requests: list[AggregateRequest]) -> None:
+        names, columns, _ = self._keyed([value for _, values in requests for value in values])
+        items = ", ".join(template.format(*map(names.get, values)) for template, values in requests)
         database = self.scans.input_rows.scope.database
         with database.planning(len(requests)):
             if self.partition:
@@ -264,19 +289,19 @@ class Scan:
         return [self._in_order(dict(zip(ids, unpacked(answer), strict=True))) for answer in answers]
 
     def _size(self) -> int:
-        if (count := ("aggregate", *_COUNT)) not in self.answers:
+        if (count := AggregateRequest(*_COUNT)) not in self.answers:
             self._aggregate([count])
         return sum(filter(None, unpacked(self.answers[count])))
 
-    def _count(self, requests: list[tuple[Any, ...]]) -> None:
-        texts = [request for request in requests if request[1].type == "VARCHAR"]
+    def _count(self, requests: list[CountsRequest]) -> None:
+        texts = [request for request in requests if request.value.type == "VARCHAR"]
         if len(texts) >= _LEAST_STACKED and not self.partition and self._size() * len(texts) <= _MOST_STACKED:
             with suppress(duckdb.BinderException):  # as for two collations in one list
                 self._count_texts(texts)
         self._count_by_sets([request for request in requests if request not in self.answers])
 
-    def _count_texts(self, requests: list[tuple[Any, ...]]) -> None:
-        arrays = self._in_memory([request[1] for request in requests])
+    def _count_texts(self, requests: list[CountsRequest]) -> None:
+        arrays = self._in_memory([request.value for request in requests])
         if not arrays or "default_collation" in self.scans.input_rows.scope.database.changed_settings:
             self._count_stacked(requests)
             return
@@ -285,9 +310,9 @@ class Scan:
             found = dict(sorted(zip(texts, counts, strict=True)))  # code points sort as UTF-8's bytes do
             self.answers[request] = [Counts(list(found), list(found), list(found.values())) if found else None]
 
-    def _count_stacked(self, requests: list[tuple[Any, ...]]) -> None:
+    def _count_stacked(self, requests: list[CountsRequest]) -> None:
         """Count columns of text as one long column. That has one collation, so if any has its own, none is answered."""
-        names, columns, _ = self._keyed([request[1] for request in requests])
+        names, columns, _ = self._keyed([request.value for request in requests])
         listed = ", ".join(columns)
         query = f"""
             SELECT place, value, count(*), bool_or(has_collation)
@@ -308,12 +333,12 @@ class Scan:
             counted[place].values.append(value)
             counted[place].labels.append(value)
         answers = {value: [counts if counts.values else None] for value, counts in zip(names, counted, strict=True)}
-        self.answers.update((request, answers[request[1]]) for request in requests)
+        self.answers.update((request, answers[request.value]) for request in requests)
 
-    def _count_by_sets(self, requests: list[tuple[Any, ...]]) -> None:
+    def _count_by_sets(self, requests: list[CountsRequest]) -> None:
         for start in range(0, len(requests), _COUNTED_TOGETHER):
             some = requests[start : start + _COUNTED_TOGETHER]
-            names, columns, id = self._keyed([request[1] for request in some])
+            names, columns, id = self._keyed([request.value for request in some])
             counted = list(names.values())
             sets = ", ".join(f"({name}, id)" if self.partition else f"({name})" for name in counted)
             which = " ".join(f"WHEN {name} IS NOT NULL THEN {index}" for index, name in enumerate(counted))
@@ -321,18 +346,19 @@ class Scan:
             by_share = self._counted_on_workers(columns, sets)
             rows, total = (by_share, "sum(n)::BIGINT") if by_share else ("rows", "count(*)")
             query = f"SELECT CASE {which} END, {id}, {total}, {lists} FROM {rows} GROUP BY GROUPING SETS ({sets})"
-            if (limit := max(request[2] for request in some)) < sys.maxsize:
+            if (limit := max(request.limit for request in some)) < sys.maxsize:
                 query += f" QUALIFY row_number() OVER (PARTITION BY CASE {which} END, {id}) <= {limit}"
             query += f" ORDER BY {', '.join(counted)}"
             answers: list[dict[str, Counts]] = [{} for _ in counted]
-            for row in self.scans.input_rows.scope.database.rows(self.statement(columns, query)):
-                if (index := row[0]) is not None:
-                    counts = answers[index].get(row[1]) or answers[index].setdefault(row[1], Counts([], [], []))
-                    counts.counts.append(row[2])
-                    counts.values.append(row[3 + 2 * index])
-                    counts.labels.append(row[4 + 2 * index])
+            found = self.scans.input_rows.scope.database.rows(self.statement(columns, query))
+            for index, group, count, *pairs in found:  # a value and its label for each of `counted`
+                if index is not None:
+                    counts = answers[index].get(group) or answers[index].setdefault(group, Counts([], [], []))
+                    counts.counts.append(count)
+                    counts.values.append(pairs[2 * index])
+                    counts.labels.append(pairs[2 * index + 1])
             for request in some:
-                self.answers[request] = self._in_order(answers[counted.index(names[request[1]])])
+                self.answers[request] = self._in_order(answers[counted.index(names[request.value])])
 
     def _counted_on_workers(self, columns: dict[str, Expression], sets: str) -> str | None:
         """Text that can follow FROM: each share's values, with their counts as `n`."""
@@ -345,29 +371,29 @@ class Scan:
             return None
         return shares.gathered(f"SELECT {', '.join(columns)}, count(*) AS n FROM rows GROUP BY GROUPING SETS ({sets})")
 
-    def _sort_on_workers(self, requests: list[tuple[Any, ...]]) -> None:
-        values = list(dict.fromkeys(request[1] for request in requests))
+    def _sort_on_workers(self, requests: list[SortedRequest]) -> None:
+        values = list(dict.fromkeys(request.value for request in requests))
         for start in range(0, len(values), _SORTED_ON_A_WORKER):
             names, columns, _ = self._keyed(values[start : start + _SORTED_ON_A_WORKER])
             if not (shares := self._shares(columns)):
                 return
-            asked = {name: [request for request in requests if request[1] == value] for value, name in names.items()}
-            reducers = {name: [(request[2], request[3]) for request in own] for name, own in asked.items()}
+            asked = {name: [request for request in requests if request.value == value] for value, name in names.items()}
+            reducers = {name: [(request.function, request.arguments) for request in own] for name, own in asked.items()}
             for name, results in reduced_by_rank(shares, reducers).items():
                 self.answers.update((request, [one]) for request, one in zip(asked[name], results, strict=True))
 
-    def _sort(self, requests: list[tuple[Any, ...]]) -> None:
+    def _sort(self, requests: list[SortedRequest]) -> None:
         if self.scans.input_rows.scope.divide and not self.partition:
-            self._sort_on_workers([request for request in requests if hasattr(request[2], "reads_by_rank")])
+            self._sort_on_workers([request for request in requests if hasattr(request.function, "reads_by_rank")])
             requests = [request for request in requests if request not in self.answers]
-        answers: dict[tuple[Any, ...], dict[str, Any]] = {request: {} for request in requests}
+        answers: dict[ScanRequest, dict[str, Any]] = {request: {} for request in requests}
         reducers: dict[Expression, list[Reducer]] = {}
-        for _, value, function, arguments in requests:
+        for value, function, arguments in requests:
             reducers.setdefault(value, []).append((function, arguments))
         for value, group, numbers in self._columns(reducers):
             if len(ascending := numbers[: np.searchsorted(numbers, np.nan)]):
-                for request in (request for request in requests if request[1] == value):
-                    answers[request][group] = request[2](ascending, *request[3])
+                for request in (request for request in requests if request.value == value):
+                    answers[request][group] = request.function(ascending, *request.arguments)
         self.answers.update((request, self._in_order(by_id)) for request, by_id in answers.items())
 
     def _columns(self, reducers: Mapping[Expression, list[Reducer]]) -> Iterator[tuple[Expression, str, Floats]]:
@@ -404,7 +430,7 @@ class LearningRows(Rows):
         self._database = scan.scans.input_rows.scope.database
 
     def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
-        requests = [("aggregate", template, tuple(values)) for template, values in (_COUNT, *wanted)]
+        requests = [AggregateRequest(template, tuple(values)) for template, values in (_COUNT, *wanted)]
         counts, *answers = self._scan.get(requests)
         if not self._scan.partition and not counts[0] and not self._may_be_empty:  # a group has rows
             spoken = self._scan.condition.spoken
@@ -415,13 +441,13 @@ class LearningRows(Rows):
         return [value_of(answer, self._batch) for answer in answers]
 
     def counts(self, x: Expression, limit: int | None = None) -> Counts:
-        [answer] = self._scan.get([("counts", x, limit or sys.maxsize)])
+        [answer] = self._scan.get([CountsRequest(x, limit or sys.maxsize)])
         if (counts := value_of(answer, self._batch)) is None:
             self.aggregates([])
         return counts or Counts([], [], [])
 
     def reduce_sorted(self, x: Expression, function: Callable[..., T], *arguments: Hashable) -> T:
-        [answer] = self._scan.get([("sorted", x, function, arguments)])
+        [answer] = self._scan.get([SortedRequest(x, function, arguments)])
         self.aggregates([])
         return value_of(answer, self._batch)  # type: ignore[no-any-return]
 

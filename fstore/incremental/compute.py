@@ -10,7 +10,7 @@ from fstore.incremental.job import Job, Writer
 from fstore.incremental.narrowing import narrowed
 from fstore.incremental.reach import period_of
 from fstore.incremental.scheme import IndivisibleError, Link
-from fstore.incremental.update import Update
+from fstore.incremental.update import IncrementalUpdate
 from fstore.monitoring.gate import NewParts
 from fstore.state.catalog.manifests import Manifest
 from fstore.views.session import Session
@@ -23,7 +23,7 @@ class Written:
     manifest: Manifest
 
 
-def write_update(session: Session, update: Update, writer: Writer, is_local: bool, path: Path) -> Written:
+def write_update(session: Session, update: IncrementalUpdate, writer: Writer, is_local: bool, path: Path) -> Written:
     """Write all the view's rows to a new path."""
     scheme = update.scheme
     in_order = is_local or (scheme is not None and scheme.kind == "parts" and len(update.tables) == 1)
@@ -69,7 +69,7 @@ def _summaries_for_later(job: Job) -> list[str]:
     return ids
 
 
-def new_parts(update: Update, session: Session) -> NewParts | None:
+def new_parts(update: IncrementalUpdate, session: Session) -> NewParts | None:
     """The view on the new and corrected parts alone, unless those are none or all."""
     scheme, tables = update.scheme, update.tables
     new = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from fstore.incremental.files import StoredFiles
 from fstore.incremental.scheme import Scheme
 from fstore.incremental.tables import BaseTable
-from fstore.incremental.update import Update
+from fstore.incremental.update import IncrementalUpdate
 from fstore.views.bound import BoundView
 from fstore.views.published import place_of
 from fstore.views.session import Session
@@ -19,7 +19,7 @@ Writer = Callable[[Session, BoundView, Path], int]
 @dataclass
 class Job:
     session: Session
-    update: Update
+    update: IncrementalUpdate
     scheme: Scheme
     writer: Writer
     is_local: bool

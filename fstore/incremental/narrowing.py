@@ -4,7 +4,7 @@ from fstore.api.quoting import identifier
 from fstore.api.timeline import Timeline
 from fstore.incremental.reach import Period
 from fstore.incremental.scheme import joined_views
-from fstore.incremental.update import Update
+from fstore.incremental.update import IncrementalUpdate
 from fstore.views.bound import BoundInput, BoundView
 from fstore.views.published import reusing
 from fstore.views.session import Session
@@ -17,7 +17,7 @@ _FROM_FLOORS = """
     JOIN {floors} USING ({keys}) WHERE {stamped} >= __fe_floor"""
 
 
-def narrowed(update: Update, rows: str, session: Session, period: Period | None = None) -> BoundView:
+def narrowed(update: IncrementalUpdate, rows: str, session: Session, period: Period | None = None) -> BoundView:
     """`rows` take the main table's place. `period` holds all their times, if the view joins history as of them."""
     scheme, reuse = update.scheme, reusing(session)
     assert scheme is not None

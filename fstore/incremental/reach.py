@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fstore.incremental.scheme import Link
 from fstore.incremental.tables import BaseTable, Buckets, Change, bucket_of
-from fstore.incremental.update import Update
+from fstore.incremental.update import IncrementalUpdate
 from fstore.state.catalog import manifests
 from fstore.state.catalog.manifests import PartSummary
 from fstore.views.session import Session
@@ -52,7 +52,7 @@ class Reach:
     period: Period
 
 
-def reaches(update: Update, session: Session) -> list[Reach]:
+def reaches(update: IncrementalUpdate, session: Session) -> list[Reach]:
     """Only a view that is divided by parts goes by time. Its main table's own changes are not among these."""
     scheme, found = update.scheme, []
     assert scheme is not None

@@ -19,7 +19,7 @@ _COMPUTED = {
 
 
 @dataclass(frozen=True)
-class Update:
+class IncrementalUpdate:
     bound: BoundView
     tables: list[BaseTable] = field(default_factory=list)
     """One for each leaf, or none if the view reads no source."""
@@ -42,14 +42,14 @@ class Update:
 
 def update_of(
     bound: BoundView, session: Session, full: bool = False, is_local: bool = True, since: Run | None = None
-) -> Update:
+) -> IncrementalUpdate:
     """Workers, unlike one machine, lose the order of rows that they divide by key. `since` defaults to the last run."""
     tables = [BaseTable(leaf, session, full) for leaf in bound.leaves()]
     if not any(table.source for table in tables):
-        return Update(bound)
+        return IncrementalUpdate(bound)
     run = since or manifests.latest_run(session.catalog, bound.version)
     old = manifests.of(session.catalog, run) if run else None
-    found = Update(bound, tables)
+    found = IncrementalUpdate(bound, tables)
     if old and len(old.tables) == len(tables):
         changes = (table.since(state) for table, state in zip(tables, old.tables, strict=True))
         found = replace(found, changes={leaf: change for leaf, change in enumerate(changes) if change})
@@ -69,7 +69,7 @@ def update_of(
     return replace(found, base=(run, old))
 
 
-def _refuse_wide_changes(update: Update, old: Manifest, is_local: bool) -> None:
+def _refuse_wide_changes(update: IncrementalUpdate, old: Manifest, is_local: bool) -> None:
     scheme = update.scheme
     assert scheme is not None
     if len(old.tables) != len(update.tables):

@@ -55,7 +55,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class _Position:
+class _FollowedPosition:
     progress: Progress
     stored: bytes
 
@@ -63,7 +63,7 @@ class _Position:
 class Following:
     def __init__(self, name: str, judge: Judge, backend: Backend, session: Session) -> None:
         self._name, self._judge, self._backend, self._session = name, judge, backend, session
-        self._positions: dict[Feed, _Position] = {}
+        self._positions: dict[Feed, _FollowedPosition] = {}
         """As this process last wrote them."""
         self._owner = cache(partial(owner_name, session))
         self.has_met_another_owner = False
@@ -109,7 +109,7 @@ class Following:
     def _follow(self, feed: Feed, last: int) -> bool:
         """Return whether it was loaded so as to follow the source."""
         while found := read_stored_progress(self._backend, feed.version.identity):
-            position = _Position(*found)
+            position = _FollowedPosition(*found)
             if self._name not in position.progress.pushed:
                 break
             try:
@@ -148,7 +148,7 @@ class Following:
             {feed: self._step(feed, self._positions[feed], last, batch.facts[feed], ()) for feed in feeds}
         )
 
-    def _catch_up(self, feed: Feed, position: _Position, last: int) -> None:
+    def _catch_up(self, feed: Feed, position: _FollowedPosition, last: int) -> None:
         """Try to apply some of the entries that come next."""
         new = self._session.journal.since(self._name, position.progress.pushed[self._name], _MOST_ROWS)
         reached = new[-1].sequence if new else last
@@ -175,8 +175,8 @@ class Following:
         return self._last_change[1]
 
     def _step(
-        self, feed: Feed, position: _Position, reached: int, added: Sequence[Fact], removed: Sequence[Fact]
-    ) -> tuple[Update, _Position]:
+        self, feed: Feed, position: _FollowedPosition, reached: int, added: Sequence[Fact], removed: Sequence[Fact]
+    ) -> tuple[Update, _FollowedPosition]:
         layout, progress = feed.layout, position.progress
         rebuild: Rebuild = partial(self._all_facts, feed, progress, reached)
         if feed.windows:
@@ -190,7 +190,7 @@ class Following:
             latest = max(ticks) // layout.ticks_per_microsecond
             newest = latest if newest is None else max(newest, latest)
         after = progress._replace(newest=newest, pushed={**progress.pushed, self._name: reached})
-        moved = _Position(after, after.packed())
+        moved = _FollowedPosition(after, after.packed())
         put, expected = {**update.put, PROGRESS: moved.stored}, {**update.expected, PROGRESS: position.stored}
         return Update(update.identity, put, update.append, expected), moved
 
@@ -201,7 +201,7 @@ class Following:
         with self._judge.in_duckdb() as scratch:
             return feed.facts_of_entities(self._judge.all_rows(scratch, entries, seen, feed.columns), keys)
 
-    def _commit(self, steps: Mapping[Feed, tuple[Update, _Position]]) -> bool:
+    def _commit(self, steps: Mapping[Feed, tuple[Update, _FollowedPosition]]) -> bool:
         if not self._backend.update([update for update, _ in steps.values()]):
             return False
         for feed, (update, after) in steps.items():

@@ -15,7 +15,7 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _UNAVAILABLE = "__debezium_unavailable_value"
 
 
-class Change(NamedTuple):
+class MessageChange(NamedTuple):
     row: dict[str, Any]
     is_delete: bool = False
 
@@ -26,7 +26,7 @@ class Decoder:
         self._key, self._max_bytes, self._is_debezium = key, max_bytes, settings.format == "debezium"
         self._avro = _avro_reader(settings.registry) if settings.registry else None
 
-    def change(self, key: bytes | None, value: bytes | None) -> Change:
+    def change(self, key: bytes | None, value: bytes | None) -> MessageChange:
         """Raises `Error` if the message is bad, and `BrokerError` if the registry cannot say."""
         if value is None:
             return self._delete(self._message_key(key))
@@ -35,9 +35,9 @@ class Decoder:
         row = self._avro(value) if self._avro else _json(value)
         if not isinstance(row, dict):
             raise Error("it must be one row, with a name for each field.")
-        return self._of_debezium(row) if self._is_debezium else Change(row)
+        return self._of_debezium(row) if self._is_debezium else MessageChange(row)
 
-    def _of_debezium(self, message: dict[str, Any]) -> Change:
+    def _of_debezium(self, message: dict[str, Any]) -> MessageChange:
         event = _payload(message)
         operation = event.get("op") if isinstance(event, dict) else None
         if operation not in ("c", "r", "u", "d"):
@@ -46,7 +46,7 @@ class Decoder:
             raise Error(f"its op is {operation}, and it has no row under {side}.")
         if operation != "d" and _UNAVAILABLE in row.values():
             raise Error("Debezium left out a long value that did not change. Set REPLICA IDENTITY FULL on the table.")
-        return self._delete(row) if operation == "d" else Change(row)
+        return self._delete(row) if operation == "d" else MessageChange(row)
 
     def _message_key(self, key: bytes | None) -> dict[str, Any]:
         """A tombstone's key: a row, or for a key of one column that column's value."""
@@ -63,11 +63,11 @@ class Decoder:
                 raise Error("its key is neither JSON nor text.") from None
         return value if isinstance(value, dict) else dict(zip(self._key, [value], strict=False))
 
-    def _delete(self, row: Mapping[str, Any]) -> Change:
+    def _delete(self, row: Mapping[str, Any]) -> MessageChange:
         if not self._key:
             raise Error("it deletes a row, and the source has no key. Set key in fstore.toml.")
         wanted = set(map(str.lower, self._key))
-        return Change({name: value for name, value in row.items() if name.lower() in wanted}, is_delete=True)
+        return MessageChange({name: value for name, value in row.items() if name.lower() in wanted}, is_delete=True)
 
 
 def _json(data: bytes) -> Any:

@@ -7,9 +7,9 @@ from typing import Literal
 
 from fstore.engine.database import errors_at
 from fstore.frontend.statements import Definition
-from fstore.incremental.update import Update, update_of
+from fstore.incremental.update import IncrementalUpdate, update_of
 from fstore.lifecycle.fit import chosen_views
-from fstore.monitoring.feeds import Feed, from_sources
+from fstore.monitoring.feeds import MonitoredFeed, from_sources
 from fstore.monitoring.rules import Rules, rules_of
 from fstore.state.catalog import Run, Version
 from fstore.views.applying import on_sources
@@ -109,7 +109,7 @@ def decide(session: Session, task: Task, runs: Mapping[str, Run], full: bool = F
     return Work(task, "compute", reason, fingerprint, last, degraded, full)
 
 
-def prepare(session: Session, work: Work, is_local: bool = True) -> tuple[Feed, Update]:
+def prepare(session: Session, work: Work, is_local: bool = True) -> tuple[MonitoredFeed, IncrementalUpdate]:
     """Bind the version to its rows, and decide how many of them to compute.
 
     A degraded upstream is read as it was published. A lost column is an error, unless a fallback may cover it.
@@ -122,9 +122,9 @@ def prepare(session: Session, work: Work, is_local: bool = True) -> tuple[Feed, 
     if work.task.rules.fallbacks or published:
         feed = from_sources(version, session, lambda record, secondary: published.get(record.upstream or ""))
     else:
-        feed = Feed(on_sources(version, session), [], [])
+        feed = MonitoredFeed(on_sources(version, session), [], [])
     if published or feed.faults or feed.unneeded:
-        return feed, Update(feed.bound)
+        return feed, IncrementalUpdate(feed.bound)
     return feed, update_of(feed.bound, session, work.full, is_local)
 
 

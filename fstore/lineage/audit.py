@@ -9,7 +9,7 @@ from fstore.api.tags import SPLIT
 from fstore.engine.database import errors_at
 from fstore.lineage import definition
 from fstore.lineage.columns import Lineage
-from fstore.lineage.data import Rows
+from fstore.lineage.data import TracedRows
 from fstore.lineage.findings import Finding, not_allowed
 from fstore.lineage.later_rows import changed_by_later_rows, share_a_time
 from fstore.lineage.overwritten import overwritten
@@ -35,7 +35,7 @@ def audit(
             found += [finding for finding in changed_by_later_rows(lineage, session) if finding.feature not in known]
             found += overwritten(lineage, session)
         if scan and (version.label or SPLIT in map(str.lower, version.columns)):
-            rows = Rows(lineage, on_sources(version, session), session.database)
+            rows = TracedRows(lineage, on_sources(version, session), session.database)
             found += [*rows.split_overlap(), *rows.horizon_overlap(), *rows.label_shift()]
             known = {finding.feature for finding in found if finding.finding == "label_source"}
             found += [finding for finding in rows.too_good() if finding.feature not in known]

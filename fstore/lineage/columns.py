@@ -20,7 +20,7 @@ from fstore.views.session import Session
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceColumn:
     """One source column of one feature."""
 
     table: str
@@ -63,10 +63,10 @@ class Lineage:
         plan = self.traced.plan
         return dict(zip(plan.columns, trace(plan.root, plan.views, self._learned_from), strict=True))
 
-    def sources(self, output: str, role: Role | None = None) -> list[Source]:
+    def sources(self, output: str, role: Role | None = None) -> list[SourceColumn]:
         leaves = self.traced.leaves()
         return [
-            Source(leaves[input].record.name, column, own_role, hops)
+            SourceColumn(leaves[input].record.name, column, own_role, hops)
             for (input, column, own_role), hops in self._sources[output].items()
             if input != MADE and role in (None, own_role)
         ]
@@ -90,7 +90,7 @@ class Lineage:
             return self._views_by_root[hop.subject]
         return next(view for view in self.traced.tree() if fit in view.fits)
 
-    def path(self, source: Source) -> str:
+    def path(self, source: SourceColumn) -> str:
         """Such as `t.price -> base.price -> fe_scale -> v.price`."""
         names = [f"{source.table}.{source.column}"]
         for hop in source.hops:

@@ -27,7 +27,7 @@ _FEWEST_VALUES = 20
 _SAMPLED_ROWS = 20_000
 
 
-class Rows:
+class TracedRows:
     """A version's rows on its sources, computed once."""
 
     def __init__(self, lineage: Lineage, view: BoundView, database: Database) -> None:

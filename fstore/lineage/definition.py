@@ -11,7 +11,7 @@ from fstore.api.errors import listed
 from fstore.api.tags import SPLIT
 from fstore.engine.fits import Fit
 from fstore.frontend.expressions import mentions
-from fstore.lineage.columns import Lineage, Source
+from fstore.lineage.columns import Lineage, SourceColumn
 from fstore.lineage.findings import Finding
 from fstore.plan import Step
 from fstore.plan.future import Future
@@ -153,6 +153,6 @@ def _place(lineage: Lineage) -> str:
     return lineage.version.definition.statement.place
 
 
-def _path(lineage: Lineage, sources: list[Source]) -> str:
+def _path(lineage: Lineage, sources: list[SourceColumn]) -> str:
     values = [source for source in sources if source.role == "value"] or sources[:1]
     return f" ({listed(map(lineage.path, values), 2)})" if values else ""

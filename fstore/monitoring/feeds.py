@@ -28,7 +28,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Feed:
+class MonitoredFeed:
     bound: BoundView
     faults: list[Fault]
     """In the columns that the view needs."""
@@ -37,7 +37,7 @@ class Feed:
     """A SELECT of its rows, if they look back at the source's."""
 
 
-def from_sources(version: Version, session: Session, supply: Supply = lambda record, secondary: None) -> Feed:
+def from_sources(version: Version, session: Session, supply: Supply = lambda record, secondary: None) -> MonitoredFeed:
     """On the sources' current rows. What is absent or cannot be read is missing, so that the rest can be looked at."""
     mender = _Mender(session)
 
@@ -50,7 +50,9 @@ def from_sources(version: Version, session: Session, supply: Supply = lambda rec
     return mender.feed(bind(version, session, tables=Tables(mended)))
 
 
-def from_new_rows(version: Version, session: Session, rows: NewRows | None, named: Mapping[str, NewRows]) -> Feed:
+def from_new_rows(
+    version: Version, session: Session, rows: NewRows | None, named: Mapping[str, NewRows]
+) -> MonitoredFeed:
     """The same on new rows, given as to `fe_apply`."""
     mender, given = _Mender(session), {name.lower(): value for name, value in named.items()}
     records = {record.base_name: record for record, _ in session.versions.inputs(version, applied=True)}
@@ -100,11 +102,11 @@ class _Mender:
             self.faults.append(Fault(record.base_name, name, status, message))
         return forced(rows, record.columns)
 
-    def feed(self, bound: BoundView) -> Feed:
+    def feed(self, bound: BoundView) -> MonitoredFeed:
         if not self.faults:
-            return Feed(bound, [], [])
+            return MonitoredFeed(bound, [], [])
         leaves = zip(bound.leaves(), bound.needed(), strict=True)
         used = {(leaf.record.base_name, name) for leaf, names in leaves for name in names}
         faults = list(dict.fromkeys(self.faults))
         needed = [fault for fault in faults if (fault.table, fault.column) in used]
-        return Feed(bound, needed, [fault for fault in faults if fault not in needed])
+        return MonitoredFeed(bound, needed, [fault for fault in faults if fault not in needed])

@@ -26,7 +26,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Summary:
+class CheckSummary:
     """A feature's problem, said once for all the periods and stages that have it."""
 
     worst: Problem
@@ -79,7 +79,7 @@ def _problem(snapshot: Snapshot, reading: Reading, status: str) -> Problem:
     return Problem(status, subject(reading), reading["message"], snapshot, reading["stage"], _severity(reading, status))
 
 
-def summaries(snapshots: Sequence[Snapshot]) -> list[Summary]:
+def summaries(snapshots: Sequence[Snapshot]) -> list[CheckSummary]:
     """Worst first. An input speaks for the output of its name if both are worst in the same snapshot."""
     groups: dict[tuple[str, str], list[Problem]] = {}
     for problem in problems(snapshots):
@@ -102,7 +102,7 @@ def summaries(snapshots: Sequence[Snapshot]) -> list[Summary]:
                 echoes[status, name] = output
     said_by_input = set(echoes.values())
     found = [
-        Summary(worst[key], 1 + (key in echoes), len({problem.snapshot.period for problem in group} - {None}))
+        CheckSummary(worst[key], 1 + (key in echoes), len({problem.snapshot.period for problem in group} - {None}))
         for key, group in groups.items()
         if key not in said_by_input
     ]

@@ -8,10 +8,10 @@ from fstore.api.errors import Error, listed
 from fstore.api.memory import without_collecting
 from fstore.api.statistics import Sample
 from fstore.monitoring.checks import Failure, Verdict, failures, verdict
-from fstore.monitoring.feeds import Feed, from_sources
+from fstore.monitoring.feeds import MonitoredFeed, from_sources
 from fstore.monitoring.findings import in_brief, problems, subject
 from fstore.monitoring.observer import observing
-from fstore.monitoring.readings import Judge
+from fstore.monitoring.readings import ReadingJudge
 from fstore.monitoring.reference import Reference, observed, stored_reference
 from fstore.monitoring.rules import Rules
 from fstore.state.catalog import Version, snapshots
@@ -61,7 +61,9 @@ def add_reference(session: Session, version: Version, rules: Rules, kept: KeptVi
         version.profile = observed(version.ref, observer.learned(), version).dumps()
 
 
-def inspect(session: Session, feed: Feed, written: str, rules: Rules, new: NewParts | None = None) -> Inspection:
+def inspect(
+    session: Session, feed: MonitoredFeed, written: str, rules: Rules, new: NewParts | None = None
+) -> Inspection:
     """Take the snapshot of a materialisation, whose rows are `written`, and decide whether it may be published."""
     bound, version, moment = feed.bound, feed.bound.version, now()
     session.report(f"Checking {version.view}")
@@ -80,7 +82,7 @@ def inspect(session: Session, feed: Feed, written: str, rules: Rules, new: NewPa
     rows, previous = observation.outputs[0].rows, snapshots.last_rows(session.catalog, version.view, "materialize")
     is_refit = last and last is not version and last.signature == version.signature
     as_before = cache(partial(_outputs_of, last, session)) if last and is_refit else dict
-    judge = Judge(session, bound, reference, feed.faults, as_before)
+    judge = ReadingJudge(session, bound, reference, feed.faults, as_before)
     readings = judge.readings(observation, session.replayed_at or moment, rows / previous if previous else 1.0)
     if last and last.signature == version.signature:
         readings += _vanished(reference, readings)
@@ -113,7 +115,7 @@ def _failures_in(
     of_whole = {subject(reading): reading for reading in whole}
     readings = [
         of_whole[subject(own)] | {name: value for name, value in own.items() if name not in _OF_THE_WHOLE}
-        for own in Judge(session, new.bound, reference, []).readings(observation, None, 1.0)
+        for own in ReadingJudge(session, new.bound, reference, []).readings(observation, None, 1.0)
         if own.get("rows") and subject(own) in of_whole and (new.has_own_rows or own["stage"] == "input")
     ]
     failed = failures(rules, readings, new.bound.version.tags, reference.name, session.database, False)

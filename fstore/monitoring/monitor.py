@@ -12,10 +12,10 @@ from fstore.api.errors import Error
 from fstore.engine.database import errors_at
 from fstore.frontend.tokens import parse
 from fstore.monitoring.checks import failures
-from fstore.monitoring.feeds import Feed, from_new_rows, from_sources
+from fstore.monitoring.feeds import MonitoredFeed, from_new_rows, from_sources
 from fstore.monitoring.findings import note
 from fstore.monitoring.observer import NO_PERIOD, Observation, observing
-from fstore.monitoring.readings import Judge
+from fstore.monitoring.readings import ReadingJudge
 from fstore.monitoring.reference import Reference, observed, stored_reference
 from fstore.monitoring.rules import Rules, rules_of
 from fstore.state.catalog import Version, snapshots
@@ -51,7 +51,7 @@ def record_snapshots(
         against = stored_reference(version) if reference is None else _reference(session, version, reference, rules)
         feed = _feed(session, version, rows, tables or {}) if is_new else from_sources(version, session)
         periods, is_ordered = _observe(session, feed, by, rules)
-    judge = Judge(session, feed.bound, against, feed.faults)
+    judge = ReadingJudge(session, feed.bound, against, feed.faults)
     previous = None if by else snapshots.last_rows(catalog, version.view, kind)
     for period, observation in periods.items():
         count, previous = observation.outputs[0].rows, None if period == NO_PERIOD else previous
@@ -69,7 +69,7 @@ def record_snapshots(
     return taken
 
 
-def _feed(session: Session, version: Version, rows: Any, tables: Mapping[str, Any]) -> Feed:
+def _feed(session: Session, version: Version, rows: Any, tables: Mapping[str, Any]) -> MonitoredFeed:
     named = {name: new_rows(table, session) for name, table in tables.items()}
     return from_new_rows(version, session, None if rows is None else new_rows(rows, session), named)
 
@@ -85,7 +85,9 @@ def _reference(session: Session, version: Version, rows: Any, rules: Rules) -> R
     return observed(name, _without_absent(observation, feed), version)
 
 
-def _observe(session: Session, feed: Feed, by: str | None, rules: Rules) -> tuple[dict[Any, Observation], bool]:
+def _observe(
+    session: Session, feed: MonitoredFeed, by: str | None, rules: Rules
+) -> tuple[dict[Any, Observation], bool]:
     """The observation of each period, in order, and whether one period follows another in time."""
     with observing(session, feed.bound, feed.with_past, also=rules.named) as observer:
         if by is None:
@@ -105,7 +107,7 @@ def _observe(session: Session, feed: Feed, by: str | None, rules: Rules) -> tupl
     return {shown[period]: periods[period] for period in order}, is_number or types.is_moment(type)
 
 
-def _without_absent(observation: Observation, feed: Feed) -> Observation:
+def _without_absent(observation: Observation, feed: MonitoredFeed) -> Observation:
     """New rows need no label, kept column or split, so one that they lack is not missing data."""
     tags, absent = feed.bound.version.tags, [fault for fault in feed.unneeded if fault.status == "vanished"]
     inputs, outputs = (

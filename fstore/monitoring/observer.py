@@ -20,8 +20,8 @@ from fstore.engine.render import functions_in, inline
 from fstore.files.cache import digest
 from fstore.frontend.expressions import mentions
 from fstore.frontend.tokens import Nodes, text, written
-from fstore.monitoring.parquet import Files, files_of
-from fstore.monitoring.parts import Part, Signal, keeps_order, parts_of, row_by_row
+from fstore.monitoring.parquet import ParquetData, files_of
+from fstore.monitoring.parts import ObservedPart, Signal, keeps_order, parts_of, row_by_row
 from fstore.monitoring.samples import LARGE_ROWS, cached_extents, cached_sample
 from fstore.monitoring.settings import settings_of
 from fstore.views.bound import BoundInput, BoundView, Swap
@@ -39,7 +39,7 @@ class Observation:
     outputs: list[Sample] = field(default_factory=list)
     signals: list[tuple[Signal, float | None]] = field(default_factory=list)
 
-    def add(self, part: Part, samples: list[Sample]) -> None:
+    def add(self, part: ObservedPart, samples: list[Sample]) -> None:
         (self.outputs if part.stage == "output" else self.inputs).extend(samples[: len(part.columns)])
         self.signals += zip(part.signals, (sample.mean for sample in samples[len(part.columns) :]), strict=True)
 
@@ -115,20 +115,20 @@ class Observer:
                 )
         return found, self._database.describe(output)[-1][1]
 
-    def _parts(self, signals: bool) -> list[Part]:
+    def _parts(self, signals: bool) -> list[ObservedPart]:
         return parts_of(self._bound, self._session, self._written, self._also, signals)
 
-    def _values(self, part: Part) -> dict[str, Expression]:
+    def _values(self, part: ObservedPart) -> dict[str, Expression]:
         values = [readable(value, type) for value, type in part.columns.values()]
         values += [signal.condition.fill(False).cast("DOUBLE") for signal in part.signals]
         return {f"c{at}": value for at, value in enumerate(values)}
 
-    def _collector(self, part: Part) -> Collector:
+    def _collector(self, part: ObservedPart) -> Collector:
         columns = [(name, type) for name, (_, type) in part.columns.items()]
         columns += [(signal.name, "BOOLEAN") for signal in part.signals]
         return Collector(columns, self._settings.sample_size(len(columns)))
 
-    def _read(self, part: Part, swap: Swap) -> list[Sample]:
+    def _read(self, part: ObservedPart, swap: Swap) -> list[Sample]:
         files = self._files_of(part.table) if part.table else None
         if not files or not (sample := self._sample_of(part, files)):
             return self._collect(part, part.select(self._values(part), swap))
@@ -142,7 +142,7 @@ class Observer:
             for sample, (missing, low, high) in zip(samples, extents, strict=True)
         ]
 
-    def _select(self, part: Part, rows: str) -> str:
+    def _select(self, part: ObservedPart, rows: str) -> str:
         return (
             f"SELECT {', '.join(inline(value, self._database) for value in self._values(part).values())} FROM ({rows})"
         )
@@ -153,7 +153,7 @@ class Observer:
         thinned = self._bound.swapped(swap)
         return computed_over_arrow(thinned, self._count(thinned.inputs[0].rows.sql))
 
-    def _sample_of(self, part: Part, files: Files) -> str | None:
+    def _sample_of(self, part: ObservedPart, files: ParquetData) -> str | None:
         """A SELECT of a sample of a large file's rows. Plain SQL on the input's sample beats decoding the output."""
         if files.rows <= self._settings.sample_size(len(part.columns)):
             return None
@@ -165,13 +165,13 @@ class Observer:
                 return self._bound.over(body, swap)
         return f"FROM {self._sample(part.table or '', len(part.columns), files)}"
 
-    def _collect(self, part: Part, query: str) -> list[Sample]:
+    def _collect(self, part: ObservedPart, query: str) -> list[Sample]:
         collector = self._collector(part)
         for batch in self._database.batches(query):
             collector.add(batch)
         return collector.samples()
 
-    def _collect_by(self, part: Part, query: str, key: Nodes) -> dict[str, Collector]:
+    def _collect_by(self, part: ObservedPart, query: str, key: Nodes) -> dict[str, Collector]:
         found: dict[str, Collector] = {}
         period = f"coalesce({_KEY}::VARCHAR, '{NO_PERIOD}') AS {_KEY}"
         for batch in self._database.batches(f"SELECT * REPLACE ({period}) FROM ({query})"):
@@ -186,7 +186,7 @@ class Observer:
                 found[period].add(rows)
         return found
 
-    def _sample(self, query: str, columns: int, files: Files | None) -> str | None:
+    def _sample(self, query: str, columns: int, files: ParquetData | None) -> str | None:
         """A table of a seeded sample of the query's rows, unless they are few enough to read whole."""
         if query not in self._samples:
             rows = files.rows if files else self._count(query)
@@ -200,7 +200,7 @@ class Observer:
             self._samples[query] = self._database.keep(cached or (files.sample(chosen) if files else streamed))
         return self._samples[query]
 
-    def _cache_file(self, name: str, query: str, files: Files, more: object = None) -> Path | None:
+    def _cache_file(self, name: str, query: str, files: ParquetData, more: object = None) -> Path | None:
         """Where to keep something of a table's files, if they are large."""
         folder = self._session.state.cache
         if files.rows <= LARGE_ROWS or not folder or not os.access(folder.parent, os.W_OK):
@@ -216,7 +216,7 @@ class Observer:
         sample = self._sample(rows, len(main.columns), self._files_of(rows))
         return lambda input: f"SELECT * FROM {sample}" if sample and input is main else None
 
-    def _keyed(self, part: Part, parts: list[Part], key: Nodes, swap: Swap = _as_it_is) -> str | None:
+    def _keyed(self, part: ObservedPart, parts: list[ObservedPart], key: Nodes, swap: Swap = _as_it_is) -> str | None:
         """The part's values and then the key. A part that lacks the key's columns borrows it, row for row."""
         values = self._values(part)
         if self._binds(part, key):
@@ -230,7 +230,7 @@ class Observer:
                 return f"SELECT * FROM ({own}) POSITIONAL JOIN ({keys})"
         return None
 
-    def _binds(self, part: Part, key: Nodes) -> bool:
+    def _binds(self, part: ObservedPart, key: Nodes) -> bool:
         if part.stage == "output" and mentions(key) & self._redefined():
             return False
         try:

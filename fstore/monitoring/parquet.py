@@ -26,7 +26,7 @@ Extent = tuple[int, float | None, float | None]
 
 
 @dataclass(frozen=True)
-class Files:
+class ParquetData:
     scan: str
     paths: str
     rows: int
@@ -40,11 +40,11 @@ class Files:
             return f"FROM {shares.gathered('FROM rows')}"
         return f"SELECT * FROM {self.scan} WHERE {condition.format(position)}"
 
-    def among(self, paths: Sequence[str], database: Database) -> "Files":
+    def among(self, paths: Sequence[str], database: Database) -> "ParquetData":
         """Some of the files, with the columns of all."""
         listed = literal(list(paths))
         scan = f"(({empty(self.columns)}) UNION ALL BY NAME FROM {self.scan.replace(self.paths, listed, 1)})"
-        return Files(scan, listed, _rows_in(listed, database), self.columns)
+        return ParquetData(scan, listed, _rows_in(listed, database), self.columns)
 
     def extents(self, columns: Mapping[str, tuple[Expression, str]], database: Database) -> list[Extent]:
         """Columns whose statistics are absent or in doubt are scanned."""
@@ -84,7 +84,7 @@ class Files:
         return {row[0]: row[1:] for row in database.rows(query)}
 
 
-def files_of(query: str, session: Session) -> Files | None:
+def files_of(query: str, session: Session) -> ParquetData | None:
     """The Parquet files that a SELECT gives as they are, if it does."""
     found, database = _WHOLE_FILES.fullmatch(query), session.database
     if not found:
@@ -92,7 +92,7 @@ def files_of(query: str, session: Session) -> Files | None:
     columns = dict(database.describe(query))
     if any(name.lower() in _POSITION for name in columns):
         return None
-    return Files(found[1], found[2], _rows_in(found[2], database), columns, session.workers)
+    return ParquetData(found[1], found[2], _rows_in(found[2], database), columns, session.workers)
 
 
 def _rows_in(paths: str, database: Database) -> int:

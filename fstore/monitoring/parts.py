@@ -28,7 +28,7 @@ class Signal:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class ObservedPart:
     """Columns that one query gives."""
 
     stage: str
@@ -42,15 +42,19 @@ class Part:
 
 def parts_of(
     bound: BoundView, session: Session, written: str | None, also: Collection[str], signals: bool
-) -> list[Part]:
+) -> list[ObservedPart]:
     """`written` is the output, if it has been written. The inputs in `also` are watched even if nothing reads them."""
 
-    def part(stage: str, rows: Callable[[Swap], str], types: dict[str, tuple[str, str]], table: str | None) -> Part:
+    def part(
+        stage: str, rows: Callable[[Swap], str], types: dict[str, tuple[str, str]], table: str | None
+    ) -> ObservedPart:
         def select(values: Mapping[str, Expression], swap: Swap) -> str:
             items = (f"{inline(value, session.database)} AS {identifier(name)}" for name, value in values.items())
             return f"SELECT {', '.join(items)} FROM ({rows(swap)})"
 
-        return Part(stage, select, {name: (column(own), type) for name, (own, type) in types.items()}, [], table)
+        return ObservedPart(
+            stage, select, {name: (column(own), type) for name, (own, type) in types.items()}, [], table
+        )
 
     watched = _watched(bound, also)
     uses = Counter(name.lower() for _, names in watched for name in names)
@@ -83,9 +87,9 @@ def _watched(bound: BoundView, also: Collection[str]) -> list[tuple[BoundInput, 
     ]
 
 
-def _call_inputs(bound: BoundView, watched: set[str], signals: bool) -> list[Part]:
+def _call_inputs(bound: BoundView, watched: set[str], signals: bool) -> list[ObservedPart]:
     """A part for each set of rows that reaches a call, with the calls' inputs that are joined or made in the view."""
-    parts: dict[object, Part] = {}
+    parts: dict[object, ObservedPart] = {}
     keys: dict[InputRows, object] = {}
     for fit in bound.fits:
         if not fit.inputs:
@@ -93,7 +97,7 @@ def _call_inputs(bound: BoundView, watched: set[str], signals: bool) -> list[Par
         if fit.input_rows not in keys:  # each depth of calls has rows of its own, mostly the same
             keys[fit.input_rows] = fit.input_rows.scope.clauses, fit.input_rows.inner(["1"])
         if keys[fit.input_rows] not in parts:
-            parts[keys[fit.input_rows]] = Part("input", partial(_at_call, bound, fit.input_rows))
+            parts[keys[fit.input_rows]] = ObservedPart("input", partial(_at_call, bound, fit.input_rows))
         part = parts[keys[fit.input_rows]]
         for value, input in zip(fit.values, fit.inputs, strict=True):
             if value.label.lower() not in watched and not (value.origin and _is_own(value.origin.fit, bound)):

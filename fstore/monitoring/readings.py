@@ -31,7 +31,7 @@ _FACETS = {
 }
 
 
-class Judge:
+class ReadingJudge:
     """Compares observations of one version with one reference."""
 
     def __init__(

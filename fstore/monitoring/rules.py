@@ -22,7 +22,7 @@ _SHAPES = {"check": "age: missing_rate < 0.05", "fallback": "age: 0.0"}
 
 
 @dataclass(frozen=True)
-class Target:
+class RuleTarget:
     stage: str | None
     """None for both."""
     name: str | None
@@ -38,7 +38,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Rule:
-    targets: tuple[Target, ...]
+    targets: tuple[RuleTarget, ...]
     nodes: list[Node]
     """A check's condition, or a fallback's value."""
     place: str
@@ -131,18 +131,18 @@ def _read(definition: Definition) -> Iterator[tuple[str, Rule]]:
             yield tag, Rule(tuple(filter(None, targets)), body, place)
 
 
-def _target(nodes: list[Node]) -> Target | None:
+def _target(nodes: list[Node]) -> RuleTarget | None:
     stage = (name_at(nodes, 0) or "").lower() if word_at(nodes, 1) == "." else None
     nodes, stage = (nodes[2:], stage) if stage in _STAGES else (nodes, None)
     if word_at(nodes, 0) != "*":
         name = _name(nodes)
-        return Target(stage, name) if name else None
+        return RuleTarget(stage, name) if name else None
     if len(nodes) == 1:
-        return Target(stage, None)
+        return RuleTarget(stage, None)
     group = parens_at(nodes, 2)
     names = [_name(own) for own in split(group.nodes if group else nodes[2:])]
     is_sound = len(nodes) == 3 and written(nodes[1:2]).upper() == "EXCLUDE" and all(names)
-    return Target(stage, None, frozenset(filter(None, names))) if is_sound else None
+    return RuleTarget(stage, None, frozenset(filter(None, names))) if is_sound else None
 
 
 def _name(nodes: list[Node]) -> str | None:
@@ -150,7 +150,7 @@ def _name(nodes: list[Node]) -> str | None:
     return ".".join(filter(None, names)).lower() if names and all(names) else None
 
 
-def _find(tag: str, target: Target, version: Version) -> None:
+def _find(tag: str, target: RuleTarget, version: Version) -> None:
     inputs = [(record.base_name, name) for record in version.inputs if not record.secondary for name in record.columns]
     given = [name for call in version.calls for name in call.inputs]
     known = [] if target.stage == "input" else list(version.columns)

@@ -9,7 +9,7 @@ from fstore.api.quoting import literal
 from fstore.engine.database import Database, empty
 from fstore.files.cache import digest, recall, remember, replacing
 from fstore.files.paths import exact_path
-from fstore.monitoring.parquet import Extent, Files
+from fstore.monitoring.parquet import Extent, ParquetData
 
 LARGE_ROWS = 2_000_000
 """Fewer rows than this are sampled afresh, which takes no longer than keeping a sample would."""
@@ -21,7 +21,7 @@ _DRAWN = """
     ) WHERE __fe_draw < {limit}::UBIGINT"""
 
 
-def cached_sample(files: Files, size: int, cache: Path, database: Database) -> str | None:
+def cached_sample(files: ParquetData, size: int, cache: Path, database: Database) -> str | None:
     """A SELECT of about `size` of the rows, or None if the files are not on a disk.
 
     Each row has a fixed random draw. The file `cache` keeps the rows with the lowest, by the file that they came from.
@@ -47,7 +47,7 @@ def cached_sample(files: Files, size: int, cache: Path, database: Database) -> s
 
 
 def cached_extents(
-    files: Files, columns: Mapping[str, tuple[Expression, str]], cache: Path, database: Database
+    files: ParquetData, columns: Mapping[str, tuple[Expression, str]], cache: Path, database: Database
 ) -> list[Extent]:
     """`Files.extents`. If files have only been added since the file `cache` was written, no other is opened."""
     if (by_path := _ids(files, 0, database)) is None:
@@ -69,7 +69,7 @@ def _together(one: Extent, other: Extent) -> Extent:
     return one[0] + other[0], min(lows, default=None), max(highs, default=None)
 
 
-def _ids(files: Files, salt: int, database: Database) -> dict[str, int] | None:
+def _ids(files: ParquetData, salt: int, database: Database) -> dict[str, int] | None:
     """A number for each file on a disk. It is not made from the name: a file that runs share has one in each."""
     [(paths,)] = database.rows(f"SELECT {files.paths}")
     try:

@@ -182,13 +182,15 @@ def _latest(layout: OnlineSchema, rows: str, at: int) -> str:
 def row_entries(session: Session, layout: OnlineSchema, rows: str, at: int) -> Batches:
     width, pack = len(layout.entity), packer()
 
+    def features(fact: list[Any]) -> list[bytes]:
+        _stamped, _known, _expires, *columns = fact
+        return [pack(columns[at]) for at in layout.feature_positions]
+
     def entry(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> tuple[bytes, bytes]:
         ranked: dict[int, list[Any]] = {}
         for row in group:
             kept = ranked.setdefault(row[width], values := list(row[width + 1 :]))
-            if kept is not values and any(
-                pack(kept[3 + at]) != pack(values[3 + at]) for at in layout.feature_positions
-            ):
+            if kept is not values and features(kept) != features(values):
                 named = ", ".join(f"{name} = {value}" for name, value in zip(layout.entity, key, strict=True))
                 tag = "@created" if layout.timeline else "@timestamp"
                 raise Error(

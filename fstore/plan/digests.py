@@ -11,14 +11,14 @@ from fstore.plan.questions import Plan
 
 def output_digests(plan: Plan, input_names: Sequence[str]) -> dict[str, str]:
     """For each output, a digest of how its values are computed and its rows are chosen."""
-    walk = _Walk(plan, input_names)
+    walk = _DigestWalk(plan, input_names)
     for step in plan.root.ordered():
         walk.add(step)
     columns = zip(plan.columns, walk.columns[plan.root], strict=False)
     return {name: _digest(column, walk.rows[plan.root]) for name, column in columns}
 
 
-class _Walk:
+class _DigestWalk:
     def __init__(self, plan: Plan, input_names: Sequence[str]) -> None:
         self._names, self._deciding = input_names, plan.live([])
         self.columns: dict[Step, list[str]] = {}

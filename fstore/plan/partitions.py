@@ -28,7 +28,7 @@ class UnsafeError(UnsupportedError):
 
 
 @dataclass(frozen=True)
-class _Column:
+class _Traced:
     origins: tuple[Change, ...] = ()
     """The columns of base tables that it repeats."""
     home: object = None
@@ -41,7 +41,7 @@ class _Column:
 
 @dataclass(frozen=True)
 class _Rows:
-    columns: Sequence[_Column]
+    columns: Sequence[_Traced]
     divided: bool
 
 
@@ -71,7 +71,7 @@ class _Checker:
     def _rows(self, step: Step) -> _Rows:
         if step.kind == "input":
             key = self.layout.get(step.input)
-            fields = [_Column(((step.input, t.value),), _KEY if key and t.value == key else None) for t in step.outputs]
+            fields = [_Traced(((step.input, t.value),), _KEY if key and t.value == key else None) for t in step.outputs]
             return _Rows(fields, step.input in self.layout)
         if step.kind == "sample":
             raise UnsafeError("USING SAMPLE")
@@ -83,12 +83,12 @@ class _Checker:
         if step.kind == "join":
             given = self._joined(step, *children)
         elif step.kind == "domain":  # a share asks about its own outer values only, so to it these are all there are
-            return _Rows([_Column(numbered=_value(term, given).numbered) for term in step.outputs], False)
+            return _Rows([_Traced(numbered=_value(term, given).numbered) for term in step.outputs], False)
         elif divided:
             _check_step(step, given)
         return _Rows([_output(step, term, given, divided) for term in step.outputs], divided)
 
-    def _joined(self, step: Step, left: _Rows, right: _Rows) -> list[_Column]:
+    def _joined(self, step: Step, left: _Rows, right: _Rows) -> list[_Traced]:
         given, width = [*left.columns, *right.columns], len(left.columns)
         pairs, meet = _equal_columns(step, given)
         alone = ("INNER", "LEFT", "SINGLE", "SEMI", "ANTI", "MARK") if left.divided else ("INNER", "RIGHT")
@@ -102,7 +102,7 @@ class _Checker:
         return [replace(column, nulled=column.nulled or padded[at >= width]) for at, column in enumerate(given)]
 
 
-def _equal_columns(join: Step, given: Sequence[_Column]) -> tuple[list[tuple[_Column, _Column]], bool]:
+def _equal_columns(join: Step, given: Sequence[_Traced]) -> tuple[list[tuple[_Traced, _Traced]], bool]:
     """The pairs of columns that a join holds equal, and whether any pair puts matching rows in one share."""
     pairs, meet = [], False
     equal = {id(left) for left, _ in join.equal_columns()}
@@ -120,7 +120,7 @@ def _equal_columns(join: Step, given: Sequence[_Column]) -> tuple[list[tuple[_Co
     return pairs, meet
 
 
-def _check_step(step: Step, given: Sequence[_Column]) -> None:
+def _check_step(step: Step, given: Sequence[_Traced]) -> None:
     if step.kind == "limit":
         raise UnsafeError("LIMIT")
     if step.kind == "distinct":
@@ -134,7 +134,7 @@ def _check_step(step: Step, given: Sequence[_Column]) -> None:
         _value(sort.term, given)
 
 
-def _together(what: str, keys: Sequence[Term], given: Sequence[_Column]) -> None:
+def _together(what: str, keys: Sequence[Term], given: Sequence[_Traced]) -> None:
     """Require that the rows which agree on `keys` are in one share."""
     columns = [_value(key, given) for key in keys]
     if not any(column.home and not column.nulled for column in columns):
@@ -148,21 +148,21 @@ def _together(what: str, keys: Sequence[Term], given: Sequence[_Column]) -> None
         raise UnsafeError(_POSITIONS)
 
 
-def _output(step: Step, term: Term, given: Sequence[_Column], divided: bool) -> _Column:
+def _output(step: Step, term: Term, given: Sequence[_Traced], divided: bool) -> _Traced:
     if divided and term.frame:
         if term.is_position:
-            return _Column(home=term, numbered=True)
+            return _Traced(home=term, numbered=True)
         _together("a window", term.partition, given)
     column = _value(term, given)
     return replace(column, nulled=True) if step.grouping_sets else column
 
 
-def _value(term: Term, given: Sequence[_Column]) -> _Column:
+def _value(term: Term, given: Sequence[_Traced]) -> _Traced:
     term = term.uncast()
     if term.name == "column":
         return given[term.value]  # type: ignore[no-any-return]
     if term.name == "mark":  # its conditions were checked with the join
-        return _Column()
+        return _Traced()
     if term.name == "case" and len(term.arguments) == 3 and term.arguments[2].is_null:
         _value(term.arguments[0], given)
         return replace(_value(term.arguments[1], given), nulled=True)
@@ -174,12 +174,12 @@ def _value(term: Term, given: Sequence[_Column]) -> _Column:
     offsets = (term.frame.start_offset, term.frame.end_offset) if term.frame else ()
     for part in filter(None, (term.filter, *offsets)):
         _value(part, given)
-    return _Column()
+    return _Traced()
 
 
 def _combined(step: Step, children: Sequence[_Rows]) -> _Rows:
     columns = [
-        _Column(
+        _Traced(
             tuple(origin for column in stack for origin in column.origins),
             _KEY if all(column.home == _KEY for column in stack) else None,
             any(column.nulled for column in stack),

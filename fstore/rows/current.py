@@ -17,7 +17,7 @@ from fstore.files.scratch import Scratch
 from fstore.rows.forgotten import hashes_of, is_forgotten
 from fstore.rows.repeats import best_of_each, repeats
 from fstore.rows.rule import HIDES, STANDS, RowRule, as_table, has_deletes
-from fstore.rows.tables import Tables
+from fstore.rows.tables import RowTables
 from fstore.state.journal import SourceState
 from fstore.state.state import State
 
@@ -62,7 +62,7 @@ class SourceRows(Reader):
         self, connection: duckdb.DuckDBPyConnection, root: Path, plugins: Sequence[object], state: State
     ) -> None:
         super().__init__(connection, root, plugins, state.cache)
-        self.state, self.tables = state, Tables(connection)
+        self.state, self.tables = state, RowTables(connection)
         self._owns: dict[str, tuple[object, _Own]] = {}
         self._journal_states: dict[str, SourceState] = {}
         """Those that the snapshot has seen, by source."""

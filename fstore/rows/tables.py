@@ -13,7 +13,7 @@ from fstore.files.scratch import Scratch
 T = TypeVar("T")
 
 
-class Tables:
+class RowTables:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._scratch = Scratch(connection)
         self._made: dict[str, tuple[str, Any]] = {}

@@ -13,7 +13,7 @@ from fstore.frontend.tokens import Token, parse
 from fstore.plan import Step, UnsupportedError, binds_alike
 from fstore.shipping.macros import inlined, pinned_macros
 from fstore.shipping.postgres import values
-from fstore.shipping.postgres.query import Source, translated
+from fstore.shipping.postgres.query import FromItem, translated
 from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import label_tables, without_rows
 from fstore.views.bound import BoundInput, BoundView
@@ -106,7 +106,7 @@ def _for_postgres(bound: BoundView, outputs: list[str], session: Session) -> str
             if leaf.record.kind == "function":
                 raise UnsupportedError(f"{leaf.record.name} in the place of a source")
         tables = (".".join(map(values.name, parts)) for parts in _table_names(leaves))
-        sources = [Source(table, leaf.columns) for table, leaf in zip(tables, leaves, strict=True)]
+        sources = [FromItem(table, leaf.columns) for table, leaf in zip(tables, leaves, strict=True)]
         plan = bound.plan.known_root
         return translated(plan, names, sources, database)
     except UnsupportedError as error:

@@ -28,7 +28,7 @@ class Copied:
     datasets: int
 
 
-class _ChangedError(Exception):
+class _StoreChangedError(Exception):
     """A writer got in between, so the copy must start again."""
 
 
@@ -42,7 +42,7 @@ def backup(state: State, destination: str) -> Copied:
             try:
                 with closing(State(folder)) as copy:
                     return _copy(state, copy)
-            except _ChangedError:
+            except _StoreChangedError:
                 shutil.rmtree(folder, ignore_errors=True)
         raise Error("a dataset's file is gone, or the catalogue changes too often to be copied. Run again.")
 
@@ -55,7 +55,7 @@ def restore(state: State, source: str) -> Copied:
             raise Error("this store is not empty. Restore into a new folder, database or --env.")
         try:
             return _copy(copy, state)
-        except _ChangedError:
+        except _StoreChangedError:
             raise Error(f"{shown(source)} lacks some of its files. Restore another backup.") from None
 
 
@@ -67,10 +67,10 @@ def _copy(source: State, target: State) -> Copied:
             reading.enter_context(storage.snapshot())
             storage.rows(f"SELECT 1 FROM {storage.tables.tables[0]} LIMIT 1")
         if source.catalog.revision() != revision:
-            raise _ChangedError
+            raise _StoreChangedError
         for (path,) in source.catalog.storage.rows(_FILES):
             if (pin := source.blobs.open(path)) is None:
-                raise _ChangedError
+                raise _StoreChangedError
             shutil.copyfile(pin.place, target.blobs.place(path))
             target.blobs.save(path)
         with target.catalog.transaction(), target.journal.storage.transaction(), target.served.storage.transaction():

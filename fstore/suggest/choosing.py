@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from fstore.suggest.candidates import Candidate, Measure, ratios
-from fstore.suggest.judging import Judge
+from fstore.suggest.judging import FeatureJudge
 from fstore.suggest.pool import CandidatePool
 
 _EXPANDED_MEASURES = 20
@@ -25,7 +25,7 @@ class FeatureChoice:
     beats_baseline: bool
 
 
-def choose(pool: CandidatePool, earlier: Judge, whole: Judge, most: int) -> FeatureChoice:
+def choose(pool: CandidatePool, earlier: FeatureJudge, whole: FeatureJudge, most: int) -> FeatureChoice:
     """The search is run on the earlier rows and scored on the later. If it does well, it is run again on them all."""
     plain = _ranked(pool, earlier, most)
     rankings = {False: plain} | ({True: _with_ratios(pool, plain, earlier, most)} if pool.log.has_time(0.7) else {})
@@ -50,7 +50,7 @@ def choose(pool: CandidatePool, earlier: Judge, whole: Judge, most: int) -> Feat
     return FeatureChoice(pool.gains(chosen, whole), earlier.score(predictions), earlier.score(of_baseline), is_better)
 
 
-def _ranked(pool: CandidatePool, judge: Judge, most: int) -> list[Candidate]:
+def _ranked(pool: CandidatePool, judge: FeatureJudge, most: int) -> list[Candidate]:
     """The first candidates show which measures matter. Those are then tried in all their forms."""
     pool.log.report(f"Ranking {len(pool.first):,} candidates")
     gains = pool.gains(pool.first, judge)
@@ -68,10 +68,10 @@ def _ranked(pool: CandidatePool, judge: Judge, most: int) -> list[Candidate]:
     return _distinct(pool, candidates, judge, 2 * most)
 
 
-def _with_ratios(pool: CandidatePool, ranked: list[Candidate], judge: Judge, most: int) -> list[Candidate]:
+def _with_ratios(pool: CandidatePool, ranked: list[Candidate], judge: FeatureJudge, most: int) -> list[Candidate]:
     return _distinct(pool, [*ranked, *pool.add(ratios(ranked[:_DIVIDED]))], judge, most)
 
 
-def _distinct(pool: CandidatePool, candidates: list[Candidate], judge: Judge, most: int) -> list[Candidate]:
+def _distinct(pool: CandidatePool, candidates: list[Candidate], judge: FeatureJudge, most: int) -> list[Candidate]:
     useful = [candidate for candidate, gain in pool.gains(candidates, judge).items() if gain > 0]
     return [useful[at] for at in judge.without_copies(pool.columns(useful), most)]

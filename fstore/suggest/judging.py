@@ -21,7 +21,7 @@ _FEWEST_ENTITIES = 30
 _PERIODS = 8
 
 
-class Judge:
+class FeatureJudge:
     def __init__(self, sample: LabelSample, seed: int, learned: int) -> None:
         """It learns from the first `learned` rows, and scores on the rest."""
         self._cut = learned

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from fstore.suggest.candidates import Candidate, RouteSurvey, calendar
-from fstore.suggest.judging import Judge, Values
+from fstore.suggest.judging import FeatureJudge, Values
 from fstore.suggest.routes import MOST_LATE, Route, routes_from
 from fstore.suggest.schema import SourceTable
 from fstore.suggest.trying import Sandbox
@@ -38,7 +38,7 @@ class SearchLog:
 
 
 class CandidatePool:
-    def __init__(self, sandbox: Sandbox, judge: Judge, names: NameMaker, log: SearchLog) -> None:
+    def __init__(self, sandbox: Sandbox, judge: FeatureJudge, names: NameMaker, log: SearchLog) -> None:
         self._sandbox, self._judge, self._names, self.log = sandbox, judge, names, log
         self.surveys: dict[Route, RouteSurvey] = {}
         self.values: dict[Candidate, Values] = {}
@@ -117,7 +117,7 @@ class CandidatePool:
     def columns(self, candidates: Iterable[Candidate]) -> list[Values]:
         return [self.values[one] for one in candidates]
 
-    def gains(self, candidates: Iterable[Candidate], judge: Judge) -> dict[Candidate, float]:
+    def gains(self, candidates: Iterable[Candidate], judge: FeatureJudge) -> dict[Candidate, float]:
         """The best first. One that all but gives the label is left out, and the rest are ranked again."""
         if not (wanted := [one for one in dict.fromkeys(candidates) if one in self.values]):
             return {}

@@ -10,7 +10,7 @@ from fstore.engine.database import errors_at
 from fstore.frontend.statements import definition, statements
 from fstore.suggest import words
 from fstore.suggest.choosing import FeatureChoice, choose
-from fstore.suggest.judging import Judge
+from fstore.suggest.judging import FeatureJudge
 from fstore.suggest.labels import Labels, Task
 from fstore.suggest.pool import CandidatePool, SearchLog
 from fstore.suggest.routes import Anchor, Route, routes_from
@@ -74,7 +74,7 @@ def suggest(session: Session, table: str, label: str, entity: str, as_of: str, o
         routes = _first_routes(labels, tables, names, log.notes)
         events = max((route.table.count for route in routes if route.anchor.column == labels.entity), default=0)
         sample = labels.sample(task, events, _MOST_EVENTS, seed)
-        earlier, whole = Judge(sample, seed, sample.cut), Judge(sample, seed, len(sample.y))
+        earlier, whole = FeatureJudge(sample, seed, sample.cut), FeatureJudge(sample, seed, len(sample.y))
         with closing(Sandbox(session, sample.rows, labels.time, seed)) as sandbox:
             pool = CandidatePool(sandbox, earlier, NameMaker(*labels.table.columns, labels.time), log)
             pool.try_routes(routes, tables, names)

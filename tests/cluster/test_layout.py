@@ -3,7 +3,7 @@
 import pytest
 
 import fstore
-from fstore.cluster.layout import Table, choose
+from fstore.cluster.layout import ClusterTable, choose
 from fstore.views.applying import on_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore::fstore.Warning")
@@ -55,7 +55,7 @@ def layout_of(store, view):
     """)
     session = store._session
     bound = on_sources(store.version("v"), session)
-    tables = [Table(leaf, leaf.rows.sql, 200 if leaf.record.name == "t" else 5) for leaf in bound.leaves()]
+    tables = [ClusterTable(leaf, leaf.rows.sql, 200 if leaf.record.name == "t" else 5) for leaf in bound.leaves()]
     return {tables[leaf].input.record.name: key for leaf, key in choose(bound, tables, session.database).items()}
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from fstore.plan import UnsupportedError
 from fstore.shipping.postgres import aggregates, functions
-from fstore.shipping.postgres.query import Source, translated
+from fstore.shipping.postgres.query import FromItem, translated
 from fstore.views.applying import without_rows
 
 WHOLE = [7, 2, 0, 100, 3, 1]
@@ -164,7 +164,7 @@ def accepted(store, expressions, id):
         items = ", ".join(f"{expression} AS x{at}" for at, expression in enumerate(batch))
         store.sql(f"CREATE OR REPLACE VIEW v AS SELECT {id} AS id, {items} FROM empty")
         bound = without_rows(store.version("v"), session, portable=True)
-        plan, sources = bound.plan.known_root, [Source("kept", bound.leaves()[0].columns)]
+        plan, sources = bound.plan.known_root, [FromItem("kept", bound.leaves()[0].columns)]
         for at, expression in enumerate(batch):
             try:
                 yield expression, translated(plan, {0: "id", at + 1: "x"}, sources, session.database)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from fstore.api import types
-from fstore.monitoring.findings import RANK, Summary, problems, spoken, subject, summaries
+from fstore.monitoring.findings import RANK, CheckSummary, problems, spoken, subject, summaries
 from fstore.state.catalog import snapshots
 from fstore.state.catalog.snapshots import Reading, Snapshot
 from fstore.views.session import Session
@@ -72,7 +72,7 @@ def _place(snapshot: Snapshot) -> Json:
     return {"by": "period", "at": snapshot.period}
 
 
-def _problem(summary: Summary) -> Json:
+def _problem(summary: CheckSummary) -> Json:
     worst = summary.worst
     return {
         "status": worst.status,

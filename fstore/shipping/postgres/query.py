@@ -19,17 +19,17 @@ _MOST_COPIES = 100
 
 
 @dataclass(frozen=True)
-class Source:
+class FromItem:
     table: str
     """Its name, quoted."""
     columns: Mapping[str, str]
 
 
-def translated(plan: Step, names: Mapping[int, str], sources: Sequence[Source], database: Database) -> str:
+def translated(plan: Step, names: Mapping[int, str], sources: Sequence[FromItem], database: Database) -> str:
     """A SELECT of the plan's outputs at the places that `names` has."""
     wanted = _wanted(plan, list(names))
     refuse_unportable(wanted)
-    writer = _Writer(wanted, sources, Scalars(database))
+    writer = _QueryWriter(wanted, sources, Scalars(database))
     for step in wanted:
         writer.add(step)
     items = [f"{values.written(f'c{at}', plan.outputs[at].type)} AS {values.name(name)}" for at, name in names.items()]
@@ -48,8 +48,8 @@ def _listed(items: Sequence[str]) -> str:
     return (",\n    " if sum(map(len, items)) > 100 else ", ").join(items)
 
 
-class _Writer:
-    def __init__(self, wanted: dict[Step, list[int]], sources: Sequence[Source], scalars: Scalars) -> None:
+class _QueryWriter:
+    def __init__(self, wanted: dict[Step, list[int]], sources: Sequence[FromItem], scalars: Scalars) -> None:
         self.wanted, self.sources, self.scalars = wanted, sources, scalars
         self.ctes: list[str] = []
         self.names: dict[Step, str] = {}

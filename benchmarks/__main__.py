@@ -14,7 +14,7 @@ WORKLOADS = [
     "many_categories", "startup", "growth", "deep", "incremental", "small_and_wide", "many_groups",
     "windows", "windows_growth", "window_read", "compiled_row", "whole_request", "http_load", "push", "team",
     "ranking", "stream", "python_code",
-    "hot_key", "many_files", "cluster_fit",
+    "wide_windows", "window_memory", "median", "hot_key", "many_files", "cluster_fit",
     "suggest_memory",
 ]  # fmt: skip
 

@@ -11,9 +11,9 @@ from benchmarks.windows import VIEW, rows
 _LIMIT_GB = 0.25
 _KEYS = 500_000
 _JOIN = """
-import sys, fstore
-with fstore.connect() as store:
-    store.sql(f"COPY (FROM fe_history({sys.argv[1]}, {sys.argv[2]}, as_of := t)) TO 'joined.parquet'")
+import fstore
+with fstore.connect(".") as store:
+    store.sql("COPY (FROM fe_history(labels, spend, as_of := t)) TO 'joined.parquet'")
 """
 
 
@@ -33,7 +33,8 @@ def project(events: int, labels: int) -> Path:
 
 def peak(events: int, labels: int) -> float:
     folder = project(events, labels)
-    gibibytes = process([sys.executable, "-c", _JOIN, "labels", "spend"], folder)
+    process([sys.executable, "-m", "fstore", "fit", "spend"], folder)
+    gibibytes = process([sys.executable, "-c", _JOIN], folder)
     assert duckdb.read_parquet(str(folder / "joined.parquet")).shape == (labels, 14)
     return gibibytes * 2**30 / 1e9
 

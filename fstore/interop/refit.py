@@ -160,8 +160,7 @@ class Workbench:
         return absent
 
     def _fit(self, unfitted: Version) -> BoundView:
-        inputs = bind_inputs(unfitted.inputs, self.session, self._tables())
-        inputs = [replace(x, frame=self.rows) if x.has_new_rows and not x.record.upstream else x for x in inputs]
+        inputs = bind_inputs(unfitted.inputs, self.session, self._tables(), self.rows)
         bound = fit_version(unfitted, inputs, self.session)
         self.session.versions.drafts[unfitted.identity] = bound.version
         if unfitted.identity == self.recipe.view.identity and not bound.version.features:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+import pyarrow as pa
 from cachetools import LRUCache
 
 from fstore.api.errors import Error
@@ -74,10 +75,17 @@ def bind(version: Version, session: Session, options: Options = TRAINING, tables
     return view
 
 
-def bind_inputs(records: Sequence[InputRecord], session: Session, tables: Tables = SOURCES) -> list[BoundInput]:
-    """The inputs of a view that is about to be fitted. Each record gets the columns that its table has now."""
+def bind_inputs(
+    records: Sequence[InputRecord], session: Session, tables: Tables = SOURCES, frame: pa.Table | None = None
+) -> list[BoundInput]:
+    """The inputs of a view that is about to be fitted. Each record gets the columns that its table has now.
+
+    `frame` has the new rows, if they are in memory.
+    """
     planner = _Planner(session, TRAINING, tables)
     inputs = [planner.input(replace(record, columns={}, collations={}), True, False) for record in records]
+    if frame is not None:
+        inputs = [replace(x, frame=frame) if x.has_new_rows and not x.record.upstream else x for x in inputs]
     return [replace(input, record=_as_it_is_now(input, session)) for input in inputs]
 
 

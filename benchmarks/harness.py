@@ -16,7 +16,6 @@ WORK = Path(__file__).with_name(".work")
 """Generated data and peers' environments. Git ignores it."""
 MET, FAILED = 1.15, 1.3
 """Timings are noisy. Up to the first of these times its limit a figure meets it, and beyond the second it fails."""
-LEVEL = 1.05
 
 
 @dataclass(frozen=True)

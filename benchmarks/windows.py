@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 import fstore
-from benchmarks.harness import WORK, Result, medians
+from benchmarks.harness import WORK, Result, faster, medians
 
 KEYS = 50_000
 WINDOWS = ("1h", "1d", "30d")
@@ -82,7 +82,7 @@ def beside_polars(workload: str, folder: Path, repeats: int) -> Result:
             np.testing.assert_allclose(ours[name].fill_null(0), theirs[name].fill_null(0), rtol=1e-6, atol=1e-6)
         seconds = medians({"ours": lambda: joined(store), "polars": lambda: by_polars(folder)}, repeats)
     mine, peer = seconds["ours"], seconds["polars"]
-    return Result(workload, "Polars rolling", mine, peer, "1.5x faster", peer >= 1.5 * mine)
+    return faster(workload, "Polars rolling", mine, peer, 2)
 
 
 def run(repeats: int) -> list[Result]:

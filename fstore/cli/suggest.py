@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from fstore.api.errors import Error
 from fstore.cli.opening import open_store
 from fstore.cli.terminal import answer, format_option, progress
 
@@ -22,25 +21,11 @@ from fstore.cli.terminal import answer, format_option, progress
 @format_option
 def suggest(labels: str, name: str, format: str, **options: Any) -> None:
     """Search the project's sources for features that predict a table of labels, and write them as SQL."""
-    store = open_store()
-    session, file = store._session, f"sql/{name}.sql"
     if not name.isidentifier():
         raise click.BadParameter("give letters, digits and _.", param_hint="--name")
-    if (path := session.root / file).exists():
-        raise Error(f"{file} exists already. Give another --name, or remove the file.")
-
-    def refuse_taken(views: list[str]) -> None:
-        for view in views:
-            if view.lower() in session.project.views or view.lower() in session.project.sources:
-                raise Error(f"{view} is already a view or a source. Give another --name.")
-
-    refuse_taken([name])
+    store, file = open_store(), f"sql/{name}.sql"
     with progress(store):
-        found = store.suggest(labels, name=name, **options)
-    refuse_taken(found.views)
-    path.parent.mkdir(exist_ok=True)
-    with path.open("x", encoding="utf-8", newline="\n") as written:
-        written.write(found.sql)
+        found = store.suggest(labels, name=name, write=True, **options)
     facts = {key: value for key, value in vars(found).items() if key != "sql"} | {"file": file}
     ending = f"Wrote {file}. Next: read it, and run fstore materialize {name}"
     answer(format, facts, *found.schema, *found.notes, found.verdict, ending)

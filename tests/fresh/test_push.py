@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import fstore
 from fresh.conftest import Shop
 from fstore.cli import main
+from fstore.cluster.exchange import SharedDisk
 from fstore.cluster.shares import as_files
 from fstore.files.pushed import rows_to_json, to_json
 from fstore.ingest.feed import Feed
@@ -249,7 +250,7 @@ def test_a_cluster_is_given_pushed_rows_and_one_row_for_each_key(shop, store):
     def in_runs():
         database = store._session.database
         table = SimpleNamespace(input=bound.leaves()[0], sql=current_rows(bound.leaves()[0].record, store._session))
-        runs = as_files(table, shop.root / "spare.parquet", database).runs(3, database)
+        runs = as_files(table, SharedDisk(shop.root, {}), database).runs(3, database)
         return [row[0] for run in runs for row in duckdb.sql(run).fetchall()]
 
     bound = on_sources(store.version("payment"), store._session)

@@ -8,7 +8,7 @@ import fstore
 
 pytestmark = pytest.mark.filterwarnings("ignore::fstore.Warning")
 
-ROWS = "id;price;color\n" + "".join(f"secret{n};{n},5;{'red' if n % 2 else 'blue'}\n" for n in range(40))
+ROWS = "id;price;color\n" + "".join(f"hidden{n};{n},5;{'red' if n % 2 else 'blue'}\n" for n in range(40))
 VIEWS = """
 CREATE MACRO net(x) AS x / 1.25;
 -- @entity id
@@ -79,7 +79,7 @@ def test_it_holds_no_training_rows(shipped):
     assert {path.name for path in files} == {"README.md", "fstore.toml", "catalog.sqlite"}
     with fstore.connect(shipped[0]) as store:
         profiles = [zlib.decompress(version.profile) for version in store._session.catalog.versions()]
-    assert not any(b"secret" in content for content in (*profiles, *(path.read_bytes() for path in files)))
+    assert not any(b"hidden" in content for content in (*profiles, *(path.read_bytes() for path in files)))
 
 
 def test_it_says_which_states_hold_rows(home, cli, tmp_path):
@@ -91,12 +91,12 @@ def test_it_says_which_states_hold_rows(home, cli, tmp_path):
 
 
 def test_history_is_supplied_where_it_is_applied(home, project, cli, tmp_path):
-    project({"sql/h.sql": "CREATE VIEW h AS FROM fe_history('asked.csv', base)", "asked.csv": "id\nsecret2\n"})
+    project({"sql/h.sql": "CREATE VIEW h AS FROM fe_history('asked.csv', base)", "asked.csv": "id\nhidden2\n"})
     cli("fit", "h")
     assert "looks up history in sales" in cli("bundle", "h", "-o", tmp_path / "bundle").stderr
     with fstore.connect(tmp_path / "bundle") as store:
-        found = store.apply("h", [{"id": "secret2"}], tables={"sales": home / "sales.csv"})
-        assert found.fetchall() == [("secret2", 2.0, "blue")]
+        found = store.apply("h", [{"id": "hidden2"}], tables={"sales": home / "sales.csv"})
+        assert found.fetchall() == [("hidden2", 2.0, "blue")]
 
 
 def test_it_overwrites_nothing(home, cli):

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import xxhash
 
 from fstore import logs
 from fstore.api.errors import Error
-from fstore.ingest.intake import Deletion
-from fstore.ingest.messages import Decoder
+from fstore.api.memory import without_collecting
+from fstore.ingest.messages import Decoder, MessageChange
 from fstore.ingest.pusher import Pusher
 from fstore.ingest.topic import BrokerError, KafkaSettings, Offsets, Topic, gap
 from fstore.online.backend import NotOwnerError, OnlineError
@@ -39,12 +39,8 @@ class Consumption:
     """Those of the messages that are in `fe_rejected`."""
 
 
-class _Read(NamedTuple):
-    partition: int
-    offset: int
-    content: bytes
-    change: Any
-    """A row or a `Deletion`, or the `Error` for which the message is rejected."""
+_Read = tuple[int, int, Any, MessageChange | Error]
+"""A message's partition and offset, the message, and what it asks for or why it is rejected."""
 
 
 class _StoppedError(Exception):
@@ -113,30 +109,31 @@ class Consumer:
 
     def _take(self, messages: Sequence[Any], ends: Offsets) -> None:
         if ends:
-            self._store([self._decoded(message) for message in messages], ends)
+            with without_collecting():
+                self._store(list(map(self._decoded, messages)), ends)
         elif self._is_behind_online:
             self._push([], {}, {}, [])
 
     def _decoded(self, message: Any) -> _Read:
-        key, value = message.key(), message.value()
-        change: Any
+        change: MessageChange | Error
         try:
-            row, is_delete = self._decoder.change(key, value)
-            change = Deletion(row) if is_delete else row
+            change = self._decoder.change(message.key(), message.value())
         except BrokerError:
             raise
         except Error as error:
             change = error
-        return _Read(message.partition(), message.offset(), value or key or b"", change)
+        return message.partition(), message.offset(), message, change
 
     def _store(self, batch: Sequence[_Read], ends: Offsets) -> None:
         """Store what no consumer has yet. A batch that is refused is halved, until each bad message stands alone."""
         stored = self._offsets()
-        batch = [one for one in batch if one.offset >= stored.get(one.partition, 0)]
-        after = {one.partition: one.offset + 1 for one in batch}
+        batch = [one for one in batch if one[1] >= stored.get(one[0], 0)]
+        after = {partition: offset + 1 for partition, offset, _, _ in batch}
         after |= {partition: end for partition, end in ends.items() if end > stored.get(partition, 0)}
-        changes = [one.change for one in batch if not isinstance(one.change, Error)]
-        rejected = [self._rejected(one) for one in batch if isinstance(one.change, Error)]
+        changes = [change for _, _, _, change in batch if not isinstance(change, Error)]
+        rejected = (
+            [self._rejected(*one) for one in batch if isinstance(one[3], Error)] if len(changes) < len(batch) else []
+        )
         try:
             if after:
                 self._push(changes, stored, after, rejected)
@@ -146,7 +143,7 @@ class Consumer:
             if not changes:  # so a fault that is no message's ends the consumer, and rejects nothing
                 raise
             if len(batch) == 1:
-                return self._store([batch[0]._replace(change=error)], ends)
+                return self._store([(*batch[0][:3], error)], ends)
             self._store(batch[: len(batch) // 2], {})
             return self._store(batch[len(batch) // 2 :], ends)
         self._done.messages += len(batch)
@@ -155,12 +152,11 @@ class Consumer:
             logs.event("rejected", source=self._done.source, partition=one.partition, offset=one.offset)
         return None
 
-    def _rejected(self, one: _Read) -> Rejected:
-        reason = (
-            str(one.change).removeprefix(f"nothing was pushed to {self._done.source}: ").replace("rows[0]", "it", 1)
-        )
+    def _rejected(self, partition: int, offset: int, message: Any, error: object) -> Rejected:
+        reason = str(error).removeprefix(f"nothing was pushed to {self._done.source}: ").replace("rows[0]", "it", 1)
         printable = reason.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-        return Rejected(time.time_ns() // 1000, one.partition, one.offset, one.content[: self._max_bytes], printable)
+        content = message.value() or message.key() or b""
+        return Rejected(time.time_ns() // 1000, partition, offset, content[: self._max_bytes], printable)
 
     def _push(self, changes: Sequence[Any], stored: Offsets, after: Offsets, rejected: Sequence[Rejected]) -> None:
         before = {partition: stored.get(partition) for partition in after}

@@ -5,19 +5,19 @@ import datetime as dt
 import json
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from fstore.api.errors import Error, require
 from fstore.files.variables import library_errors, scrubbed
+from fstore.ingest.intake import Deletion
 from fstore.ingest.topic import BrokerError, KafkaSettings
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _UNAVAILABLE = "__debezium_unavailable_value"
 
 
-class MessageChange(NamedTuple):
-    row: dict[str, Any]
-    is_delete: bool = False
+MessageChange = dict[str, Any] | Deletion
+_read_json = json.JSONDecoder().raw_decode
 
 
 class Decoder:
@@ -35,7 +35,7 @@ class Decoder:
         row = self._avro(value) if self._avro else _json(value)
         if not isinstance(row, dict):
             raise Error("it must be one row, with a name for each field.")
-        return self._of_debezium(row) if self._is_debezium else MessageChange(row)
+        return self._of_debezium(row) if self._is_debezium else row
 
     def _of_debezium(self, message: dict[str, Any]) -> MessageChange:
         event = _payload(message)
@@ -46,7 +46,7 @@ class Decoder:
             raise Error(f"its op is {operation}, and it has no row under {side}.")
         if operation != "d" and _UNAVAILABLE in row.values():
             raise Error("Debezium left out a long value that did not change. Set REPLICA IDENTITY FULL on the table.")
-        return self._delete(row) if operation == "d" else MessageChange(row)
+        return self._delete(row) if operation == "d" else row
 
     def _message_key(self, key: bytes | None) -> dict[str, Any]:
         """A tombstone's key: a row, or for a key of one column that column's value."""
@@ -67,12 +67,13 @@ class Decoder:
         if not self._key:
             raise Error("it deletes a row, and the source has no key. Set key in fstore.toml.")
         wanted = set(map(str.lower, self._key))
-        return MessageChange({name: value for name, value in row.items() if name.lower() in wanted}, is_delete=True)
+        return Deletion({name: value for name, value in row.items() if name.lower() in wanted})
 
 
 def _json(data: bytes) -> Any:
     try:
-        return json.loads(data.decode())
+        value, end = _read_json(text := data.decode().strip())  # quicker than `json.loads`
+        return value if end == len(text) else json.loads(text)
     except (ValueError, RecursionError) as error:
         raise Error(
             f"it is not JSON: {getattr(error, 'msg', None) or getattr(error, 'reason', 'too deep or long')}."

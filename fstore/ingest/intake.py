@@ -184,15 +184,7 @@ class Intake:
         if not deletions:
             return {}
         keys = self.checker.key.numbers(list(deletions.values()))
-        names = {self._journal.state(self._name).seen}
-        with suppress(OnlineError):
-            names |= self._following.loaded_copies(self._usable(self._followers))
-        met: list[dict[int, str]] = []
-        with self._in_duckdb() as scratch:
-            for name in sorted(names):
-                with suppress(CopyGoneError):
-                    rows = self._following.seen_rows(name).select(scratch, self._columns, keys)
-                    met.append(as_json(scratch.connection, rows, self._columns))
+        met = self._in_copies(keys)
         try:
             with self._in_duckdb():
                 met.append(own_rows(self._session.reader, *self._reading(), keys))
@@ -207,6 +199,18 @@ class Intake:
             found[at] = list[tuple[int | None, int, str]](own)
         return found
 
+    def _in_copies(self, keys: Sequence[int]) -> list[dict[int, str]]:
+        """The rows of these keys in each copy of the source that the last run, or a load that is served, has made."""
+        names, found = {self._journal.state(self._name).seen}, []
+        with suppress(OnlineError):
+            names |= self._following.loaded_copies(self._usable(self._followers))
+        with self._in_duckdb() as scratch:
+            for name in sorted(names):
+                with suppress(CopyGoneError):
+                    rows = self._following.seen_rows(name).select(scratch, self._columns, keys)
+                    found.append(as_json(scratch.connection, rows, self._columns))
+        return found
+
     def _refuse_beyond_bounds(self, rows: Sequence[Row], values: Sequence[str]) -> None:
         for bounds in self._bounds:
             bounds.refuse_beyond(rows, values)
@@ -216,7 +220,13 @@ class Intake:
         if self._key:
             added = [entry.value for entry in {one.key: one for one in entries}.values() if entry.kind == PUSH]
         for feed in feeds:
-            if feed.can_tie and (key := self._tie(feed, feed.facts(added), feed.facts(removed))):
+            if not feed.can_tie or not self._tie(feed, feed.facts(added), feed.facts(removed)):
+                continue
+            # The load may be older than the last run, and have other rows for the same keys. Those are replaced too.
+            keys = [entry.key for entry in entries if entry.key is not None]
+            earlier = [row for copy in self._in_copies(keys) for row in copy.values()] if keys else []
+            earlier += [entry.value for entry in self._journal.of_keys(self._name, keys) if entry.kind == PUSH]
+            if key := self._tie(feed, feed.facts(added), feed.facts([*removed, *earlier])):
                 tie, tag = (" at one time", "@created") if feed.layout.timeline else ("", "@timestamp")
                 raise Error(
                     f"{feed.version.ref} would have two different rows for {key}{tie}, which would stop its next load. "

@@ -110,6 +110,14 @@ def test_a_row_that_would_stop_the_next_load_is_refused(shop, store):
     assert list(amounts(store)) == [0, 1, 2, 10]
 
 
+def test_a_row_does_not_tie_with_the_one_that_it_replaces_in_an_older_load(shop, store):
+    (shop.root / "data/000.parquet").unlink()
+    shop.add_file([shop.row(id) for id in range(3)])
+    store.materialize()
+    assert store.push("payments", [shop.row(3, amount=50.0)]).behind == {}
+    assert amounts(store)[3] == 50
+
+
 def test_a_row_that_no_view_could_count_is_bad(shop):
     with fstore.connect(shop.root) as store:
         store.fit("spend")

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from subprocess import DEVNULL, Popen
 
 import numpy as np
+import pyarrow.parquet as pq
 import s3fs
 
 import fstore
@@ -32,13 +33,16 @@ def run(repeats: int) -> list[Result]:
         postgres, port = stack.enter_context(PostgresServer()), free_port()
         os.environ |= DUMMY_AWS | {"AWS_ENDPOINT_URL": stack.enter_context(s3_server())}
         (bucket := s3fs.S3FileSystem()).mkdir("benchmark")
-        bucket.put_file(tabular.project(5_000_000) / "events.parquet", "benchmark/events.parquet")
+        events = pq.ParquetFile(tabular.project(5_000_000) / "events.parquet")
+        for group in range(events.num_row_groups):  # the mock server reads a whole object for each range of it
+            with bucket.open(f"benchmark/events/{group:03}.parquet", "wb") as file:
+                pq.write_table(events.read_row_group(group), file)
         stack.enter_context(Popen([sys.executable, "-c", SCHEDULER, str(port)], stdin=-1, stderr=DEVNULL))
         shutil.rmtree(folder := WORK / "cluster-fit", ignore_errors=True)
         (folder / "sql").mkdir(parents=True)
         (folder / "sql/features.sql").write_text(tabular.VIEW)
         (folder / "fstore.toml").write_text(
-            '[sources]\nevents = "s3://benchmark/events.parquet"\n'
+            '[sources]\nevents = "s3://benchmark/events/"\n'
             f'[store]\ncatalog = "{postgres.url()}"\ndata = "s3://benchmark/store/"\n'
         )
         engines = {"dask": {"engine": "dask", "scheduler": f"tcp://127.0.0.1:{port}"}, "local": {}}

@@ -56,7 +56,8 @@ class Cluster:
         self.session, self._scheduler, self._open_exchange = session, scheduler, exchange
         self._files: dict[str, FileShare] = {}
         self._shares: dict[tuple[str, str | None, int], list[str]] = {}
-        """These two keep a table's copy and its shuffle for all the scans of a fit."""
+        self._counts: dict[str, int] = {}
+        """These three keep a table's copy, its shuffle and its size for all the scans of a fit."""
 
     @cached_property
     def exchange(self) -> SharedDisk:
@@ -78,7 +79,7 @@ class Cluster:
             )
             self.exchange.send(name)
             return [name], rows
-        self._files, self._shares = {}, {}
+        self._files, self._shares, self._counts = {}, {}, {}
         bound = bound.at_fixed_time()
         tables = self._tables(bound)
         layout, job = choose(bound, tables, self.session.database), self._job(bound, bound.sql)
@@ -93,7 +94,7 @@ class Cluster:
             layout, job = choose(bound, tables, self.session.database), self._job(bound, whole)
         except Error:  # the driver can still learn from them
             return None
-        return _Divided(self, job, self._queries(bound, bound.query.sql, tables, layout, job), whole)
+        return _Divided(self, job, self._queries(bound, bound.query.sql, tables, layout, job), empty(bound.columns))
 
     def rows_in(self, scan: str, condition: str = "true") -> Shares | None:
         database, whole = self.session.database, f"SELECT * FROM {scan}"
@@ -107,7 +108,9 @@ class Cluster:
         return self._scheduler.run(task, replace(job, place=self.exchange.place, objects=objects), queries)
 
     def _count(self, query: str) -> int:
-        return int(self.session.database.rows(f"SELECT count(*) FROM ({query})")[0][0])
+        if query not in self._counts:
+            self._counts[query] = int(self.session.database.rows(f"SELECT count(*) FROM ({query})")[0][0])
+        return self._counts[query]
 
     def _share_count(self, rows: int) -> int:
         return max(self._scheduler.threads(), ceil(rows / _SHARE_ROWS), 1)
@@ -161,6 +164,7 @@ class _Divided(Shares):
     job: WorkerJob
     shares: Sequence[str]
     whole: str
+    """A SELECT with the columns of the rows."""
 
     def gathered(self, query: str) -> str:
         database = self.cluster.session.database

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 import fstore
 from browser import drawn, opened, rows_of
+from fstore.state.catalog.snapshots import stored
 
 MARKUP = "<a href='x'>y</a></script><img src=x onerror=alert(1)>"
 MONTHS = [f"2024-{month:02}" for month in range(1, 9)]
@@ -148,8 +149,14 @@ def test_the_months_problems_stand_until_a_refit(year, feed, people, cli):
         assert page.locator("#wrong h2").inner_text().startswith("No problems")
 
 
-def test_every_charts_values_can_be_had_by_keyboard_and_are_the_catalogues(year):
+def test_every_charts_values_can_be_had_by_keyboard_and_are_the_catalogues(year, project):
     path, snapshots, _ = year
+    with fstore.connect(project({})) as store:
+        taken = {one.period: one for one in stored(store._session.catalog, "v")}
+    readings = [
+        next(one for one in taken[month].features if (one["stage"], one["feature"]) == ("input", "age"))
+        for month in MONTHS
+    ]
     months = snapshots[snapshots.period.notna()].set_index(["stage", "feature", "period"])
     age = months.loc["input", "age"]
 
@@ -172,11 +179,16 @@ def test_every_charts_values_can_be_had_by_keyboard_and_are_the_catalogues(year)
         labels, psi, statuses = values("Drift (PSI)")
         assert (list(labels), numbers(psi), list(statuses)) == (MONTHS, close(age.psi), list(age.status))
         assert numbers(values("Missing")[1]) == close(100 * age.missing_rate)
-        _, least, *_, most = values("Quartiles and range")
-        assert (numbers(least[1:]), numbers(most[1:])) == (close(age["min"]), close(age["max"]))
+        _, least, *quartiles, most = values("Quartiles and range")
+        sides = [readings[-1]["was"], *readings]  # the reference, and then each month
+        assert (numbers(least), numbers(most)) == (close(s["min"] for s in sides), close(s["max"] for s in sides))
+        for shown, side in zip(zip(*quartiles, strict=True), sides, strict=True):
+            assert numbers(shown) == close(side["box"][1:-1])
         bins, before, now = values("Distribution")
         shares = np.array([numbers(before), numbers(now)]) / 100
         assert (len(set(bins)), list(shares.sum(axis=1))) == (len(bins), pytest.approx([1, 1], abs=0.01))
+        counts = np.array([readings[MONTHS.index(page.input_value("#snapshot"))]["bins"][s] for s in ("before", "now")])
+        assert shares == pytest.approx(counts[:, counts.any(axis=0)] / counts.sum(axis=1, keepdims=True), abs=6e-4)
         assert numbers(values("Rows", ".overview")[1]) == list(age.rows)
         for key, *cells in zip(*values("Drift (PSI), furthest first", ".overview"), strict=True):
             assert numbers(cells) == close(months.loc[tuple(key.split("."))].psi)

@@ -3,12 +3,10 @@
 from pathlib import Path
 
 import duckdb
-import numpy as np
 import polars as pl
 
-import fstore
-from benchmarks.harness import WORK, Result, at_most, medians
-from benchmarks.windows import joined, rows
+from benchmarks.harness import WORK, Result, at_most
+from benchmarks.windows import rows, timed
 
 COLUMNS = [f"x{at}" for at in range(10)]
 AGGREGATES = ("count", "sum", "mean", "min", "max")
@@ -46,11 +44,4 @@ def by_polars(folder: Path) -> pl.DataFrame:
 
 
 def run(repeats: int) -> list[Result]:
-    folder = project()
-    with fstore.connect(folder) as store:
-        store.fit("spend")
-        ours, theirs = joined(store), by_polars(folder)
-        for name in store.version("spend").features:  # Polars sums no values to 0
-            np.testing.assert_allclose(ours[name].fill_null(0), theirs[name].fill_null(0), rtol=1e-6, atol=1e-6)
-        seconds = medians({"ours": lambda: joined(store), "polars": lambda: by_polars(folder)}, repeats)
-    return [at_most("Wide windows", "Polars rolling", seconds["ours"], seconds["polars"], 1)]
+    return [at_most("Wide windows", "Polars rolling", *timed(project(), by_polars, repeats), 1)]

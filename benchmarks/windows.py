@@ -1,5 +1,6 @@
 """Count, sum, mean and max over 1 hour, 1 day and 30 days, for 200,000 labels on 2M events of 50,000 keys."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
@@ -74,15 +75,19 @@ def by_polars(folder: Path) -> pl.DataFrame:
     return result.sort("row")
 
 
-def beside_polars(workload: str, folder: Path, repeats: int) -> Result:
+def timed(folder: Path, peer: Callable[[Path], pl.DataFrame], repeats: int) -> tuple[float, float]:
+    """The seconds of fstore and of Polars, once their features agree."""
     with fstore.connect(folder) as store:
         store.fit("spend")
-        ours, theirs = joined(store), by_polars(folder)
+        ours, theirs = joined(store), peer(folder)
         for name in store.version("spend").features:  # Polars sums no values to 0
             np.testing.assert_allclose(ours[name].fill_null(0), theirs[name].fill_null(0), rtol=1e-6, atol=1e-6)
-        seconds = medians({"ours": lambda: joined(store), "polars": lambda: by_polars(folder)}, repeats)
-    mine, peer = seconds["ours"], seconds["polars"]
-    return faster(workload, "Polars rolling", mine, peer, 2)
+        seconds = medians({"ours": lambda: joined(store), "polars": lambda: peer(folder)}, repeats)
+    return seconds["ours"], seconds["polars"]
+
+
+def beside_polars(workload: str, folder: Path, repeats: int) -> Result:
+    return faster(workload, "Polars rolling", *timed(folder, by_polars, repeats), 2)
 
 
 def run(repeats: int) -> list[Result]:

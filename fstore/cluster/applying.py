@@ -1,6 +1,5 @@
 """Applying a version to files on a cluster, into a new folder or URL."""
 
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,7 @@ from fstore.engine.database import errors_at
 from fstore.files.paths import format_of
 from fstore.files.remote import file_system, is_url
 from fstore.files.variables import expanded, library_errors, shown
+from fstore.state.blobs import delete_work
 from fstore.state.catalog import Version
 from fstore.views.applying import main_input, on_new_rows
 from fstore.views.cautions import refuse_batch_statistics
@@ -64,8 +64,7 @@ def _beside(output: Path, session: Session) -> Iterator[SharedDisk]:
     try:
         yield SharedDisk(folder, session.reader.remote_files)
     finally:
-        # Renamed first, so that a task which is still running can add no file to it.
-        shutil.rmtree(folder.rename(folder.with_name(f"{folder.name}-ended")), ignore_errors=True)
+        delete_work(folder)
 
 
 @contextmanager

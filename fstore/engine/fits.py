@@ -22,10 +22,11 @@ from fstore.api.tables import Table
 from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, value_of
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
+from fstore.engine.learning_rows import LearningRows
 from fstore.engine.plugin_code import digest_of
 from fstore.engine.registry import OperatorClass, Registry, code_of, is_built_in
 from fstore.engine.render import plain_sql, rebuilt, spell
-from fstore.engine.scans import Condition, LearningRows, Scan, Scans, Unanswered
+from fstore.engine.scans import Condition, Scan, Scans, Unanswered
 from fstore.engine.scope import InputRows
 from fstore.frontend.tokens import Node
 from fstore.state.catalog import CallRecord, Version, plain

@@ -19,14 +19,11 @@ from numpy.typing import NDArray
 
 from fstore.api import types
 from fstore.api.collation import one_spelling
-from fstore.api.columns import Aggregate, Counts, Rows
+from fstore.api.columns import Counts
 from fstore.api.errors import Error
 from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, floats
-from fstore.api.per_group import GroupsDiffer
-from fstore.engine.batches import Batch, value_of
 from fstore.engine.collation import collated_columns, is_collated, is_sorted_by_language
-from fstore.engine.database import batch_rows
 from fstore.engine.ranks import reduced_by_rank
 from fstore.engine.scope import InputRows
 from fstore.engine.shares import Shares, can_merge, merged
@@ -35,7 +32,7 @@ from fstore.engine.stacked import LEAST_COLUMNS, Stacker
 from fstore.state.catalog.groups import Values, unpacked
 
 T = TypeVar("T")
-_COUNT = ("count(*)", ())
+ROW_COUNT = ("count(*)", ())
 _MOST_ROUNDS = 8
 """A fit that makes a new Python function at each start never asks the same twice, so it is then answered at once."""
 _COUNTED_TOGETHER = 16
@@ -289,7 +286,7 @@ class Scan:
         return [self._in_order(dict(zip(ids, unpacked(answer), strict=True))) for answer in answers]
 
     def _size(self) -> int:
-        if (count := AggregateRequest(*_COUNT)) not in self.answers:
+        if (count := AggregateRequest(*ROW_COUNT)) not in self.answers:
             self._aggregate([count])
         return sum(filter(None, unpacked(self.answers[count])))
 
@@ -422,54 +419,3 @@ class Scan:
                 list(pool.map(sort_for, held[:, :filled], [reducers[value] for value in some]))
             yield from ((value, "", row[:filled]) for value, row in zip(some, held, strict=True))
             del held
-
-
-class LearningRows(Rows):
-    def __init__(self, scan: Scan, batch: Batch = 0, may_be_empty: bool = False) -> None:
-        self._scan, self._batch, self._may_be_empty = scan, batch, may_be_empty
-        self._database = scan.scans.input_rows.scope.database
-
-    def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
-        requests = [AggregateRequest(template, tuple(values)) for template, values in (_COUNT, *wanted)]
-        counts, *answers = self._scan.get(requests)
-        if not self._scan.partition and not counts[0] and not self._may_be_empty:  # a group has rows
-            spoken = self._scan.condition.spoken
-            cause = (
-                f"none passes {spoken}. Check the condition" if spoken else "none reaches it. Check the table and WHERE"
-            )
-            raise Error(f"has no rows to learn from: {cause}.")
-        return [value_of(answer, self._batch) for answer in answers]
-
-    def counts(self, x: Expression, limit: int | None = None) -> Counts:
-        [answer] = self._scan.get([CountsRequest(x, limit or sys.maxsize)])
-        if (counts := value_of(answer, self._batch)) is None:
-            self.aggregates([])
-        return counts or Counts([], [], [])
-
-    def reduce_sorted(self, x: Expression, function: Callable[..., T], *arguments: Hashable) -> T:
-        [answer] = self._scan.get([SortedRequest(x, function, arguments)])
-        self.aggregates([])
-        return value_of(answer, self._batch)  # type: ignore[no-any-return]
-
-    def where(self, condition: Expression) -> Rows:
-        known = self._scan.condition
-        narrower = Condition(condition if known.test is None else known.test & condition, known.spoken)
-        scan = self._scan.scans.scan(narrower, self._scan.partition, self._scan.whole or self._scan)
-        return LearningRows(scan, self._batch, may_be_empty=True)
-
-    @property
-    def count(self) -> int:
-        return int(self.aggregates([_COUNT])[0] or 0)
-
-    def stream(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> Iterator[pa.RecordBatch]:
-        return self._database.batches(self._statement(columns, query), batch_rows(len(columns)))
-
-    def query(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> pa.Table:
-        return self._database.arrow(self._statement(columns, query))
-
-    def _statement(self, columns: Mapping[str, Expression], query: str) -> str:
-        self.aggregates([])
-        if not isinstance(self._batch, int):
-            raise GroupsDiffer(self._batch)
-        scan = self._scan
-        return scan.statement(columns, query, scan.group_id.eq(scan.ids[self._batch]) if scan.partition else None)

@@ -16,9 +16,10 @@ from fstore.api.tables import Table, TableOperator
 from fstore.engine.context import Context
 from fstore.engine.database import nulls
 from fstore.engine.fits import Fit, operator_errors
+from fstore.engine.learning_rows import LearningRows
 from fstore.engine.relation import Relation
 from fstore.engine.render import plain_sql, rebuilt
-from fstore.engine.scans import Condition, LearningRows, Scans
+from fstore.engine.scans import Condition, Scans
 from fstore.engine.scope import InputRows, Scope
 from fstore.frontend.calls import call_place
 from fstore.frontend.expressions import reference

@@ -81,6 +81,12 @@ def is_file_name(name: str) -> bool:
     return bool(format_of(name)) or suffix_of(name) in _LOOSE_SUFFIXES or name.lower().endswith(("/", "/*", ".gz"))
 
 
+def identity_of(file: Path) -> tuple[int, int, int]:
+    """What tells a file that is never rewritten from any other. It outlasts a rename and a hard link."""
+    stat = file.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
 def exact_path(path: Path) -> str:
     """Spell a path for DuckDB's readers, which take every path for a glob."""
     return literal(glob.escape(str(path)))

@@ -8,15 +8,13 @@ from typing import Any
 
 from fstore.ingest.feed import Fact, Feed
 from fstore.online.backend import Backend, OnlineError, Update
-from fstore.online.layout import OnlineSchema
+from fstore.online.layout import ROW_TIMES, OnlineSchema
 from fstore.online.packing import pack, packer, unpack
 from fstore.online.progress import Progress
 from fstore.windows.pages import stamp_of
 
 Rebuild = Callable[[Collection[bytes]], list[Fact]]
 """Gives all the facts that some keys have after the change. It takes a query over the whole source."""
-_TIMES = 3
-"""How many values stand before a stored row's columns."""
 ByKey = dict[bytes, list[Fact]]
 """Facts less their entity, by its packed key."""
 
@@ -99,7 +97,7 @@ def tie_in(layout: OnlineSchema, added: Sequence[Fact], removed: Sequence[Fact],
         by_rank: dict[tuple[Any, ...], list[Any]] = {}
         for row in (*kept, *_known(rows)):
             if (other := by_rank.setdefault(_rank(layout, row), row)) is not row and any(
-                pack(other[_TIMES + at]) != pack(row[_TIMES + at]) for at in layout.feature_positions
+                pack(other[ROW_TIMES + at]) != pack(row[ROW_TIMES + at]) for at in layout.feature_positions
             ):
                 return ", ".join(f"{name} = {part}" for name, part in zip(layout.entity, unpack(key), strict=True))
     return None
@@ -114,7 +112,7 @@ def _rank(layout: OnlineSchema, row: Sequence[Any]) -> tuple[Any, ...]:
     """What orders stored rows as `Timeline.rank` does."""
     if not (created := layout.version.tags.created):
         return (row[0],)
-    return row[0], *(row[_TIMES + at] for at, name in enumerate(layout.columns) if name.lower() == created.lower())
+    return row[0], *(row[ROW_TIMES + at] for at, name in enumerate(layout.columns) if name.lower() == created.lower())
 
 
 def _still_counting(layout: OnlineSchema, rows: Sequence[list[Any]], at: int) -> list[list[Any]]:

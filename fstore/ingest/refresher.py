@@ -11,6 +11,7 @@ from fstore.engine.database import errors_at
 from fstore.ingest.garbage import drop_needless_rows, drop_unused_copies
 from fstore.ingest.pusher import Pusher
 from fstore.online.backend import Backend
+from fstore.online.layout import ROW_TIMES
 from fstore.online.load import load
 from fstore.online.opening import owner_name
 from fstore.online.packing import pack, unpack
@@ -21,9 +22,6 @@ from fstore.state.catalog import Run, Version
 from fstore.values import key_reader
 from fstore.views.applying import without_rows
 from fstore.views.session import Session
-
-_TIMES = 3
-"""How many values stand before a stored row's columns."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,9 @@ class Refresher:
             if name in values
         }
         in_row = {
-            _TIMES + at: values[name] for at, name in enumerate(layout.columns) if name in values and not layout.windows
+            ROW_TIMES + at: values[name]
+            for at, name in enumerate(layout.columns)
+            if name in values and not layout.windows
         }
 
         def is_unwanted(key: bytes, value: bytes) -> bool:

@@ -1,6 +1,5 @@
 """Reading very large Parquet files once each, so that a snapshot after one new day does not read the year again."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from fstore.api.expression import Expression
 from fstore.api.quoting import literal
 from fstore.engine.database import Database, empty
 from fstore.files.cache import digest, recall, remember, replacing
-from fstore.files.paths import exact_path
+from fstore.files.paths import exact_path, identity_of
 from fstore.monitoring.parquet import Extent, ParquetData
 
 LARGE_ROWS = 2_000_000
@@ -73,7 +72,6 @@ def _ids(files: ParquetData, salt: int, database: Database) -> dict[str, int] | 
     """A number for each file on a disk. It is not made from the name: a file that runs share has one in each."""
     [(paths,)] = database.rows(f"SELECT {files.paths}")
     try:
-        stats = {path: os.stat(path) for path in paths}
+        return {path: int(digest([*identity_of(Path(path)), salt])[:15], 16) for path in paths}
     except OSError:
         return None
-    return {path: int(digest([s.st_ino, s.st_size, s.st_mtime_ns, salt])[:15], 16) for path, s in stats.items()}

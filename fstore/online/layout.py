@@ -17,6 +17,9 @@ from fstore.views.planner import APPLYING, Tables, bind
 from fstore.views.session import Session
 from fstore.windows import WindowView
 
+ROW_TIMES = 3
+"""How many values stand before a stored row's columns."""
+
 
 class OnlineSchema:
     """A key is the packed list of the entity's values. Its value is a packed list of rows, by rising rank.

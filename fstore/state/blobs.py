@@ -57,6 +57,11 @@ def delete(place: Path) -> None:
         place.unlink(missing_ok=True)
 
 
+def delete_work(folder: Path) -> None:
+    """It is renamed first, so that a task which is still running can add no file to it."""
+    delete(folder.rename(folder.with_name(f"{folder.name}-ended")))
+
+
 class Pin:
     """While this object lives, `gc` in any process leaves the files at its place alone. Raises FileNotFoundError."""
 
@@ -100,8 +105,7 @@ class Blobs:
         try:
             yield folder
         finally:
-            # Renamed first, so that a task which is still running can add no file to it.
-            delete(folder.rename(folder.with_name(f"{folder.name}-ended")))
+            delete_work(folder)
             self._in_use.remove(path)
 
     def work_url(self) -> AbstractContextManager[str | None]:

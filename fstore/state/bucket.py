@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from fstore.api.errors import Error
+from fstore.files.paths import identity_of
 from fstore.files.remote import file_system
 from fstore.files.variables import library_errors, shown
 from fstore.state.blobs import DATA, DATASETS, HISTORY, WORK, Blobs, Pin, delete, files_at, shared_id
@@ -35,12 +36,6 @@ class _Stored(NamedTuple):
     name: str
     blob: str
     bytes: int
-
-
-def _identity(file: Path) -> object:
-    """It outlasts a rename and a hard link."""
-    stat = file.stat()
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
 class BucketBlobs(Blobs):
@@ -90,10 +85,10 @@ class BucketBlobs(Blobs):
                 self._delete([f"{path}/"])
 
     def note_object(self, file: Path, url: str) -> None:
-        self._objects_of[_identity(file)] = url
+        self._objects_of[identity_of(file)] = url
 
     def _upload(self, file: Path, blob: str) -> None:
-        if url := self._objects_of.get(_identity(file)):
+        if url := self._objects_of.get(identity_of(file)):
             self._system.cp_file(url, self._object(blob))
         else:
             self._system.put_file(str(file), self._object(blob))

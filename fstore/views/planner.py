@@ -13,12 +13,12 @@ from cachetools import LRUCache
 from fstore.api.errors import Error
 from fstore.api.memory import without_collecting
 from fstore.api.quoting import identifier, literal
-from fstore.api.tables import Fitted, Lookup, View
+from fstore.api.tables import Lookup
 from fstore.api.validity import VALID_TO, VALIDITY, present_rows
 from fstore.engine.collation import collations
 from fstore.engine.context import Context, Options, Results
 from fstore.engine.database import empty, errors_at, nulls
-from fstore.engine.fits import FittedCalls, revived, stored_operator
+from fstore.engine.fits import FittedCalls
 from fstore.engine.relation import Relation
 from fstore.engine.rewriter import Rewriter
 from fstore.engine.scope import Scope, under
@@ -36,6 +36,7 @@ from fstore.views.conform import Conformed, collated, conform
 from fstore.views.inputs import current_rows, input_key, qualified_names
 from fstore.views.macros import with_pinned
 from fstore.views.outcomes import end_of_data
+from fstore.views.relations import as_relation, as_view, joins_events
 from fstore.views.row_history import rows_by_time
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
@@ -117,52 +118,6 @@ def fit_version(
     version.definition = unfitted.definition
     planner.remember(version, inputs, query)
     return BoundView(version, query, inputs)
-
-
-def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
-    """A version as a table of another query."""
-    beneath = {name for inner in view.tree() for name in inner.query.context.tagged}
-    tagged = frozenset(name.lower() for name in view.columns if name.lower() in beneath)
-    given = replace(as_view(view.version, session), has_trailing_window=view.has_trailing_window)
-    if view.query.windows and view.query.events:
-        given = replace(given, windows=WindowJoin(view.query.windows, f"({view.events.sql})", session.database))
-        given = replace(given, end_of_data=partial(end_of_data, view.events))
-    return Relation(sql, view.origins, tagged, view=given, copies=view.query.copies)
-
-
-def as_joined(view: BoundView, sql: str, record: InputRecord, session: Session) -> Relation:
-    """A version as a further table of an operator in a query, which may ask for its rows of earlier times."""
-    relation, joined = as_relation(view, sql, session), view.events if view.query.events else view
-    relation = replace(relation, columns=view.columns) if view.query.events else relation
-    versions = None if view.version.tags.horizon else rows_by_time(joined, record, joined.leaves(), session)
-    if versions is None or relation.view is None:
-        return relation
-    if windows := view.query.windows:
-        join = WindowJoin(windows, f"({versions})", session.database, has_versions=True)
-        return replace(relation, view=replace(relation.view, windows=join))
-    return replace(relation, view=replace(relation.view, versions=f"({versions})"))
-
-
-def joins_events(record: InputRecord, session: Session) -> bool:
-    """Whether an input is a window view that a table operator joins. Its rows are then that view's events."""
-    return bool(record.secondary and record.upstream and session.versions.pinned(record.upstream).tags.windows)
-
-
-def as_view(version: Version, session: Session, online: Lookup | None = None) -> View:
-    return View(version.view, version.tags, _LazyCalls(version, session), online)
-
-
-class _LazyCalls(Sequence[Fitted]):
-    def __init__(self, version: Version, session: Session) -> None:
-        self._records, self._session = version.calls, session
-
-    def __len__(self) -> int:
-        return len(self._records)
-
-    def __getitem__(self, index: int) -> Fitted:  # type: ignore[override]
-        record = self._records[index]
-        operator = stored_operator(record, self._session.registry)
-        return Fitted(operator, tuple(record.inputs), revived(record, operator, record.state))
 
 
 class _Planner:

@@ -27,8 +27,8 @@ from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of, located
 from fstore.views.inverse import inverse
 from fstore.views.names import INSPECTIONS, VIEW_FUNCTIONS
-from fstore.views.planner import as_joined, as_relation, as_view
 from fstore.views.published import held_place, restored, rows_at, select_reusing, stored_rows
+from fstore.views.relations import as_joined, as_relation, as_view
 from fstore.views.service import relied_on
 from fstore.views.session import Session
 

@@ -29,7 +29,7 @@ def run(repeats: int) -> list[Result]:
     features = store.compile("fraud")
     assert not features.fallbacks
     assert [tuple(features(row).values()) for row in rows] == store.apply("fraud", rows, online=True).fetchall()
-    read = store._applier.online.read  # as `store.online`, less its wait for the store's turn
+    read = store._applier.online.read  # as `store.online`, less its wait for the store's lock
 
     def lookups() -> None:
         for row in rows:

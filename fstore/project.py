@@ -1,6 +1,5 @@
 """A project folder: its settings, sources, views and macros."""
 
-import os
 import re
 import tomllib
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 from fstore.api.annotations import from_settings
 from fstore.api.errors import Error, suggest
 from fstore.files import Source, expanded
+from fstore.files.paths import revision_of
 from fstore.frontend.statements import Definition, Statement, definition, macro_name, statements
 from fstore.functions.finding import ProjectFunctions
 
@@ -37,7 +37,7 @@ class Project:
     """The macros and temporary views of sql/."""
     functions: ProjectFunctions = field(default_factory=lambda: ProjectFunctions(None))
     env: str | None = None
-    stamp: object = None
+    revision: object = None
     """What tells whether its files have been edited since they were read."""
 
     @property
@@ -62,9 +62,9 @@ class Project:
 
     def is_edited(self) -> bool:
         """Whether sql/, functions/ or fstore.toml has changed since it was read."""
-        if self.root is None or self.stamp is None:
+        if self.root is None or self.revision is None:
             return False
-        return _stamp(self.root) != self.stamp or self.functions.is_edited()
+        return _revision(self.root) != self.revision or self.functions.is_edited()
 
 
 def is_project(folder: Path) -> bool:
@@ -74,8 +74,8 @@ def is_project(folder: Path) -> bool:
 def load(root: Path, env: str | None = None) -> Project:
     if not root.is_dir():
         raise Error(f"{root} is not a folder. Give a project's folder, or make one with fstore init.")
-    stamp = _stamp(root.resolve())  # first, so that an edit made while the files are read is noticed later
-    project = Project(root.resolve(), _for_environment(_settings(root / SETTINGS), env), env=env, stamp=stamp)
+    revision = _revision(root.resolve())  # first, so that an edit made while the files are read is noticed later
+    project = Project(root.resolve(), _for_environment(_settings(root / SETTINGS), env), env=env, revision=revision)
     project.functions = ProjectFunctions(project.root)
     for source, setting in project.settings.get("sources", {}).items():
         try:
@@ -106,13 +106,8 @@ def _sql_files(root: Path) -> list[Path]:
     return sorted(path for path in root.glob("sql/**/*.sql") if not path.name.startswith("."))
 
 
-def _stamp(root: Path) -> object:
-    found = []
-    for path in (root / SETTINGS, *_sql_files(root)):
-        with suppress(OSError):
-            stat = os.stat(path)
-            found.append((path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-    return found
+def _revision(root: Path) -> object:
+    return {path: revision_of(path) for path in (root / SETTINGS, *_sql_files(root))}
 
 
 def read_text(path: Path, shown: str) -> str:

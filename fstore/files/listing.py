@@ -11,7 +11,7 @@ from fstore.api.hooks import hookimpl
 from fstore.api.sources import BaseConnector, Part
 from fstore.files.cache import digest, recall, remember
 from fstore.files.options import OPTIONS
-from fstore.files.paths import File, find, stamp_of
+from fstore.files.paths import File, find, revision_with_log
 from fstore.files.remote import Remote, is_url
 from fstore.files.variables import library_errors, shown
 
@@ -45,22 +45,22 @@ class Files(BaseConnector):
                 self.files = self.remote.find()
         else:
             self.files = find(self.root, self.path)
-        self.stamp = digest([(str(file.path), file.stamp) for file in self.files])
+        self.revision = digest([(str(file.path), file.revision) for file in self.files])
         """Changes whenever one of the files is written."""
 
     def parts(self, digest_of: Callable[[File], str] = content_digest) -> list[Part]:
         """A local file's digest is of its content, and is kept until the file is written again."""
         if self.remote:
-            return [Part(file.name, file.stamp) for file in self.files]
+            return [Part(file.name, file.revision) for file in self.files]
         if not self._digests:
             memo = self.cache / f"digests-{digest([str(self.root / self.path), self.settings.get('table')])}.json"
             known, lasting = recall(memo), {}
             for file in self.files:
-                key = f"{file.name} {file.stamp}"
+                key = f"{file.name} {file.revision}"
                 is_settled = key in known or has_settled(file)
                 self.was_read |= key not in known
                 self._digests[file.name] = known.get(key) or digest_of(file)
-                if is_settled and (key in known or stamp_of(file.path) == file.stamp):
+                if is_settled and (key in known or revision_with_log(file.path) == file.revision):
                     lasting[key] = self._digests[file.name]
             if lasting != known:
                 remember(memo, lasting)
@@ -86,11 +86,11 @@ class Files(BaseConnector):
     def _changed(self, files: list[File]) -> list[File]:
         """A file that is gone does not count, since reading it fails by itself."""
         if not self.remote:
-            return [file for file in files if file.path.exists() and stamp_of(file.path) != file.stamp]
-        versioned = [file for file in files if not file.stamp.startswith("unknown")]
+            return [file for file in files if file.path.exists() and revision_with_log(file.path) != file.revision]
+        versioned = [file for file in files if not file.revision.startswith("unknown")]
         with self._remote_errors():
-            now: Mapping[str, str] = {file.name: file.stamp for file in self.remote.find()} if versioned else {}
-        return [file for file in versioned if now.get(file.name, file.stamp) != file.stamp]
+            now: Mapping[str, str] = {file.name: file.revision for file in self.remote.find()} if versioned else {}
+        return [file for file in versioned if now.get(file.name, file.revision) != file.revision]
 
     def _remote_errors(self) -> Any:
         return library_errors(f"read {shown(self.path)}", self.settings)

@@ -24,7 +24,7 @@ from fstore.files.jsonlines import read_json
 from fstore.files.listing import Files, has_settled
 from fstore.files.output import LACKED_BY_PARQUET
 from fstore.files.parquet import PART, ROW
-from fstore.files.paths import File, exact_path, stamp_of, with_outer_folders
+from fstore.files.paths import File, exact_path, revision_with_log, with_outer_folders
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.workbook import read_workbook
@@ -41,7 +41,7 @@ class Loaded:
     """A table of typed rows, and what is known of it."""
 
     name: str
-    stamp: str
+    revision: str
     types: list[list[str]]
     """Each column's name and type."""
     seen: dict[str, Any]
@@ -73,14 +73,14 @@ class Loader:
     def load(self, found: Files, source: Source, fitted: Mapping[str, str]) -> Loaded:
         """Return the table of all the source's current rows, loading it if need be."""
         files = with_outer_folders(found.files, fitted) if found.files[0].format == "json" else found.files
-        name, stamp = self._name(source, fitted), _stamp(files)
+        name, revision = self._name(source, fitted), _revision(files)
         # The file that was just fitted needs no second load to have the types seen at fit.
         options = dict(source.options)
         seen = options.pop("seen", {})
         as_fitted = self._name(replace(source, options=options), {})
 
         def suits(loaded: Loaded | None) -> bool:
-            if loaded is None or loaded.stamp != stamp:
+            if loaded is None or loaded.revision != revision:
                 return False
             same_types = all(fitted.get(column.lower(), type) == type for column, type in loaded.types)
             return loaded.name == name or (loaded.seen == seen and same_types)
@@ -113,12 +113,12 @@ class Loader:
         """Load only the chosen and the new files, if all the others are known to read as they did at fit."""
         seen = source.options.get("seen", {})
         checked = recall(self._memo(source, fitted.items(), seen))
-        stamps = [_stamp([file]) for file in found.files]
-        if not checked or not checked.keys() <= set(stamps) or len(chosen) == len(stamps):
+        revisions = [_revision([file]) for file in found.files]
+        if not checked or not checked.keys() <= set(revisions) or len(chosen) == len(revisions):
             return None
-        positions = [at for at, stamp in enumerate(stamps) if at in chosen or stamp not in checked]
+        positions = [at for at, revision in enumerate(revisions) if at in chosen or revision not in checked]
         files = [found.files[at] for at in positions]
-        name = f"{self._name(source, fitted)}_{_stamp(files)[:16]}"
+        name = f"{self._name(source, fitted)}_{_revision(files)[:16]}"
         loaded = self._tables(source).get(name)
         with (
             suppress(Error),
@@ -130,7 +130,7 @@ class Loader:
         if _beyond(loaded.seen, seen):
             return None
         if _are_settled(found, files):
-            remember(self._memo(source, fitted.items(), seen), dict.fromkeys(stamps))
+            remember(self._memo(source, fitted.items(), seen), dict.fromkeys(revisions))
         return loaded, positions
 
     def _read(
@@ -153,7 +153,7 @@ class Loader:
             self._create(name, query)
             counts = cells.counts
         columns = [list(column) for column in scratch.columns(f"FROM {self._schema}.{name}").items()]
-        return self._describe(Loaded(name, _stamp(files), columns, seen, counts))
+        return self._describe(Loaded(name, _revision(files), columns, seen, counts))
 
     def _create(self, name: str, query: str) -> None:
         """Replacing under one name frees the old rows, and keeps earlier SQL valid."""
@@ -174,7 +174,7 @@ class Loader:
         is_large = sum(file.path.stat().st_size for file in found.files) >= LARGE_BYTES
         keeps_rows = is_large and self.cache.make_lasting()
         if len(found.files) > 1:
-            checked = dict.fromkeys(_stamp([file]) for file in found.files)
+            checked = dict.fromkeys(_revision([file]) for file in found.files)
             remember(self._memo(source, loaded.types, loaded.seen), checked)
         is_lossy = any(types.parse(type).holds(*LACKED_BY_PARQUET) for _, type in loaded.types)
         if is_lossy or not keeps_rows:
@@ -254,10 +254,12 @@ def _part_of(row: str, ends: list[int], positions: list[int]) -> str:
     return f"CASE WHEN {row} <= {ends[half - 1]} THEN {low} ELSE {high} END"
 
 
-def _stamp(files: list[File]) -> str:
-    return digest([(str(file.path), file.stamp, file.partitions) for file in files])
+def _revision(files: list[File]) -> str:
+    return digest([(str(file.path), file.revision, file.partitions) for file in files])
 
 
 def _are_settled(found: Files, files: list[File]) -> bool:
-    """Whether what was read is sure to be what the files' stamps stand for."""
-    return bool(found.remote) or all(stamp_of(file.path) == file.stamp and has_settled(file) for file in files)
+    """Whether what was read is sure to be what the files' revisions stand for."""
+    return bool(found.remote) or all(
+        revision_with_log(file.path) == file.revision and has_settled(file) for file in files
+    )

@@ -36,7 +36,7 @@ class Workspace:
         self.loader = Loader(connection, root, cache)
         self.in_place = InPlace(connection)
         self.parquet: dict[str, tuple[object, ParquetFiles]] = {}
-        """By a source's path: a stamp, and its files as they were then."""
+        """By a source's path: a revision, and its files as they were then."""
         self.lazy: dict[str, dict[str, Any]] = {}
         """By a source's path: its lazy tables, by their names in SQL."""
 
@@ -55,7 +55,7 @@ class OpenedFiles:
         with self.errors():
             connector.open()
         self._format = connector.files[0].format
-        self.stamp = connector.stamp
+        self.revision = connector.revision
         self.names = [file.name for file in connector.files]
         self.is_ordered = not self._table
 
@@ -84,10 +84,10 @@ class OpenedFiles:
         files = with_outer_folders(found.files, fitted)
         declared = {name.lower(): type_named(type, name) for name, type in source.options.get("types", {}).items()}
         wanted = {**fitted, **declared}
-        stamp = found.stamp, files[0].partitions, wanted
+        revision = found.revision, files[0].partitions, wanted
         with Scratch(workspace.connection) as scratch:
-            if workspace.parquet.get(source.path, (None,))[0] != stamp:
-                workspace.parquet[source.path] = stamp, ParquetFiles(scratch, files, wanted)
+            if workspace.parquet.get(source.path, (None,))[0] != revision:
+                workspace.parquet[source.path] = revision, ParquetFiles(scratch, files, wanted)
             parquet = workspace.parquet[source.path][1]
             return retyped(parquet.scan(scratch, chosen, numbered), parquet.types, source, fitted)
 
@@ -137,7 +137,7 @@ class OpenedConnector:
                 raise Error("its connector gives two parts the same name.")
 
     @cached_property
-    def stamp(self) -> str:
+    def revision(self) -> str:
         columns = [(field.name, str(field.type)) for field in self._schema]
         return digest([columns, [(part.name, part.digest) for part in self._parts]])
 
@@ -145,7 +145,7 @@ class OpenedConnector:
         return self._parts
 
     def fingerprint(self) -> str:
-        return self.stamp
+        return self.revision
 
     def seen(self, source: Source) -> dict[str, Any]:
         return {}

@@ -36,7 +36,7 @@ class File:
     """From `key=value` folders below the source's own."""
     name: str = ""
     """Its path below the source's folder."""
-    stamp: str = ""
+    revision: str = ""
     """Changes whenever it is written."""
     url: str | None = None
     """Set if it is remote and read in place, so that there is nothing at `path`."""
@@ -96,7 +96,7 @@ def find(root: Path, name: str) -> list[File]:
     """List the files that `name` stands for, in reading order. They share one format."""
     path = root.absolute() / os.path.expanduser(name)
     if path.is_file():
-        return [File(path, name, {}, path.name, stamp_of(path))]
+        return [File(path, name, {}, path.name, revision_with_log(path))]
     if path.is_dir():
         base, shown = path, PurePath(name)
         found = [below for below in glob.glob("**", root_dir=base, recursive=True) if format_of(below)]
@@ -114,7 +114,13 @@ def find(root: Path, name: str) -> list[File]:
     if not (found := holding_rows(found, name, name)):
         raise Error(f"found no CSV, Parquet, JSON Lines or xlsx file at {name} (looked in {base}).")
     return [
-        File(base / below, str(shown / below), partitions_in(below), PurePath(below).as_posix(), stamp_of(base / below))
+        File(
+            base / below,
+            str(shown / below),
+            partitions_in(below),
+            PurePath(below).as_posix(),
+            revision_with_log(base / below),
+        )
         for below in found
     ]
 
@@ -127,11 +133,19 @@ def holding_rows(found: list[str], pattern: str, label: str) -> list[str]:
     return found
 
 
-def stamp_of(path: Path) -> str:
-    """Return text that changes whenever a file is written, or the log that holds a database's latest changes."""
-    log = f"{path}.wal"
-    stats = [path.stat(), os.stat(log)] if not format_of(path.name) and os.path.exists(log) else [path.stat()]
-    return " ".join(f"{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}-{stat.st_ino}" for stat in stats)
+def revision_of(path: str | Path) -> str:
+    """Return text that changes whenever a file is written or replaced. It is empty if there is no such file."""
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return ""
+    return f"{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}-{stat.st_ino}"
+
+
+def revision_with_log(path: Path) -> str:
+    """Return a file's revision, and that of the log that holds a database's latest changes."""
+    log = "" if format_of(path.name) else revision_of(f"{path}.wal")
+    return f"{revision_of(path)} {log}".rstrip()
 
 
 def refuse_table(kind: str, label: str) -> NoReturn:

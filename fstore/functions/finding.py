@@ -9,6 +9,7 @@ from importlib.util import decode_source
 from pathlib import Path, PurePosixPath
 
 from fstore.api.errors import Error
+from fstore.files.paths import revision_of
 
 FOLDER = "functions"
 
@@ -26,7 +27,7 @@ class ProjectFunctions:
         self._root = root
         self._contents: dict[str, bytes] = {}
         self._files: dict[str, Files] = {}
-        self._stamps: dict[str, object] = {}
+        self._revisions: dict[str, str] = {}
         """Of each file that has been read or looked for."""
         self._listed = self._listing()
 
@@ -56,7 +57,9 @@ class ProjectFunctions:
         return files
 
     def is_edited(self) -> bool:
-        return self._listing() != self._listed or any(self._stamp(path) != was for path, was in self._stamps.items())
+        if self._listing() != self._listed:
+            return True
+        return any(self._revision(path) != was for path, was in self._revisions.items())
 
     @cached_property
     def _homes(self) -> dict[str, list[str]]:
@@ -76,14 +79,11 @@ class ProjectFunctions:
         paths = (path.relative_to(self._root) for path in (self._root / FOLDER).rglob("*.py"))
         return sorted(path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts))
 
-    def _stamp(self, path: str) -> object:
-        if self._root is None or not (self._root / path).is_file():
-            return None
-        stat = (self._root / path).stat()
-        return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    def _revision(self, path: str) -> str:
+        return revision_of(self._root / path) if self._root and (self._root / path).is_file() else ""
 
     def _exists(self, path: str) -> bool:
-        return self._stamps.setdefault(path, self._stamp(path)) is not None
+        return bool(self._revisions.setdefault(path, self._revision(path)))
 
     def _bytes(self, path: str) -> bytes:
         if path not in self._contents:

@@ -30,7 +30,7 @@ class _Bound:
 
 
 class Bounds:
-    """Those of one version, for the rows of one source. Make it in the session's turn."""
+    """Those of one version, for the rows of one source. Make it under the session's lock."""
 
     def __init__(self, version: Version, name: str, session: Session) -> None:
         self._version, self._session, self._bounds = version, session, list[_Bound]()
@@ -70,7 +70,7 @@ class Bounds:
             wider = reading | {"min": min([reading["min"], *numbers]), "max": max([reading["max"], *numbers])}
             if wider == reading:
                 continue
-            with self._session.turns, errors_at(bound.check.place):
+            with self._session.lock, errors_at(bound.check.place):
                 before, after = passed(bound.check, [reading, wider], self._session.database)
             if before and not after:
                 extremes = " or ".join(f"{wider[end]:.12g}" for end in ("min", "max") if wider[end] != reading[end])
@@ -83,7 +83,7 @@ class Bounds:
     def _extremes(self, bound: _Bound, values: Sequence[str]) -> Sequence[Any]:
         database, name = self._session.database, bound.reading["feature"]
         value = f"epoch({identifier(name)})" if types.is_moment(self._version.columns[name]) else identifier(name)
-        with self._session.turns, database.resources.holding(), errors_at(self._version.ref):
+        with self._session.lock, database.resources.holding(), errors_at(self._version.ref):
             table = database.stage(as_table(list(enumerate(values))))
             rows = f"SELECT {typed_items(self._columns, self._source)} FROM {table}"
             view = self._shape.over(self._shape.body, lambda input: None if input.record.upstream else rows)

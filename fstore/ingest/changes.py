@@ -11,7 +11,7 @@ from fstore.online.backend import Backend, OnlineError, Update
 from fstore.online.layout import ROW_TIMES, OnlineSchema
 from fstore.online.packing import pack, packer, unpack
 from fstore.online.progress import Progress
-from fstore.windows.pages import stamp_of
+from fstore.windows.pages import time_of
 
 Rebuild = Callable[[Collection[bytes]], list[Fact]]
 """Gives all the facts that some keys have after the change. It takes a query over the whole source."""
@@ -52,7 +52,7 @@ def window_update(feed: Feed, new: Sequence[Fact], old: Sequence[Fact], rebuild:
             unknown.append(key)
     if unknown:
         found = by_key(layout, rebuild(unknown))
-        updates.append(windows.replacing({key: sorted(found[key], key=stamp_of) for key in unknown}))
+        updates.append(windows.replacing({key: sorted(found[key], key=time_of) for key in unknown}))
     appending = windows.appending((key, event) for key, events in added.items() for event in events)
     put = {key: value for update in updates for key, value in update.put.items()}
     expected = {key: value for update in updates for key, value in update.expected.items()}

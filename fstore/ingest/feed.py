@@ -28,7 +28,7 @@ Fact = list[Any]
 
 class Feed:
     def __init__(self, version: Version, name: str, checker: Checker, online: Online) -> None:
-        """`name` is the source's, in lower case. Call it in the session's turn."""
+        """`name` is the source's, in lower case. Call it under the session's lock."""
         self.version, self._name, self._session = version, name, online.session
         self._source, record = pushed_sources(version, self._session)[name]
         self.columns = record.columns
@@ -68,13 +68,13 @@ class Feed:
 
     def facts_by_duckdb(self, values: Sequence[str]) -> list[Fact]:
         database = self._session.database
-        with self._session.turns, database.resources.holding(), errors_at(self.version.ref):
+        with self._session.lock, database.resources.holding(), errors_at(self.version.ref):
             table = database.stage(as_table(list(enumerate(values))))
             query = self._facts_query(f"SELECT {typed_items(self.columns, self._source)} FROM {table}")
             return list(map(list, fetch(database.connection, query)))
 
     def facts_of_entities(self, rows: str, keys: Collection[bytes]) -> list[Fact]:
-        """At least those of some packed keys, given a SELECT of all the rows. Call it in the session's turn."""
+        """At least those of some packed keys, given a SELECT of all the rows. Call it under the session's lock."""
         query = self._facts_query(rows)
         if self.layout.entity:
             type = self.version.columns[self.layout.entity[0]]

@@ -101,7 +101,7 @@ class Following:
             return
         if is_updated:
             reply.updated.append(ref)
-        elif self._backend.stamps([identity])[0]:
+        elif self._backend.revisions([identity])[0]:
             reply.deferred.append(ref)
         else:
             reply.behind[ref] = f"it is not in the online store. {_RUN_A_LOAD}"

@@ -16,7 +16,7 @@ from fstore.views.session import Session
 def drop_needless_rows(session: Session, backend: Backend) -> int:
     """Remove the entries that are spent or replaced, offline, in the kept history and in every loaded version."""
     journal, reader, count = session.journal, session.reader, 0
-    journal.unfollow({identity for _, identity in journal.followers() if not backend.stamps([identity])[0]})
+    journal.unfollow({identity for _, identity in journal.followers() if not backend.revisions([identity])[0]})
     for name, source in session.project.sources.items():
         if not (source.push and "key" in source.options and (state := journal.state(name)).last):
             continue

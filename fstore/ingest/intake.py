@@ -41,7 +41,7 @@ class Deletion(NamedTuple):
 
 
 class Intake:
-    """All that is worked out once for the pushes to one source. Make it in the session's turn."""
+    """All that is worked out once for the pushes to one source. Make it under the session's lock."""
 
     def __init__(self, source: Source, online: Online) -> None:
         self.source, self._online, self._name = source, online, str(source.name).lower()
@@ -63,14 +63,16 @@ class Intake:
         self._read_rules()
         with suppress(OnlineError):  # those that were loaded before the source took pushes
             self._claim()
-            stamps = online.backend.stamps([version.identity for version in keyed])
-            self._journal.follow((self._name, v.identity) for v, stamp in zip(keyed, stamps, strict=True) if stamp)
+            revisions = online.backend.revisions([version.identity for version in keyed])
+            self._journal.follow(
+                (self._name, v.identity) for v, revision in zip(keyed, revisions, strict=True) if revision
+            )
 
     def is_up_to_date(self) -> bool:
         """Whether the same versions are in service. Their checks, and what is forgotten, are read again if need be."""
         if (revision := self._session.catalog.revision()) == self.revision:
             return True
-        with self._session.turns:
+        with self._session.lock:
             served = [v for v in in_service(self._session).values() if self._name in pushed_sources(v, self._session)]
             if {version.identity for version in served} != {version.identity for version in self._served}:
                 return False
@@ -295,7 +297,7 @@ class Intake:
                     version = self._session.versions.pinned(identity)
                     if self._name not in pushed_sources(version, self._session):
                         raise Error("it no longer reads the source.")
-                    with self._session.turns:
+                    with self._session.lock:
                         self.feeds[identity] = Feed(version, self._name, self.checker, self._online)
                 except Error as error:
                     self.feeds[identity] = error
@@ -334,7 +336,7 @@ class Intake:
     def _in_duckdb(self) -> Iterator[Scratch]:
         database = self._session.database
         with (
-            self._session.turns,
+            self._session.lock,
             database.resources.holding(),
             errors_at(None),
             Scratch(database.connection) as scratch,

@@ -25,7 +25,7 @@ class UnknownSourceError(Error):
 
 
 class Pusher:
-    """For one thread at a time. It takes the session's turn only while it needs DuckDB."""
+    """For one thread at a time. It takes the session's lock only while it needs DuckDB."""
 
     def __init__(self, online: Online) -> None:
         self._online, self._session = online, online.session
@@ -72,7 +72,7 @@ class Pusher:
         name = str(source.name).lower()
         intake = self._intakes.get(name)
         if intake is None or not (intake.source is source or intake.source == source) or not intake.is_up_to_date():
-            with self._session.turns:
+            with self._session.lock:
                 intake = self._intakes[name] = Intake(source, self._online)
         return intake
 
@@ -102,7 +102,7 @@ class Pusher:
         if isinstance(rows, Mapping):
             raise Error("rows must be a list of dicts, a frame or a path. Put a single row in a list.")
         session, database = self._session, self._session.database
-        with session.turns, database.resources.holding(), errors_at(None):
+        with session.lock, database.resources.holding(), errors_at(None):
             if isinstance(rows, str | os.PathLike):
                 file = intake.source.replaced_by(str(Path(rows).absolute()))
                 query = session.reader.select(file, intake.checker.columns)

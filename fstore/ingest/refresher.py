@@ -17,7 +17,7 @@ from fstore.online.opening import owner_name
 from fstore.online.packing import pack, unpack
 from fstore.online.progress import PROGRESS, read_progress
 from fstore.online.reader import Online, microseconds
-from fstore.online.stamps import read_stamp
+from fstore.online.revisions import read_revision
 from fstore.state.catalog import Run, Version
 from fstore.values import key_reader
 from fstore.views.applying import without_rows
@@ -62,8 +62,8 @@ class Refresher:
 
     def load_again(self, runs: Sequence[Run], full: bool = False) -> None:
         def as_of(version: Version) -> int | None:
-            [stamp] = self._backend.stamps([version.identity])
-            return read_stamp(stamp).as_of if stamp else None
+            [revision] = self._backend.revisions([version.identity])
+            return read_revision(revision).as_of if revision else None
 
         load(self._session, self._backend, runs, as_of, full)
         self._after_load()
@@ -101,8 +101,8 @@ class Refresher:
         return [version for reading in readings if reading and (version := catalog.by_identity(reading[0]))]
 
     def holds(self, version: Version, run: Run) -> bool:
-        [stamp] = self._backend.stamps([version.identity])
-        return stamp is not None and read_stamp(stamp).fingerprint == run.fingerprint
+        [revision] = self._backend.revisions([version.identity])
+        return revision is not None and read_revision(revision).fingerprint == run.fingerprint
 
     def remove(self, versions: Sequence[Version]) -> int:
         identities = [version.identity for version in versions]
@@ -142,4 +142,4 @@ class Refresher:
 
     def _identities(self) -> list[str]:
         known = self._session.catalog.identities()
-        return [identity for identity, stamp in zip(known, self._backend.stamps(known), strict=True) if stamp]
+        return [identity for identity, revision in zip(known, self._backend.revisions(known), strict=True) if revision]

@@ -105,9 +105,9 @@ def _fitted_before(moment: str, whole: BoundView, session: Session) -> Iterator[
 def _is_cut(view: BoundView, columns: dict[str, set[str]]) -> bool:
     """Whether cutting the sources leaves the view no later row. Not if its time is parsed from text, say."""
     view = view.events if view.query.events else view
-    if not (stamp := TIMESTAMP if view.query.windows else view.version.tags.timestamp):
+    if not (timestamp := TIMESTAMP if view.query.windows else view.version.tags.timestamp):
         return True
-    leaves, (_, sources) = view.leaves(), view.plan.value_sources([stamp])
+    leaves, (_, sources) = view.leaves(), view.plan.value_sources([timestamp])
     return any(columns.get(leaves[at].record.base_name) == {name} for at, name in sources)
 
 

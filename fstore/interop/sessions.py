@@ -17,7 +17,7 @@ def take_session(recipe: Recipe) -> Session:
     """A session with no rows and no versions, which nothing else is using."""
     with suppress(KeyError, IndexError):
         session = _idle[recipe].pop()
-        if not session.turns.is_forked and session.root == Path.cwd():
+        if not session.lock.is_forked and session.root == Path.cwd():
             return session
         _close([session])
     session = Session(Project(settings={"duckdb": recipe.settings}))
@@ -36,5 +36,5 @@ def leave_session(recipe: Recipe, session: Session) -> None:
 
 def _close(sessions: list[Session]) -> None:
     for session in sessions:
-        if not session.turns.is_forked:  # it would wait for DuckDB's threads, which a child lacks
+        if not session.lock.is_forked:  # it would wait for DuckDB's threads, which a child lacks
             session.close()

@@ -57,10 +57,10 @@ class TracedRows:
 
     def horizon_overlap(self) -> Iterator[Finding]:
         """A split by time that was made before the labels, or by hand, knows nothing of their horizon."""
-        stamp, wait = self._version.tags.timestamp, self._view.query.context.call(self._place).horizon
-        if not (self._split and stamp and wait and self._version.label) or self._is_random(self._split):
+        timestamp, wait = self._version.tags.timestamp, self._view.query.context.call(self._place).horizon
+        if not (self._split and timestamp and wait and self._version.label) or self._is_random(self._split):
             return
-        time = identifier(stamp)
+        time = identifier(timestamp)
         start = f"(SELECT min({time}) FROM {self._table} WHERE {SPLIT} <> 'train')"
         reaching = f"{SPLIT} = 'train' AND {time} + INTERVAL {literal(wait)} > {start}"
         if count := self._count(f"SELECT 1 FROM {self._table} WHERE {reaching}"):
@@ -68,7 +68,7 @@ class TracedRows:
                 "split_overlap",
                 None,
                 f"{self._place}: the labels of {count:,} training rows are made of events from the time of a later "
-                f"side. Call fe_split with order_by := {stamp} in the view that has fe_future, or above it.",
+                f"side. Call fe_split with order_by := {timestamp} in the view that has fe_future, or above it.",
             )
 
     def _is_random(self, split: str) -> bool:

@@ -110,14 +110,14 @@ def _learns(fit: Fit) -> bool:
 def future(lineage: Lineage, share_a_time: Callable[[frozenset[int]], bool] = lambda keys: False) -> Iterator[Finding]:
     view = lineage.view
     plan = view.plan
-    stamps: set[int] = set()
+    timestamps: set[int] = set()
     timed: set[Step] = set()
     for root, inner in zip(plan.views, view.tree(), strict=True):
-        if stamp := inner.version.tags.timestamp:
-            stamps.update(plan.origins.of_output(root, at) for at in inner.query.plan.places([stamp]))
+        if timestamp := inner.version.tags.timestamp:
+            timestamps.update(plan.origins.of_output(root, at) for at in inner.query.plan.places([timestamp]))
             timed.update(root.ordered())
     windows = [root for root, inner in zip(plan.views, view.tree(), strict=True) if inner.query.events]
-    times = Future(plan.root, plan.origins, stamps, timed, windows, cache(share_a_time))
+    times = Future(plan.root, plan.origins, timestamps, timed, windows, cache(share_a_time))
     for feature in lineage.version.features:
         [place] = plan.places([feature])
         if what := next(times.seen_by(place), None):

@@ -24,8 +24,8 @@ _TOLERANCE = 1e-6
 def changed_by_later_rows(lineage: Lineage, session: Session) -> Iterator[Finding]:
     """A feature must not change when the sources' rows after its time are taken away."""
     version, database = lineage.version, session.database
-    stamp = next((name for name in version.columns if name.lower() == (version.tags.timestamp or "").lower()), None)
-    if not stamp or version.tags.windows or not version.features or not types.is_moment(version.columns[stamp]):
+    timestamp = next((name for name in version.columns if name.lower() == (version.tags.timestamp or "").lower()), None)
+    if not timestamp or version.tags.windows or not version.features or not types.is_moment(version.columns[timestamp]):
         return
     whole = on_sources(version, session, APPLYING)
     if not (columns := time_columns(whole)) or volatile_call(whole):
@@ -77,11 +77,11 @@ def _differs(feature: str, view: BoundView) -> str:
 
 def share_a_time(lineage: Lineage, session: Session, keys: frozenset[int]) -> bool:
     """Whether the rows that agree in these values of the plan all have one `@timestamp`, as those of one race do."""
-    view, stamp = lineage.view, lineage.version.tags.timestamp
+    view, timestamp = lineage.view, lineage.version.tags.timestamp
     plan = view.plan
-    if not stamp or not plan.places([stamp]):
+    if not timestamp or not plan.places([timestamp]):
         return False
-    values = [*plan.origins_of([stamp]), *keys]
+    values = [*plan.origins_of([timestamp]), *keys]
     outputs = {plan.origins.of_output(plan.root, at): name for at, name in enumerate(plan.columns)}
     copies = [copy for value in values if (copy := plan.origins.input_column(value))]
     try:

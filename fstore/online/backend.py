@@ -7,7 +7,7 @@ from typing import Protocol
 from fstore.api.errors import Error
 
 Reading = tuple[str, str, list[bytes | None]]
-"""A version's identity, the stamp of its load, and the value of each key that was asked for."""
+"""A version's identity, the revision of its load, and the value of each key that was asked for."""
 _NOT_OWNER = (
     "the online store belongs to another catalogue, such as the project that this one was copied or restored from. "
     "To share one catalogue, set [store] in fstore.toml. To work apart, use --env NAME. "
@@ -29,14 +29,14 @@ class Load:
     """All of one version's keys and values, or those that have changed."""
 
     identity: str
-    stamp: str
+    revision: str
     """A digest of what the values were made from."""
     entries: Iterable[Sequence[tuple[bytes, bytes]]] | None
     """In batches. None leaves them as they are."""
     view: str | None = None
     """The name, in lower case, that is to mean this version from now on."""
     changes: Mapping[bytes, bytes | None] | None = None
-    """With no `entries`: new values for some keys, which come with the stamp. None removes the key."""
+    """With no `entries`: new values for some keys, which come with the revision. None removes the key."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class Backend(Protocol):
     def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
         """`read` for each identity, in one round trip."""
 
-    def stamps(self, identities: Sequence[str]) -> list[str | None]:
-        """The stamp of each version's load, or None if it has none."""
+    def revisions(self, identities: Sequence[str]) -> list[str | None]:
+        """The revision of each version's load, or None if it has none."""
 
     def write(self, loads: Sequence[Load]) -> None:
         """Switch to all the loads at once, or to none."""

@@ -18,7 +18,7 @@ from fstore.online.collation import refuse_collated
 from fstore.online.layout import OnlineSchema
 from fstore.online.packing import packer
 from fstore.online.progress import PROGRESS, is_same_start, newest_in, read_progress, starting_progress
-from fstore.online.stamps import Stamp, read_stamp
+from fstore.online.revisions import LoadRevision, read_revision
 from fstore.online.windows import OnlineWindows
 from fstore.state.catalog import Run, Version, manifests
 from fstore.values import fetch
@@ -62,11 +62,11 @@ def _load(
     session: Session, backend: Backend, version: Version, run: Run, view: str | None, as_of: int | None, full: bool
 ) -> Load:
     with errors_at(version.ref):
-        stamp = Stamp(run.fingerprint or "", as_of)
+        revision = LoadRevision(run.fingerprint or "", as_of)
         reading = None if full else backend.read(version.identity, [])
         start, before = starting_progress(version, session, as_of), read_progress(backend, version.identity)
         is_alike = before is not None and is_same_start(before, start, session)
-        if reading and read_stamp(reading[1])[:2] == stamp[:2] and is_alike:
+        if reading and read_revision(reading[1])[:2] == revision[:2] and is_alike:
             return Load(version.identity, reading[1], None, view)
         layout, is_degraded = OnlineSchema.of(version, session), run.status == "degraded"
         now = time.time_ns() // 1000 if as_of is None else as_of
@@ -76,15 +76,17 @@ def _load(
             refuse_collated(version, layout.text_keys, bound.sql, session.database)
         # Pushes change keys online that no run knows of, and may go on doing so meanwhile.
         is_as_loaded = is_alike and not start.pushed
-        keys = _changed_keys(session, version, run, read_stamp(reading[1]), as_of) if reading and is_as_loaded else None
+        keys = (
+            _changed_keys(session, version, run, read_revision(reading[1]), as_of) if reading and is_as_loaded else None
+        )
         if layout.windows:
             windows = OnlineWindows(layout, layout.windows, backend, session.database)
             events = on_sources(version, session, APPLYING).events.sql
             _refuse_widened(events, layout.windows.event_columns, version, session)
             events = windows.events(events)
-            stamp = stamp._replace(exact_from=_exact_from(windows, events, at, session))
-            rows, entries = events, partial(_event_entries, session, layout, windows, events, stamp)
-            changes = partial(_event_changes, session, layout, windows, events, stamp)
+            revision = revision._replace(exact_from=_exact_from(windows, events, at, session))
+            rows, entries = events, partial(_event_entries, session, layout, windows, events, revision)
+            changes = partial(_event_changes, session, layout, windows, events, revision)
         else:
             is_stored = is_degraded or _serves_as_published(version, session)
             rows = stored_rows(run, session) if is_stored else on_sources(version, session, APPLYING).sql
@@ -95,8 +97,8 @@ def _load(
             )
         progress = start._replace(newest=newest_in(layout, rows, session)).packed()
         if keys is None:
-            return Load(version.identity, str(stamp), itertools.chain([[(PROGRESS, progress)]], entries()), view)
-        return Load(version.identity, str(stamp), None, view, {**changes(keys), PROGRESS: progress})
+            return Load(version.identity, str(revision), itertools.chain([[(PROGRESS, progress)]], entries()), view)
+        return Load(version.identity, str(revision), None, view, {**changes(keys), PROGRESS: progress})
 
 
 def _refuse_widened(rows: str, fitted: dict[str, str], version: Version, session: Session) -> None:
@@ -117,7 +119,7 @@ def _changes(session: Session, layout: OnlineSchema, rows: str, at: int, keys: s
     return {**dict.fromkeys(_packed(session, layout, keys)), **dict(itertools.chain.from_iterable(entries))}
 
 
-def _changed_keys(session: Session, version: Version, run: Run, loaded: Stamp, as_of: int | None) -> str | None:
+def _changed_keys(session: Session, version: Version, run: Run, loaded: LoadRevision, as_of: int | None) -> str | None:
     """A table of the keys that differ from those loaded, unless that is unknown or they are very many."""
     old = manifests.latest_run(session.catalog, version, loaded.fingerprint)
     if not old or loaded.as_of != as_of or run.status == "degraded" or not _serves_as_published(version, session):
@@ -214,29 +216,29 @@ def _longest(windows: OnlineWindows) -> int | None:
 
 
 def _event_entries(
-    session: Session, layout: OnlineSchema, windows: OnlineWindows, events: str, stamp: Stamp
+    session: Session, layout: OnlineSchema, windows: OnlineWindows, events: str, revision: LoadRevision
 ) -> Batches:
     width = len(layout.entity)
 
     def entries(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> list[tuple[bytes, bytes]]:
         return windows.entries(layout.key(key), [row[width:] for row in group])
 
-    return _by_key(session, layout, _needed_events(windows, events, stamp), entries)
+    return _by_key(session, layout, _needed_events(windows, events, revision), entries)
 
 
 def _event_changes(
-    session: Session, layout: OnlineSchema, windows: OnlineWindows, events: str, stamp: Stamp, keys: str
+    session: Session, layout: OnlineSchema, windows: OnlineWindows, events: str, revision: LoadRevision, keys: str
 ) -> dict[bytes, bytes | None]:
     """What gives the table's keys their present events, and removes their old pages."""
     names = ", ".join(windows.view.keys)
     own = f"FROM ({events}) SEMI JOIN {keys} AS changed({names}) USING ({names})"
     removed = windows.replacing(dict.fromkeys(_packed(session, layout, keys), ())).put
-    return {**removed, **dict(itertools.chain.from_iterable(_event_entries(session, layout, windows, own, stamp)))}
+    return {**removed, **dict(itertools.chain.from_iterable(_event_entries(session, layout, windows, own, revision)))}
 
 
-def _needed_events(windows: OnlineWindows, events: str, stamp: Stamp) -> str:
+def _needed_events(windows: OnlineWindows, events: str, revision: LoadRevision) -> str:
     longest = _longest(windows)
-    needed = "true" if stamp.exact_from is None or longest is None else f"stamped >= {stamp.exact_from - longest}"
+    needed = "true" if revision.exact_from is None or longest is None else f"stamped >= {revision.exact_from - longest}"
     return f"FROM ({events}) WHERE {needed} ORDER BY {', '.join([*windows.view.keys, 'stamped'])}"
 
 

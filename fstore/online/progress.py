@@ -25,7 +25,7 @@ class Progress(NamedTuple):
     newest: int | None
     """The latest `@timestamp` of the rows, in microseconds."""
     as_of: int | None
-    """As in the load's stamp."""
+    """As in the load's revision."""
     pushed: dict[str, int]
     """By source, the sequence number of the last entry of the journal that they reflect."""
     seen: dict[str, str]

@@ -20,7 +20,7 @@ from fstore.online.collation import collated_key
 from fstore.online.layout import OnlineSchema
 from fstore.online.opening import open_backend
 from fstore.online.packing import unpack
-from fstore.online.stamps import read_stamp
+from fstore.online.revisions import read_revision
 from fstore.online.windows import OnlineWindows
 from fstore.state.catalog import Version
 from fstore.values import MISFITS, moment
@@ -33,7 +33,7 @@ Status = Literal["found", "expired", "not_found", "not_yet_known"]
 Question = tuple[OnlineSchema, tuple[Any, ...], int | None, bool]
 """A view, a key, a time in ticks, and whether the join is strict."""
 Found = tuple[Status, list[Any] | None, str]
-"""With the key's `layout.columns` at that time, and the stamp of the load."""
+"""With the key's `layout.columns` at that time, and the revision of the load."""
 _SEQUENCES = (list, tuple)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
@@ -52,7 +52,7 @@ class _Request:
 
     values: dict[str, dict[bytes, bytes | None]] = field(default_factory=dict)
     reads: list[tuple[str, str]] = field(default_factory=list)
-    """The identity and the stamp of each read."""
+    """The identity and the revision of each read."""
     failure: OnlineError | None = None
     """Kept here, since only its text survives the way out through DuckDB."""
 
@@ -67,7 +67,7 @@ class Online:
         self._lookups: dict[str, Lookup] = {}
         self._request: _Request | None = None
         self._windows: dict[str, OnlineWindows] = {}
-        self._stamps: dict[str, str] = {}
+        self._revisions: dict[str, str] = {}
         """That of each version's load, as SQL last read it."""
         self.functions: dict[str, OnlineSchema] = {}
         """By the name of each function that `lookup` has registered, what it reads. See `find`."""
@@ -119,9 +119,9 @@ class Online:
                 raise _not_loaded(layout.version)
             read[layout] = reading[1], dict(zip(own, reading[2], strict=True))
         for (layout, entity, at, strict), key in zip(questions, keys, strict=True):
-            stamp, stored_under = read[layout]
-            status, values = self._answer(layout, entity, key, stored_under[key], stamp, at, strict)
-            found.append((status, values, stamp))
+            revision, stored_under = read[layout]
+            status, values = self._answer(layout, entity, key, stored_under[key], revision, at, strict)
+            found.append((status, values, revision))
         return found
 
     def windows(self, version: Version) -> OnlineWindows:
@@ -135,7 +135,7 @@ class Online:
         entity: Sequence[Any],
         key: bytes,
         value: bytes | None,
-        stamp: str,
+        revision: str,
         at: int | None,
         strict: bool = False,
     ) -> tuple[Status, list[Any] | None]:
@@ -146,17 +146,17 @@ class Online:
         for part in entity:
             if part is None or part != part:  # NaN is missing
                 return "not_found", None
-        if (exact_from := read_stamp(stamp).exact_from) is not None and at < exact_from:
+        if (exact_from := read_revision(revision).exact_from) is not None and at < exact_from:
             return "not_yet_known", None
         return "found", self._windows[layout.version.identity].features(entity, key, value, at)
 
-    def stamps(self, versions: Sequence[Version]) -> dict[str, str]:
+    def revisions(self, versions: Sequence[Version]) -> dict[str, str]:
         """By identity, what tells one load of each version from the next."""
         found = {}
-        for version, stamp in zip(versions, self.backend.stamps([v.identity for v in versions]), strict=True):
-            if stamp is None:
+        for version, revision in zip(versions, self.backend.revisions([v.identity for v in versions]), strict=True):
+            if revision is None:
                 raise _not_loaded(version)
-            found[version.identity] = stamp
+            found[version.identity] = revision
         return found
 
     def from_one_load(self, versions: Sequence[Version], run: Callable[[], T]) -> T:
@@ -170,7 +170,7 @@ class Online:
                 raise request.failure or error from error.__cause__
             finally:
                 self._request = None
-            if len(request.reads) == 1 or self.stamps(versions).items() >= set(request.reads):
+            if len(request.reads) == 1 or self.revisions(versions).items() >= set(request.reads):
                 return result
 
     def layout(self, version: Version) -> OnlineSchema:
@@ -198,7 +198,7 @@ class Online:
         def find(place: str, key: dict[str, Any], value: bytes | None, at: int | None, strict: bool) -> Any:
             entity = layout.given_by_sql(key.values())
             packed = layout.key(entity) if layout.windows else b""
-            status, values = self._answer(layout, entity, packed, value, self._stamps[version.identity], at, strict)
+            status, values = self._answer(layout, entity, packed, value, self._revisions[version.identity], at, strict)
             self.log.setdefault(place, []).append(
                 Looked(version.ref, dict(zip(layout.entity, entity, strict=True)), status)
             )
@@ -260,13 +260,13 @@ class Online:
                 request.failure = error
                 raise
             request.reads.append(reading[:2])
-            self._stamps[version.identity] = reading[1]
+            self._revisions[version.identity] = reading[1]
             values.update(zip(wanted, reading[2], strict=True))
         return [values[key] for key in keys]
 
     def _named(self, ref: str) -> tuple[str, OnlineSchema]:
         """What the backend calls a version, and its layout."""
-        with self.session.turns, self.session.catalog.serving():
+        with self.session.lock, self.session.catalog.serving():
             if "@" not in ref:
                 return ref.lower(), self._loaded_as(ref.lower())
             layout = self.layout(stored(ref, self.session))

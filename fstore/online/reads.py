@@ -14,12 +14,12 @@ from fstore.values.forms import decoder, refuser_of_text
 class Reads:
     """What one request has looked up."""
 
-    __slots__ = ("fetched", "row", "stamps", "wanted")
+    __slots__ = ("fetched", "revisions", "row", "wanted")
 
     def __init__(self) -> None:
         self.row: list[tuple[OnlineSchema, tuple[Any, ...], Status]] = []
         """The lookups of the row at hand."""
-        self.stamps: set[tuple[str, str]] = set()
+        self.revisions: set[tuple[str, str]] = set()
         self.wanted: dict[Question, None] | None = None
         """If set, lookups are only noted, to be fetched together."""
         self.fetched: dict[Question, Found] = {}
@@ -67,9 +67,9 @@ def direct_lookup(online: Online, term: Term) -> tuple[Callable[..., Any], Seque
             found = online.find(layout, entity, at, strict)
         elif (found := reads.fetched.get(question)) is None:  # type: ignore[assignment]
             found = reads.fetched[question] = online.find(layout, entity, at, strict)
-        status, values, stamp = found
+        status, values, revision = found
         reads.row.append((layout, entity, status))
-        reads.stamps.add((identity, stamp))
+        reads.revisions.add((identity, revision))
         for place, refuse_text in times:
             if values and values[place] is not None:
                 refuse_text(values[place])

@@ -16,7 +16,7 @@ from fstore.online.backend import Load, NotOwnerError, OnlineError, Reading, Upd
 from fstore.online.redis_url import client_for
 from fstore.state.catalog import LeaseLostError
 
-_STAMP = b""
+_REVISION = b""
 """The field that no key can be."""
 _DRAFT_SECONDS = 3600
 """How long Redis keeps the unfinished load of a writer that died."""
@@ -81,27 +81,30 @@ class RedisBackend:
             expected = self._identities.get(name, name)
             with self._errors():
                 pipeline = self._client.pipeline(transaction=False)
-                pipeline.hget(self._views, name).hmget(self._hash(expected), [_STAMP, *keys])
-                meant, (stamp, *values) = pipeline.execute()
+                pipeline.hget(self._views, name).hmget(self._hash(expected), [_REVISION, *keys])
+                meant, (revision, *values) = pipeline.execute()
             identity = meant.decode() if meant else name
             if identity == expected:
-                return (identity, stamp.decode(), values) if stamp else None
+                return (identity, revision.decode(), values) if revision else None
             self._identities[name] = identity
 
     def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
         with self._errors():
             pipeline = self._client.pipeline(transaction=False)
             for identity, own in keys.items():
-                pipeline.hmget(self._hash(identity), [_STAMP, *own])
+                pipeline.hmget(self._hash(identity), [_REVISION, *own])
             found = zip(keys, pipeline.execute(), strict=True)
-        return {identity: (identity, stamp.decode(), values) if stamp else None for identity, (stamp, *values) in found}
+        return {
+            identity: (identity, revision.decode(), values) if revision else None
+            for identity, (revision, *values) in found
+        }
 
-    def stamps(self, identities: Sequence[str]) -> list[str | None]:
+    def revisions(self, identities: Sequence[str]) -> list[str | None]:
         with self._errors():
             pipeline = self._client.pipeline(transaction=False)
             for identity in identities:
-                pipeline.hget(self._hash(identity), _STAMP)
-            return [stamp.decode() if stamp else None for stamp in pipeline.execute()]
+                pipeline.hget(self._hash(identity), _REVISION)
+            return [revision.decode() if revision else None for revision in pipeline.execute()]
 
     def write(self, loads: Sequence[Load]) -> None:
         drafts = {
@@ -117,7 +120,7 @@ class RedisBackend:
                     for draft in drafts.values():
                         self._client.unlink(draft)
                 raise
-        if None in self.stamps([load.identity for load in loads]):
+        if None in self.revisions([load.identity for load in loads]):
             raise OnlineError(_DROPPED)
 
     def update(self, updates: Sequence[Update]) -> bool:
@@ -144,7 +147,7 @@ class RedisBackend:
     def erase(self, identity: str, is_unwanted: Callable[[bytes, bytes], bool]) -> None:
         with self._errors():
             entries = self._client.hscan_iter(self._hash(identity), count=10_000)
-            if keys := {key for key, value in entries if key != _STAMP and is_unwanted(key, value)}:
+            if keys := {key for key, value in entries if key != _REVISION and is_unwanted(key, value)}:
                 self._client.hdel(self._hash(identity), *keys)
 
     def scrub(self) -> None:
@@ -209,7 +212,7 @@ class RedisBackend:
                         "Give it more memory."
                     )
             pipeline = self._client.pipeline(transaction=True)
-            pipeline.hset(drafts[load.identity], mapping={_STAMP: load.stamp, **dict(batch)})
+            pipeline.hset(drafts[load.identity], mapping={_REVISION: load.revision, **dict(batch)})
             for draft in drafts.values():
                 pipeline.expire(draft, _DRAFT_SECONDS)
             pipeline.execute()
@@ -237,7 +240,7 @@ class RedisBackend:
             for load in loads:
                 if load.changes is not None:
                     values = {key: value for key, value in load.changes.items() if value is not None}
-                    switch.hset(self._hash(load.identity), mapping={_STAMP: load.stamp, **values})
+                    switch.hset(self._hash(load.identity), mapping={_REVISION: load.revision, **values})
                     if removed := load.changes.keys() - values.keys():
                         switch.hdel(self._hash(load.identity), *removed)
                 if load.view:

@@ -95,12 +95,12 @@ class SqliteBackend:
                 # sqlite3 binds a bytearray faster than bytes
                 if (found := opened.cursor.execute(_READ_ONE, (bytearray(keys[0]), name)).fetchone()) is None:
                     return None
-                identity, stamp, value, last = found
+                identity, revision, value, last = found
                 if last is None:
-                    return identity, stamp, [value]
+                    return identity, revision, [value]
                 with self._lock:
                     if last == self._changes.last:
-                        return identity, stamp, [self._changes.value(identity, keys[0], value)]
+                        return identity, revision, [self._changes.value(identity, keys[0], value)]
             if (connection := self._open(create=False)) is None:
                 return None
             connection.execute("BEGIN")
@@ -108,15 +108,15 @@ class SqliteBackend:
                 self._changes.catch_up(connection)
                 if (found := connection.execute(_NAME, [name]).fetchone()) is None:
                     return None
-                identity, stamp, load = found
-                return identity, stamp, self._values(connection, identity, load, keys)
+                identity, revision, load = found
+                return identity, revision, self._values(connection, identity, load, keys)
         except sqlite3.Error as error:
             raise self._unusable(error) from error
 
     def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
         return {identity: self.read(identity, own) for identity, own in keys.items()}
 
-    def stamps(self, identities: Sequence[str]) -> list[str | None]:
+    def revisions(self, identities: Sequence[str]) -> list[str | None]:
         readings = (self.read(identity, []) for identity in identities)
         return [reading[1] if reading else None for reading in readings]
 
@@ -132,12 +132,12 @@ class SqliteBackend:
                         "INSERT OR IGNORE INTO names (name, identity) VALUES (?, ?)", [load.identity] * 2
                     )
                     query = "UPDATE names SET stamp = ?, load = ? WHERE identity = ?"
-                    connection.execute(query, [load.stamp, number, load.identity])
+                    connection.execute(query, [load.revision, number, load.identity])
                 elif load.changes is not None:
                     if (found := connection.execute(_NAME, [load.identity]).fetchone()) is None:
                         raise OnlineError("the online store lost a view while it was being loaded. Run again.")
                     sqlite_changes.put_entries(connection, found[2], load.changes)
-                    connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [load.stamp, load.identity])
+                    connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [load.revision, load.identity])
                 if load.view:
                     query = "REPLACE INTO names SELECT ?, identity, stamp, load FROM names WHERE name = ?"
                     connection.execute(query, [load.view, load.identity])

@@ -11,7 +11,7 @@ _INEQUALITIES = ("<", "<=", ">", ">=", "between")
 
 
 class Future:
-    """`stamps` has the values that views tag as their `@timestamp`, and `timed` those views' steps.
+    """`timestamps` has the values that views tag as their `@timestamp`, and `timed` those views' steps.
 
     `windows` has the last step of each window view that is read as it stands after its newest event.
     `share_a_time` tells whether the rows that agree in some values are all of one time.
@@ -21,13 +21,13 @@ class Future:
         self,
         plan: Step,
         origins: Origins,
-        stamps: Collection[int],
+        timestamps: Collection[int],
         timed: Collection[Step],
         windows: Iterable[Step],
         share_a_time: Callable[[frozenset[int]], bool],
     ) -> None:
         self._share_a_time = share_a_time
-        self._plan, self._origins, self._stamps, self._timed = plan, origins, stamps, timed
+        self._plan, self._origins, self._timestamps, self._timed = plan, origins, timestamps, timed
         self._driving = driving_steps(plan)
         self._rows_have_times = _has_times(self._driving)
         self._driving.update(step for view in windows if view in self._driving for step in view.ordered())
@@ -71,14 +71,16 @@ class Future:
             comparisons = (term for root in _conditions(below) for term in root.walk() if term.name in _INEQUALITIES)
             if any(self._is_time(below, term) for term in comparisons):
                 return False
-        stamped = [term for at, term in enumerate(step.outputs) if self._origins.of_output(step, at) in self._stamps]
+        stamped = [
+            term for at, term in enumerate(step.outputs) if self._origins.of_output(step, at) in self._timestamps
+        ]
         if any(term.name == "max" for term in stamped):  # the row is dated by the last that it takes in
             return False
         return bool(stamped) or (step not in self._driving and self._rows_have_times)
 
     def _is_time(self, step: Step, term: Term) -> bool:
         columns = [part for part in term.walk() if part.name == "column"]
-        return any(types.is_moment(c.type) or self._origins.of_term(step, c) in self._stamps for c in columns)
+        return any(types.is_moment(c.type) or self._origins.of_term(step, c) in self._timestamps for c in columns)
 
 
 def _conditions(step: Step) -> list[Term]:

@@ -172,7 +172,7 @@ class SourceRows(Reader):
         with self._opened(source) as opened:
             return self.tables.made(
                 ["pushed", source.name, source.options, fitted],
-                [state.last, state.removals, opened.stamp, hashes],
+                [state.last, state.removals, opened.revision, hashes],
                 lambda table: self._judge(table, opened, source, fitted, state.last),
             )
 
@@ -218,7 +218,7 @@ class SourceRows(Reader):
         needs_key = "key" in source.options and not opened.connector.applies_key
         if not needs_key and not hashes:
             return _Own()
-        reading, state = digest([source.path, source.options, fitted]), (opened.stamp, hashes)
+        reading, state = digest([source.path, source.options, fitted]), (opened.revision, hashes)
         if self._owns.get(reading, (None,))[0] != state:
             with Scratch(self.connection) as scratch:
                 rows = opened.select(source, fitted, None, True)

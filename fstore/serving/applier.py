@@ -63,21 +63,21 @@ class Applier:
     def lacking(self, version: Version) -> OnlineError | None:
         """Why the online store cannot serve what a version joins, if it cannot."""
         if (prepared := self._prepared.get((version.identity, True))) is None:
-            with self.session.turns:
+            with self.session.lock:
                 prepared = self.prepared(version, online=True)
         try:
             if prepared.looked_up:
-                self.online.stamps(prepared.looked_up)
+                self.online.revisions(prepared.looked_up)
         except OnlineError as error:
             return error
         return None
 
     def answers(self, prepared: Prepared, rows: Sequence[Any]) -> tuple[list[Answer], set[tuple[str, str]]]:
-        """Each row's answer from DuckDB, and the stamps of the load that it read."""
+        """Each row's answer from DuckDB, and the revisions of the load that it read."""
 
         def run() -> tuple[list[Answer], set[tuple[str, str]]]:
-            stamps = self.online.stamps(prepared.looked_up) if prepared.looked_up else {}
-            return self._paired(prepared, rows), set(stamps.items())
+            revisions = self.online.revisions(prepared.looked_up) if prepared.looked_up else {}
+            return self._paired(prepared, rows), set(revisions.items())
 
         return self.from_one_load(prepared.bound, run)
 

@@ -12,6 +12,7 @@ from fstore.api import types
 from fstore.api.quoting import identifier, literal
 from fstore.compiled import Program, UndecidedError, compile_plan
 from fstore.engine.database import errors_at
+from fstore.files.paths import revision_of
 from fstore.online.reader import Looked
 from fstore.online.reads import Reads, direct_lookup
 from fstore.plan import UnsupportedError
@@ -28,15 +29,15 @@ _MOST_EXTRA_FIELDS = 1000
 
 class CompiledVersion:
     def __init__(self, version: Version, applier: Applier) -> None:
-        """Call it in the session's turn."""
+        """Call it under the session's lock."""
         self.version, self.applier, self.session = version, applier, applier.session
         self._prepared = prepared = applier.prepared(version, online=True)
         self.columns, self.looked_up = prepared.columns, prepared.looked_up
-        self._files: dict[str, object] = {}
+        self._files: dict[str, str] = {}
         self._has_tables = False
-        self._made = (time.monotonic(), self.session.turns.calls, self.session.database.settings_changes)
+        self._made = (time.monotonic(), self.session.lock.calls, self.session.database.settings_changes)
         self._one_load: set[tuple[str, str]] = set()
-        """Stamps that were in the online store at the same moment."""
+        """Revisions that were in the online store at the same moment."""
         self.fields = prepared.fields
         self._optional = dict.fromkeys(self.fields.columns.keys() - set(prepared.required))
         self._spellings = set(self.fields.columns)
@@ -55,9 +56,9 @@ class CompiledVersion:
     def is_stale(self) -> bool:
         """Whether a setting, or a table that was read when it was compiled, may have changed."""
         at, calls, settings = self._made
-        if self._has_tables and (calls != self.session.turns.calls or time.monotonic() > at + _REREAD_SECONDS):
+        if self._has_tables and (calls != self.session.lock.calls or time.monotonic() > at + _REREAD_SECONDS):
             return True
-        if self._files and any(_signature(path) != was for path, was in self._files.items()):
+        if self._files and any(revision_of(path) != was for path, was in self._files.items()):
             return True
         return settings != self.session.database.settings_changes
 
@@ -83,10 +84,10 @@ class CompiledVersion:
     def _from_one_load(self, run: Callable[[Reads], list[Any]]) -> list[Any]:
         while True:
             found = run(reads := Reads())
-            if len(reads.stamps) <= 1 or reads.stamps <= self._one_load:
+            if len(reads.revisions) <= 1 or reads.revisions <= self._one_load:
                 return found
-            self._one_load = now = set(self.applier.online.stamps(self.looked_up).items())
-            if reads.stamps <= now:
+            self._one_load = now = set(self.applier.online.revisions(self.looked_up).items())
+            if reads.revisions <= now:
                 return found
 
     def _each(self, rows: Sequence[Any], reads: Reads, wait: bool = True) -> list[Any]:
@@ -105,9 +106,9 @@ class CompiledVersion:
                 if found[at] is None:
                     left.setdefault(typed.types if typed.is_exact else at, []).append(at)
             for places in left.values():
-                with self.session.turns:
-                    answers, stamps = self.applier.answers(self._prepared, [rows[at] for at in places])
-                reads.stamps |= stamps
+                with self.session.lock:
+                    answers, revisions = self.applier.answers(self._prepared, [rows[at] for at in places])
+                reads.revisions |= revisions
                 for at, answer in zip(places, answers, strict=True):
                     found[at] = answer
         return found
@@ -143,7 +144,7 @@ class CompiledVersion:
 
     def _after_casts(self, typed: Typed, reads: Reads) -> Row | None:
         if (program := self._programs.get(typed.types, False)) is False:
-            with self.session.turns:
+            with self.session.lock:
                 program = self._programs[typed.types] = self._compile(typed, None)
         if not isinstance(program, Program):
             raise UndecidedError
@@ -152,7 +153,7 @@ class CompiledVersion:
     def _blanked(self, absent: frozenset[str]) -> Sequence[str]:
         """The label and kept columns that are made from these fields."""
         if (found := self._blanks.get(absent)) is None:
-            with self.session.turns:
+            with self.session.lock:
                 bound = self._prepared.bound
                 found = bound.lacking({(at, name) for at in bound.new_leaves for name in absent}).blanked
                 self._blanks[absent] = found
@@ -191,17 +192,9 @@ class CompiledVersion:
             if not (leaf.has_new_rows or leaf.online or leaf.is_unread):
                 source = source_of(leaf.record, self.session)
                 if source and not source.push and os.path.isfile(path := os.path.join(self.session.root, source.path)):
-                    self._files.setdefault(path, _signature(path))
+                    self._files.setdefault(path, revision_of(path))
                 else:
                     self._has_tables = True
-
-
-def _signature(path: str) -> object:
-    try:
-        stat = os.stat(path)
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_mtime_ns, stat.st_size
 
 
 def _with_nulls(row: Row | None, names: Sequence[str]) -> Row | None:

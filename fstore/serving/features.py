@@ -12,7 +12,7 @@ from fstore.serving.compiled import CompiledVersion
 from fstore.serving.fields import Row
 
 T = TypeVar("T")
-_GLANCE_SECONDS = 0.0002
+_POLL_SECONDS = 0.0002
 """Asking whether the catalogue has changed takes as long as a row, so it is done this often at most."""
 
 
@@ -20,16 +20,16 @@ class Features:
     """A view as a function from a dict of fields to a dict of features. It follows its alias, and new loads."""
 
     def __init__(self, ref: str, applier: Applier) -> None:
-        self._ref, self._applier, self._turns = ref, applier, applier.session.turns
-        self._glance_at, self._look_at, self._calls = 0.0, 0.0, -1
-        """`_look_at` is when to choose the version again, though the catalogue has not changed."""
+        self._ref, self._applier, self._lock = ref, applier, applier.session.lock
+        self._poll_at, self._choose_at, self._calls = 0.0, 0.0, -1
+        """`_choose_at` is when to choose the version again, though the catalogue has not changed."""
         self._catalogue: object = None
         self._compiled: CompiledVersion
         self.current()
 
     def __call__(self, row: Mapping[str, Any]) -> Row | None:
         """The row's features, or None if the view drops it."""
-        is_fresh = monotonic() < self._glance_at and self._calls == self._turns.calls
+        is_fresh = monotonic() < self._poll_at and self._calls == self._lock.calls
         try:
             return (self._compiled if is_fresh else self.current()).one(row)
         except OnlineError:
@@ -53,21 +53,21 @@ class Features:
         try:
             return run(compiled)
         except OnlineError:  # a load may have taken that version's place
-            self._look_at = 0
+            self._choose_at = 0
             if (other := self.current()) is compiled:
                 raise
             return run(other)
 
     def unchanged(self) -> CompiledVersion | None:
         """The compiled version, if nothing has happened that could make it another. It never waits for DuckDB."""
-        self._turns.refuse_fork()
+        self._lock.refuse_fork()
         now = monotonic()
-        if now >= self._look_at or self._calls != self._turns.calls:
+        if now >= self._choose_at or self._calls != self._lock.calls:
             return None
-        if now >= self._glance_at:
+        if now >= self._poll_at:
             if self._catalogue != self._catalogue_now() or self._compiled.is_stale():
                 return None
-            self._glance_at = now + _GLANCE_SECONDS
+            self._poll_at = now + _POLL_SECONDS
         return self._compiled
 
     def current(self) -> CompiledVersion:
@@ -78,16 +78,16 @@ class Features:
 
     def _chosen(self) -> CompiledVersion:
         compiled = None
-        now, calls, catalogue = monotonic(), self._turns.calls, self._catalogue_now()
+        now, calls, catalogue = monotonic(), self._lock.calls, self._catalogue_now()
         version = self._applier.servable(self._ref)
         if not self._is_compiled(version):
-            with self._turns:
+            with self._lock:
                 if not self._is_compiled(version):  # another thread may have done it meanwhile
                     self._compiled = CompiledVersion(version, self._applier)
                 compiled = self._compiled
         is_waiting = "@" not in self._ref and version is not self._applier.session.catalog.current(self._ref)
-        self._calls, self._catalogue, self._glance_at = calls, catalogue, now + _GLANCE_SECONDS
-        self._look_at = now + _GLANCE_SECONDS if is_waiting else inf
+        self._calls, self._catalogue, self._poll_at = calls, catalogue, now + _POLL_SECONDS
+        self._choose_at = now + _POLL_SECONDS if is_waiting else inf
         return compiled or self._compiled
 
     def _is_compiled(self, version: Any) -> bool:

@@ -34,7 +34,7 @@ class PageWorker:
 
         def run() -> Response:
             answers = self._opened()
-            with answers.session.turns, answers.session.database.resources.holding():
+            with answers.session.lock, answers.session.database.resources.holding():
                 body = work(answers)
             return body if isinstance(body, Response) else JSONResponse(body)
 

@@ -89,7 +89,7 @@ class ColumnsReply(BaseModel):
     status: list[Status | Literal["filtered"]]
 
 
-class Step(BaseModel):
+class ExplainedStep(BaseModel):
     row: int
     step: int
     expression: str
@@ -102,7 +102,7 @@ class Step(BaseModel):
 
 class ExplainReply(BaseModel):
     version: str
-    steps: list[Step]
+    steps: list[ExplainedStep]
     not_served: str | None = None
     offline_fault: str | None = None
 

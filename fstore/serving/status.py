@@ -13,7 +13,7 @@ from fstore.ingest.checking import Checker, Needs
 from fstore.ingest.feed import Feed
 from fstore.monitoring.readings import duration
 from fstore.online.progress import Progress, pushed_sources, read_progress
-from fstore.online.stamps import read_stamp
+from fstore.online.revisions import read_revision
 from fstore.serving.answers import Answers
 from fstore.state.catalog import Run, Version
 from fstore.state.catalog.records import now
@@ -153,8 +153,10 @@ class Gauges:
 
     def online(self) -> list[OnlineStatus]:
         backend, versions = self._answers.applier.online.backend, self.served()
-        stamps = backend.stamps([version.identity for version in versions])
-        return [self._loaded(version, stamp) for version, stamp in zip(versions, stamps, strict=True) if stamp]
+        revisions = backend.revisions([version.identity for version in versions])
+        return [
+            self._loaded(version, revision) for version, revision in zip(versions, revisions, strict=True) if revision
+        ]
 
     def sources(self) -> list[Source]:
         return [source for source in self._session.project.sources.values() if source.kafka]
@@ -185,8 +187,8 @@ class Gauges:
             if run.status != "ok" and now() - run.finished_at < _RECENT and (run.ref in kept or run is newest[run.view])
         ]
 
-    def _loaded(self, version: Version, stamp: str) -> OnlineStatus:
-        run = self._session.catalog.last_run(version, "fingerprint = ?", [read_stamp(stamp).fingerprint])
+    def _loaded(self, version: Version, revision: str) -> OnlineStatus:
+        run = self._session.catalog.last_run(version, "fingerprint = ?", [read_revision(revision).fingerprint])
         found = OnlineStatus(version.ref, run.finished_at if run else None, self.age(version))
         progress = read_progress(self._answers.applier.online.backend, version.identity)
         return self._with_lag(found, version, progress) if progress else found
@@ -206,7 +208,7 @@ class Gauges:
 
     def _is_following(self, version: Version, name: str) -> bool:
         if (key := (version.identity, name)) not in self._follows:
-            with self._session.turns:
+            with self._session.lock:
                 if (pushed := pushed_sources(version, self._session).get(name)) is None:
                     return False
                 checker = Checker(pushed[0], pushed[1].columns, Needs(frozenset(), ()))

@@ -18,7 +18,7 @@ from fstore.frontend.statements import Parameters, statements
 from fstore.lifecycle.statements import outcome_of, run_script
 from fstore.state.catalog import Run, Version
 from fstore.state.catalog.display import Records
-from fstore.store.base import after_edits, in_turn
+from fstore.store.base import after_edits, locked
 from fstore.store.browsing import Browsing, Place
 from fstore.store.fresh import Fresh
 from fstore.store.inspecting import Inspecting
@@ -59,14 +59,14 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
         self.close()
 
     def close(self) -> None:
-        if self._session.turns.is_forked:  # the connections are the parent's
+        if self._session.lock.is_forked:  # the connections are the parent's
             return
-        with self._session.turns:
+        with self._session.lock:
             if "_applier" in vars(self):
                 self._applier.close()
             self._session.close()
 
-    @in_turn
+    @locked
     def register(self, name: str, frame: Any) -> None:
         """Make a pandas, Polars or Arrow frame, or a list of dicts, a table, in the place of any source so named."""
         register(name, frame, self._session)
@@ -88,9 +88,9 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
     def script(self, text: str, file: str | None = None) -> Iterator[duckdb.DuckDBPyRelation | Version | None]:
         """Run statements one by one. Each gives its rows, or the version of the view that it creates, or None."""
         for statement in statements(text, file):
-            with (turns := self._session.turns):
+            with (lock := self._session.lock):
                 self._notice_edits()
-                outcome = turns.guard(outcome_of(self._session, statement))
+                outcome = lock.guard(outcome_of(self._session, statement))
             yield outcome
 
     def fit(self, view: str, *, all_rows: bool = False, params: Mapping[str, Any] | None = None) -> Version:
@@ -133,7 +133,7 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
             with on_cluster(self._session, scheduler) as cluster:
                 yield cluster.write
 
-    @in_turn
+    @locked
     def version(self, ref: str) -> Version:
         """The stored version that `v`, `v@2` or `v@prod` names."""
         return stored(ref, self._session)
@@ -181,7 +181,7 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
             raise CheckFailedError("\n".join(f"{r.view if r in runs else r.ref}: {r.message}" for r in failed))
         return Records(runs)
 
-    @in_turn
+    @locked
     def apply(
         self,
         ref: str,
@@ -202,7 +202,7 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
             version = self._applier.servable(ref) if online and not tables else self.version(ref)
             return keep_with(self._applier.relation(version, rows, tables or {}, online, past), held)
 
-    @in_turn
+    @locked
     def compile(self, ref: str) -> Features:
         """A stored version as a quick function from one dict to another. `fe_history` reads the online store."""
         from fstore.serving.features import Features
@@ -211,7 +211,7 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
 
     def online(self, ref: str, keys: Sequence[Mapping[str, Any]], *, as_of: Any = None) -> list[dict[str, Any]]:
         """Each key's row in the online store at `as_of`, by default now. With no such row, its values are None."""
-        self._session.turns.refuse_fork()
+        self._session.lock.refuse_fork()
         return self._applier.online.read(ref, keys, as_of)[1]
 
     @after_edits
@@ -268,7 +268,7 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
     def reporting(self, step: Callable[[str], None]) -> Iterator[Callable[[], float]]:
         """Within this, `step` is told of each long step. It gives a function for the running query's percentage."""
         session, before = self._session, self._session.report
-        with session.turns:
+        with session.lock:
             session.database.rows("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         session.report = step
         try:

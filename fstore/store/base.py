@@ -18,19 +18,19 @@ S = TypeVar("S", bound="Base")
 T = TypeVar("T")
 
 
-def in_turn(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
-    """Threads take turns at a method that has this, and at the relation that it returns."""
+def locked(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """A method that has this runs under the session's lock, and so does the relation that it returns."""
 
     @wraps(method)
     def call(store: S, /, *arguments: P.args, **named: P.kwargs) -> T:
-        with (turns := store._session.turns):
-            return turns.guard(method(store, *arguments, **named))
+        with (lock := store._session.lock):
+            return lock.guard(method(store, *arguments, **named))
 
     return call
 
 
 def after_edits(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
-    """As `in_turn`, and the method sees sql/ and fstore.toml as they are now.
+    """As `locked`, and the method sees sql/ and fstore.toml as they are now.
 
     The methods that serve stored versions go without, so that a half-written file cannot stop them.
     """
@@ -40,7 +40,7 @@ def after_edits(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[
         store._notice_edits()
         return method(store, *arguments, **named)
 
-    return in_turn(call)
+    return locked(call)
 
 
 class Base:

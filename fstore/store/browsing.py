@@ -12,7 +12,7 @@ from fstore.api.errors import Error
 from fstore.engine.database import errors_at
 from fstore.files import is_url, stream, write, write_text
 from fstore.state.catalog import Run, Version
-from fstore.store.base import Base, after_edits, in_turn
+from fstore.store.base import Base, after_edits, locked
 from fstore.views import overview
 from fstore.views.changes import changes, diffs
 from fstore.views.fitting import stored
@@ -51,12 +51,12 @@ class Browsing(Base):
             for subject, change in changes(before, after, self._session)
         ]
 
-    @in_turn
+    @locked
     def operators(self, name: str | None = None) -> list[dict[str, Any]]:
         """All the operators in brief, or one with its `help`."""
         return overview.operators(self._session, name)
 
-    @in_turn
+    @locked
     def completions(self, prefix: str) -> list[str]:
         """The operators, parameters, views, tables, columns and keywords that start with `prefix`."""
         return overview.completions(self._session, prefix)
@@ -91,7 +91,7 @@ class Browsing(Base):
         versions = write_bundle(self._session, stored(ref, self._session), Path(folder))
         return {"versions": [version.ref for version in versions], "notes": notes_on(versions, self._session)}
 
-    @in_turn
+    @locked
     def write(self, rows: duckdb.DuckDBPyRelation, output: Place | IO[bytes], format: str | None = None) -> int:
         """Write one of this store's relations to a path, a URL or a binary file, and return how many rows."""
         connection = self._session.database.connection

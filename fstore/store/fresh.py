@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from fstore.store.base import Base, after_edits, in_turn
+from fstore.store.base import Base, after_edits, locked
 
 if TYPE_CHECKING:
     import threading
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Fresh(Base):
-    @in_turn
+    @locked
     def push(self, source: str, rows: Any) -> Pushed:
         """Add a list of dicts, a frame or a file to a source with `push = true`, and update the online store.
 
@@ -26,7 +26,7 @@ class Fresh(Base):
         self._notice_permission(source)
         return self._pusher.push(source, rows)
 
-    @in_turn
+    @locked
     def delete(self, source: str, keys: Any) -> Pushed:
         """Remove the rows of these keys from a source with `push = true`, offline and online."""
         self._notice_permission(source)
@@ -47,7 +47,7 @@ class Fresh(Base):
         from fstore.ingest.consumer import Consumer
         from fstore.serving.limits import Limits
 
-        with self._session.turns:
+        with self._session.lock:
             self._notice_edits()
             limits = Limits.of(self._session.project)
             consumer = Consumer(self._applier.online, source, limits.max_bytes, limits.log_megabytes * 1e6)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from fstore.api.errors import Error
 from fstore.state.catalog import Version, datasets
-from fstore.store.base import Base, after_edits, in_turn
+from fstore.store.base import Base, after_edits, locked
 from fstore.views.session import Session
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ class Production(Base):
 
         return lift(self._session, column, value)
 
-    @in_turn
+    @locked
     def backup(self, destination: str | os.PathLike[str]) -> Copied:
         """Write one consistent copy of all that cannot be made again, to a new folder or URL."""
         from fstore.state.backup import backup

@@ -86,10 +86,10 @@ class SourceTable:
         """The column that shows its rows to be updated in place. Their present values say nothing sure of the past."""
         given, cursor = self.settings.get("time"), self.settings.get("cursor")
         moments = [column for column, type in self.columns.items() if types.is_moment(type)]
-        stamps = [column for column in moments if words.is_update_time(column)]
+        updates = [column for column in moments if words.is_update_time(column)]
         if cursor and self.settings.get("key") and [cursor.lower()] != [column.lower() for column in moments]:
-            stamps.insert(0, self.column(cursor, "cursor"))
-        return next((column for column in stamps if column.lower() != str(given).lower()), None)
+            updates.insert(0, self.column(cursor, "cursor"))
+        return next((column for column in updates if column.lower() != str(given).lower()), None)
 
     @cached_property
     def time(self) -> str | None:

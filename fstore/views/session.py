@@ -14,8 +14,8 @@ from cachetools import LRUCache
 from fstore.api.errors import Warning
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database, errors_at
+from fstore.engine.lock import ConnectionLock
 from fstore.engine.registry import Registry
-from fstore.engine.turns import Turns
 from fstore.files import expanded
 from fstore.frontend.statements import macro_name
 from fstore.project import SETTINGS, Project, load
@@ -33,11 +33,11 @@ _MOST_QUERIES = 1024
 
 
 class Session:
-    """A project, its stored state and one DuckDB connection. Threads that share it use it `with session.turns:`."""
+    """A project, its stored state and one DuckDB connection. Threads that share it use it `with session.lock:`."""
 
     def __init__(self, project: Project, plugins: Sequence[object] = (), database: Database | None = None) -> None:
         self.project, self.plugins = project, plugins
-        self.turns = Turns(self)
+        self.lock = ConnectionLock(self)
         self.root = project.root or Path.cwd()
         team = partial(project.section, "store", StoreSettings) if project.settings.get("store") else None
         self.state = State(project.home, team, project.env)

@@ -36,8 +36,8 @@ def time_columns(bound: BoundView) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     for view in bound.tree():
         view = view.events if view.query.events else view
-        if stamp := TIMESTAMP if view.query.windows else view.version.tags.timestamp:
-            leaves, (_, sources) = view.leaves(), view.plan.value_sources([stamp])
+        if timestamp := TIMESTAMP if view.query.windows else view.version.tags.timestamp:
+            leaves, (_, sources) = view.leaves(), view.plan.value_sources([timestamp])
             times = {
                 (leaves[at].record.base_name, name) for at, name in sources if types.is_moment(leaves[at].columns[name])
             }

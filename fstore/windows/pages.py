@@ -28,7 +28,7 @@ Run = tuple[Page, int, int]
 
 STAMPED, KNOWN, LINK, STATES = range(1, 5)
 PAGE_ENTRIES = 48
-stamp_of = itemgetter(0)
+time_of = itemgetter(0)
 """Gives an entry's `stamped`."""
 
 
@@ -43,13 +43,13 @@ class Tree:
 
     def changed(self, root: Page, events: Sequence[Entry], fetch: Fetch) -> Page:
         """The root with more events, which may come in any order."""
-        self._add(root, sorted(events, key=stamp_of), fetch)
+        self._add(root, sorted(events, key=time_of), fetch)
         return self._root(root)
 
     def remove(self, page: Page, event: Entry, is_same: Callable[[Entry], bool], fetch: Fetch) -> list[bytes] | None:
         """Take an event from beneath a page. Return the names of the pages replaced, or None if it is not there."""
-        stamped, stamp = page[STAMPED], stamp_of(event)
-        for at in range(max(bisect_left(stamped, stamp) - bool(page[0]), 0), bisect_right(stamped, stamp)):
+        stamped, time = page[STAMPED], time_of(event)
+        for at in range(max(bisect_left(stamped, time) - bool(page[0]), 0), bisect_right(stamped, time)):
             if not page[0]:
                 if is_same([column[at] for column in page[1:]]):
                     _delete(page, at)
@@ -70,7 +70,7 @@ class Tree:
         if not events:
             return [root]
         roots = [root, self.built([])] if root[0] else [root]
-        self._add(roots[-1], sorted(events, key=stamp_of), fetch)
+        self._add(roots[-1], sorted(events, key=time_of), fetch)
         return roots
 
     def runs(
@@ -113,7 +113,7 @@ class Tree:
         for root in roots:
             own: list[Entry] = []
             for event in self._backwards(root, at, fetch):
-                if len(own) >= count and stamp_of(event) < stamp_of(own[-1]):
+                if len(own) >= count and time_of(event) < time_of(own[-1]):
                     break
                 own.append(event)
             events += own
@@ -135,11 +135,11 @@ class Tree:
         """Put sorted events in their places beneath a page, which may then be too full."""
         stamped, size = page[STAMPED], len(page[STAMPED])
         if not page[0]:
-            start = bisect_right(stamped, stamp_of(events[0]))
+            start = bisect_right(stamped, time_of(events[0]))
             later = zip(*(column[start:] for column in page[1:]), strict=True)
-            _splice(page, start, size, sorted([*later, *events], key=stamp_of))
+            _splice(page, start, size, sorted([*later, *events], key=time_of))
             return
-        groups = groupby(events, lambda event: max(bisect_right(stamped, stamp_of(event)) - 1, 0))
+        groups = groupby(events, lambda event: max(bisect_right(stamped, time_of(event)) - 1, 0))
         by_child = {at: list(own) for at, own in groups}
         for at in reversed(by_child):  # a child that splits moves those after it
             child = page[LINK][at][2]

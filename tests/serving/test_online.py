@@ -270,6 +270,6 @@ def test_a_plain_key_is_packed_as_its_reader_would_give_it(store, kind, keys):
 
 def test_threads_read_while_the_store_is_busy(shop):
     expected = spent(shop, "customers", 1, 2)
-    with shop._session.turns, ThreadPoolExecutor(4) as threads:
+    with shop._session.lock, ThreadPoolExecutor(4) as threads:
         reads = [threads.submit(spent, shop, "customers", 1, 2) for _ in range(20)]
         assert [read.result(timeout=60) for read in reads] == [expected] * 20

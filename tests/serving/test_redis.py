@@ -28,9 +28,9 @@ def backend(url):
     return loaded
 
 
-def load(stamp, batches=1):
-    entries = ([(b"%d" % (500 * n + at), stamp.encode() * 100) for at in range(500)] for n in range(batches))
-    return Load("id", stamp, entries, "v")
+def load(revision, batches=1):
+    entries = ([(b"%d" % (500 * n + at), revision.encode() * 100) for at in range(500)] for n in range(batches))
+    return Load("id", revision, entries, "v")
 
 
 def is_old(backend):

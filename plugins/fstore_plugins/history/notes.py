@@ -21,9 +21,9 @@ def note(
         span = literal(" before " if window == "all" else f" in the {newest}{window}{plural} before ")
         sentence = f"concat('The events of ', {view}, ' for ', __fe_key, {span}, {_text('__fe_time')}, '.')"
         return f"SELECT {sentence} FROM ({asked})"
-    stamp = tags.timestamp or next(iter(joined.keys))
-    found = matches("__fe_asked", row, joined, timeline, as_of, strict, [stamp])
-    stamped = f"found.{identifier(stamp)}"
+    timestamp = tags.timestamp or next(iter(joined.keys))
+    found = matches("__fe_asked", row, joined, timeline, as_of, strict, [timestamp])
+    stamped = f"found.{identifier(timestamp)}"
     age = f"' stamped ', {stamped}, ', which was ', __fe_time::TIMESTAMPTZ - {stamped}::TIMESTAMPTZ, ' old'"
     at = f"' that counts at ', {_text('__fe_time')}"
     return f"""

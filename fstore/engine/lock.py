@@ -1,7 +1,7 @@
 """Sharing one DuckDB connection among threads, and keeping a forked child away from it.
 
 DuckDB refuses a second call on a busy connection. A cursor for each thread would not see the frames, temporary
-tables and settings of the others, so the threads take turns instead.
+tables and settings of the others, so the threads share one lock instead.
 """
 
 import ctypes
@@ -18,20 +18,20 @@ from fstore.api.errors import Error
 
 T = TypeVar("T")
 _READING = ("__len__", "__str__", "__repr__", "__contains__", "__getattr__", "__getitem__", "_repr_mimebundle_")
-_owners: weakref.WeakKeyDictionary["Turns", weakref.ref[Any]] = weakref.WeakKeyDictionary()
-_turns_of: dict[int, "Turns"] = {}
+_owners: weakref.WeakKeyDictionary["ConnectionLock", weakref.ref[Any]] = weakref.WeakKeyDictionary()
+_lock_of: dict[int, "ConnectionLock"] = {}
 """For each relation that was handed out, by its `id`."""
 
 
-class Turns:
-    """`with turns:` waits until no other thread is inside. In a forked child it raises."""
+class ConnectionLock:
+    """`with lock:` waits until no other thread is inside. In a forked child it raises."""
 
     def __init__(self, owner: object) -> None:
         self.is_forked = False
         self.calls = 0
         """Grows with each of the user's calls, any of which may have changed a table or an alias."""
         self.is_shared = False
-        """Whether a second thread has taken a turn."""
+        """Whether a second thread has held it."""
         self._lock, self._first_thread = threading.RLock(), threading.get_ident()
         _watch_forks()
         _owners[self] = weakref.ref(owner)
@@ -53,28 +53,30 @@ class Turns:
         self._lock.release()
 
     def guard(self, result: T) -> T:
-        """A relation runs when it is read, so make it, and those made from it, take turns too. Other values pass."""
+        """A relation runs when it is read, so make it, and those made from it, take the lock too. Other values pass."""
         self.calls += 1
         kind: type = type(result)
         if kind is duckdb.DuckDBPyRelation or kind.__name__ == "GroupedRelation":
-            result.__class__ = _taking_turns(kind)
-            _turns_of[id(result)] = self
-            weakref.finalize(result, _turns_of.pop, id(result), None)
+            result.__class__ = _locking(kind)
+            _lock_of[id(result)] = self
+            weakref.finalize(result, _lock_of.pop, id(result), None)
         return result
 
 
 @functools.cache
-def _taking_turns(base: type) -> type:
-    """A subclass whose methods wait for their turn."""
+def _locking(base: type) -> type:
+    """A subclass whose methods take the lock. DuckDB would refuse a wrapper, as in `join(other)`, and Python cannot
+    construct a relation, so `guard` changes the class of the one that DuckDB made.
+    """
 
-    def in_turn(method: Callable[..., Any]) -> Callable[..., Any]:
+    def locked(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
         def call(self: Any, *arguments: Any, **named: Any) -> Any:
-            with (turns := _turns_of[id(self)]):
-                # A stream would keep the connection busy after the turn is over.
-                if turns.is_shared and method.__name__ in _STREAMS:
+            with (lock := _lock_of[id(self)]):
+                # A stream would keep the connection busy after the lock is released.
+                if lock.is_shared and method.__name__ in _STREAMS:
                     return _STREAMS[method.__name__](self.to_arrow_table(), *arguments, **named)
-                return turns.guard(method(self, *arguments, **named))
+                return lock.guard(method(self, *arguments, **named))
 
         return call
 
@@ -82,9 +84,9 @@ def _taking_turns(base: type) -> type:
     for name, member in vars(base).items():
         if not name.startswith("_") or name in _READING or name in _STREAMS:
             if isinstance(member, property) and member.fget:
-                members[name] = property(in_turn(member.fget), doc=member.__doc__)
+                members[name] = property(locked(member.fget), doc=member.__doc__)
             elif callable(member):
-                members[name] = in_turn(member)
+                members[name] = locked(member)
     return type(base.__name__ if base is duckdb.DuckDBPyRelation else "Grouped", (base,), members)
 
 
@@ -101,8 +103,11 @@ def _watch_forks() -> None:
 
 
 def _abandon() -> None:
-    """Closing a connection waits for DuckDB's threads, which a child lacks. So the child never frees what it got."""
-    for turns, owner in list(_owners.items()):
-        turns.is_forked = True
-        turns.calls += 1
+    """Closing a connection waits for DuckDB's threads, which a child lacks. So the child never frees what it got.
+
+    Python drops every reference of its own at exit, so this one is taken through the C API.
+    """
+    for lock, owner in list(_owners.items()):
+        lock.is_forked = True
+        lock.calls += 1
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner()))

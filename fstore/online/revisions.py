@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 
-class Stamp(NamedTuple):
+class LoadRevision(NamedTuple):
     fingerprint: str
     """That of the run whose rows were loaded."""
     as_of: int | None = None
@@ -17,6 +17,6 @@ class Stamp(NamedTuple):
 
 
 @lru_cache(256)
-def read_stamp(text: str) -> Stamp:
+def read_revision(text: str) -> LoadRevision:
     fingerprint, *times = text.split("/")
-    return Stamp(fingerprint, *(int(time) if time else None for time in times))
+    return LoadRevision(fingerprint, *(int(time) if time else None for time in times))

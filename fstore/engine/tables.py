@@ -119,7 +119,8 @@ def apply_table_operator(
         marker.outcomes = fit.operator.outcomes(table)
         context.waits += [marker.outcomes.wait] if marker.outcomes else []
         context.results.reads_rows |= any(argument.was_read for argument in (table, *others))
-        marker.columns.extend(name for name, _ in scope.describe(query))
+        if context.view:  # only a view's plan has markers
+            marker.columns.extend(name for name, _ in scope.describe(query))
         copies = merged([fit.operator.copies(table), call.copies]) if context.options.training else None
     context.results.fits.append(fit)
     context.results.table_fits[marker] = fit

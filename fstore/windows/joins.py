@@ -4,10 +4,11 @@ On the tuned route DuckDB deals the keys into parts, and gathers each part's eve
 Threads then give each part, or several small ones, to a `Sweep`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -19,7 +20,7 @@ from fstore.api.tables import ASKED_ROW
 from fstore.api.timeline import Timeline
 from fstore.api.validity import IS_LIMITED, present_rows
 from fstore.engine.database import Database
-from fstore.windows.aggregates import Sweepable, SweptAggregate
+from fstore.windows.aggregates import SweptAggregate
 from fstore.windows.sweep import Sweep, Window, as_lists, in_order, keyed, lengths
 from fstore.windows.view import WindowView, same, window_value
 
@@ -162,18 +163,19 @@ def _sweeping(
         for window in range(len(windows))
     }
 
-    def some_parts(asked: pa.ListArray, events: pa.ListArray) -> pa.StructArray:
+    summaries = list(dict.fromkeys(summary for aggregate in aggregates.values() for summary in aggregate.summaries))
+
+    def some_parts(asked: pa.ListArray, events: pa.ListArray, each: Callable[..., Iterable[Any]] = map) -> pa.Array:
         asked_keys, (times, rows) = keyed(asked)
         keys, (stamped, *others) = keyed(events)
         columns = dict(zip(inputs, others, strict=True))
         sweep = Sweep(
             keys, stamped, columns.get("known"), asked_keys, times, windows, columns[sort_key] if sort_key else None
         )
-        results, swept = [in_order(rows, sweep.asked_order)], dict[Sweepable, list[pa.Array]]()
+        states = each(lambda summary: summary.sweep(sweep, *(columns[sql] for sql in summary.inputs)), summaries)
+        swept = dict(zip(summaries, states, strict=True))
+        results = [in_order(rows, sweep.asked_order)]
         for aggregate in aggregates.values():
-            for summary in aggregate.summaries:
-                if summary not in swept:
-                    swept[summary] = summary.sweep(sweep, *(columns[sql] for sql in summary.inputs))
             outputs = [output for summary in aggregate.summaries for output in swept[summary]]
             for output in [aggregate.offline(*outputs)] if callable(aggregate.offline) else outputs:
                 results += [output.slice(window * len(rows), len(rows)) for window in range(len(windows))]
@@ -187,9 +189,12 @@ def _sweeping(
             edges = [0, *(np.flatnonzero(np.diff(sweeps)) + 1).tolist(), len(asked)]
             shares = [slice(*pair) for pair in pairwise(edges)]
             with ThreadPoolExecutor(threads) as pool:  # DuckDB hands over many parts in one call
-                results = list(pool.map(lambda share: some_parts(asked[share], events[share]), shares))
+                if len(shares) == 1:  # then the threads share out the summaries
+                    results = some_parts(asked, events, pool.map)
+                else:
+                    results = pa.concat_arrays(pool.map(lambda share: some_parts(asked[share], events[share]), shares))
             # The lists are unnested, and each row has its number, so it may stand in another part's list.
-            return as_lists(pa.concat_arrays(results) if len(results) > 1 else results[0], lengths(asked))
+            return as_lists(results, lengths(asked))
 
         return all_parts
 

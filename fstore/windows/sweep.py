@@ -81,7 +81,10 @@ class Sweep:
         if not pa.types.is_float64(column.type):
             return self._least(column, ranks)
         [least] = self._merged(self._kernels.MINIMUM, [ranks], [_MOST], column)  # a double's rank tells its value
-        return _arrow(_flipped(~least if is_greatest else least).view(np.float64), least != _MOST)
+        is_found = least != _MOST
+        if is_greatest:
+            np.invert(least, out=least)
+        return _arrow(_flip(least).view(np.float64), is_found)
 
     def firsts(self, column: pa.Array, sort_keys: pa.Array) -> pa.Array:
         import pyarrow.compute as pc
@@ -174,7 +177,8 @@ def unless_none(counts: pa.Array, totals: pa.Array) -> pa.Array:
 
 def means(counts: pa.Array, totals: pa.Array) -> pa.Array:
     n = _numbers(counts, np.int64)
-    return _arrow(_numbers(totals, np.float64) / np.maximum(n, 1), n > 0)
+    with np.errstate(invalid="ignore"):  # 0 / 0 stands where the NULLs are
+        return _arrow(_numbers(totals, np.float64) / n, n > 0)
 
 
 def _sorting(times: Integers) -> Integers:
@@ -189,15 +193,18 @@ def _ranks(column: pa.Array) -> Integers:
     """Whole numbers that compare as the column's numbers or times do in DuckDB."""
     if pa.types.is_floating(column.type):
         values = _numbers(column, np.float64)
-        return _flipped(np.where(np.isnan(values), np.nan, values).view(np.int64))  # a NaN may have either sign
+        return _flip(np.where(np.isnan(values), np.nan, values).view(np.int64))  # a NaN may have either sign
     if pa.types.is_decimal(column.type):  # the low half of 128 bits
         return np.frombuffer(column.buffers()[1], np.int64, 2 * len(column), 16 * column.offset)[::2]
     return _numbers(column, np.int64)
 
 
-def _flipped(bits: Integers) -> Integers:
-    """From the bits of doubles to whole numbers in the same order, and back."""
-    return bits ^ ((bits >> 63) & _MOST)
+def _flip(bits: Integers) -> Integers:
+    """Change the bits of doubles, in place, to whole numbers in the same order, or back."""
+    negative = bits >> 63
+    negative &= _MOST
+    bits ^= negative
+    return bits
 
 
 # These go by Arrow's buffers, since its own conversions import pandas, which takes longer than most sweeps.

@@ -62,9 +62,11 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
             else:
                 query = matches("__fe_asked", table, joined, timeline, self.as_of, self.strict)
                 joins.append(f"LEFT JOIN ({query}) AS {found} ON {found}.{ROW} = asked.{ROW}")
-            items += [
-                f"{found}.{identifier(name)} AS {identifier(joined.claim(name, taken))}" for name in joined.features
-            ]
+            names = {name: joined.claim(name, taken) for name in joined.features}
+            if names and not lookup and all(own == new for own, new in names.items()):
+                items.append(f"{found}.* EXCLUDE ({ROW})")  # hundreds of names are slow to parse
+            else:
+                items += [f"{found}.{identifier(own)} AS {identifier(new)}" for own, new in names.items()]
         numbers = [f"row_number() OVER () AS {ROW}"] * bool(joins)
         asked = f"SELECT {', '.join(['*', *lookups, *numbers])} FROM {table.sql}"
         if not joins:

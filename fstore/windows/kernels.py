@@ -102,7 +102,7 @@ def _merge(how: int, lanes: int, target: NDArray[Any], at: int, source: NDArray[
 
 
 @kernel()
-def merged(
+def merge_windows(
     how: int,
     states: NDArray[Any],
     empty: tuple[int, ...],
@@ -113,15 +113,15 @@ def merged(
     times: Integers,
     lows: Integers,
     highs: Integers,
-) -> NDArray[Any]:
-    """For each window and asked time, the merged state of the known events from `lows` up to `highs`.
+    result: NDArray[Any],
+) -> None:
+    """Fill `result`, for each window and asked time, with the merged state of the known events in `lows:highs`.
 
     A key's states are the leaves of a segment tree. With `arrivals`, its events in the order in which they became
     known, each enters the tree at that time. With none, all are there from the start.
     `empty` is the state of no events. As a tuple, it has the loop compiled for each number of lanes.
     """
     lanes = len(empty)
-    result = np.empty((lows.size, lanes), states.dtype)
     tree = np.empty((2 * np.max(starts[1:] - starts[:-1]) + 1, lanes), states.dtype)
     for lane in range(lanes):
         tree[0, lane] = empty[lane]  # node 0 is not part of the tree, and stays empty
@@ -152,7 +152,6 @@ def merged(
                     _merge(how, lanes, result, at, tree, low * (low & 1))
                     _merge(how, lanes, result, at, tree, (high - 1) * (high & 1))
                     low, high = (low + 1) >> 1, high >> 1
-    return result
 
 
 @kernel()

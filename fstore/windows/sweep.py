@@ -1,5 +1,6 @@
 """Aggregating some keys' events at many times in one pass, which a hot key does not slow."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -60,10 +61,11 @@ class Sweep:
         self._ends = [self._end(window) for window in windows]
         self._highs = np.stack([self._first_from(ends) for ends in self._ends])
         self._lows = np.stack([self._oldest(window) for window in windows])
+        self._event_counts = _arrow((self._highs - self._lows).ravel())
 
     def counts(self, column: pa.Array | None = None) -> pa.Array:
         if not len(self._arrivals) and not (column is not None and column.null_count):
-            return _arrow((self._highs - self._lows).ravel())
+            return self._event_counts
         counted = np.ones(len(self._order), np.int64) if column is None else _is_valid(column).astype(np.int64)
         return _arrow(self._merged(self._kernels.ADD, [counted], [0])[0])
 
@@ -148,7 +150,9 @@ class Sweep:
             states[~_is_valid(column)[self._order]] = empty
         events = (self._starts, self._known, self._arrivals)
         asked = (self._asked_starts, self._times, self._lows, self._highs)
-        return self._kernels.merged(how, states, tuple(empty), *events, *asked).T
+        result = _room((self._lows.size, len(lanes)), states.dtype)
+        self._kernels.merge_windows(how, states, tuple(empty), *events, *asked, result)
+        return result.T
 
     def _end(self, window: Window) -> Integers:
         """For each asked time, the first that is after its window."""
@@ -178,7 +182,12 @@ def unless_none(counts: pa.Array, totals: pa.Array) -> pa.Array:
 def means(counts: pa.Array, totals: pa.Array) -> pa.Array:
     n = _numbers(counts, np.int64)
     with np.errstate(invalid="ignore"):  # 0 / 0 stands where the NULLs are
-        return _arrow(_numbers(totals, np.float64) / n, n > 0)
+        return _arrow(np.divide(_numbers(totals, np.float64), n, out=_room(n.shape, np.float64)), n > 0)
+
+
+def _room(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """An array to fill. Arrow's pool reuses its pages, where NumPy would ask the system for each again."""
+    return np.frombuffer(pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)
 
 
 def _sorting(times: Integers) -> Integers:

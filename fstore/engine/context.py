@@ -20,7 +20,7 @@ from fstore.engine.relation import Relation
 from fstore.engine.render import inline
 from fstore.engine.scope import Scope, under
 from fstore.frontend.outline import Argument, TableRef
-from fstore.frontend.tokens import Node, Token, parse
+from fstore.frontend.tokens import Node, Nodes, Token, parse
 from fstore.plan import Step, TableCall, read_plan
 
 
@@ -88,8 +88,8 @@ class Context:
     """Gives the plan of the upstream view that an input stands for, or else the input."""
     without_rows: Callable[[TableRef], Relation | None] | None = None
     """Gives a feature view with its state and no rows."""
-    drawing: frozenset[str] = frozenset()
-    """The functions that draw at random. A subquery that calls one is run once, for both the fit and the transform."""
+    draws: Callable[[Nodes], bool] = lambda nodes: False
+    """Whether a table or a subquery draws at random. It is then run once, for both the fit and the transform."""
 
     def call(self, place: str, own_rows: bool = False, **more: Any) -> Call:
         training, remote = self.options.training or own_rows, self.options.remote

@@ -25,7 +25,6 @@ from fstore.frontend.tokens import (
     Node,
     Nodes,
     first,
-    functions,
     name_at,
     parens_at,
     parse,
@@ -75,13 +74,15 @@ class Rewriter:
         return replace(body, sql=clause + body.sql)
 
     def _subquery(self, query: Query, scope: Scope) -> Relation:
-        relation, drawing = self.query(query, scope), self.context.drawing
-        if not (drawing and drawing.intersection(functions(query.nodes))):
-            return relation
+        relation = self.query(query, scope)
+        kept = self.context.draws([query]) and self._kept(relation.sql, scope)
+        return replace(relation, sql=kept) if kept else relation
+
+    def _kept(self, query: str, scope: Scope) -> str | None:
         try:
-            return replace(relation, sql=f"FROM {self.context.database.keep(scope.whole(relation.sql))}")
+            return f"FROM {self.context.database.keep(scope.whole(query))}"
         except (duckdb.BinderException, duckdb.CatalogException):  # it is correlated, or part of a recursion
-            return relation
+            return None
 
     def _ctes(self, query: Query, scope: Scope) -> tuple[str, Scope]:
         """The query's WITH clause, and the scope within it."""
@@ -120,6 +121,11 @@ class Rewriter:
         if ref.kind == "cte":
             cte: Relation = scope.ctes.get(ref.name.lower(), Relation(""))
             return replace(cte, sql=text(ref.nodes))
+        relation = self._named_table(ref, scope)
+        kept = self.context.draws([ref]) and self._kept(f"FROM {relation.sql}", scope)
+        return replace(relation, sql=f"({kept})") if kept else relation
+
+    def _named_table(self, ref: TableRef, scope: Scope) -> Relation:
         with errors_at(call_place(ref.nodes) if ref.kind == "operator" else first(ref.nodes).place):
             if resolved := self.context.resolve(ref, scope):
                 return resolved

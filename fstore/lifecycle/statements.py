@@ -91,6 +91,9 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
             result, copies = connection.sql(statement.text, params=parameters), None
     if table := _created_table(statement):
         session.names.copies.pop(table.lower(), None)
+        session.names.temporary_views.pop(table.lower(), None)
+        if statement.creates("VIEW"):
+            session.names.temporary_views[table.lower()] = statement
         if copies:
             session.names.copies[table.lower()] = copies
     if (name := macro_name(statement)) and not (name in session.names.macros and word_at(statement.nodes, 3) == "NOT"):

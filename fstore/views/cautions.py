@@ -1,12 +1,13 @@
-"""Warnings of what would make a view's features differ between training and scoring."""
+"""What would make a view's features differ between training and scoring."""
 
 import warnings
+from dataclasses import replace
 
-from fstore.api.errors import Error, Warning, listed
+from fstore.api.errors import Error, Notice, Warning, listed
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database
 from fstore.plan import CrossRowStep
-from fstore.views.bound import BoundView
+from fstore.views.bound import BoundInput, BoundView
 from fstore.views.session import Session
 
 BATCH_REMEDY = (
@@ -67,8 +68,10 @@ def warn_of_batch_statistics(view: BoundView, place: str, session: Session) -> N
         )
 
 
-def warn_of_nan(view: BoundView, database: Database, place: str) -> None:
-    """JSON and pandas send NULL where a file may hold NaN, and plain SQL tells the two apart."""
+def reading_nan_as_null(view: BoundView, database: Database, place: str) -> list[BoundInput] | None:
+    """The inputs to fit it to again, if its rows hold NaN that its SQL tells from the NULL which a request sends."""
+    if view.query.events:  # no request brings events
+        return None
     leaves, sensitive = view.leaves(), view.plan.nan_sensitive(view.version.features)
     for at in main_leaves(view):
         if not (names := [name for name in leaves[at].columns if (at, name) in sensitive]):
@@ -76,11 +79,12 @@ def warn_of_nan(view: BoundView, database: Database, place: str) -> None:
         tests = ", ".join(f"bool_or(isnan({identifier(name)}))" for name in names)
         [has_nan] = database.rows(f"SELECT {tests} FROM ({leaves[at].rows.sql})")
         if found := [name for name, is_there in zip(names, has_nan, strict=True) if is_there]:
-            x = identifier(found[0])
-            warnings.warn(
-                f"{place}: {listed(found)} of {leaves[at].record.name} holds NaN, which this SQL does not treat as "
-                f"missing, while a request will send NULL in its place. Use an operator such as fe_impute, or read it "
-                f"as nullif({x}, 'NaN').",
-                Warning,
-                stacklevel=2,
-            )
+            held = f"{listed(found)} of {leaves[at].record.name} holds NaN"
+            warnings.warn(f"{place}: {held}, which is read as NULL, as a request will send it.", Notice, stacklevel=2)
+            own = view.query.plan.nan_sensitive(view.version.features)
+            return [_with_nulls(input, {name for n, name in own if n == at}) for at, input in enumerate(view.inputs)]
+    return None
+
+
+def _with_nulls(input: BoundInput, names: set[str]) -> BoundInput:
+    return input if input.secondary else replace(input, record=replace(input.record, nan_as_null=sorted(names)))

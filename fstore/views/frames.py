@@ -26,6 +26,7 @@ def register(name: str, frame: Any, session: Session) -> None:
         session.database.connection.register(name, scannable(frame, session.database.connection))
     session.names.frames.add(name.lower())
     session.names.copies.pop(name.lower(), None)
+    session.names.temporary_views.pop(name.lower(), None)
 
 
 def new_rows(rows: Any, session: Session) -> str | Path | Records:

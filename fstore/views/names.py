@@ -3,7 +3,7 @@
 from cachetools import LRUCache
 
 from fstore.api.copies import Copies
-from fstore.frontend.statements import Definition, macro_name
+from fstore.frontend.statements import Definition, Statement, macro_name
 from fstore.functions.finding import Files
 from fstore.project import Project
 from fstore.state.catalog import Catalog
@@ -29,6 +29,8 @@ class Names:
         """The identity and names of each version that DuckDB has as functions."""
         self.copies: dict[str, Copies] = {}
         """The tables and temporary views that were created from repeated rows."""
+        self.temporary_views: dict[str, Statement] = {}
+        """DuckDB's own views, as statements have created them."""
         self.signatures: LRUCache[tuple[str, ...], str] = LRUCache(1024)
         """The signature of a definition, by its text and the macros. A new function clears it."""
         self.added_functions: dict[str, Files] = {}

@@ -98,6 +98,12 @@ def _as_it_is_now(input: BoundInput, session: Session) -> InputRecord:
     return replace(record, columns=columns, collations=collations(texts, input.rows.sql, session.database))
 
 
+def _as_read(table: str, input: BoundInput) -> str:
+    names = [identifier(name) for name in input.record.nan_as_null if name in input.columns]
+    items = ", ".join(f"CASE WHEN isnan({x}) THEN NULL ELSE {x} END AS {x}" for x in names)
+    return f"(SELECT * REPLACE ({items}) FROM {table})" if names else table
+
+
 def fit_version(
     unfitted: Version, inputs: Sequence[BoundInput], session: Session, kept: Swap = lambda input: None
 ) -> BoundView:
@@ -299,9 +305,9 @@ class _Planner:
         results = Results()
         relations = {
             input_key(input.record.written, input.record.secondary): replace(
-                self._relation(input_name(at), input, results),
-                input=None if VALID_TO in input.columns else (at, input.columns),
-                frame=input.frame,
+                self._relation(_as_read(input_name(at), input), input, results),
+                input=None if VALID_TO in input.columns or input.record.nan_as_null else (at, input.columns),
+                frame=None if input.record.nan_as_null else input.frame,
             )
             for at, input in enumerate(inputs)
         }

@@ -13,15 +13,15 @@ from fstore.engine.relation import Relation
 from fstore.engine.rewriter import Rewriter
 from fstore.engine.scope import Scope
 from fstore.files import Source
-from fstore.frontend.outline import Outliner, TableRef, arguments
-from fstore.frontend.tokens import Group, Nodes, parse, text
+from fstore.frontend.outline import PREFIX, Outliner, TableRef, arguments
+from fstore.frontend.tokens import Group, Nodes, functions, parse, text
 from fstore.rows.history import History, as_shown
 from fstore.state.catalog import InputRecord, Version, datasets
 from fstore.state.catalog.datasets import Dataset
 from fstore.views import listings
 from fstore.views.applying import NewRows, on_new_rows, on_sources, tell_of_new_rows
 from fstore.views.conform import conform
-from fstore.views.draws import drawing_functions, refuse_draws_in_statement
+from fstore.views.draws import draw_in, refuse_draws_in_statement
 from fstore.views.fitting import Fitter, for_query, stored
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of, located
@@ -38,9 +38,12 @@ Inspection = Callable[[TableRef, Version, NewRows | None, Session], pa.Table]
 
 def rewritten(nodes: Nodes, session: Session, inspection: Inspection) -> Relation:
     rewriter = _Query(session, inspection).rewriter
-    rewriter.context.drawing = drawing_functions(nodes, session.names.macros)
-    relation = rewriter.statement(Outliner().statement(nodes), Scope(session.database))
-    refuse_draws_in_statement(rewriter.context)
+    statement = Outliner().statement(nodes)
+    if draws := any(name.startswith(PREFIX) for name in functions(nodes)) and draw_in(statement, session):
+        rewriter.context.draws = lambda nodes: bool(draw_in(nodes, session))
+    relation = rewriter.statement(statement, Scope(session.database))
+    if draws:
+        refuse_draws_in_statement(rewriter.context, session)
     return relation
 
 

@@ -70,7 +70,7 @@ def test_selection_by_information_value(store, tumours):
 
 
 def test_automatic_smoothing_shrinks_noise_and_keeps_evidence(store, tumours):
-    store.register("t", tumours.assign(chance=np.random.default_rng(0).integers(40, size=len(tumours))))
+    store.register("t", tumours.assign(chance=np.random.default_rng(0).integers(20, size=len(tumours))))
     for column, least, most in (("chance", 0, 0.5), ("texture > 19", 0.95, 1)):
         calls = (
             f"fe_woe({column}, target := y, smooth := {smooth}) AS {name}"

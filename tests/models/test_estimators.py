@@ -106,6 +106,34 @@ def test_training_rows_get_out_of_fold_values(store, noise, tag, key):
     assert pickle.loads(pickle.dumps(transformer)).transform(noise[["id", "x"]]).p.tolist() == noise.y.tolist()
 
 
+@pytest.mark.parametrize(
+    ("estimator", "inputs"),
+    [
+        ("discriminant_analysis.LinearDiscriminantAnalysis'", "COLUMNS('^n')"),
+        ("cross_decomposition.PLSRegression', params := {n_components: 1}", "COLUMNS('^n')"),
+        ("preprocessing.TargetEncoder'", "id // 2"),
+    ],
+)
+def test_a_supervised_transformer_does_not_see_a_rows_own_label(store, noise, estimator, inputs):
+    columns = pd.DataFrame(np.random.default_rng(1).normal(size=(400, 150))).add_prefix("n")
+    store.register("t", noise.join(columns))
+    call = f"fe_sklearn({inputs}, estimator := 'sklearn.{estimator}, target := y)"
+    store.sql(f"-- @entity id\n-- @label y\nCREATE VIEW v AS SELECT id, y, {call} AS p FROM t")
+    trained, applied = (store.sql(f"FROM {rows}").df().p for rows in ("v", "fe_apply(v, t)"))
+    assert abs(roc_auc_score(noise.y, applied) - 0.5) > 0.3
+    assert abs(roc_auc_score(noise.y, trained) - 0.5) < 0.1
+
+
+def test_each_fold_of_a_transformer_gives_the_components_of_the_whole(store):
+    store.register("t", wine())
+    call = (
+        "fe_sklearn(a, b, c, estimator := 'sklearn.discriminant_analysis.LinearDiscriminantAnalysis', target := kind)"
+    )
+    store.sql(f"CREATE VIEW v AS SELECT {call} AS c FROM t")
+    trained, applied = (store.sql(f"FROM {rows}").df() for rows in ("v", "fe_apply(v, t)"))
+    assert 0 < (trained - applied).abs().mean().max() < 0.1 * applied.std().min()
+
+
 def test_missing_inputs_reach_only_an_estimator_that_takes_them(store, noise):
     store.sql(
         f"CREATE VIEW v AS SELECT fe_sklearn(x, {TREE}, target := y) AS tree, fe_sklearn(x, target := y, "
@@ -139,7 +167,6 @@ def test_outputs_are_named_by_class_or_by_input(store):
         (f"x, {TREE}, target := y, params := {{max_depth: -1}}", "did not fit: The 'max_depth' parameter"),
         (f"x, {TREE}, target := y, method := 'transform'", "has no transform. Give method := one of predict_proba"),
         (f"id % 3, {TREE}, target := y", "only 3 distinct values. Add -- @entity, or give key := id"),
-        ("id, estimator := 'sklearn.preprocessing.TargetEncoder', target := y", "own labels here. Use fe_target"),
         ("x, estimator := 'sklearn.cluster.DBSCAN'", "Choose one that can take new rows"),
         ("x, estimator := 'sklearn.linear_model.Ridge', target := split", "predicts numbers, but split"),
     ],

@@ -31,6 +31,24 @@ def test_a_subquery_is_drawn_once(store, query):
     assert store.sql(f"SELECT avg(z), stddev_pop(z) FROM ({query})").fetchall()[0] == pytest.approx((0, 1), abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    "rows", ["v", '"v@1"', "above", "fe_apply(v, t)", "fe_apply('v@1', t)", "own", "own_above", "(FROM own)", "made()"]
+)
+def test_a_view_that_a_query_learns_from_is_drawn_once(store, rows):
+    store.sql("""
+        CREATE VIEW v AS SELECT noisy(x) AS r FROM t; CREATE VIEW above AS FROM v;
+        CREATE TEMP VIEW own AS SELECT random() AS r FROM t; CREATE TEMP VIEW own_above AS FROM "v@1";
+        CREATE MACRO made() AS TABLE SELECT random() AS r FROM range(9)""")
+    scaled = store.sql(f"SELECT fe_scale(r) AS z FROM {rows}").df().z
+    assert (scaled.mean(), scaled.std(ddof=0)) == pytest.approx((0, 1), abs=1e-9)
+
+
+def test_a_view_cannot_learn_from_a_temporary_view_that_draws(store):
+    store.sql(f"CREATE TEMP VIEW s AS {SPLIT}")
+    with pytest.raises(fstore.Error, match=r"one draw of random\(\).*Make s a table"):
+        store.sql("CREATE VIEW v AS SELECT fe_scale(x) FILTER (WHERE split = 'train') FROM s")
+
+
 def test_a_draw_over_a_frame_or_a_file(store, tmp_path):
     store.register("frame", store.sql("FROM t").to_arrow_table())
     for name in ("t.csv", "t.parquet"):
@@ -57,7 +75,7 @@ def test_each_statement_draws_anew(store):
     "query", ["SELECT fe_scale(noisy(x)) FROM t", "SELECT fe_scale(x) FROM t WHERE random() < 0.5"]
 )
 def test_a_draw_beside_the_call_is_refused(store, query):
-    with pytest.raises(fstore.Error, match=r"fe_scale.*one draw of (random|noisy)\(\).*subquery"):
+    with pytest.raises(fstore.Error, match=r"fe_scale.*one draw of random\(\).*subquery"):
         store.sql(query)
 
 

@@ -64,3 +64,20 @@ def test_a_query_transforms_the_sample_that_it_was_fitted_on(store, sample):
         f"SELECT avg(z), min(m), max(m) FROM (SELECT fe_scale(x) AS z, fe_minmax(x) AS m FROM t {sample})"
     ).fetchall()
     assert (mean, least, most) == pytest.approx((0, 0, 1), abs=1e-9)
+
+
+@pytest.mark.parametrize("rows", ["t", "beneath"])
+def test_nan_in_training_gives_what_the_null_of_a_request_does(project, rows):
+    select = f"SELECT coalesce(x, -1) AS x, fe_scale((x > 2 OR x IS NULL)::INT + (x IS NULL)::INT) AS z FROM {rows}"
+    folder = project({"fstore.toml": '[sources]\nt = "t.parquet"', "sql/b.sql": "CREATE VIEW beneath AS FROM t"})
+    with fstore.connect(folder) as store:
+        store.write(store.sql("SELECT unnest([1, 'NaN'::DOUBLE]) AS x"), folder / "t.parquet")
+        with pytest.warns(fstore.Notice, match="x of t holds NaN, which is read as NULL"):
+            store.sql(f"CREATE VIEW v AS {select}")
+    with fstore.connect(folder) as store:
+        assert store.sql("FROM v").fetchall() == [(1, -1), (-1, 1)]
+        assert store.apply("v", folder / "t.parquet").fetchall() == [(1, -1), (-1, 1)]
+        compiled = store.compile("v")
+        assert (compiled({"x": None}), compiled.fallbacks) == ({"x": -1, "z": 1}, [])
+        assert "isnan" in store.export("v")
+        assert "NaN" in store.export("v", dialect="postgres")

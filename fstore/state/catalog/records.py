@@ -35,6 +35,8 @@ class InputRecord:
     """For a source or a file, its `path` and `options`."""
     collations: dict[str, str] = field(default_factory=dict)
     """For a table, the collation of each column that has one. New rows get it too."""
+    nan_as_null: list[str] = field(default_factory=list)
+    """The columns in which the view reads NaN as NULL, since a request sends NULL for it."""
     makes_rows: bool = False
     """Whether only an operator such as `fe_cutoffs` reads it, for whose result new rows stand."""
 

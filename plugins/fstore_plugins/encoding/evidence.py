@@ -22,7 +22,7 @@ from fstore.api import (
 from fstore_plugins.encoding.categories import Categories, counted
 
 _MANY_CATEGORIES = 20
-_FEW_ROWS = 5
+_FEW_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Weights(Categories):
 class Evidence(ColumnOperator[Weights]):
     """Replace a category with its weight of evidence, ln(its share of the positives / its share of the negatives).
 
-    An unseen value gets 0. The state has the column's `information_value`. A row's own label counts towards its weight,
-    so give it a few large categories, such as `fe_bin` or `fe_rare` make; for many small ones use `fe_target`.
+    An unseen value gets 0. The state has the column's `information_value`. Where 20 or more values have under 20
+    rows each, those get 0 too, since a weight would give away their own labels: `fe_target` can learn from them.
     """
 
     name = "fe_woe"
@@ -59,18 +59,20 @@ class Evidence(ColumnOperator[Weights]):
         hits[positive.values] = positive.counts
         met = np.array([np.array(found.counts) - hits, hits], float)
         cells = met + (_prior(met) if self.smooth == "auto" else self.smooth)
-        if not cells.all():
-            pure = found.values[int(np.argmin(cells.min(axis=0)))]
+        is_small = met.sum(axis=0) < _FEW_ROWS
+        is_weighed = ~is_small | (is_small.sum() < _MANY_CATEGORIES)
+        if not cells[:, is_weighed].all():
+            pure = found.values[int(np.argmax(is_weighed & ~cells.all(axis=0)))]
             raise Error(
                 f"{x.name} = {literal(pure)} has one class only, so its weight is infinite. Set smooth above 0."
             )
-        if (small := sum(count < _FEW_ROWS for count in found.counts)) >= _MANY_CATEGORIES:
+        if not is_weighed.all():
             x.call.warn(
-                f"{small:,} values of {x.name} have fewer than {_FEW_ROWS} rows, so their weights give away their own "
-                "labels. Pool them with fe_rare or fe_bin, or use fe_target."
+                f"{is_small.sum():,} values of {x.name} have fewer than {_FEW_ROWS} rows, and get 0, since a weight "
+                "would give away their own labels. Pool them with fe_rare or fe_bin, or use fe_target."
             )
         negative_share, positive_share = cells / cells.sum(axis=1, keepdims=True)
-        weights = np.log(positive_share / negative_share)
+        weights = np.log(np.divide(positive_share, negative_share, out=np.ones(len(hits)), where=is_weighed))
         if self.smooth == "auto":  # its prior can outweigh the rows, which would flatten the shares as well
             negative_share, positive_share = met / np.maximum(met.sum(axis=1, keepdims=True), 1)
         information = float((positive_share - negative_share) @ weights)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -63,14 +63,16 @@ class Estimators:
     """Made-up rows, by which another release of the library is tested."""
     probed: Floats
     """What they gave at fit."""
+    alignments: list[Floats] = field(default_factory=list)
+    """For each fold of a transformer, the affine map from its outputs to the whole's. The last row is the offset."""
 
 
 @dataclass(frozen=True)
 class Sklearn(MultiColumnOperator[Estimators]):
     """Fit any scikit-learn estimator, or one that follows its conventions, as LightGBM's do.
 
-    A prediction never comes from a row's own label: the rows that it learned from get that of a model fitted to the
-    other folds, as with `fe_target`. A transformer is fitted once. A row with a missing input gets NULL, unless the
+    With a `target`, the rows that it learned from get the values of a model fitted to the other folds, as with
+    `fe_target`. A selector only passes inputs on, and is fitted once. A row with a missing input gets NULL, unless the
     estimator takes NaN.
     """
 
@@ -101,11 +103,8 @@ class Sklearn(MultiColumnOperator[Estimators]):
     """Decides the folds and the sample, and is the estimator's `random_state`."""
 
     def __post_init__(self) -> None:
-        from sklearn.preprocessing import TargetEncoder
         from sklearn.utils import get_tags
 
-        if isinstance(self._unfitted, TargetEncoder):  # only its fit_transform keeps rows from their own labels
-            raise Error(f"{self.estimator} would give the training rows their own labels here. Use fe_target.")
         if self.target is None and get_tags(self._unfitted).target_tags.required:
             raise Error(f"{self.estimator} needs target := the column to predict, or a @label on the view.")
 
@@ -119,6 +118,7 @@ class Sklearn(MultiColumnOperator[Estimators]):
 
     def fit(self, xs: Columns) -> Estimators:
         from sklearn.base import is_regressor
+        from sklearn.feature_selection import SelectorMixin
         from sklearn.utils import get_tags
 
         method, takes_missing = self._method(), bool(get_tags(self._unfitted).input_tags.allow_nan)
@@ -138,7 +138,7 @@ class Sklearn(MultiColumnOperator[Estimators]):
                 counts = Column(self.target, xs.rows).counts
                 classes, labels = counts.values, counts.labels
             beside = [(position(self.target, classes, self.target.type) if classes else self.target).cast("DOUBLE")]
-            if method != "transform":
+            if not (method == "transform" and isinstance(self._unfitted, SelectorMixin)):
                 beside.append(self._checked_fold(xs))
         matrix, others = xs.sample(self.max_samples, self.seed, *beside)
         matrix, y = np.ascontiguousarray(matrix), None
@@ -146,7 +146,7 @@ class Sklearn(MultiColumnOperator[Estimators]):
             y = _class_values(classes)[others[0].astype(int)] if classes else others[0]
         whole = self._fitted(matrix, y, xs.call)
         folds = self._fitted_folds(matrix, y, others[1], xs.call) if y is not None and len(others) > 1 else []
-        probe = _made_up_rows(matrix, self.seed)
+        probe, transformers = _made_up_rows(matrix, self.seed), folds if method == "transform" else []
         return Estimators(
             self.estimator,
             method,
@@ -160,6 +160,7 @@ class Sklearn(MultiColumnOperator[Estimators]):
             method == "transform" and _keeps_names(whole, len(xs)),
             probe,
             _results(whole, method, classes, probe),
+            [_alignment(one, whole, matrix[others[1] != at]) for at, one in enumerate(transformers)],
         )
 
     def _method(self) -> Method:
@@ -269,6 +270,15 @@ def _results(fitted: Any, method: Method, classes: Sequence[Any], matrix: Floats
     return np.where(np.isinf(result), np.nan, result)
 
 
+def _alignment(fold: Any, whole: Any, matrix: Floats) -> Floats:
+    """Two fits can give their components other signs, scales and orders. `matrix` has the fold's own training rows."""
+    own, wanted = (_results(model, "transform", (), matrix) for model in (fold, whole))
+    is_known = ~(np.isnan(own).any(axis=1) | np.isnan(wanted).any(axis=1))
+    own, wanted = own[is_known], wanted[is_known]
+    linear = np.linalg.lstsq(own - own.mean(axis=0), wanted - wanted.mean(axis=0))[0]
+    return np.vstack([linear, wanted.mean(axis=0) - own.mean(axis=0) @ linear])
+
+
 def _of_model(state: Estimators, model: bytes, matrix: Floats) -> Floats:
     return _results(restored(model), state.method, state.classes, matrix)
 
@@ -278,7 +288,11 @@ def _by_fold(state: Estimators, matrix: Floats) -> Floats:
     results = np.empty((len(matrix), state.probed.shape[1]))
     for number, model in enumerate((state.whole, *state.folds)):
         if (own := matrix[:, -1] == number).any():
-            results[own] = _of_model(state, model, matrix[own, :-1])
+            values = _of_model(state, model, matrix[own, :-1])
+            if number and state.alignments:
+                alignment = state.alignments[number - 1]
+                values = values @ alignment[:-1] + alignment[-1]
+            results[own] = values
     return results
 
 

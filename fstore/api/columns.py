@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from fstore.api.errors import Error, NoValuesError
 from fstore.api.expression import Expression, joined
 from fstore.api.functions import Floats, as_matrix, stacked, unguarded
 from fstore.api.per_group import PerGroup
+from fstore.api.scatter import Scatter, of_whole_rows, together, within_classes
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
@@ -69,6 +71,10 @@ class Rows(ABC):
     @abstractmethod
     def query(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> pa.Table:
         """Like `stream`, with the result whole."""
+
+    def by_share(self, columns: Mapping[str, Expression], function: Callable[[Iterator[pa.RecordBatch]], T]) -> list[T]:
+        """What a function makes of the `stream` of each share of the rows. Only a cluster has more than one share."""
+        return [function(self.stream(columns))]
 
     @property
     def count(self) -> int:
@@ -193,18 +199,22 @@ class Columns:
         self._account(total, kept)
         return self if kept == total else Columns(self.values, self.rows.where(whole))
 
-    def complete_batches(self) -> Iterator[Floats]:
-        """The rows of `complete().batches()` in one scan, in pieces that suit the cache. Each may be overwritten."""
-        total = kept = 0
-        step = max(2048, (1 << 17) // len(self))
-        for batch in self.rows.stream(self._unguarded()):
-            for start in range(0, len(batch), step):
-                columns, whole = stacked(batch.slice(start, step))
-                rows = (columns if whole is None else columns.compress(whole, axis=1)).T
-                total, kept = total + columns.shape[1], kept + len(rows)
-                if len(rows):
-                    yield rows
-        self._account(total, kept)
+    def scatter(self, factored: bool = False) -> Scatter:
+        """That of the `complete()` rows as one class, in one scan. If `factored`, it is R'R of the matrix R."""
+        gather = partial(of_whole_rows, width=len(self), factored=factored)
+        found = together(self.rows.by_share(self._unguarded(), gather), factored)
+        kept = int(found.sizes[0])
+        self._account(kept + found.left_out, kept)
+        return found
+
+    def scatter_within(self, code: Expression, classes: int) -> Scatter:
+        """That of rows with no missing value, within classes that `code` numbers from 0."""
+        gather = partial(within_classes, width=len(self), classes=classes)
+        return together(self.rows.by_share(self._named() | {"code": code.cast("DOUBLE")}, gather))
+
+    def summed(self, function: Callable[[Floats], Floats]) -> Floats:
+        """The sum of a function of each of `batches()`. It may be run on another machine."""
+        return np.asarray(sum(self.rows.by_share(self._named(), partial(_summed, function))))
 
     def _account(self, total: int, kept: int) -> None:
         if not kept:
@@ -231,6 +241,10 @@ class Columns:
         return {name: unguarded(value) for name, value in self._named().items()}
 
 
+def _summed(function: Callable[[Floats], Floats], batches: Iterator[pa.RecordBatch]) -> Floats:
+    return np.asarray(sum(function(as_matrix(batch)) for batch in batches))
+
+
 def _float(value: Any) -> float:
     return cast(float, value) if isinstance(value, PerGroup) else float(value)
 
@@ -239,7 +253,7 @@ def reads_by_rank(function: F) -> F:
     """Mark a function for `reduce_sorted` that reads only a few of the values, so that the rest need not be sorted.
 
     It may take their `len`, index them by integers or arrays of integers, and pass them to a NumPy function, which has
-    them all sorted. It may be run twice and on another thread, so it must have no side effects.
+    them all sorted. It may be run again, and on another thread or machine, so it must have no side effects.
     """
     vars(function)["reads_by_rank"] = True
     return function

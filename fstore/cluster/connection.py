@@ -1,7 +1,7 @@
 """Running a job's tasks on a scheduler's workers."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -28,14 +28,15 @@ class Scheduler:
         with self._connected() as client:
             return int(sum(client.nthreads().values()))
 
-    def run(self, task: Callable[[WorkerJob, str], T], job: WorkerJob, queries: Sequence[str]) -> list[T]:
-        """The scheduler runs again whatever a worker that dies had taken."""
+    def run(self, task: Callable[..., T], job: WorkerJob, queries: Sequence[str], *more: Iterable[object]) -> list[T]:
+        """Map a task over the queries and any more. The scheduler runs again whatever a worker that dies had taken."""
         from dask import delayed
         from distributed import KilledWorker
 
         shared = delayed(job, name=f"fstore-job-{uuid.uuid4().hex}", traverse=False)
         with self._connected() as client:
-            futures = client.compute([delayed(task, pure=False)(shared, query) for query in queries])
+            calls = zip(queries, *more, strict=True)
+            futures = client.compute([delayed(task, pure=False)(shared, *arguments) for arguments in calls])
             try:
                 return list(client.gather(futures))
             except KilledWorker:

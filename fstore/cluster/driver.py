@@ -1,7 +1,7 @@
 """Dividing a version's rows among the workers, to write them or to learn from them."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -103,9 +103,16 @@ class Cluster:
         runs = FileShare(whole, scan).runs(self._share_count(rows), database, condition)
         return _Divided(self, self._job(None, ""), runs, whole)
 
-    def run(self, task: Callable[[WorkerJob, str], T], job: WorkerJob, queries: Sequence[str]) -> list[T]:
+    def run(self, task: Callable[..., T], job: WorkerJob, queries: Sequence[str], *more: Iterable[object]) -> list[T]:
         queries, objects = self.exchange.for_workers(queries)
-        return self._scheduler.run(task, replace(job, place=self.exchange.place, objects=objects), queries)
+        return self._scheduler.run(task, replace(job, place=self.exchange.place, objects=objects), queries, *more)
+
+    def shuffled(
+        self, runs: Sequence[str], columns: Mapping[str, str], key: str, count: int, job: WorkerJob
+    ) -> list[str]:
+        """Have the workers divide the rows of some SELECTs by a key, and give a SELECT for each of `count` shares."""
+        parts = self.run(worker.run, job, [scattered(run, columns, key, count) for run in runs])
+        return [gathered([self.exchange.folder / name for name, _ in parts], columns, share) for share in range(count)]
 
     def _count(self, query: str) -> int:
         if query not in self._counts:
@@ -137,9 +144,7 @@ class Cluster:
             database = self.session.database
             runs, columns = self._files[table.sql].runs(count, database), dict(database.describe(table.sql))
             if key is not None and runs:
-                parts = self.run(worker.run, job, [scattered(run, columns, key, count) for run in runs])
-                paths = [self.exchange.folder / name for name, _ in parts]
-                runs = [gathered(paths, columns, share) for share in range(count)]
+                runs = self.shuffled(runs, columns, key, count, job)
             self._shares[table.sql, key, count] = runs + [empty(columns)] * (count - len(runs))
         return self._shares[table.sql, key, count]
 
@@ -175,6 +180,14 @@ class _Divided(Shares):
     def reduced(self, query: str, function: Callable[[pa.Table], T]) -> list[T]:
         task = partial(worker.reduce, function=function)
         return self.cluster.run(task, self.job, [_over(share, query) for share in self.shares])
+
+    def streamed(self, query: str, function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
+        task = partial(worker.stream, function=function)
+        return self.cluster.run(task, self.job, [_over(share, query) for share in self.shares], *arguments)
+
+    def shuffled(self, key: str) -> Shares:
+        columns = dict(self.cluster.session.database.describe(self.whole))
+        return replace(self, shares=self.cluster.shuffled(self.shares, columns, key, len(self.shares), self.job))
 
 
 def _over(rows: str, query: str) -> str:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction
-from fstore.engine.database import Database, errors_at
+from fstore.engine.database import Database, batch_rows, errors_at
 from fstore.files import write
 from fstore.files.remote import InPlace, RemoteFile, is_url
 
@@ -63,6 +63,11 @@ def run(job: WorkerJob, query: str) -> tuple[str, int]:
 def reduce(job: WorkerJob, query: str, function: Callable[[pa.Table], T]) -> T:
     with _database(job) as database:
         return function(database.arrow(query))
+
+
+def stream(job: WorkerJob, query: str, *arguments: object, function: Callable[..., T]) -> T:
+    with _database(job) as database:
+        return function(database.batches(query, batch_rows(len(database.describe(query)))), *arguments)
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from fstore.api.expression import Expression
 from fstore.api.per_group import GroupsDiffer
 from fstore.engine.batches import Batch, value_of
 from fstore.engine.database import batch_rows
-from fstore.engine.scans import ROW_COUNT, AggregateRequest, Condition, CountsRequest, Scan, SortedRequest
+from fstore.engine.scans import Condition, Scan
+from fstore.engine.scans.requests import ROW_COUNT, AggregateRequest, CountsRequest, SortedRequest
 
 T = TypeVar("T")
 
@@ -20,7 +21,7 @@ T = TypeVar("T")
 class LearningRows(Rows):
     def __init__(self, scan: Scan, batch: Batch = 0, may_be_empty: bool = False) -> None:
         self._scan, self._batch, self._may_be_empty = scan, batch, may_be_empty
-        self._database = scan.scans.input_rows.scope.database
+        self._database = scan.database
 
     def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
         requests = [AggregateRequest(template, tuple(values)) for template, values in (ROW_COUNT, *wanted)]
@@ -56,6 +57,11 @@ class LearningRows(Rows):
 
     def stream(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> Iterator[pa.RecordBatch]:
         return self._database.batches(self._statement(columns, query), batch_rows(len(columns)))
+
+    def by_share(self, columns: Mapping[str, Expression], function: Callable[[Iterator[pa.RecordBatch]], T]) -> list[T]:
+        self.aggregates([])
+        shares = None if self._scan.partition else self._scan.shares(columns)
+        return shares.streamed("FROM rows", function) if shares else super().by_share(columns, function)
 
     def query(self, columns: Mapping[str, Expression], query: str = "FROM rows") -> pa.Table:
         return self._database.arrow(self._statement(columns, query))

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import pyarrow as pa
@@ -40,6 +40,14 @@ class Shares(ABC):
     @abstractmethod
     def reduced(self, query: str, function: Callable[[pa.Table], T]) -> list[T]:
         """What a function makes of the query's rows, on the worker of each share."""
+
+    @abstractmethod
+    def streamed(self, query: str, function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
+        """Like `reduced`, but the function takes the rows' batches, and then its share's own of each argument."""
+
+    @abstractmethod
+    def shuffled(self, key: str) -> "Shares":
+        """The same rows, divided so that those with one value of a column are in one share."""
 
 
 def can_merge(template: str, argument_types: Sequence[str | None]) -> bool:

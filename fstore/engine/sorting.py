@@ -1,17 +1,20 @@
 """Sorting a long column only as far as it will be read. A few quantiles need a few values in their places."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from fstore.api.functions import Floats
+from fstore.api.functions import Floats, floats
 
 Reducer = tuple[Callable[..., object], Sequence[Any]]
 """A function given to `reduce_sorted`, and its other arguments."""
+Reduced = dict[str, dict[str, list[Any]]]
+"""By column, and then by group's id, the result of each reducer."""
 
 _LEAST_VALUES, _MOST_RANKS = 100_000, 32
 """With fewer values, or more of them read at once, sorting them all is as quick."""
@@ -26,6 +29,25 @@ def sort_for(values: Floats, reducers: Sequence[Reducer]) -> None:
                 function(ranked, *arguments)
             return
     values.sort()
+
+
+def reduced(values: Floats, reducers: Sequence[Reducer]) -> list[Any]:
+    """The reducers' results for sorted values that end in NaN for what is missing. Each is None if all is."""
+    ascending = values[: np.searchsorted(values, np.nan)]
+    return [function(ascending, *arguments) if len(ascending) else None for function, arguments in reducers]
+
+
+def lists_by_group(names: Iterable[str]) -> str:
+    return f"SELECT id, {', '.join(f'list({name}) AS {name}' for name in names)} FROM rows GROUP BY id"
+
+
+def reduced_by_group(reducers: Mapping[str, Sequence[Reducer]], lists: pa.Table) -> Reduced:
+    """`lists` has the rows of `lists_by_group`."""
+    ids = lists["id"].to_pylist()
+    return {
+        name: {id: reduced(np.sort(floats(one.values)), own) for id, one in zip(ids, lists[name], strict=True)}
+        for name, own in reducers.items()
+    }
 
 
 def _without_nan(values: Floats) -> Floats:

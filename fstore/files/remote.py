@@ -3,14 +3,17 @@
 import datetime as dt
 import io
 import re
+import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import duckdb
+from cachetools import LRUCache, cached
 
 from fstore.api.errors import Error, require
 from fstore.files.cache import digest, replacing
@@ -20,6 +23,9 @@ from fstore.files.variables import library_errors, shown
 SMALL_BYTES = 4 << 20
 """A Parquet file up to this size is fetched whole, which is quicker than asking for its columns one by one."""
 _PROTOCOL = "fstore-remote"
+_KEPT_FOOTER_BYTES = 128 << 20
+_AFTER_FOOTER = 8
+"""A Parquet file ends in its footer, and then this many bytes."""
 _LOGS = {"delta": re.compile(r"(|.*/)_delta_log/.*"), "iceberg": re.compile(r"(|.*/)metadata/[^/]*\.metadata\.json")}
 # What each store calls a hash of the content or, failing that, the time of the last write.
 _VERSIONS = ("ETag", "etag", "md5Hash", "crc32c", "LastModified", "last_modified", "Last-Modified", "mtime", "created")
@@ -53,6 +59,7 @@ class Remote:
         self.system, self.path = file_system(url, options)
         self._sizes: dict[str, int] = {}
         self._paths: dict[str, str] = {}
+        self._first_opened: dict[str, tuple[str | None, int]] = {}
 
     def find(self) -> list[File]:
         """List the files in reading order, by the rules for a local path."""
@@ -91,21 +98,25 @@ class Remote:
         return missing
 
     def open(self, file: File) -> Any:
-        return self.system.open(self._paths[file.name], "rb", cache_type="none")
+        """Refuses an object that was written since it was first opened, as a footer from then does not describe it."""
+        opened = self.system.open(self._paths[file.name], "rb", cache_type="none")
+        now = _version_and_size(getattr(opened, "details", None) or self.system.info(self._paths[file.name]))
+        if self._first_opened.setdefault(file.name, now) != now:
+            raise Error("it changed while being read, so old and new rows could be mixed. Run again.")
+        return opened
 
     def size(self, file: File) -> int:
         return self._sizes[file.name]
 
     def _file(self, name: str, label: str, path: str, info: Mapping[str, Any]) -> File:
-        version = next((str(info[key]) for key in _VERSIONS if info.get(key)), None)
-        size = self._sizes[name] = info.get("size") or 0
-        self._paths[name] = path
-        stamp = digest([version, size]) if version else f"unknown-{uuid.uuid4().hex}"
-        stored = digest([shown(self.url), name, stamp]) + "".join(re.findall(r"\.\w{1,8}\b", name[-20:])[-2:])
+        version, size = _version_and_size(info)
+        self._sizes[name], self._paths[name] = size, path
+        revision = digest([version, size]) if version else f"unknown-{uuid.uuid4().hex}"
+        stored = digest([shown(self.url), name, revision]) + "".join(re.findall(r"\.\w{1,8}\b", name[-20:])[-2:])
         # A web server need not give a part of a file.
         in_place = format_of(name) == "parquet" and size > SMALL_BYTES and not self.url.startswith("http")
         url = f"{_PROTOCOL}://{stored}" if in_place else None
-        return File(self.cache / stored, label, partitions_in(name), name, stamp, url)
+        return File(self.cache / stored, label, partitions_in(name), name, revision, url)
 
     def _refuse_tables(self, base: str, chosen: list[str], listing: list[str]) -> None:
         """Refuse files that lie in the folder of a Delta or Iceberg table."""
@@ -122,6 +133,11 @@ class Remote:
                 refuse_table("iceberg", shown(self.url))
         except PermissionError:  # the credentials may reach only the source's own folder
             return
+
+
+def _version_and_size(info: Mapping[str, Any]) -> tuple[str | None, int]:
+    """Not every store tells a version."""
+    return next((str(info[key]) for key in _VERSIONS if info.get(key)), None), info.get("size") or 0
 
 
 RemoteFile = tuple[Remote, File, Any]
@@ -151,6 +167,8 @@ class InPlace:
 
     def _register(self) -> Any:
         base: Any = require("fsspec", "s3").AbstractFileSystem
+        # DuckDB reads every footer to bind each statement. They are kept for one `Remote`, which is one listing.
+        footer = cached(LRUCache(_KEPT_FOOTER_BYTES, len), _Ranges.key, threading.Lock())(_Ranges.fetch)
 
         class Offered(base):  # type: ignore[misc]
             protocol = _PROTOCOL
@@ -164,7 +182,7 @@ class InPlace:
                 return dt.datetime(2000, 1, 1)  # the name changes with the content
 
             def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
-                return _Ranges(*self.files[self.unstrip_protocol(path)])
+                return _Ranges(*self.files[self.unstrip_protocol(path)], footer)
 
         system = Offered(skip_instance_cache=True)
         self._connection.register_filesystem(system)
@@ -172,17 +190,30 @@ class InPlace:
 
 
 class _Ranges(io.RawIOBase):
-    def __init__(self, remote: Remote, file: File, settings: Any) -> None:
-        self._action, self._settings = f"read {file.label}", settings
-        with library_errors(self._action, settings):
-            self._file = remote.open(file)
+    """An object as a file. It is opened only to read what `footer`, which is `fetch` with a cache, does not have."""
+
+    def __init__(self, remote: Remote, file: File, settings: Any, footer: Callable[..., bytes]) -> None:
+        self._remote, self._file, self._settings, self._footer = remote, file, settings, footer
+        self._size, self._position = remote.size(file), 0
 
     def read(self, size: int = -1) -> bytes:
-        with library_errors(self._action, self._settings):
-            return bytes(self._file.read(size))
+        start, end = self._position, self._size if size < 0 else min(self._position + size, self._size)
+        found = self._footer(self, start, end) if end >= self._size - _AFTER_FOOTER else self.fetch(start, end)
+        self._position += len(found)
+        return found
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return int(self._file.seek(offset, whence))
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        return self._position
 
-    def tell(self) -> int:
-        return int(self._file.tell())
+    def key(self, start: int, end: int) -> Hashable:
+        return self._remote, self._file.name, start, end
+
+    def fetch(self, start: int, end: int) -> bytes:
+        with library_errors(f"read {self._file.label}", self._settings):
+            self._opened.seek(start)
+            return bytes(self._opened.read(end - start))
+
+    @cached_property
+    def _opened(self) -> Any:
+        return self._remote.open(self._file)

@@ -13,11 +13,14 @@ import pytest
 import s3fs
 
 import fstore
+from fstore.api import scatter
 from fstore.api.columns import quantiles
 from fstore.cluster import connection, driver
-from fstore.engine import ranks, scans
-from fstore.engine.shares import Shares
+from fstore.engine import ranks
+from fstore.engine.learning_rows import LearningRows
+from fstore.engine.scans import local
 from fstore.files import remote
+from fstore_plugins.scaling.bins import _edges
 from test_sql import same
 
 EVENTS = """SELECT i AS id, i % 7 AS card, CASE WHEN i % 9 > 0 THEN sin(i) * 100 END AS x, i % 2 AS y,
@@ -28,17 +31,18 @@ VIEW = """CREATE MACRO twice(a) AS 2 * a;
 CREATE VIEW v AS SELECT id, fe_scale(fe_impute(twice(x))) AS x, fe_scale(paid, small, flat), fe_onehot(color),
     fe_label(day),
     fe_bin(fe_impute(x, strategy := 'median')) AS bin, fe_robust_scale(paid) AS robust, fe_scale(size) AS size,
-    fe_minmax(x) OVER (PARTITION BY color) AS within, fe_impute(color) OVER (PARTITION BY y) AS usual
+    fe_minmax(x) OVER (PARTITION BY color) AS within, fe_impute(color) OVER (PARTITION BY y) AS usual,
+    fe_bin(card, n_bins := 10) AS tied, fe_robust_scale(x) OVER (PARTITION BY color, y) AS robust_within,
+    fe_pca(x, paid, small) AS pca, fe_pca(x, size, svd_solver := 'full') AS qr, fe_lda(x, paid, target := color) AS lda
 FROM events JOIN cards USING (card);
+CREATE VIEW chosen AS FROM fe_select_uncorrelated((SELECT id, x, paid, small FROM events));
 CREATE VIEW totals AS SELECT card, fe_scale(total) AS total FROM (SELECT card, sum(x) total FROM events GROUP BY 1)"""
+VIEWS = ("v", "chosen", "totals")
 
 
-class ListShares(Shares):
+class ListShares:
     def __init__(self, arrays):
         self.tables = [pa.table({"x": array}) for array in arrays]
-
-    def gathered(self, query):
-        raise NotImplementedError
 
     def reduced(self, query, function):
         return list(map(function, self.tables))
@@ -51,8 +55,33 @@ def test_quantiles_of_shares_are_exact(seed, monkeypatch):
     arrays = [chance.normal(at, 2, chance.choice([0, 1, 7, 300])).round(seed % 3) for at in range(4)]
     arrays.append(np.array([np.nan, 1.0]))
     wanted = (0, 0.1, 0.5, 0.77, 1)
-    [found] = ranks.reduced_by_rank(ListShares(arrays), {"x": [(quantiles, (wanted,))]})["x"]
-    assert found == quantiles(np.sort(np.concatenate(arrays))[:-1], wanted)
+    reducers = [(quantiles, (wanted,)), (_edges, ("quantile", 20, "averaged_inverted_cdf"))]
+    found = ranks.reduced_by_rank(ListShares(arrays), {"x": reducers})["x"]
+    assert found == [function(np.sort(np.concatenate(arrays))[:-1], *arguments) for function, arguments in reducers]
+
+
+@pytest.mark.parametrize("kind", ["whole", "factored", "classes"])
+def test_the_scatter_of_shares_is_that_of_all_rows(kind):
+    """With a large mean, a constant, an empty share, and shares that lack a class."""
+    chance = np.random.default_rng(0)
+    codes = np.sort(chance.integers(0, 3, 500)) * (kind == "classes")
+    rows = np.stack([chance.normal(1e6 + codes), chance.normal(np.arange(500)), np.full(500, 0.1)], axis=1)
+    batch = pa.record_batch([*rows.T, codes.astype(float)], ["a", "b", "flat", "code"])
+    shares = [[], [batch[:1]], [batch[1:100], batch[100:300]], [batch[300:]]]
+    if kind == "classes":
+        own = [scatter.within_classes(share, 3, 3) for share in shares]
+    else:
+        own = [
+            scatter.of_whole_rows([b.drop_columns("code") for b in share], 3, kind == "factored") for share in shares
+        ]
+    sizes, means, matrix, _ = scatter.together(own, kind == "factored")
+    expected = np.stack([rows[codes == code].mean(axis=0) for code in np.unique(codes)])
+    apart = rows - expected[codes]
+    matrix = matrix.T @ matrix if kind == "factored" else matrix
+    assert sizes.tolist() == np.bincount(codes).tolist()
+    np.testing.assert_allclose(means, expected, rtol=1e-13)
+    np.testing.assert_allclose(matrix, apart.T @ apart, rtol=1e-7, atol=1e-9)
+    assert not matrix[2].any()
 
 
 @pytest.fixture
@@ -74,24 +103,26 @@ def test_workers_fit_and_write_with_only_a_bucket(project, team, bucket_url, apa
     sources = f'[sources]\nevents = "{top}/events/"\ncards = "cards.csv"\n'
     cards = "card,size\n" + "".join(f"{card},{card**2}\n" for card in range(7))
     folder = project({"fstore.toml": sources + "[monitoring]\nsample = 1000\n", "sql/v.sql": VIEW, "cards.csv": cards})
-    queries = [f"FROM {table}({view}) ORDER BY ALL" for table in ("fe_state", "fe_stored") for view in ("v", "totals")]
+    queries = [f"FROM {table}({view}) ORDER BY ALL" for table in ("fe_state", "fe_stored") for view in VIEWS]
     with fstore.connect(folder, env="alone") as store:
         store.materialize()
         expected = {query: rows_of(store, query) for query in queries}
 
     sent, run = [], connection.Scheduler.run
 
-    def run_and_kill_a_worker(self, task, job, queries):
+    def run_and_kill_a_worker(self, task, job, queries, *more):
         sent.extend([job.place, *queries])
         if len(sent) == 6:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(next(iter(apart.workers.values())).pid, signal.SIGKILL)
-        return run(self, task, job, queries)
+        return run(self, task, job, queries, *more)
 
     monkeypatch.setattr(connection.Scheduler, "run", run_and_kill_a_worker)
     monkeypatch.setattr(driver, "LEAST_ROWS", 100)
     monkeypatch.setattr(remote, "SMALL_BYTES", 10_000)
-    monkeypatch.delattr(scans.Scan, "_aggregate_side_by_side")
+    for on_the_driver in ("aggregate", "count", "sort"):
+        monkeypatch.setattr(local, on_the_driver, lambda scan, requests: pytest.fail(f"the driver answers {requests}"))
+    monkeypatch.setattr(LearningRows, "stream", lambda *_: pytest.fail("the driver streams the rows"))
     project({"fstore.toml": sources + "[monitoring]\nsample = 1000\n" + team.store})
     with fstore.connect(folder) as store:
         store.materialize(engine="dask", scheduler=apart.scheduler_address)

@@ -63,7 +63,7 @@ def fitted(store, select, table):
 )
 def test_stacked_columns_give_the_same_states(monkeypatch, select, count):
     def states(least):
-        monkeypatch.setattr("fstore.engine.scans.LEAST_COLUMNS", least)
+        monkeypatch.setattr("fstore.engine.scans.local.LEAST_COLUMNS", least)
         monkeypatch.setattr("fstore.engine.stacked.LEAST_COLUMNS", least)
         with fstore.connect() as store:
             return repr([call.state for call in fitted(store, select, rows(0, count)).calls])
@@ -74,7 +74,7 @@ def test_stacked_columns_give_the_same_states(monkeypatch, select, count):
 
 
 def test_too_many_rows_are_read_once_and_not_stacked(store, monkeypatch):
-    monkeypatch.setattr("fstore.engine.scans.LEAST_COLUMNS", 2)
+    monkeypatch.setattr("fstore.engine.scans.local.LEAST_COLUMNS", 2)
     monkeypatch.setattr("fstore.engine.stacked.LEAST_COLUMNS", 2)
     monkeypatch.setattr("fstore.engine.stacked._MOST_ROWS", 49)
     reads, answers = spy(monkeypatch, Stacker, "_read"), spy(monkeypatch, Stacker, "aggregates")
@@ -96,7 +96,7 @@ def test_too_many_rows_are_read_once_and_not_stacked(store, monkeypatch):
     ],
 )
 def test_columns_taken_from_memory_give_the_same_states(monkeypatch, tmp_path, select, collation, is_in_memory):
-    for name in ("scans.LEAST_COLUMNS", "stacked.LEAST_COLUMNS", "scans._LEAST_STACKED"):
+    for name in ("scans.local.LEAST_COLUMNS", "stacked.LEAST_COLUMNS", "scans.local._LEAST_STACKED"):
         monkeypatch.setattr(f"fstore.engine.{name}", 2)
     # Two threads would add up the two chunks of X in either order.
     (tmp_path / "fstore.toml").write_text(f'[duckdb]\nthreads = 1\ndefault_collation = "{collation}"\n')

@@ -128,7 +128,7 @@ def test_many_texts_are_counted_as_each_is_alone(store, monkeypatch, last):
     texts = ", ".join(f"c || '{at % 2 * 'Z'}' AS c{at}" for at in range(8))
     query = f"SELECT fe_frequency(*), fe_label(*) FROM (SELECT {texts}, coalesce({last}, 'B') AS k FROM t)"
     stacked = store.sql(query).fetchall()
-    monkeypatch.setattr("fstore.engine.scans._LEAST_STACKED", 100)
+    monkeypatch.setattr("fstore.engine.scans.local._LEAST_STACKED", 100)
     assert stacked == store.sql(query).fetchall()
 
 

@@ -5,6 +5,7 @@ import logging
 import uuid
 
 import boto3
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -79,6 +80,22 @@ def test_parquet_conforms(bucket, put, rows, monkeypatch, small):
     assert rows(Source(f"s3://{bucket}/t/")) == [(1, 1), (5, 1), (2, 2), (5, 2)]
     check_source(f"s3://{bucket}/t/", lambda: put("t/day=1/a.parquet", parquet(n=[3, 5])))
     assert rows(Source(f"s3://{bucket}/t/day=1/a.parquet")) == [(3,), (5,)]
+
+
+def test_a_footer_is_read_once_and_never_for_other_content(bucket, put, reader, monkeypatch):
+    monkeypatch.setattr(remote, "SMALL_BYTES", 0)
+    opened, open_object = [], remote.Remote.open
+    monkeypatch.setattr(remote.Remote, "open", lambda self, file: opened.append(file) or open_object(self, file))
+    source = Source(f"s3://{bucket}/t/")
+    put("t/a.parquet", parquet(n=range(50_000)))
+    earlier = reader.select(source)
+    for _ in range(3):
+        assert reader.connection.sql(f"SELECT count(*) FROM ({earlier})").fetchall() == [(50_000,)]
+    assert len(opened) == 1
+    put("t/a.parquet", parquet(m=range(1, 50_001)))
+    with pytest.raises(duckdb.Error, match="changed while being read"):
+        reader.connection.sql(earlier).fetchall()
+    assert reader.connection.sql(f"SELECT max(m) FROM ({reader.select(source)})").fetchall() == [(50_000,)]
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv.gz", "jsonl"])

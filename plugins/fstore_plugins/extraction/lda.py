@@ -1,6 +1,6 @@
 """Linear discriminant analysis, from class means and a scatter matrix that are gathered a batch at a time."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,8 +66,8 @@ class Lda(MultiColumnOperator[Discriminants]):
                 f"n_components is {self.n_components}, but {len(classes):,} classes in {len(xs)} columns allow "
                 f"{most} at most. Ask for fewer."
             )
-        code = Input(position(self.target, classes, self.target.type), self.target.name, xs.call)
-        sizes, means, within = _gather(Columns([*xs.values, code], xs.rows).batches(), len(classes), len(xs))
+        code = position(self.target, classes, self.target.type)
+        sizes, means, within, _ = xs.scatter_within(code, len(classes))
         check_sums(within.diagonal(), xs.names)
         priors = sizes / sizes.sum()
         xbar = means[0] + priors @ (means - means[0])
@@ -115,24 +115,3 @@ class Lda(MultiColumnOperator[Discriminants]):
             "components": state.scalings.shape[1],
             "variance kept": float(state.explained_variance_ratio.sum()),
         }
-
-
-def _gather(batches: Iterable[Floats], classes: int, width: int) -> tuple[Floats, Floats, Floats]:
-    """Each class's size and mean, and the scatter within classes. A batch's last column numbers the class.
-
-    Rows are measured from the first of their class, so a large mean costs no precision and a constant gives exactly 0.
-    """
-    sizes, scatter = np.zeros(classes), np.zeros((width, width))
-    origins, sums = np.zeros((classes, width)), np.zeros((classes, width))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for batch in batches:
-            rows, codes = batch[:, :-1], batch[:, -1].astype(np.intp)
-            met, first = np.unique(codes, return_index=True)
-            new = sizes[met] == 0
-            origins[met[new]] = rows[first[new]]
-            rows -= origins[codes]
-            sizes += np.bincount(codes, minlength=classes)
-            sums += np.stack([np.bincount(codes, column, classes) for column in rows.T], axis=1)
-            scatter += rows.T @ rows
-        shifts = sums / sizes[:, None]
-        return sizes, origins + shifts, scatter - sums.T @ shifts

@@ -1,6 +1,6 @@
 """Principal components, from a covariance matrix that is gathered a batch at a time."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -81,7 +81,8 @@ class Pca(MultiColumnOperator[Components]):
         return state
 
     def _components(self, xs: Columns, factored: bool) -> Components:
-        rows, mean, scatter = _gather(xs.complete_batches(), len(xs), factored)
+        [size], [mean], scatter, _ = xs.scatter(factored)
+        rows = int(size)
         with np.errstate(over="ignore", invalid="ignore"):
             check_sums(sums := np.square(scatter).sum(axis=0) if factored else scatter.diagonal(), xs.names)
         if rows < 2:
@@ -135,28 +136,6 @@ class Pca(MultiColumnOperator[Components]):
 
 def _count_below(state: Components, share: float) -> int:
     return int(np.sum(state.explained_variance <= share * state.explained_variance[0]))
-
-
-def _gather(batches: Iterable[Floats], width: int, factored: bool) -> tuple[int, Floats, Floats]:
-    """The count, mean and centred scatter matrix of the rows; if `factored`, R such that the scatter is R'R.
-
-    Each batch is measured from the mean so far, so a large mean costs no precision and a constant gives exactly 0.
-    """
-    rows, mean, scatter = 0, np.zeros(width), np.zeros((0 if factored else width, width))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for batch in batches:
-            if not rows:
-                mean = batch[0] + (batch - batch[0]).mean(axis=0)
-            centred = np.subtract(batch, mean, out=batch)
-            sums, total = np.ones(len(batch)) @ centred, rows + len(batch)
-            if factored:
-                own = sums / len(batch)
-                step = own * np.sqrt(rows * len(batch) / total)
-                scatter = np.asarray(np.linalg.qr(np.vstack([scatter, centred - own, step]), mode="r"))
-            else:
-                scatter += centred.T @ centred - np.outer(sums, sums / total)
-            rows, mean = total, mean + sums / total
-    return rows, mean, scatter
 
 
 def oriented(components: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Dropping columns that repeat one another."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -52,20 +53,19 @@ def correlations(xs: Columns) -> Floats:
     """Each pair's correlation over the rows where both have values, a batch at a time. NaN where there is none."""
     means, lows, highs = per_column(xs, "avg({})", "min({})", "max({})")
     means, spans = np.where(lows < highs, means, lows), np.where(lows < highs, highs - lows, 1.0)
-    # [i, j] is a sum for column i over the rows that also have j.
-    rows, sums, squares, products = np.zeros((4, len(xs), len(xs)))
-    for batch in xs.batches():
-        x = (batch - means) / spans
-        if (missing := np.isnan(x)).any():
-            x[missing] = 0
-            present = (~missing).astype(float)
-        else:
-            present = np.ones((len(x), 1))
-        rows += present.T @ present
-        sums += x.T @ present
-        squares += (x * x).T @ present
-        products += x.T @ x
+    rows, sums, squares, products = xs.summed(partial(_pair_sums, means, spans))
     with np.errstate(divide="ignore", invalid="ignore"):
         scatter = squares - sums**2 / rows
         scatter[(scatter <= 1e-12 * squares) | (rows < 3)] = np.nan  # constant there, or two points on their line
         return np.asarray(np.clip((products - sums * sums.T / rows) / np.sqrt(scatter * scatter.T), -1, 1))
+
+
+def _pair_sums(means: Floats, spans: Floats, batch: Floats) -> Floats:
+    """Counts, sums, squares and products, in which [i, j] is for column i over the rows that also have j."""
+    x = (batch - means) / spans
+    if (missing := np.isnan(x)).any():
+        x[missing] = 0
+        present = (~missing).astype(float)
+    else:
+        present = np.ones((len(x), 1))
+    return np.stack(np.broadcast_arrays(present.T @ present, x.T @ present, (x * x).T @ present, x.T @ x))

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fstore.api.arrays import not_null, to_arrow, to_numpy
 from fstore.api.expression import Expression, joined, present, sql
 from fstore.api.maths import total
 
@@ -186,20 +187,12 @@ def stacked(batch: pa.RecordBatch) -> tuple[Floats, NDArray[np.bool_] | None]:
 
 def floats(array: pa.Array) -> Floats:
     """An Arrow array of doubles as NumPy's, with NaN for NULL. It may be read-only."""
-    if not len(array):
-        return np.empty(0)
-    # Straight from the buffers: pyarrow's own conversion imports pandas, which takes longer than most fits.
-    valid, data = array.buffers()
-    values = np.frombuffer(data, np.float64, len(array), 8 * array.offset)
-    if not array.null_count:
-        return values
-    bits = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[array.offset : array.offset + len(array)]
-    return np.where(bits.view(bool), values, np.nan)
+    values = to_numpy(array, np.float64)
+    return np.where(not_null(array), values, np.nan) if array.null_count else values
 
 
 def arrow(values: Floats) -> pa.Array:
     """A NumPy vector of doubles as Arrow's, with NULL for NaN."""
     values = np.ascontiguousarray(values, dtype=np.float64)
     is_valid = values == values
-    valid = None if is_valid.all() else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
-    return pa.Array.from_buffers(pa.float64(), len(values), [valid, pa.py_buffer(values)])
+    return to_arrow(values, None if is_valid.all() else is_valid)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fstore.api import collation, types
+from fstore.api.arrays import to_arrow, to_numpy
 from fstore.api.expression import Expression, expression, sql, when
 from fstore.api.functions import ArrowFunction, arrow
 from fstore.api.maths import piecewise
@@ -94,7 +95,7 @@ def _by_offset(x: Expression, keys: Items) -> Expression | None:
     places[numbers.astype(np.int64) - low] = np.arange(len(numbers))
 
     def table() -> pa.Array:
-        return _integers(places, pa.py_buffer(np.packbits(places >= 0, bitorder="little")))
+        return to_arrow(places, places >= 0)
 
     def by_offset() -> dict[int, int]:
         return {number - low: at for at, number in enumerate(numbers.tolist())}
@@ -164,17 +165,18 @@ def _finder(connection: DuckDBPyConnection, keys: Items, type: str) -> Callable[
     import pyarrow.compute as pc
 
     typed, hashed = (column.chunk(0) for column in _typed(connection, keys, type).columns)
-    hashes, firsts = np.unique(_unsigned(hashed), return_index=True)
+    hashes, firsts = np.unique(to_numpy(hashed, np.uint64), return_index=True)
     slot, size = _perfect(hashes)
     candidates = np.zeros(size, np.int32)
     candidates[slot(hashes)] = firsts
-    shadowed = _integers(np.setdiff1d(np.arange(len(keys)), firsts, assume_unique=True).astype(np.int32))
+    shadowed = to_arrow(np.setdiff1d(np.arange(len(keys)), firsts, assume_unique=True).astype(np.int32))
     shadowed_keys = typed.take(shadowed)  # each has the hash of an earlier key
 
     def find(hash: pa.Array, x: pa.Array) -> pa.Array:
-        index = candidates.take(slot(_unsigned(hash)))
-        is_key = pc.equal(pc.take(typed, _integers(index), boundscheck=False), x)
-        found = _integers(index, (pc.and_kleene(is_key, x.is_valid()) if x.null_count else is_key).buffers()[1])
+        index = candidates.take(slot(to_numpy(hash, np.uint64)))
+        is_key = pc.equal(pc.take(typed, to_arrow(index), boundscheck=False), x)
+        is_found = pc.and_kleene(is_key, x.is_valid()) if x.null_count else is_key
+        found = pa.Array.from_buffers(pa.int32(), len(index), [is_found.buffers()[1], pa.py_buffer(index)])
         if found.null_count > x.null_count and len(shadowed):
             return pc.coalesce(found, shadowed.take(pc.index_in(x, shadowed_keys)))
         return found
@@ -215,11 +217,3 @@ def _perfect(hashes: Hashes) -> tuple[Callable[[Hashes], NDArray[np.int64]], int
 
 def _top(values: Hashes, bits: int) -> NDArray[np.int64]:
     return (values >> np.uint64(64 - bits)).view(np.int64)
-
-
-def _unsigned(array: pa.Array) -> Hashes:
-    return np.frombuffer(array.buffers()[1], np.uint64, len(array), 8 * array.offset)
-
-
-def _integers(values: NDArray[np.int32], valid: pa.Buffer | None = None) -> pa.Array:
-    return pa.Array.from_buffers(pa.int32(), len(values), [valid, pa.py_buffer(values)])

@@ -28,7 +28,8 @@ class ParquetFiles:
     def __init__(self, scratch: Scratch, files: list[File], wanted: Mapping[str, str]) -> None:
         """`wanted` has the types that were declared or fitted, by name in lower case."""
         self.files = files
-        self.types = scratch.columns(f"FROM {_read(files)}")
+        self._are_alike = _are_alike(scratch, files)
+        self.types = scratch.columns(f"FROM {self._read(files)}")
         self._corrections: list[Corrections] = [{} for _ in files]
         self._correct_durations(scratch, wanted)
         self._correct_roundings(scratch, wanted)
@@ -45,7 +46,7 @@ class ParquetFiles:
         """Return a FROM item for the files at these positions, or all. If `numbered`, it also has the column PART."""
         hive = self._folders if self._is_hive else {}
         if chosen is None and not numbered and hive == self._folders and not any(self._corrections):
-            return _read(self.files, hive)
+            return self._read(self.files, hive)
         positions = list(range(len(self.files)) if chosen is None else chosen)
         runs = [list(run) for _, run in groupby(positions or [0], self._corrections.__getitem__)]
         selects = " UNION ALL ".join(self._select(scratch, run, hive, numbered) for run in runs)
@@ -54,8 +55,9 @@ class ParquetFiles:
     def _select(self, scratch: Scratch, positions: list[int], hive: dict[str, str], numbered: bool) -> str:
         """A SELECT of some files that need the same corrections."""
         files, corrections = [self.files[at] for at in positions], self._corrections[positions[0]]
-        scan = _read(files, hive, f", filename = '{_FILE}'")
-        present = set(map(str.lower, self.types if files == self.files else scratch.columns(f"FROM {scan}")))
+        scan = self._read(files, hive, f", filename = '{_FILE}'")
+        has_all = self._are_alike or files == self.files
+        present = set(map(str.lower, self.types if has_all else scratch.columns(f"FROM {scan}")))
 
         def by_file(values: Sequence[object]) -> str:
             return f"{literal(values)}[list_position({literal([file.address for file in files])}, {_FILE})]"
@@ -86,7 +88,7 @@ class ParquetFiles:
         for file, corrections in zip(self.files, self._corrections, strict=True):
             for lower, sql in durations.get(schemas.get(file.address), {}).items():
                 if not types.parse(self.types[names[lower]]).holds("INTERVAL"):
-                    self.types[names[lower]] = scratch.columns(f"SELECT {sql} AS x FROM {_read([file])}")["x"]
+                    self.types[names[lower]] = scratch.columns(f"SELECT {sql} AS x FROM {self._read([file])}")["x"]
                 corrections[lower] = sql
 
     def _correct_roundings(self, scratch: Scratch, wanted: Mapping[str, str]) -> None:
@@ -94,9 +96,10 @@ class ParquetFiles:
         floats = {name.lower(): name for name, type in self.types.items() if types.is_float(type)}
         if not floats:
             return
-        positions = {file.address: at for at, file in enumerate(self.files)}
+        described = self.files[:1] if self._are_alike else self.files
+        positions = {file.address: at for at, file in enumerate(described)}
         for address, given, is_decimal in scratch.rows(
-            f"""SELECT file_name, name, precision > 38 FROM parquet_schema({_paths(self.files)})
+            f"""SELECT file_name, name, precision > 38 FROM parquet_schema({_paths(described)})
                 WHERE type NOT IN ('DOUBLE', 'FLOAT') AND list_contains({literal(list(floats))}, lower(name))"""
         ):
             name = floats[given.lower()]
@@ -113,7 +116,22 @@ class ParquetFiles:
                 is_rounded = f"abs({x}::DOUBLE) >= {2**53} AND {x}::DOUBLE::HUGEINT <> {x}"
             message = f"the column {name} holds a number that a DOUBLE would round. {remedy}: "
             failure = f"error({literal(message)} || {x})"
-            self._corrections[positions[address]][name.lower()] = f"CASE WHEN {is_rounded} THEN {failure} ELSE {x} END"
+            for corrections in self._corrections if self._are_alike else [self._corrections[positions[address]]]:
+                corrections[name.lower()] = f"CASE WHEN {is_rounded} THEN {failure} ELSE {x} END"
+
+    def _read(self, files: list[File], hive_types: dict[str, str] | None = None, more: str = "") -> str:
+        hive = f"true, hive_types = {literal(hive_types)}" if hive_types else "false"
+        # Most writers leave NaN out of a row group's bounds, by which DuckDB would otherwise skip a filter.
+        options = f"union_by_name = {literal(not self._are_alike)}, can_have_nan = true, hive_partitioning = {hive}"
+        return f"read_parquet({_paths(files)}, {options}{more})"
+
+
+def _are_alike(scratch: Scratch, files: list[File]) -> bool:
+    """Whether they have one schema. Then DuckDB need not open them all again for each statement that it binds."""
+    if len(files) == 1:
+        return True
+    fields = f"SELECT DISTINCT * EXCLUDE (file_name) FROM parquet_schema({_paths(files)})"
+    return bool(scratch.rows(f"SELECT count(*) = count(DISTINCT column_id) FROM ({fields})")[0][0])
 
 
 def _durations(encoded: bytes, names: Collection[str]) -> Corrections:
@@ -124,13 +142,6 @@ def _durations(encoded: bytes, names: Collection[str]) -> Corrections:
 
 def _paths(files: list[File]) -> str:
     return literal([glob.escape(file.address) for file in files])
-
-
-def _read(files: list[File], hive_types: dict[str, str] | None = None, more: str = "") -> str:
-    hive = f"true, hive_types = {literal(hive_types)}" if hive_types else "false"
-    # Most writers leave NaN out of a row group's bounds, by which DuckDB would otherwise skip a filter.
-    options = f"union_by_name = {literal(len(files) > 1)}, can_have_nan = true, hive_partitioning = {hive}"
-    return f"read_parquet({_paths(files)}, {options}{more})"
 
 
 def _type_of(scratch: Scratch, files: list[File], key: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fstore.api.arrays import to_arrow
 from fstore.incremental.scheme import Link
 from fstore.incremental.tables import BaseTable, Buckets, Change, bucket_of
 from fstore.incremental.update import IncrementalUpdate
@@ -94,7 +95,8 @@ def is_reached(
             tests.append(f"{main.microseconds(time)} <= {reach.period.last}")
         if reach.buckets is not None:
             columns = [(names[key] if names else key, main.leaf.columns[key]) for key in reach.keys]
-            listed = session.database.stage(pa.table({"bucket": np.flatnonzero(reach.buckets).astype(np.int32)}))
+            buckets = to_arrow(np.flatnonzero(reach.buckets).astype(np.int32))
+            listed = session.database.stage(pa.Table.from_arrays([buckets], ["bucket"]))
             tests.append(f"{bucket_of(dict(columns))} IN (SELECT bucket FROM {listed})")
         conditions.append(f"({' AND '.join(tests)})")
     return f"coalesce({' OR '.join(conditions) or 'false'}, false)"

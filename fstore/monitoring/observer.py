@@ -12,9 +12,10 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from fstore.api.arrays import taken
 from fstore.api.errors import Error, Notice, listed
 from fstore.api.expression import Expression
-from fstore.api.statistics import Collector, Sample, readable, taken
+from fstore.api.statistics import Collector, Sample, readable
 from fstore.engine.database import errors_at
 from fstore.engine.render import functions_in, inline
 from fstore.files.cache import digest

@@ -14,14 +14,16 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from fstore.api.arrays import taken
 from fstore.api.functions import ArrowFunction
+from fstore.api.memory import without_collecting
 from fstore.api.quoting import identifier
 from fstore.api.tables import ASKED_ROW
 from fstore.api.timeline import Timeline
 from fstore.api.validity import IS_LIMITED, present_rows
 from fstore.engine.database import Database
 from fstore.windows.aggregates import SweptAggregate
-from fstore.windows.sweep import Sweep, Window, as_lists, in_order, keyed, lengths
+from fstore.windows.sweep import Sweep, Window, as_lists, keyed, lengths
 from fstore.windows.view import WindowView, same, window_value
 
 _FEWEST_PARTS, _KEYS_IN_A_PART = 32, 500
@@ -174,7 +176,7 @@ def _sweeping(
         )
         states = each(lambda summary: summary.sweep(sweep, *(columns[sql] for sql in summary.inputs)), summaries)
         swept = dict(zip(summaries, states, strict=True))
-        results = [in_order(rows, sweep.asked_order)]
+        results = [taken(rows, sweep.asked_order)]
         for aggregate in aggregates.values():
             outputs = [output for summary in aggregate.summaries for output in swept[summary]]
             for output in [aggregate.offline(*outputs)] if callable(aggregate.offline) else outputs:
@@ -188,7 +190,8 @@ def _sweeping(
             sweeps = np.cumsum(lengths(asked) + lengths(events)) // _ROWS_IN_A_SWEEP
             edges = [0, *(np.flatnonzero(np.diff(sweeps)) + 1).tolist(), len(asked)]
             shares = [slice(*pair) for pair in pairwise(edges)]
-            with ThreadPoolExecutor(threads) as pool:  # DuckDB hands over many parts in one call
+            # DuckDB hands over many parts in one call. The first call loads numba, which makes many objects.
+            with ThreadPoolExecutor(threads) as pool, without_collecting():
                 if len(shares) == 1:  # then the threads share out the summaries
                     results = some_parts(asked, events, pool.map)
                 else:

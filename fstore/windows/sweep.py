@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fstore.api.arrays import not_null, taken, to_arrow, to_numpy
+
 Integers = NDArray[np.int64]
 _MOST = np.iinfo(np.int64).max
 
@@ -46,37 +48,37 @@ class Sweep:
         self._kernels = kernels
         count = int(asked_keys.max()) + 1
         self._keys, self._key_count = keys, count
-        self._order, self._starts = kernels.by_key(keys, _sorting(_numbers(stamped, np.int64)), count)
-        self.asked_order, self._asked_starts = kernels.by_key(asked_keys, _sorting(_numbers(times, np.int64)), count)
-        self._stamped = _numbers(stamped, np.int64)[self._order]
+        self._order, self._starts = kernels.by_key(keys, _sorting(to_numpy(stamped, np.int64)), count)
+        self.asked_order, self._asked_starts = kernels.by_key(asked_keys, _sorting(to_numpy(times, np.int64)), count)
+        self._stamped = to_numpy(stamped, np.int64)[self._order]
         if sort_keys is not None and _has_ties(keys[self._order], self._stamped):
             import pyarrow.compute as pc
 
-            self._order, _ = kernels.by_key(keys, _numbers(pc.sort_indices(sort_keys), np.int64), count)
-        self._times = _numbers(times, np.int64)[self.asked_order]
+            self._order, _ = kernels.by_key(keys, to_numpy(pc.sort_indices(sort_keys), np.int64), count)
+        self._times = to_numpy(times, np.int64)[self.asked_order]
         self._known = self._arrivals = np.empty(0, np.int64)
         if known is not None:
-            self._known = _numbers(known, np.int64)[self._order]
+            self._known = to_numpy(known, np.int64)[self._order]
             self._arrivals, _ = kernels.by_key(keys[self._order], _sorting(self._known), count)
         self._ends = [self._end(window) for window in windows]
         self._highs = np.stack([self._first_from(ends) for ends in self._ends])
         self._lows = np.stack([self._oldest(window) for window in windows])
-        self._event_counts = _arrow((self._highs - self._lows).ravel())
+        self._event_counts = to_arrow((self._highs - self._lows).ravel())
 
     def counts(self, column: pa.Array | None = None) -> pa.Array:
         if not len(self._arrivals) and not (column is not None and column.null_count):
             return self._event_counts
-        counted = np.ones(len(self._order), np.int64) if column is None else _is_valid(column).astype(np.int64)
-        return _arrow(self._merged(self._kernels.ADD, [counted], [0])[0])
+        counted = np.ones(len(self._order), np.int64) if column is None else not_null(column).astype(np.int64)
+        return to_arrow(self._merged(self._kernels.ADD, [counted], [0])[0])
 
     def totals(self, column: pa.Array) -> list[pa.Array]:
-        values = _numbers(column, np.float64 if pa.types.is_floating(column.type) else np.int64)
+        values = to_numpy(column, np.float64 if pa.types.is_floating(column.type) else np.int64)
         lanes = [values] if pa.types.is_floating(column.type) else [values >> 32, values & 0xFFFFFFFF]
-        return list(map(_arrow, self._merged(self._kernels.ADD, lanes, [0] * len(lanes), column)))
+        return list(map(to_arrow, self._merged(self._kernels.ADD, lanes, [0] * len(lanes), column)))
 
     def moments(self, column: pa.Array) -> list[pa.Array]:
-        lanes = [np.ones(len(column)), _numbers(column, np.float64), np.zeros(len(column))]
-        return list(map(_arrow, self._merged(self._kernels.MOMENTS, lanes, [0, 0, 0], column)))
+        lanes = [np.ones(len(column)), to_numpy(column, np.float64), np.zeros(len(column))]
+        return list(map(to_arrow, self._merged(self._kernels.MOMENTS, lanes, [0, 0, 0], column)))
 
     def extremes(self, column: pa.Array, is_greatest: bool) -> pa.Array:
         ranks = ~_ranks(column) if is_greatest else _ranks(column)
@@ -86,45 +88,45 @@ class Sweep:
         is_found = least != _MOST
         if is_greatest:
             np.invert(least, out=least)
-        return _arrow(_flip(least).view(np.float64), is_found)
+        return to_arrow(_flip(least).view(np.float64), is_found)
 
     def firsts(self, column: pa.Array, sort_keys: pa.Array) -> pa.Array:
         import pyarrow.compute as pc
 
-        return self._least(column, _numbers(pc.rank(sort_keys), np.int64))
+        return self._least(column, to_numpy(pc.rank(sort_keys), np.int64))
 
     def distinct_counts(self, column: pa.Array) -> pa.Array:
-        codes = np.where(_is_valid(column), _numbers(column.dictionary_encode().indices, np.int64) + 1, 0)[self._order]
+        codes = np.where(not_null(column), to_numpy(column.dictionary_encode().indices, np.int64) + 1, 0)[self._order]
         shared = (codes, self._starts, *self._arriving(), self._asked_starts)
         edges = zip(self._ends, self._lows, strict=True)
-        return _arrow(np.concatenate([self._kernels.distinct_counts(*shared, ends, lows) for ends, lows in edges]))
+        return to_arrow(np.concatenate([self._kernels.distinct_counts(*shared, ends, lows) for ends, lows in edges]))
 
     def neighbours(self, column: pa.Array, share: Fraction, interpolates: bool) -> list[pa.Array]:
         import pyarrow.compute as pc
 
-        by_value, _ = self._kernels.by_key(self._keys, _numbers(pc.sort_indices(column), np.int64), self._key_count)
+        by_value, _ = self._kernels.by_key(self._keys, to_numpy(pc.sort_indices(column), np.int64), self._key_count)
         ranks = np.empty(len(column), np.int64)
         ranks[by_value] = np.arange(len(column))
-        ranks = np.where(_is_valid(column), ranks, -1)[self._order]
+        ranks = np.where(not_null(column), ranks, -1)[self._order]
         shared = (*share.as_integer_ratio(), interpolates, ranks, self._starts, *self._arriving(), self._asked_starts)
         found = [self._kernels.neighbours(*shared, *edges) for edges in zip(self._ends, self._lows, strict=True)]
         lower, upper, weights = map(np.concatenate, zip(*found, strict=True))
-        values = in_order(column, by_value)
-        return [values.take(_arrow(lower, lower >= 0)), values.take(_arrow(upper, upper >= 0)), _arrow(weights)]
+        values = taken(column, by_value)
+        return [values.take(to_arrow(lower, lower >= 0)), values.take(to_arrow(upper, upper >= 0)), to_arrow(weights)]
 
     def nth_newest(self, column: pa.Array, counts: pa.Array, n: int) -> pa.Array:
-        counted = _numbers(counts, np.bool_)[self._order]
+        counted = to_numpy(counts, np.bool_)[self._order]
         places = np.stack([self._nth_newest(n, counted, ends) for ends in self._ends])
         is_inside = (places >= self._lows).ravel()
         events = np.zeros(len(is_inside), np.int64)
         events[is_inside] = self._order[places.ravel()[is_inside]]
-        return column.take(_arrow(events, is_inside))
+        return column.take(to_arrow(events, is_inside))
 
     def decayed_means(self, column: pa.Array, times: pa.Array, half_life: float) -> pa.Array:
         ones = np.ones(len(column))
-        lanes = [ones, _numbers(column, np.float64), _numbers(times, np.float64), ones * half_life]
+        lanes = [ones, to_numpy(column, np.float64), to_numpy(times, np.float64), ones * half_life]
         weights, means, _, _ = self._merged(self._kernels.DECAYED, lanes, [0, 0, 0, 0], column)
-        return _arrow(means, weights > 0)
+        return to_arrow(means, weights > 0)
 
     def _arriving(self) -> tuple[Integers, Integers]:
         """When each event is known, and each key's events in that order."""
@@ -137,7 +139,7 @@ class Sweep:
 
     def _least(self, column: pa.Array, ranks: Integers) -> pa.Array:
         _, events = self._merged(self._kernels.LEAST, [ranks, np.arange(len(column))], [_MOST, _MOST], column)
-        return column.take(_arrow(events, events != _MOST))
+        return column.take(to_arrow(events, events != _MOST))
 
     def _merged(
         self, how: int, lanes: Sequence[NDArray[Any]], empty: Sequence[int], column: pa.Array | None = None
@@ -147,7 +149,7 @@ class Sweep:
         for at, lane in enumerate(lanes):
             states[:, at] = lane[self._order]
         if column is not None and column.null_count:
-            states[~_is_valid(column)[self._order]] = empty
+            states[~not_null(column)[self._order]] = empty
         events = (self._starts, self._known, self._arrivals)
         asked = (self._asked_starts, self._times, self._lows, self._highs)
         result = _room((self._lows.size, len(lanes)), states.dtype)
@@ -176,13 +178,13 @@ class Sweep:
 
 def unless_none(counts: pa.Array, totals: pa.Array) -> pa.Array:
     """The totals, with NULL for those of no events."""
-    return _arrow(_numbers(totals, np.float64), _numbers(counts, np.int64) > 0)
+    return to_arrow(to_numpy(totals, np.float64), to_numpy(counts, np.int64) > 0)
 
 
 def means(counts: pa.Array, totals: pa.Array) -> pa.Array:
-    n = _numbers(counts, np.int64)
+    n = to_numpy(counts, np.int64)
     with np.errstate(invalid="ignore"):  # 0 / 0 stands where the NULLs are
-        return _arrow(np.divide(_numbers(totals, np.float64), n, out=_room(n.shape, np.float64)), n > 0)
+        return to_arrow(np.divide(to_numpy(totals, np.float64), n, out=_room(n.shape, np.float64)), n > 0)
 
 
 def _room(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
@@ -201,11 +203,11 @@ def _has_ties(keys: Integers, stamped: Integers) -> bool:
 def _ranks(column: pa.Array) -> Integers:
     """Whole numbers that compare as the column's numbers or times do in DuckDB."""
     if pa.types.is_floating(column.type):
-        values = _numbers(column, np.float64)
+        values = to_numpy(column, np.float64)
         return _flip(np.where(np.isnan(values), np.nan, values).view(np.int64))  # a NaN may have either sign
     if pa.types.is_decimal(column.type):  # the low half of 128 bits
         return np.frombuffer(column.buffers()[1], np.int64, 2 * len(column), 16 * column.offset)[::2]
-    return _numbers(column, np.int64)
+    return to_numpy(column, np.int64)
 
 
 def _flip(bits: Integers) -> Integers:
@@ -216,47 +218,15 @@ def _flip(bits: Integers) -> Integers:
     return bits
 
 
-# These go by Arrow's buffers, since its own conversions import pandas, which takes longer than most sweeps.
-
-
-def _numbers(column: pa.Array, dtype: Any) -> NDArray[Any]:
-    """A column of numbers or times. What stands in the place of a NULL is arbitrary."""
-    if not len(column):
-        return np.empty(0, dtype)
-    kind = "f" if pa.types.is_floating(column.type) else "u" if pa.types.is_unsigned_integer(column.type) else "i"
-    width = column.type.byte_width
-    return np.frombuffer(column.buffers()[1], f"{kind}{width}", len(column), width * column.offset).astype(
-        dtype, copy=False
-    )
-
-
-def _is_valid(column: pa.Array) -> NDArray[np.bool_]:
-    if not column.null_count:
-        return np.ones(len(column), np.bool_)
-    skipped, spare = divmod(column.offset, 8)
-    packed = np.frombuffer(column.buffers()[0], np.uint8, offset=skipped)
-    return np.unpackbits(packed, count=spare + len(column), bitorder="little")[spare:].view(np.bool_)
-
-
-def _arrow(values: NDArray[Any], is_valid: NDArray[np.bool_] | None = None) -> pa.Array:
-    valid = None if is_valid is None else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
-    buffers = [valid, pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
-
-
 def lengths(lists: pa.ListArray) -> Integers:
-    return np.diff(_numbers(lists.offsets, np.int64))
+    return np.diff(to_numpy(lists.offsets, np.int64))
 
 
 def keyed(parts: pa.ListArray) -> tuple[Integers, list[pa.Array]]:
     """Lists of rows that each begin with a key within their list: a key among them all, and the other columns."""
     keys, *columns = parts.flatten().flatten()
-    return _numbers(keys, np.int64) * len(parts) + np.repeat(np.arange(len(parts)), lengths(parts)), columns
+    return to_numpy(keys, np.int64) * len(parts) + np.repeat(np.arange(len(parts)), lengths(parts)), columns
 
 
 def as_lists(rows: pa.StructArray, sizes: Integers) -> pa.ListArray:
-    return pa.ListArray.from_arrays(_arrow(np.append(0, np.cumsum(sizes)).astype(np.int32)), rows)
-
-
-def in_order(column: pa.Array, order: Integers) -> pa.Array:
-    return column.take(_arrow(order))
+    return pa.ListArray.from_arrays(to_arrow(np.append(0, np.cumsum(sizes)).astype(np.int32)), rows)

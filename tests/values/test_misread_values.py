@@ -133,6 +133,17 @@ def test_no_whole_number_in_parquet_is_rounded_to_a_float(tmp_path, read):
     pq.write_table(pa.table({"long": pa.array([10**40 + 1], pa.decimal256(50, 0))}), tmp_path / "3.pq")
     with pytest.raises(REFUSED, match="the column long holds"):
         read('"3.pq"')
+    pq.write_table(pa.table({"long": pa.array([1], pa.decimal256(50, 0))}), tmp_path / "0.pq")
+    with pytest.raises(REFUSED, match="the column long holds"):  # in the second of two files with one schema
+        read('"*.pq"')
+
+
+def test_parquet_files_that_differ_only_in_a_last_or_an_inner_column_are_read_whole(tmp_path, read):
+    pq.write_table(pa.table({"id": [1], "place": [{"x": 1}]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"id": [2], "place": [{"x": 2}], "note": ["late"]}), tmp_path / "2.parquet")
+    assert read('"*.parquet"', "SELECT id, note FROM t") == [(1, None), (2, "late")]
+    pq.write_table(pa.table({"id": [2], "place": [{"x": 2, "y": 3}]}), tmp_path / "2.parquet")
+    assert read('"*.parquet"', "SELECT id, place.y FROM t") == [(1, None), (2, 3)]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from fstore.api.statistics.drift import P_VALUE, PSI, Drift, drift
 from fstore.api.statistics.effectiveness import Effectiveness, Target
 from fstore.api.statistics.facets import Facet
 from fstore.api.statistics.profiles import Profile, profile
-from fstore.api.statistics.samples import Collector, Sample, kind_of, readable, taken
+from fstore.api.statistics.samples import Collector, Sample, kind_of, readable
 
 __all__ = [
     "PSI",
@@ -22,5 +22,4 @@ __all__ = [
     "kind_of",
     "profile",
     "readable",
-    "taken",
 ]

@@ -14,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fstore.api import types
+from fstore.api.arrays import taken
 from fstore.api.expression import Expression, sql
 from fstore.api.functions import Floats, floats
 
@@ -170,12 +171,6 @@ class _Column:
         return (
             replace(sample, values=values * 0, sketches=values[~np.isnan(values)]) if self.kind == "opaque" else sample
         )
-
-
-def taken(rows: Any, positions: NDArray[np.intp]) -> Any:
-    """Some rows of an Arrow array or batch. Handed NumPy's positions as they are, pyarrow would import pandas."""
-    buffer = pa.py_buffer(np.ascontiguousarray(positions, np.int64))
-    return rows.take(pa.Array.from_buffers(pa.int64(), len(positions), [None, buffer]))
 
 
 def finite(value: float) -> float | None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fstore.api.arrays import to_arrow
 from fstore.api.errors import Error
 from fstore.api.memory import without_collecting
 
@@ -40,7 +41,7 @@ def dumps(value: Any) -> bytes:
     columns = {}
     for index, array in enumerate(arrays):
         flat = array.reshape(-1).view(np.uint8) if array.dtype == bool else array.reshape(-1)
-        values = pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), flat.size, [None, pa.py_buffer(flat)])
+        values = to_arrow(flat)
         offsets = pa.py_buffer(np.array([0, flat.size], np.int64))
         columns[str(index)] = pa.Array.from_buffers(pa.large_list(values.type), 1, [None, offsets], children=[values])
     table = pa.Table.from_arrays(list(columns.values()), list(columns), metadata={"json": document})

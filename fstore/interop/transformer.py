@@ -69,6 +69,7 @@ class ViewTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
             self._learn(bench, y)
             return self._output(bench.features(own_rows=True), X)
 
+    @without_collecting()
     def transform(self, X: Any) -> Any:
         """The features of new rows: one row for each, in order."""
         check_is_fitted(self)

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from importlib.util import decode_source
+from importlib.util import decode_source, find_spec
 from pathlib import Path, PurePosixPath
 
 from fstore.api.errors import Error
@@ -18,6 +18,7 @@ Files = dict[str, str]
 
 _DEFINED = re.compile(r"^@[\w.]*function\b.*?^def\s+(\w+)", re.MULTILINE | re.DOTALL)
 """For a file that does not parse."""
+_INSTALLED = frozenset(("site-packages", "dist-packages"))
 
 
 class ProjectFunctions:
@@ -80,17 +81,23 @@ class ProjectFunctions:
         return sorted(path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts))
 
     def _revision(self, path: str) -> str:
-        return revision_of(self._root / path) if self._root and (self._root / path).is_file() else ""
+        return revision_of(file) if (file := self._located(path)) else ""
+
+    def _located(self, path: str) -> Path | None:
+        """In the project's folder, or else in one from which Python imports the user's own code, such as src/."""
+        if self._root and (self._root / path).is_file():
+            return self._root / path
+        top = path.partition("/")[0].removesuffix(".py")
+        return next((folder / path for folder in _own_folders(top) if (folder / path).is_file()), None)
 
     def _exists(self, path: str) -> bool:
         return bool(self._revisions.setdefault(path, self._revision(path)))
 
     def _bytes(self, path: str) -> bytes:
         if path not in self._contents:
-            assert self._root is not None
             self._exists(path)
             try:
-                self._contents[path] = (self._root / path).read_bytes()
+                self._contents[path] = (self._located(path) or (self._root or Path()) / path).read_bytes()
             except OSError as error:
                 raise Error(f"it cannot be read: {error.strerror}.").at(path) from None
         return self._contents[path]
@@ -100,6 +107,18 @@ class ProjectFunctions:
             return decode_source(self._bytes(path))
         except (UnicodeDecodeError, SyntaxError):
             raise Error("it is not UTF-8. Save it as UTF-8.").at(path) from None
+
+
+def _own_folders(module: str) -> list[Path]:
+    """Where Python would find a top-level module that can be edited, as against an installed library."""
+    if module in (FOLDER, "fstore_plugins"):
+        return []
+    try:
+        spec = find_spec(module)
+    except ValueError:  # as for `__main__`
+        return []
+    places = [*(spec.submodule_search_locations or filter(None, [spec.origin]))] if spec else []
+    return [Path(place).parent for place in places if _INSTALLED.isdisjoint(Path(place).parts)]
 
 
 def parsed(text: str, path: str) -> ast.Module:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from fstore.api.errors import Error
 from fstore.ingest.feed import Fact, Feed
 from fstore.online.backend import Backend, OnlineError, Update
 from fstore.online.layout import ROW_TIMES, OnlineSchema
 from fstore.online.packing import pack, packer, unpack
-from fstore.online.progress import Progress
+from fstore.online.progress import PROGRESS, Progress
 from fstore.windows.pages import time_of
 
 Rebuild = Callable[[Collection[bytes]], list[Fact]]
@@ -84,23 +85,60 @@ def row_update(
     return Update(layout.version.identity, put, expected=expected)
 
 
-def tie_in(layout: OnlineSchema, added: Sequence[Fact], removed: Sequence[Fact], backend: Backend) -> str | None:
-    """An entity, in words, that the change would leave with two different rows of one rank."""
-    new, old = by_key(layout, added), by_key(layout, removed)
-    stored: dict[bytes, bytes | None] = {}
-    with suppress(OnlineError):  # the rows can then be held only against each other
-        if new and (reading := backend.read(layout.version.identity, list(new))):
-            stored = dict(zip(new, reading[2], strict=True))
-    for key, rows in new.items():
-        gone = {_rank(layout, row) for row in _known(old.get(key, ()))}
-        kept = [row for row in unpack(value) if _rank(layout, row) not in gone] if (value := stored.get(key)) else []
-        by_rank: dict[tuple[Any, ...], list[Any]] = {}
-        for row in (*kept, *_known(rows)):
-            if (other := by_rank.setdefault(_rank(layout, row), row)) is not row and any(
-                pack(other[ROW_TIMES + at]) != pack(row[ROW_TIMES + at]) for at in layout.feature_positions
-            ):
-                return ", ".join(f"{name} = {part}" for name, part in zip(layout.entity, unpack(key), strict=True))
-    return None
+class Ties:
+    """Holds the facts of a push against others. Two different rows of one entity and rank would stop the next load."""
+
+    def __init__(self, layout: OnlineSchema, added: Sequence[Fact], backend: Backend) -> None:
+        self._layout, self._new = layout, by_key(layout, added)
+        self._online: ByKey = {}
+        self.progress: Progress | None = None
+        """How far the rows online had got when they were read."""
+        with suppress(OnlineError):  # the rows can then be held only against each other
+            if self._new and (reading := backend.read(layout.version.identity, [PROGRESS, *self._new])):
+                progress, *values = reading[2]
+                self.progress = Progress(*unpack(progress)) if progress else None
+                self._online = {key: unpack(value) for key, value in zip(self._new, values, strict=True) if value}
+
+    def with_online(self, removed: Sequence[Fact]) -> list[bytes]:
+        """The keys that tie within the push, or with a row online that it does not remove."""
+        old, layout = by_key(self._layout, removed), self._layout
+
+        def kept(key: bytes) -> list[Fact]:
+            gone = {_rank(layout, row) for row in _known(old.get(key, ()))}
+            return [row for row in self._online.get(key, ()) if _rank(layout, row) not in gone]
+
+        return [key for key, new in self._new.items() if self._has_tie(key, [*kept(key), *new])]
+
+    def with_others(self, facts: Sequence[Fact]) -> list[bytes]:
+        others = by_key(self._layout, facts)
+        return [key for key, new in self._new.items() if key in others and self._has_tie(key, [*others[key], *new])]
+
+    def among(self, facts: Sequence[Fact]) -> list[bytes]:
+        """Like `with_others`, for facts that include the push's own."""
+        rows = by_key(self._layout, facts)
+        return [key for key in self._new if self._has_tie(key, rows[key])]
+
+    def _has_tie(self, key: bytes, rows: Sequence[Fact]) -> bool:
+        if len(rows) < 2:
+            return False
+        layout = self._layout
+        ranks = {_rank(layout, row) for row in _known(self._new[key])}
+        firsts: dict[tuple[Any, ...], Fact] = {}
+        return any(
+            pack(other[ROW_TIMES + at]) != pack(row[ROW_TIMES + at])
+            for row in _known(rows)
+            if (rank := _rank(layout, row)) in ranks and (other := firsts.setdefault(rank, row)) is not row
+            for at in layout.feature_positions
+        )
+
+
+def tie_error(layout: OnlineSchema, key: bytes) -> Error:
+    entity = ", ".join(f"{name} = {part}" for name, part in zip(layout.entity, unpack(key), strict=True))
+    tie, tag = (" at one time", "@created") if layout.timeline else ("", "@timestamp")
+    return Error(
+        f"{layout.version.ref} would have two different rows for {entity}{tie}, which would stop its next load. "
+        f"Correct the row, or order the two with {tag}."
+    )
 
 
 def _known(rows: Sequence[Fact]) -> list[Fact]:

@@ -155,7 +155,7 @@ class Consumer:
     def _rejected(self, partition: int, offset: int, message: Any, error: object) -> Rejected:
         reason = str(error).removeprefix(f"nothing was pushed to {self._done.source}: ").replace("rows[0]", "it", 1)
         printable = reason.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-        content = message.value() or message.key() or b""
+        content = self._decoder.readable(message.value() or message.key() or b"")
         return Rejected(time.time_ns() // 1000, partition, offset, content[: self._max_bytes], printable)
 
     def _push(self, changes: Sequence[Any], stored: Offsets, after: Offsets, rejected: Sequence[Rejected]) -> None:

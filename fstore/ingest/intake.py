@@ -12,7 +12,7 @@ from fstore.files.parquet import ROW
 from fstore.files.pushed import as_table, to_json, typed_items
 from fstore.files.scratch import Scratch
 from fstore.ingest.bounds import Bounds
-from fstore.ingest.changes import tie_in
+from fstore.ingest.changes import Ties, tie_error
 from fstore.ingest.checking import Checker, Needs, Row
 from fstore.ingest.feed import Fact, Feed
 from fstore.ingest.following import Batch, Following, Pushed
@@ -26,11 +26,13 @@ from fstore.rows.seen import CopyGoneError, SeenRows, as_json
 from fstore.rows.spending import own_rows
 from fstore.rows.standing import Judge
 from fstore.state.catalog import Version
-from fstore.state.journal import ANY_ROW, DEAD_ROW, DELETE, PUSH, Consumed, Entry
+from fstore.state.journal import ANY_ROW, DEAD_ROW, DELETE, PUSH, Consumed, Entry, Tail
 from fstore.views.service import in_service
 
 _UNSTORED = 2**62
 """From here on, the sequence numbers that entries have while they are being judged."""
+_MOST_PENDING = 20_000
+"""How many entries that are not online yet a push is held against, so that a version which is stuck slows none."""
 
 
 class Deletion(NamedTuple):
@@ -116,9 +118,7 @@ class Intake:
         self._refuse_beyond_bounds(
             [row for row, value in zip(rows, values, strict=True) if value in added], list(added)
         )
-        self._refuse_ties(feeds, kept, removed)
-        with self._journal.storage.transaction():
-            tail = self._journal.tail(self._name, self._key)
+        with self._at_tail(self._checked_for_ties(feeds, kept, removed), [entry.key for entry in kept]) as tail:
             last = self._journal.append(tail, [(one.key, one.kind, one.value) for one in kept], consumed)
         self._followers = tail.followers
         return self._update(last, reply)
@@ -136,14 +136,14 @@ class Intake:
         consumed: Consumed | None,
     ) -> tuple[int, int] | None:
         """The usual case: no row has a rival. Return the source's last sequence number before and after."""
-        if self._seen_rows().holding(keys) or any(self._tie(feed, own, ()) for feed, own in facts.items()):
+        ties = {feed: Ties(feed.layout, own, self._online.backend) for feed, own in facts.items() if feed.can_tie}
+        if self._seen_rows().holding(keys) or any(own.with_online(()) for own in ties.values()):
             return None
         try:
             self._refuse_beyond_bounds(rows, values)
         except Error:  # it may be a row that loses anyway
             return None
-        with self._journal.storage.transaction():
-            tail = self._journal.tail(self._name, self._key)
+        with self._at_tail(ties, keys) as tail:
             is_as_seen, self._seen, self._followers = tail.state.seen == self._seen, tail.state.seen, tail.followers
             if not is_as_seen or self._journal.of_keys(self._name, keys):
                 return None
@@ -217,26 +217,42 @@ class Intake:
         for bounds in self._bounds:
             bounds.refuse_beyond(rows, values)
 
-    def _refuse_ties(self, feeds: Sequence[Feed], entries: Sequence[Entry], removed: Sequence[str]) -> None:
-        added = [entry.value for entry in entries]
-        if self._key:
-            added = [entry.value for entry in {one.key: one for one in entries}.values() if entry.kind == PUSH]
-        for feed in feeds:
-            if not feed.can_tie or not self._tie(feed, feed.facts(added), feed.facts(removed)):
-                continue
-            # The load may be older than the last run, and have other rows for the same keys. Those are replaced too.
-            keys = [entry.key for entry in entries if entry.key is not None]
-            earlier = [row for copy in self._in_copies(keys) for row in copy.values()] if keys else []
-            earlier += [entry.value for entry in self._journal.of_keys(self._name, keys) if entry.kind == PUSH]
-            if key := self._tie(feed, feed.facts(added), feed.facts([*removed, *earlier])):
-                tie, tag = (" at one time", "@created") if feed.layout.timeline else ("", "@timestamp")
-                raise Error(
-                    f"{feed.version.ref} would have two different rows for {key}{tie}, which would stop its next load. "
-                    f"Correct the row, or order the two with {tag}."
-                )
+    def _checked_for_ties(
+        self, feeds: Sequence[Feed], entries: Sequence[Entry], removed: Sequence[str]
+    ) -> dict[Feed, Ties]:
+        checked = {}
+        for feed in (feed for feed in feeds if feed.can_tie):
+            ties = checked[feed] = Ties(feed.layout, feed.facts(_last_pushes(entries)), self._online.backend)
+            tied, seen = ties.with_online(feed.facts(removed)), self._seen_rows()
+            if tied and seen.name and ties.progress and ties.progress.seen.get(self._name) != seen.name:
+                # The load is older than the last run, so the source may no longer have the other row.
+                stored = self._journal.entries(self._name, _UNSTORED)
+                counting = [entry for entry in (*stored, *entries) if not entry.spent]
+                with self._in_duckdb() as scratch:
+                    rows = self._judge.all_rows(scratch, counting, seen, feed.columns)
+                    tied = ties.among(feed.facts_of_entities(rows, tied))
+            if tied:
+                raise tie_error(feed.layout, tied[0])
+        return checked
 
-    def _tie(self, feed: Feed, added: Sequence[Fact], removed: Sequence[Fact]) -> str | None:
-        return tie_in(feed.layout, added, removed, self._online.backend) if feed.can_tie else None
+    @contextmanager
+    def _at_tail(self, ties: Mapping[Feed, Ties], keys: Collection[int | None]) -> Iterator[Tail]:
+        """The transaction that appends. It first refuses ties with what others have stored and was not online yet."""
+        progresses = {feed: own.progress.pushed for feed, own in ties.items() if own.progress}
+        reached = {feed: pushed[self._name] for feed, pushed in progresses.items() if self._name in pushed}
+        with self._journal.storage.transaction():
+            tail = self._journal.tail(self._name, self._key)
+            if all(position >= tail.state.last for position in reached.values()):
+                yield tail
+                return
+        with self._session.lock, self._journal.storage.transaction():  # in the order in which a query takes them
+            replaced = set(keys) - {None}
+            for feed, position in reached.items():
+                pending = self._journal.since(self._name, position, _MOST_PENDING)
+                others = _last_pushes([entry for entry in pending if entry.key not in replaced])
+                if tied := ties[feed].with_others(feed.facts(others)):
+                    raise tie_error(feed.layout, tied[0])
+            yield self._journal.tail(self._name, self._key)
 
     def _forgotten_among(self, rows: Sequence[Row], deletions: Collection[int]) -> set[int]:
         """The places of the rows that have a forgotten value."""
@@ -342,6 +358,12 @@ class Intake:
             Scratch(database.connection) as scratch,
         ):
             yield scratch
+
+
+def _last_pushes(entries: Sequence[Entry]) -> list[str]:
+    """The rows that no later one of these entries replaces or deletes."""
+    last = {(entry.key, entry.sequence if entry.key is None else None): entry for entry in entries}
+    return [entry.value for entry in last.values() if entry.kind == PUSH]
 
 
 def _next_of_key(entries: Sequence[Entry]) -> list[Entry | None]:

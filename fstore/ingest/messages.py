@@ -4,6 +4,7 @@ import base64
 import datetime as dt
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -36,6 +37,14 @@ class Decoder:
         if not isinstance(row, dict):
             raise Error("it must be one row, with a name for each field.")
         return self._of_debezium(row) if self._is_debezium else row
+
+    def readable(self, data: bytes) -> bytes:
+        """A message as JSON that spells out its values, so that people and `forget` can find them. Else as it is."""
+        if (self._avro or self._is_debezium) and len(data) <= self._max_bytes:
+            with suppress(Error, RecursionError):
+                decoded = self._avro(data) if self._avro else _payload(_json(data))
+                return json.dumps(decoded, default=str, ensure_ascii=False).encode(errors="backslashreplace")
+        return data
 
     def _of_debezium(self, message: dict[str, Any]) -> MessageChange:
         event = _payload(message)

@@ -31,7 +31,7 @@ from fstore.rows.forgotten import hashed
 from fstore.state.blobs import files_at, new_path, share
 from fstore.state.catalog import Version, datasets, forgotten, histories, manifests, redaction
 from fstore.values import fetch
-from fstore.views.inputs import current_rows, source_of
+from fstore.views.inputs import source_of, table_rows
 from fstore.views.published import held_place
 from fstore.views.service import in_service, with_upstreams
 from fstore.views.session import Session
@@ -193,9 +193,7 @@ class _Eraser:
             if columns := self.trace.columns_of(record):
                 with suppress(Error), errors_at(None):  # a source that is out of reach must not hold up the erasure
                     source = source_of(record, session)
-                    rows = (
-                        session.reader.as_written(source, record.columns) if source else current_rows(record, session)
-                    )
+                    rows = session.reader.as_written(source, record.columns) if source else table_rows(record, session)
                     holding += [name] if self._count(rows, columns) else []
         return holding
 
@@ -225,9 +223,9 @@ class _Eraser:
             session.state.blobs.erase(kept.path)
 
     def _erase_rejected(self, source: str) -> None:
-        """A bad message has no columns, so any that has the value as a whole word goes."""
+        """A bad message has no columns, so any that has the value as a whole word goes, and any that is not text."""
         spellings = "|".join(map(re.escape, {self.value, json.dumps(self.value)[1:-1]}))
-        pattern = re.compile(rf"(?<![0-9A-Za-z])({spellings})(?![0-9A-Za-z])".encode())
+        pattern = re.compile(rf"(?<![0-9A-Za-z])({spellings})(?![0-9A-Za-z])|\x00".encode())
         rejected = self.session.journal.rejected(source).items()
         found = [id for id, one in rejected if pattern.search(one.message) or pattern.search(one.reason.encode())]
         self.found.rejected_messages += len(found)

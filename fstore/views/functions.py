@@ -9,7 +9,7 @@ from fstore.engine.database import errors_at
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.statements import statements
 from fstore.frontend.tokens import Nodes, functions
-from fstore.functions.finding import FOLDER, Files
+from fstore.functions.finding import FOLDER, Files, ProjectFunctions
 from fstore.functions.marking import RETURNS
 from fstore.views.session import Session
 
@@ -64,7 +64,7 @@ def add_function(body: Callable[..., Any], returns: Any, session: Session) -> No
 
     text = as_file(body, returns or getattr(body, RETURNS, None))
     name = body.__name__.lower()
-    files = session.project.functions.with_imports(f"{FOLDER}/_{name}.py", text)
+    files = ProjectFunctions(session.project.root).with_imports(f"{FOLDER}/_{name}.py", text)
     refuse_taken_names({name: files}, session)
     function_macro(name, files, session)  # its faults are told now
     session.names.added_functions[name] = files

@@ -13,9 +13,11 @@ from fstore.api.quoting import identifier, literal
 from fstore.api.tables import RowMaker
 from fstore.engine.database import INTERNAL, errors_at
 from fstore.files import Source, is_file_name
+from fstore.files.scratch import Scratch
 from fstore.frontend.outline import Outliner, TableRef, table_refs
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import Group, Nodes, Token, first, parse, text, written
+from fstore.rows.forgotten import is_forgotten
 from fstore.rows.history import History
 from fstore.state.catalog import InputRecord
 from fstore.views.helpers import create_helpers
@@ -147,6 +149,16 @@ def current_rows(record: InputRecord, session: Session) -> str:
     """A SELECT of a base table's rows as they are now."""
     if source := source_of(record, session):
         return session.reader.select(source, record.columns or None)
+    rows, index = table_rows(record, session), session.catalog.index()
+    if not (hashes := index.forgotten.get(record.base_name)):
+        return rows
+    scratch = Scratch(session.database.connection)
+    condition = is_forgotten(scratch, rows, scratch.columns(rows), hashes, index.secret)
+    return f"{rows} WHERE NOT {condition}" if condition else rows
+
+
+def table_rows(record: InputRecord, session: Session) -> str:
+    """A SELECT of all the rows of an input that is no source, such as a frame, also the forgotten ones."""
     if record.kind == "operator":
         raise Error(f"new rows stand for those of {record.name}, and none are given.")
     if record.kind == "function":

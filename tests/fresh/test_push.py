@@ -16,6 +16,8 @@ from fstore.cluster.exchange import SharedDisk
 from fstore.cluster.shares import as_files
 from fstore.files.pushed import rows_to_json, to_json
 from fstore.ingest.feed import Feed
+from fstore.ingest.following import Following
+from fstore.ingest.intake import Intake
 from fstore.views.applying import on_sources
 from fstore.views.inputs import current_rows
 
@@ -116,6 +118,39 @@ def test_a_row_does_not_tie_with_the_one_that_it_replaces_in_an_older_load(shop,
     store.materialize()
     assert store.push("payments", [shop.row(3, amount=50.0)]).behind == {}
     assert amounts(store)[3] == 50
+
+
+def test_a_row_does_not_tie_with_one_that_has_left_the_source_since_the_load(shop, store):
+    (shop.root / "data/000.parquet").unlink()
+    shop.add_file([shop.row(id) for id in range(3)])
+    store.materialize()
+    with pytest.raises(fstore.Error, match="two different rows for card = 0"):
+        store.push("payments", [shop.row(10, paid_at=shop.row(2)["paid_at"])])
+    assert store.push("payments", [shop.row(11, shop="b", paid_at=shop.row(3)["paid_at"])]).behind == {}
+    assert store.online("last_payment", [{"card": 1}])[0]["shop"] == "b"
+    store.materialize(online=True)
+    shop.assert_online_is_offline(store)
+
+
+@pytest.mark.parametrize("id", [11, 20])
+@pytest.mark.parametrize("gets_online", [True, False])
+def test_of_two_replicas_that_push_a_tie_at_once_the_later_is_refused(shop, store, monkeypatch, id, gets_online):
+    """The other stores its row between this one's check and its commit. Row 20 is a correction."""
+    store.push("payments", [shop.row(20)])
+    same, at_tail = {"card": 4, "paid_at": shop.row(30)["paid_at"]}, Intake._at_tail
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        with fstore.connect(shop.root) as other, monkeypatch.context() as patch:
+            if not gets_online:
+                patch.setattr(Following, "update", lambda *_: None)
+            other.push("payments", [shop.row(10, **same)])
+        return at_tail(*arguments)
+
+    monkeypatch.setattr(Intake, "_at_tail", overtaken)
+    with pytest.raises(fstore.Error, match="two different rows for card = 4"):
+        store.push("payments", [shop.row(id, **same)])
+    assert store.sql("SELECT id FROM payments WHERE card = 4").fetchall() == [(10,)]
 
 
 def test_a_row_that_no_view_could_count_is_bad(shop):

@@ -288,3 +288,16 @@ def test_what_a_notebook_cannot_store_is_named(store):
         store.function(scaled)
     with pytest.raises(fstore.Error, match="made with def"):
         store.function(lambda x: x)
+
+
+@pytest.mark.parametrize("path", ["src/tariffs.py", "src/tariffs/__init__.py", "../shared/tariffs.py"])
+def test_own_code_from_anywhere_on_pythons_path_is_stored(project, monkeypatch, path):
+    folder = project(FILES | {"functions/boost.py": BOOST.replace("rates", "tariffs"), path: "FACTOR = 2\n"})
+    monkeypatch.syspath_prepend(folder / path.partition("/tariffs")[0])
+    with fstore.connect(folder) as store:
+        assert list(store.fit("v").functions["boost"]) == ["functions/boost.py", path[path.index("tariffs") :]]
+        project({path: "FACTOR = 30\n"})
+        assert store.fit("v").ref == "v@2"
+    (folder / path).unlink()
+    with fstore.connect(folder) as store:
+        assert [store.compile(ref)({"x": 1})["y"] for ref in ("v@1", "v@2")] == [2, 30]

@@ -123,3 +123,18 @@ def test_only_what_nothing_relies_on_is_dropped_and_its_number_is_not_used_again
     cli("drop", "risk@2", "--yes")
     edit("sql/risk.sql", "price,", "price + 1 AS price,")
     assert shop.fit("risk").ref == "risk@3"
+
+
+@pytest.mark.parametrize("table", ["frame", "own", "read_csv('people.csv')"])
+def test_a_forgotten_value_stays_out_of_a_view_over_any_table(project, table):
+    with fstore.connect(project({"people.csv": PEOPLE})) as store:
+        store.register("frame", store.sql("FROM 'people.csv'").to_arrow_table())
+        store.sql("CREATE TABLE own AS FROM frame")
+        store.sql(f"-- @entity id\nCREATE VIEW v AS SELECT DISTINCT id, email FROM {table}")
+        store.materialize(online=True)
+        assert store.forget("email", EMAIL).sources == [table]
+        store.materialize(online=True, refit=True)
+        assert len(store.sql("FROM v")) == len(store.sql("FROM fe_stored(v)")) == 40
+        assert store.online("v", [{"id": 7}]) == [{"id": 7, "email": None}]
+        store.lift("email", EMAIL)
+        assert len(store.sql("FROM v")) == 41

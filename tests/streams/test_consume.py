@@ -114,7 +114,7 @@ def test_debeziums_create_update_and_delete(project, broker):
 
 def test_avro_waits_for_its_registry(project, broker, caplog):
     kinds = {
-        "id": "long",
+        "id": ["long", "null"],
         "card": "int",
         "paid_at": {"type": "long", "logicalType": "timestamp-micros"},
         "amount": {"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2},
@@ -140,14 +140,20 @@ def test_avro_waits_for_its_registry(project, broker, caplog):
     row = {"id": 2, "card": 7, "paid_at": dt.datetime(2024, 5, 1, 10, tzinfo=dt.UTC), "amount": Decimal("2.25")}
     fastavro.schemaless_writer(record, schema, row)
     broker.send(*(head + record.getvalue() for head in (b"\0\0\0\0\5", b"\0\0\0\0\6", b"")), b"\0\0\0\0\5\2")
+    for card in (4711, 12):
+        fastavro.schemaless_writer(refused := io.BytesIO(), schema, row | {"card": card, "id": None})
+        broker.send(b"\0\0\0\0\5" + refused.getvalue())
     with HTTPServer(("127.0.0.1", 0), Registry) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         more = f', format = "avro", registry = "http://reader:hunter22@127.0.0.1:{server.server_port}"'
         try:
-            with loaded(project(files(broker.setting(more)))) as store:
+            with loaded(project(files(broker.setting(more), 'key = ["id"], '))) as store:
                 store.consume("payments", until_idle=0)
                 assert online(store) == [(2, 3.75)]
-                assert list(reasons(store)) == [1, 2, 3]
+                assert list(reasons(store)) == [1, 2, 3, 4, 5]
+                store.forget("card", 4711)  # with those that could not be decoded, and so may hold it
+                [(left,)] = store.sql("SELECT message FROM fe_rejected(payments)").fetchall()
+                assert json.loads(left)["card"] == 12
         finally:
             server.shutdown()
     assert "cannot ask the schema registry" in caplog.text

@@ -51,6 +51,11 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
+def printable(text: str) -> str:
+    """Text with an escape for each half of a surrogate pair, which UTF-8 cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional library, or say which extra installs it."""
     try:

@@ -75,6 +75,12 @@ class Tags:
         return {name: value for name, _, value in (entry.partition(" = ") for entry in self.param)}
 
     @property
+    def allowed(self) -> list[tuple[str, str]]:
+        """The finding and the feature of each `@allow`. The feature is empty if it is for all."""
+        entries = (entry.partition("--")[0].strip().partition(" ") for entry in self.allow)
+        return [(finding, feature.strip().strip('"')) for finding, _, feature in entries]
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The columns that the tags name."""
         single = (self.timestamp, self.created, self.label)

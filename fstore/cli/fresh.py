@@ -163,11 +163,11 @@ def skew(ref: str, format: str | None, output: Path | str | None) -> None:
     with progress(store, f"Comparing {ref}"):
         relation = store.skew(ref)
     features = relation.fetchall()
-    differing = [one for one in features if one[2]]
+    differing = [(feature, rows, count, *why) for feature, rows, count, *why in features if count]
     if output is not None or format not in (None, "table"):
         emit(store, relation, format, output)
     elif not differing:
-        most = max((one[1] for one in features), default=0)
+        most = max((rows for _, rows, *_ in features), default=0)
         say(f"No difference in the {len(features):,} features of {most:,} served rows.")
     else:
         for feature, rows, count, example, cause in differing:

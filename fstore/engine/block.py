@@ -18,7 +18,7 @@ from fstore.engine.scope import InputRows
 from fstore.engine.stacked import Stacker
 from fstore.engine.stars import skipped_columns
 from fstore.frontend.calls import STAGES, CallFinder, ColumnCall, Stage, calls_in, has_window, only_call
-from fstore.frontend.expressions import Item, column_name, conjuncts, item, mentions, reference, spreads
+from fstore.frontend.expressions import Item, column_name, conjuncts, item, items_start, mentions, reference, spreads
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.tokens import Node, Nodes, Token, first, parse, split, text, tokens_of, word_at, written
 
@@ -38,7 +38,7 @@ class Block:
         self.context, self.source, self.place = context, source, start.place
         self.finder = CallFinder(context.is_macro, context.database.is_aggregate)
         listed = clauses.get("SELECT") or parse("*")
-        cut = 3 if word_at(listed, 1) == "ON" else int(word_at(listed, 0) in ("DISTINCT", "ALL"))
+        cut = items_start(listed)
         if not all(entries := split(listed[cut:])):
             raise Error("syntax error: the select list has an empty entry.").at(self.place)
         self.items = [item(nodes) for nodes in entries]

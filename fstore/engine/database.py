@@ -132,6 +132,9 @@ class Database:
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
 
+    def count(self, query: str) -> int:
+        return int(self.rows(f"SELECT count(*) FROM ({query})")[0][0])
+
     def arrow(self, sql: str) -> pa.Table:
         return self.connection.sql(sql).to_arrow_table()
 

@@ -23,7 +23,6 @@ from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, 
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
 from fstore.engine.learning_rows import LearningRows
-from fstore.engine.plugin_code import digest_of
 from fstore.engine.registry import OperatorClass, Registry, code_of, is_built_in
 from fstore.engine.render import plain_sql, rebuilt, spell
 from fstore.engine.scans import Condition, Scan, Scans, Unanswered
@@ -31,6 +30,7 @@ from fstore.engine.scope import InputRows
 from fstore.frontend.tokens import Node
 from fstore.state.catalog import CallRecord, Version, plain
 from fstore.state.catalog.groups import Groups
+from fstore.values.comparing import digest
 
 _MOST_WAITING = 1000
 """Once this many groups wait for a scan, the others would most likely only ask for the same."""
@@ -198,7 +198,7 @@ class Fit:
                     written.append((text, output.suffix, output.input, output.sparse_width))
             except Error:
                 return None
-        return digest_of(written, getattr(self.operator, "accepts", None))
+        return digest(written, getattr(self.operator, "accepts", None))
 
     def signals(self) -> dict[str, Expression]:
         """The operator's monitored conditions, to be selected from `input_rows`."""
@@ -274,7 +274,7 @@ class FittedCalls:
 def outside_of(operator: OperatorClass, parameters: Mapping[str, Any], root: Path) -> str | None:
     """A digest of what a call reads at fit, beside its rows."""
     found = operator.outside(parameters, root)
-    return None if found is None else digest_of(found)
+    return None if found is None else digest(found)
 
 
 def stored_operator(record: CallRecord, registry: Registry) -> OperatorClass:

@@ -7,16 +7,11 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from weakref import WeakKeyDictionary
 
-import xxhash
-
 from fstore.functions.finding import imported_files
+from fstore.values.comparing import digest
 
 _NOT_THE_PLUGINS = ("fstore", "fstore_plugins", *sys.stdlib_module_names)
 _digests: WeakKeyDictionary[type, str] = WeakKeyDictionary()
-
-
-def digest_of(*parts: object) -> str:
-    return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
 
 
 def code_digest(operator: type) -> str:
@@ -26,7 +21,7 @@ def code_digest(operator: type) -> str:
     """
     if operator not in _digests:
         own = [base for base in operator.__mro__ if base.__module__.partition(".")[0] not in _NOT_THE_PLUGINS]
-        _digests[operator] = digest_of([_class_code(base) for base in own])
+        _digests[operator] = digest([_class_code(base) for base in own])
     return _digests[operator]
 
 

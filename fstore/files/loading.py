@@ -24,7 +24,7 @@ from fstore.files.jsonlines import read_json
 from fstore.files.listing import Files, has_settled
 from fstore.files.output import LACKED_BY_PARQUET
 from fstore.files.parquet import PART, ROW
-from fstore.files.paths import File, exact_path, revision_with_log, with_outer_folders
+from fstore.files.paths import File, exact_path, parquet_scan, revision_with_log, with_outer_folders
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.workbook import read_workbook
@@ -197,9 +197,8 @@ class Loader:
     def _restore(self, scratch: Scratch, loaded: Loaded) -> bool:
         """Copy the rows in, so that deleting the cache breaks no query."""
         columns = ", ".join(f"CAST(#{at} AS {type}) AS {identifier(c)}" for at, (c, type) in enumerate(loaded.types, 1))
-        scan = f"read_parquet({exact_path(self._cached(loaded.name))}, hive_partitioning = false)"
         try:
-            self._create(loaded.name, f"SELECT {columns} FROM {scan}")
+            self._create(loaded.name, f"SELECT {columns} FROM {parquet_scan(self._cached(loaded.name))}")
         except duckdb.Error:
             return False
         if self._in_cache(scratch, loaded.name) != loaded:  # another process replaced it meanwhile

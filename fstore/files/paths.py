@@ -87,6 +87,20 @@ def identity_of(file: Path) -> tuple[int, int, int]:
     return stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
+def refuse_taken_folder(folder: Path, label: str | None = None) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise taken_folder(label or str(folder))
+
+
+def taken_folder(label: str) -> Error:
+    return Error(f"cannot write {label}: it exists already. Name a new or empty folder.")
+
+
+def parquet_scan(path: Path) -> str:
+    """Spell a file that fstore wrote for FROM. The names of the folders above it add no columns."""
+    return f"read_parquet({exact_path(path)}, hive_partitioning = false)"
+
+
 def exact_path(path: Path) -> str:
     """Spell a path for DuckDB's readers, which take every path for a glob."""
     return literal(glob.escape(str(path)))

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from fstore.frontend.expressions import Item, item, mentions, spreads
+from fstore.frontend.expressions import Item, item, items_start, mentions, spreads
 from fstore.frontend.outline import PREFIX, Outliner, Select
 from fstore.frontend.statements import Definition, definition, statements
 from fstore.frontend.tags import tag_lines
-from fstore.frontend.tokens import Nodes, function_at, split, tokens_of, word_at
+from fstore.frontend.tokens import Nodes, function_at, split, tokens_of
 
 _MARKS = re.compile(r"^\s*(--+|/\*+|\*(?!/))|\*+/\s*$")
 _AFTER_ITEM = re.compile(r"(?:\s*[)\]}])*[ \t]*,?[ \t]*(--[^\n]*|/\*.*?\*/)", re.DOTALL)
@@ -37,8 +37,7 @@ def _items(view: Definition) -> list[tuple[Item, str]]:
     assert own is not None
     select = next((node for node in Outliner().query(own.body).body if isinstance(node, Select)), None)
     nodes = select.clauses.get("SELECT", []) if select else []
-    start = 3 if word_at(nodes, 1) == "ON" else int(word_at(nodes, 0) in ("DISTINCT", "ALL"))
-    return [(item(entry), _comment_after(entry, view.text)) for entry in split(nodes[start:])]
+    return [(item(entry), _comment_after(entry, view.text)) for entry in split(nodes[items_start(nodes) :])]
 
 
 def _comment_after(nodes: Nodes, text: str) -> str:

@@ -49,6 +49,11 @@ def item(nodes: list[Node]) -> Item:
     return Item(nodes, None)
 
 
+def items_start(select_list: Nodes) -> int:
+    """Where the first item stands, after any ALL, DISTINCT or DISTINCT ON (...)."""
+    return 3 if word_at(select_list, 1) == "ON" else int(word_at(select_list, 0) in ("DISTINCT", "ALL"))
+
+
 def column_name(nodes: Nodes) -> str:
     """The name that DuckDB would give to what the author wrote."""
     try:

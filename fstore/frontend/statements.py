@@ -30,6 +30,13 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
+class Created:
+    is_temporary: bool
+    name_at: int
+    """The place of its name among the statement's nodes."""
+
+
+@dataclass(frozen=True)
 class Statement:
     comments: str
     """What stands between the previous statement and this one."""
@@ -49,19 +56,24 @@ class Statement:
         """The line on which the comments start."""
         return first(self.nodes).line - self.comments.count("\n")
 
-    def creates(self, *kinds: str) -> tuple[bool, int] | None:
-        """For a CREATE of one of `kinds`: whether it is temporary, and where its name is."""
+    def creates(self, *kinds: str) -> Created | None:
+        """What a CREATE of one of `kinds` makes."""
         at = 3 if word_at(self.nodes, 1) == "OR" else 1
-        temporary = word_at(self.nodes, at) in ("TEMP", "TEMPORARY")
-        at += temporary
+        is_temporary = word_at(self.nodes, at) in ("TEMP", "TEMPORARY")
+        at += is_temporary
         if word_at(self.nodes, 0) != "CREATE" or word_at(self.nodes, at) not in kinds:
             return None
-        return temporary, at + (4 if word_at(self.nodes, at + 1) == "IF" else 1)
+        return Created(is_temporary, at + (4 if word_at(self.nodes, at + 1) == "IF" else 1))
+
+    def created_name(self, *kinds: str) -> str | None:
+        """The name that a CREATE of one of `kinds` gives, unless a schema stands before it."""
+        found = self.creates(*kinds)
+        return name_at(self.nodes, found.name_at) if found and word_at(self.nodes, found.name_at + 1) != "." else None
 
     def temporary_view(self) -> str | None:
         """The name, in lower case, of the temporary view that it creates, if it does."""
         found = self.creates("VIEW")
-        name = name_at(self.nodes, found[1]) if found and found[0] else None
+        name = name_at(self.nodes, found.name_at) if found and found.is_temporary else None
         return name and name.lower()
 
     def with_parameters(self, parameters: Parameters) -> Statement:
@@ -137,9 +149,9 @@ def statements(script: str, file: str | None = None, line: int = 1) -> list[Stat
 def definition(statement: Statement) -> Definition | None:
     """The feature view that a statement creates, if it does."""
     found = statement.creates("VIEW")
-    if found is None or found[0]:
+    if found is None or found.is_temporary:
         return None
-    nodes, at = statement.nodes, found[1]
+    nodes, at = statement.nodes, found.name_at
     name, listed = name_at(nodes, at), parens_at(nodes, at + 1)
     body = at + 2 + bool(listed)
     if not name or word_at(nodes, body - 1) != "AS" or body >= len(nodes):
@@ -153,15 +165,14 @@ def definition(statement: Statement) -> Definition | None:
 
 def macro_name(statement: Statement) -> str | None:
     """The name, in lower case, of the macro that a statement creates, if it does."""
-    found = statement.creates("MACRO", "FUNCTION")
-    name = name_at(statement.nodes, found[1]) if found and word_at(statement.nodes, found[1] + 1) != "." else None
+    name = statement.created_name("MACRO", "FUNCTION")
     return name and name.lower()
 
 
 def _refuse_stray_tags(statement: Statement, tokens: Sequence[Token], script: str) -> None:
     """A tag that is silently ignored could let held-out rows into a fit."""
     view = statement.creates("VIEW")
-    gaps = [] if view and not view[0] else [(statement.comments, statement.line)]
+    gaps = [] if view and not view.is_temporary else [(statement.comments, statement.line)]
     if view and "@" in statement.text:
         gaps += [(script[a.start + len(a.written) : b.start], a.line) for a, b in zip(tokens, tokens[1:], strict=False)]  # noqa: RUF007
     for comments, start in gaps:

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import inspect
-import math
 import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,6 +19,7 @@ from fstore.api.quoting import identifier, literal
 from fstore.functions.finding import Files
 from fstore.functions.loading import described, load, place_of
 from fstore.functions.signatures import PLAIN, FunctionParameter, signature_of
+from fstore.values.comparing import is_close
 
 _MAY_BE: list[tuple[Callable[[pa.DataType], bool], ...]] = [
     (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal),
@@ -145,7 +145,7 @@ class _Caller:
         """Batches are cut anywhere, and a request is a batch of one, so `x - x.mean()` would be skew."""
         for at in (0, len(results) // 2, len(results) - 1):
             together, alone = results[at].as_py(), self._batch([column[at : at + 1] for column in columns])[0].as_py()
-            if not _is_close(together, alone):
+            if not is_close(together, alone, relative=1e-4, absolute=1e-6):
                 raise self._fault(
                     f"gives a row {reprlib.repr(together)} in a batch and {reprlib.repr(alone)} alone. Compute each "
                     "row from its own values, and leave statistics to an operator such as fe_scale or fe_agg."
@@ -198,13 +198,3 @@ def _array(parameter: FunctionParameter, column: pa.Array) -> Any:
     if pa.types.is_decimal(type) or (is_whole and parameter.allows_none):
         column = column.cast(pa.float64(), safe=False)
     return column.to_numpy(zero_copy_only=False, writable=True)
-
-
-def _is_close(one: Any, other: Any) -> bool:
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_is_close, one, other))
-    if isinstance(one, dict) and isinstance(other, dict):
-        return _is_close(list(one.values()), list(other.values()))
-    if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=1e-4, abs_tol=1e-6) or (math.isnan(one) and math.isnan(other))
-    return bool(one == other)

@@ -184,7 +184,7 @@ def _order_by(view: BoundView) -> str:
     plan = view.plan
     if (step := authors_sort(plan.root, plan.origins)) is None:
         return ""
-    names = {plan.origins.of_output(plan.root, at): name for at, name in enumerate(plan.columns)}
+    names = plan.outputs_by_origin
     items = []
     for sort in step.order:
         name = names.get(plan.origins.of_term(step, sort.term))

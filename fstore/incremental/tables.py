@@ -14,10 +14,10 @@ from fstore.api.quoting import identifier, literal
 from fstore.incremental.scheme import Link, key_type
 from fstore.state.catalog import manifests
 from fstore.state.catalog.manifests import PartSummary, TableState
+from fstore.values.comparing import digest
 from fstore.views.bound import BoundInput
 from fstore.views.conform import Conformed
 from fstore.views.inputs import fingerprints, source_of
-from fstore.views.macros import digest
 from fstore.views.session import Session
 
 PART = "__fe_part"

@@ -54,7 +54,7 @@ class Bounds:
                 field = column
             elif reading["stage"] == "output" and is_computable and feature in version.columns:
                 copy = shape.plan.copy_of(feature) if flow and not flow.filtered else None
-                field = copy[1] if copy else None
+                field = copy.name if copy else None
             else:
                 continue
             if "min" in reading and column.lower() not in rules.fallbacks:

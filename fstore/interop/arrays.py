@@ -116,8 +116,8 @@ def _rows_at(as_of: Any, version: Version, session: Session) -> str:
 def _index_of(version: Version, form: Form) -> list[str]:
     if not form.index:
         return []
-    tags, by_lower = version.tags, {name.lower(): name for name in version.columns}
-    names = (by_lower.get(name.lower()) for name in (*tags.entity, tags.timestamp or "", *tags.keep))
+    tags = version.tags
+    names = map(version.column, (*tags.entity, tags.timestamp, *tags.keep))
     if not (found := list(dict.fromkeys(filter(None, names)))):
         raise Error("has no columns to index its rows by. Tag some with @entity, @timestamp or @keep.")
     return found

@@ -28,8 +28,7 @@ from fstore.views.bound import BoundView
 from fstore.views.fitting import Fitter, for_query
 from fstore.views.planner import Tables, bind, bind_inputs, fit_version
 from fstore.views.session import Session
-from fstore.views.timing import Cut, time_columns
-from fstore.windows.select import TIMESTAMP
+from fstore.views.timing import Cut, time_columns, timestamp_sources
 
 _SCORED = Options(training=False, labelled=True)
 _COLUMNS = ("fold", "test_from", "train_rows", "test_rows", "score")
@@ -61,9 +60,8 @@ def backtest(session: Session, ref: str, model: Any, n_splits: int, scoring: Any
 
 
 def _timestamp(version: Version) -> str:
-    for name, type in version.columns.items():
-        if name.lower() == (version.tags.timestamp or "").lower() and types.is_moment(type):
-            return name
+    if (name := version.column(version.tags.timestamp)) and types.is_moment(version.columns[name]):
+        return name
     raise Error("has no time to divide its rows by. Tag a date or a timestamp with -- @timestamp.")
 
 
@@ -72,7 +70,7 @@ def _test_starts(times: str, n_splits: int, session: Session) -> list[dt.datetim
     if type(n_splits) is not int or n_splits < 1:
         raise Error(f"n_splits must be a whole number from 1 on, not {n_splits!r}.")
     table = session.database.keep(f"SELECT DISTINCT time FROM ({times}) WHERE time IS NOT NULL ORDER BY time")
-    [(count,)] = session.database.rows(f"SELECT count(*) FROM {table}")
+    count = session.database.count(f"FROM {table}")
     if not (size := count // (n_splits + 1)):
         raise Error(f"has labels at {count:,} different times, and {n_splits} folds need {n_splits + 1}.")
     places = range(count - n_splits * size, count, size)
@@ -104,11 +102,8 @@ def _fitted_before(moment: str, whole: BoundView, session: Session) -> Iterator[
 
 def _is_cut(view: BoundView, columns: dict[str, set[str]]) -> bool:
     """Whether cutting the sources leaves the view no later row. Not if its time is parsed from text, say."""
-    view = view.events if view.query.events else view
-    if not (timestamp := TIMESTAMP if view.query.windows else view.version.tags.timestamp):
-        return True
-    leaves, (_, sources) = view.leaves(), view.plan.value_sources([timestamp])
-    return any(columns.get(leaves[at].record.base_name) == {name} for at, name in sources)
+    sources = timestamp_sources(view)
+    return sources is None or any(columns.get(table) == {name} for table, name in sources)
 
 
 def _learning_before(moment: str, version: Version) -> Definition:

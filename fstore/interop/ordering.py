@@ -11,7 +11,7 @@ def order_by(view: BoundView) -> str:
     flow = plan.rows(plan.driving_inputs())
     if flow is None or (flow.in_order and not flow.regrouped_by):
         return ""
-    outputs, keys = {plan.origins.of_output(plan.root, at): name for at, name in enumerate(plan.columns)}, []
+    outputs, keys = plan.outputs_by_origin, []
     if step := authors_sort(plan.root, plan.origins):
         for sort in step.order:
             if (name := outputs.get(plan.origins.of_term(step, sort.term))) is None:

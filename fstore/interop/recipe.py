@@ -159,10 +159,7 @@ def _gather(ref: str, unfitted: Versions, session: Session, path: tuple[str, ...
         for version in session.versions.with_upstreams(stored):
             unfitted.drafts.setdefault(version.identity, replace(version, calls=[]))
         return unfitted.drafts[stored.identity]
-    if (definition := session.names.definition(name)) is None:
-        raise Error(f"there is no view named {ref}.{suggest(ref, session.names.view_names())}")
-    if name in path:
-        raise Error(f"the views form a cycle: {' -> '.join((*path, name))}. Make one of them read a source.")
+    definition = session.names.to_fit(ref, path)
     if name not in unfitted.drafts:
         unfitted.drafts[name] = unfitted_version(
             definition, session, lambda upstream: _gather(upstream, unfitted, session, (*path, name)).identity

@@ -14,7 +14,7 @@ from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
 from fstore.api.tags import SPLIT
 from fstore.engine.context import Options
-from fstore.engine.database import BATCH_ROWS, errors_at
+from fstore.engine.database import BATCH_ROWS, empty, errors_at
 from fstore.frontend.expressions import conjuncts, mentions
 from fstore.frontend.statements import Definition
 from fstore.frontend.tokens import tokens_of, written
@@ -129,8 +129,7 @@ class Workbench:
         version = self.session.versions.drafts[self.recipe.view.identity]
         if not any(types.is_list(version.columns[name]) for name in version.features):  # only an array spreads
             return list(version.features)
-        items = (f"CAST(NULL AS {version.columns[name]}) AS {identifier(name)}" for name in version.features)
-        shape = self.session.database.arrow(f"SELECT {', '.join(items)} LIMIT 0")
+        shape = self.session.database.arrow(empty({name: version.columns[name] for name in version.features}))
         return list(for_model(shape, version.features).column_names)
 
     def _applied(self, version: Version, own_rows: bool, part: str | None = None) -> BoundView:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.writing import writing
 from fstore.state.blobs import DATA
-from fstore.state.catalog import Run, manifests
+from fstore.state.catalog import Run, Version, manifests
 from fstore.views.service import in_service, with_upstreams
 from fstore.views.session import Session
 
@@ -31,9 +31,14 @@ def collect_garbage(session: Session, online: OnlineStore, keep: int = 0) -> Col
         manifests.remove(session.catalog, runs)
         sizes = [size for run in runs if (size := session.state.blobs.remove(run.path or "")) is not None]
         session.reader.clear_cache()
-        kept = in_service(session) | with_upstreams(online.named(), session)
-        unused = [version for version in online.loaded() if version.identity not in kept]
+        unused = unused_online(session, online)
         return Collected(len(sizes), sum(sizes), online.remove(unused), online.drop_needless_pushes())
+
+
+def unused_online(session: Session, online: OnlineStore) -> list[Version]:
+    """The loaded versions on which no alias relies, and no view's name, here or online."""
+    kept = in_service(session) | with_upstreams(online.named(), session)
+    return [version for version in online.loaded() if version.identity not in kept]
 
 
 def superseded(session: Session) -> list[Run]:

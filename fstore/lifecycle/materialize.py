@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from fstore.api.errors import Error, Warning
 from fstore.incremental.job import Writer
+from fstore.lifecycle.garbage import unused_online
 from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.publish import drafted, publish, write_here
 from fstore.lifecycle.settling import settle
@@ -13,7 +14,7 @@ from fstore.lifecycle.work import Task, Work, decide, runs_beneath, stored_task,
 from fstore.lifecycle.writing import writing
 from fstore.state.catalog import Run, Version
 from fstore.state.catalog.records import now
-from fstore.views.service import aliases_over, in_service, with_upstreams
+from fstore.views.service import aliases_over, with_upstreams
 from fstore.views.session import Session
 
 
@@ -101,9 +102,7 @@ def _remove_stale(session: Session, online: OnlineStore) -> None:
 
     This comes before the load, so that the version which the load replaces stays for the requests under way.
     """
-    kept = in_service(session) | with_upstreams(online.named(), session)
-    unused = [version for version in online.loaded() if version.identity not in kept]
-    online.remove([version for version in unused if not _is_fresh(session, version, online)])
+    online.remove([version for version in unused_online(session, online) if not _is_fresh(session, version, online)])
 
 
 def _is_fresh(session: Session, version: Version, online: OnlineStore) -> bool:

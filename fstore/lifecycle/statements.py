@@ -89,7 +89,7 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
             result, copies = connection.sql(relation.sql), relation.copies
         else:
             result, copies = connection.sql(statement.text, params=parameters), None
-    if table := _created_table(statement):
+    if table := statement.created_name("TABLE", "VIEW"):
         session.names.copies.pop(table.lower(), None)
         session.names.temporary_views.pop(table.lower(), None)
         if statement.creates("VIEW"):
@@ -168,11 +168,6 @@ def _drop(session: Session, statement: Statement) -> bool:
     return True
 
 
-def _created_table(statement: Statement) -> str | None:
-    found = statement.creates("TABLE", "VIEW")
-    return name_at(statement.nodes, found[1]) if found and word_at(statement.nodes, found[1] + 1) != "." else None
-
-
 def _check_created(session: Session, statement: Statement) -> None:
     if name := macro_name(statement):
         called = set(functions(statement.nodes)) - session.names.macros.keys() - {name}
@@ -180,6 +175,6 @@ def _check_created(session: Session, statement: Statement) -> None:
             raise Error(f"a macro cannot call {operator}, which learns from rows. Put the call in a view.")
         if name.startswith(PREFIX) and name in session.registry.operators:
             raise Error(f"{name} is an operator. Give the macro another name.")
-    name = _created_table(statement)
+    name = statement.created_name("TABLE", "VIEW")
     if name and (session.names.is_view(name) or name.lower() in session.project.sources):
         raise Error(f"{name} is already a feature view or a source. Choose another name.")

@@ -36,7 +36,7 @@ class Trace:
     def copies(self, version: Version) -> set[str]:
         """The outputs that have the column's own values, under whatever name."""
         origins = self._copied(version)
-        if not any(self.columns_of(record) for record, _ in self._session.versions.inputs(version)):
+        if not self._is_beneath(version):
             return self.named(version)
         return {name for name in version.columns if origins.get(name) in self.types}
 
@@ -69,7 +69,10 @@ class Trace:
 
     def _reads_column(self, version: Version) -> bool:
         is_named = any(self.named(inner) for inner in self._session.versions.with_upstreams(version))
-        return is_named or any(self.columns_of(record) for record, _ in self._session.versions.inputs(version))
+        return is_named or self._is_beneath(version)
+
+    def _is_beneath(self, version: Version) -> bool:
+        return any(self.columns_of(record) for record, _ in self._session.versions.inputs(version))
 
     def _tables_of(self, version: Version) -> list[dict[str, str]]:
         return [version.columns, *(record.columns for record in version.inputs)]
@@ -83,7 +86,7 @@ class Trace:
         found = {}
         for name in version.columns:
             if source := plan.copy_of(name):
-                record, column = version.inputs[source[0]], source[1]
+                record, column = version.inputs[source.input], source.name
                 if not record.upstream:
                     found[name] = record.base_name, column.lower()
                 elif origin := self._copied(self._session.versions.pinned(record.upstream)).get(column):

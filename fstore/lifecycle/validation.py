@@ -137,8 +137,7 @@ class _Validator:
             if not catalog.views():
                 raise _UnknownError(f"its names and types are not checked, as there is no catalogue to find {ref} in.")
             return catalog.version(ref).identity
-        if name in self._path:
-            raise Error(f"the views form a cycle: {' -> '.join([*self._path[self._path.index(name) :], name])}.")
+        self.session.names.to_fit(name, self._path)
         if self.outcome(name).status != "ok":
             raise _UnknownError(f"its names and types are not checked, as the columns of {ref} are not known.")
         return self._versions[name].identity

@@ -34,7 +34,7 @@ class TracedRows:
         self._lineage, self._view, self._database = lineage, view, database
         self._version, self._place = view.version, view.version.definition.statement.place
         self._table = database.keep(view.sql)
-        self._split = next((name for name in view.columns if name.lower() == SPLIT), None)
+        self._split = view.version.column(SPLIT)
 
     def split_overlap(self) -> Iterator[Finding]:
         if self._split is None or not self._is_random(self._split):
@@ -63,7 +63,7 @@ class TracedRows:
         time = identifier(timestamp)
         start = f"(SELECT min({time}) FROM {self._table} WHERE {SPLIT} <> 'train')"
         reaching = f"{SPLIT} = 'train' AND {time} + INTERVAL {literal(wait)} > {start}"
-        if count := self._count(f"SELECT 1 FROM {self._table} WHERE {reaching}"):
+        if count := self._database.count(f"SELECT 1 FROM {self._table} WHERE {reaching}"):
             yield Finding(
                 "split_overlap",
                 None,
@@ -79,12 +79,12 @@ class TracedRows:
         if plan.copy_of(split) is None:
             return any(word in name for name in names for word in _DRAWING)
         times = (identifier(name) for name, type in self._view.columns.items() if types.is_moment(type))
-        in_turn = [f"max({x}) FILTER ({SPLIT} = 'train') <= min({x}) FILTER ({SPLIT} <> 'train')" for x in times]
-        return not in_turn or not any(self._database.rows(f"SELECT {', '.join(in_turn)} FROM {self._table}")[0])
+        in_order = [f"max({x}) FILTER ({SPLIT} = 'train') <= min({x}) FILTER ({SPLIT} <> 'train')" for x in times]
+        return not in_order or not any(self._database.rows(f"SELECT {', '.join(in_order)} FROM {self._table}")[0])
 
     def _on_both_sides(self, columns: list[str]) -> int:
         keys = ", ".join(map(identifier, columns))
-        return self._count(f"SELECT 1 FROM {self._table} GROUP BY {keys} HAVING count(DISTINCT {SPLIT}) > 1")
+        return self._database.count(f"SELECT 1 FROM {self._table} GROUP BY {keys} HAVING count(DISTINCT {SPLIT}) > 1")
 
     def _copies(self) -> int:
         """Rows of few and coarse columns are equal by chance. Then many more are equal in all but the finest."""
@@ -178,6 +178,3 @@ class TracedRows:
     def _path(self, name: str) -> str:
         sources = self._lineage.sources(name, "value")
         return f" ({listed(map(self._lineage.path, sources), 2)})" if sources else ""
-
-    def _count(self, query: str) -> int:
-        return int(self._database.rows(f"SELECT count(*) FROM ({query})")[0][0])

@@ -53,8 +53,7 @@ def fit_on_test(lineage: Lineage) -> Iterator[Finding]:
         if (fit := lineage.fit_of(hop)) is None or not (learns(fit) if fit.inputs else fit.state is not None):
             return False
         view = lineage.view_of(hop)
-        tables = {view.leaves()[at].record.base_name for at in view.plan.driving_inputs()}
-        return bool(tables & split_tables) and SPLIT not in hop.chosen_by and not _is_guarded(fit, view)
+        return bool(view.driving_tables() & split_tables) and SPLIT not in hop.chosen_by and not _is_guarded(fit, view)
 
     for feature in lineage.version.features:
         sources = lineage.sources(feature, "state")

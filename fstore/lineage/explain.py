@@ -46,12 +46,11 @@ def explain(
     With `online`, history is looked up there.
     """
     with errors_at(version.ref), session.database.resources.holding():
-        if (name := next((name for name in version.columns if name.lower() == feature.lower()), None)) is None:
+        if (name := version.column(feature)) is None:
             raise Error(f"has no feature {feature}.{suggest(feature, version.features)}")
         view = on_new_rows(version, session, rows, online=online, remote=remote, past=online is None)
         new_rows = (view.alone or view).leaves()[view.new_leaves[0]].rows.sql
-        [(count,)] = session.database.rows(f"SELECT count(*) FROM ({new_rows})")
-        if count > MOST_ROWS:
+        if (count := session.database.count(new_rows)) > MOST_ROWS:
             raise Error(f"explains at most {MOST_ROWS} rows at a time, and is given {count:,}. Choose some with WHERE.")
         lineage = Lineage(version, session)
 

@@ -30,17 +30,11 @@ class Finding:
 
 def not_allowed(findings: Iterable[Finding], version: Version, definition: Definition) -> list[Finding]:
     """Those that no `@allow` of the definition accepts."""
-    allowed = set()
-    for entry in definition.tags.allow:
-        finding, _, feature = entry.partition("--")[0].strip().partition(" ")
-        feature = feature.strip().strip('"')
+    allowed, place = set(), definition.statement.place
+    for finding, feature in definition.tags.allowed:
         if finding not in FINDINGS:
-            raise Error(f"@allow names {finding}, which is no finding.{suggest(finding, FINDINGS)}").at(
-                definition.statement.place
-            )
-        if feature and feature.lower() not in map(str.lower, version.columns):
-            raise Error(f"@allow names {feature}, which is no feature.{suggest(feature, version.features)}").at(
-                definition.statement.place
-            )
+            raise Error(f"@allow names {finding}, which is no finding.{suggest(finding, FINDINGS)}").at(place)
+        if feature and not version.column(feature):
+            raise Error(f"@allow names {feature}, which is no feature.{suggest(feature, version.features)}").at(place)
         allowed.add((finding, feature.lower()))
     return [f for f in findings if not {(f.finding, ""), (f.finding, (f.feature or "").lower())} & allowed]

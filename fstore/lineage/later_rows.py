@@ -24,7 +24,7 @@ _TOLERANCE = 1e-6
 def changed_by_later_rows(lineage: Lineage, session: Session) -> Iterator[Finding]:
     """A feature must not change when the sources' rows after its time are taken away."""
     version, database = lineage.version, session.database
-    timestamp = next((name for name in version.columns if name.lower() == (version.tags.timestamp or "").lower()), None)
+    timestamp = version.column(version.tags.timestamp)
     if not timestamp or version.tags.windows or not version.features or not types.is_moment(version.columns[timestamp]):
         return
     whole = on_sources(version, session, APPLYING)
@@ -82,11 +82,11 @@ def share_a_time(lineage: Lineage, session: Session, keys: frozenset[int]) -> bo
     if not timestamp or not plan.places([timestamp]):
         return False
     values = [*plan.origins_of([timestamp]), *keys]
-    outputs = {plan.origins.of_output(plan.root, at): name for at, name in enumerate(plan.columns)}
+    outputs = plan.outputs_by_origin
     copies = [copy for value in values if (copy := plan.origins.input_column(value))]
     try:
         if len(copies) == len(values) and len({leaf for leaf, _ in copies}) == 1:
-            rows, names = current_rows(view.leaves()[copies[0][0]].record, session), [name for _, name in copies]
+            rows, names = current_rows(view.leaves()[copies[0].input].record, session), [name for _, name in copies]
         elif outputs.keys() >= set(values):
             rows, names = on_sources(lineage.version, session, APPLYING).sql, [outputs[value] for value in values]
         else:

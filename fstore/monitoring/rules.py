@@ -89,7 +89,7 @@ def rules_of(definition: Definition, version: Version, database: Database) -> Ru
                 if target.name in fallbacks:
                     raise Error(f"@fallback is given twice for {target.name}. Keep one.")
                 fallbacks[target.name] = rule
-                output = next((name for name in version.columns if name.lower() == target.name), None)
+                output = version.column(target.name)
                 fallback_value(rule, output, version, database)
     return Rules(checks, fallbacks)
 

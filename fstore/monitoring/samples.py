@@ -7,7 +7,7 @@ from fstore.api.expression import Expression
 from fstore.api.quoting import literal
 from fstore.engine.database import Database, empty
 from fstore.files.cache import digest, recall, remember, replacing
-from fstore.files.paths import exact_path, identity_of
+from fstore.files.paths import identity_of, parquet_scan
 from fstore.monitoring.parquet import Extent, ParquetData
 
 LARGE_ROWS = 2_000_000
@@ -32,7 +32,7 @@ def cached_sample(files: ParquetData, size: int, cache: Path, database: Database
     ids = list(by_path.values())
     selects, known = [f"({empty(files.columns)})"], set()  # the new files may lack a column
     if cache.exists():
-        kept = database.keep(f"FROM read_parquet({exact_path(cache)}, hive_partitioning = false)")
+        kept = database.keep(f"FROM {parquet_scan(cache)}")
         known = {id for (id,) in database.rows(f"SELECT DISTINCT __fe_file FROM {kept}")}
         selects.append(f"FROM {kept} WHERE list_contains({literal(ids)}, __fe_file)")
     if new := {path: id for path, id in by_path.items() if id not in known}:

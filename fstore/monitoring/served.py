@@ -10,7 +10,7 @@ from fstore.api.quoting import identifier, literal
 from fstore.files.pushed import field_text
 from fstore.state.catalog import Version
 from fstore.state.served import Served
-from fstore.views.applying import main_input
+from fstore.views.applying import main_records
 from fstore.views.conform import conform
 from fstore.views.fitting import stored
 from fstore.views.session import Session
@@ -66,12 +66,7 @@ def feature_items(version: Version, widened: bool = False) -> str:
 
 def requests(version: Version, rows: Sequence[Served], session: Session) -> str:
     """A SELECT of the requests, as new rows for the version."""
-    main = main_input(version, session)
-    columns = next(
-        r.columns
-        for r, secondary in session.versions.inputs(version, applied=True)
-        if not secondary and r.base_name == main
-    )
+    columns = main_records(version, session)[0].columns
     items = (
         f"{_field(name, type if types.is_nested(type) else 'VARCHAR', 'request')} AS {identifier(name)}"
         for name, type in columns.items()

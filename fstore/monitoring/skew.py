@@ -4,7 +4,6 @@ import json
 import math
 import os
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -16,6 +15,7 @@ from fstore.files import Source
 from fstore.monitoring.served import feature_items, recorded, requests, staged
 from fstore.state.catalog import Version
 from fstore.state.served import Served
+from fstore.values.comparing import is_close
 from fstore.views.applying import on_new_rows
 from fstore.views.inputs import source_of
 from fstore.views.session import Session
@@ -116,16 +116,7 @@ class _Comparison:
 
 
 def _agree(served: Values, offline: Values | None, place: int) -> bool:
-    return offline is not None and _same(served[place], offline[place])
-
-
-def _same(served: Any, offline: Any) -> bool:
-    if isinstance(served, list | tuple) and isinstance(offline, list | tuple):
-        return len(served) == len(offline) and all(map(_same, served, offline))
-    if isinstance(served, float) and isinstance(offline, float | int | Decimal):
-        are_nan = math.isnan(served) and math.isnan(offline)
-        return are_nan or math.isclose(served, offline, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE / 1000)
-    return bool(served == offline)
+    return offline is not None and is_close(served[place], offline[place], _TOLERANCE, _TOLERANCE / 1000)
 
 
 def _shown(value: Any) -> str:

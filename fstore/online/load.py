@@ -69,8 +69,7 @@ def _load(
         if reading and read_revision(reading[1])[:2] == revision[:2] and is_alike:
             return Load(version.identity, reading[1], None, view)
         layout, is_degraded = OnlineSchema.of(version, session), run.status == "degraded"
-        now = time.time_ns() // 1000 if as_of is None else as_of
-        at = (now - start.lateness) * layout.ticks_per_microsecond
+        at = start.exact_from(layout)
         if layout.text_keys:  # asked of the view itself, since Parquet keeps no collation
             bound = without_rows(version, session) if is_degraded else bind(version, session, APPLYING)
             refuse_collated(version, layout.text_keys, bound.sql, session.database)
@@ -129,7 +128,7 @@ def _changed_keys(session: Session, version: Version, run: Run, loaded: LoadRevi
     if (query := changed_keys(session, version, old, run)) is None:
         return None
     keys = session.database.keep(query)
-    return keys if session.database.rows(f"SELECT count(*) FROM {keys}")[0][0] <= _MOST_CHANGED else None
+    return keys if session.database.count(f"FROM {keys}") <= _MOST_CHANGED else None
 
 
 def _packed(session: Session, layout: OnlineSchema, keys: str) -> list[bytes]:

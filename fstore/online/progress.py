@@ -1,5 +1,6 @@
 """How far a version's rows online have got. It is stored among them, and so changes in the same commit."""
 
+import time
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
@@ -39,6 +40,11 @@ class Progress(NamedTuple):
 
     def packed(self) -> bytes:
         return pack([dict(field) if isinstance(field, Mapping) else field for field in self])
+
+    def exact_from(self, layout: OnlineSchema) -> int:
+        """The earliest time, in ticks, for which rows that are written now must answer."""
+        now = time.time_ns() // 1000 if self.as_of is None else self.as_of
+        return (now - self.lateness) * layout.ticks_per_microsecond
 
     def can_follow(self, name: str, state: SourceState) -> bool:
         """Not if it, or the journal, has gone back in time, as Redis does when it starts from an old snapshot."""

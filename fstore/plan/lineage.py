@@ -3,14 +3,20 @@
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 from fstore.plan.matches import always_matches, at_most_one_match
 from fstore.plan.nodes import SET_OPERATIONS, Step, Term
 
-InputColumn = tuple[int, str]
 """An input's number, and a column's name."""
 Live = dict[Step, set[int]]
 """The steps that matter, each with those of its outputs that do. A step comes before those that it reads."""
+
+
+class InputColumn(NamedTuple):
+    input: int
+    """Its place among the plan's inputs."""
+    name: str
 
 
 def live_columns(plan: Step, outputs: Iterable[int], skips: Callable[[Step], bool] = at_most_one_match) -> Live:
@@ -46,7 +52,8 @@ def _gives_nothing(join: Step, outputs: set[int], read: set[int]) -> bool:
 
 
 def input_columns(live: Live) -> set[InputColumn]:
-    return {(step.input, step.outputs[at].value) for step, own in live.items() if step.kind == "input" for at in own}
+    inputs = ((step, own) for step, own in live.items() if step.kind == "input")
+    return {InputColumn(step.input, step.outputs[at].value) for step, own in inputs for at in own}
 
 
 def value_steps(plan: Step, outputs: Iterable[int]) -> Live:
@@ -109,7 +116,7 @@ class Origins:
 
     def _output(self, step: Step, at: int) -> int:
         if step.kind == "input":
-            column = (step.input, step.outputs[at].value)
+            column = InputColumn(step.input, step.outputs[at].value)
             self._inputs[self._number(column)] = column
             return self._number(column)
         if step.kind == "union":

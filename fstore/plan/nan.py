@@ -35,7 +35,7 @@ def nan_sensitive_columns(live: Live) -> set[InputColumn]:
     for step in reversed(live):
         if step.kind == "input":
             floats = (at for at in live[step] if types.is_float(step.outputs[at].type))
-            carried[step] = {at: frozenset([(step.input, step.outputs[at].value)]) for at in floats}
+            carried[step] = {at: frozenset([InputColumn(step.input, step.outputs[at].value)]) for at in floats}
         elif step.kind == "union":
             carried[step] = {at: _NONE.union(*(carried[c].get(at, _NONE) for c in step.children)) for at in live[step]}
         else:

@@ -32,7 +32,7 @@ def _outcomes(steps: Live) -> Iterator[tuple[Step, str]]:
 
 def horizons_passed(plan: Plan, label: str) -> str | None:
     """A condition over the view's columns, for the rows whose label is known. None if it is NULL in the others."""
-    outputs = {plan.origins.of_output(plan.root, at): name for at, name in enumerate(plan.columns)}
+    outputs = plan.outputs_by_origin
     conditions = []
     for step, name in outcomes_in(plan, label):
         assert step.call is not None

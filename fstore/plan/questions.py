@@ -87,6 +87,11 @@ class Plan:
         """The outputs as `RowFlow.keys` would name them."""
         return frozenset(self.origins.of_output(self.root, at) for at in self.places(outputs))
 
+    @cached_property
+    def outputs_by_origin(self) -> Mapping[int, str]:
+        """An output that has each value, as `origins` numbers them."""
+        return {self.origins.of_output(self.root, at): name for at, name in enumerate(self.columns)}
+
     def copy_of(self, output: str) -> InputColumn | None:
         """The input column that an output merely repeats."""
         return self.origins.input_column(self.origins.of_output(self.root, self._places[output.lower()]))

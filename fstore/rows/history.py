@@ -14,7 +14,7 @@ from fstore.api.validity import VALID_FROM, VALID_TO
 from fstore.files import Source, write
 from fstore.files.cache import digest
 from fstore.files.parquet import ROW
-from fstore.files.paths import exact_path
+from fstore.files.paths import parquet_scan
 from fstore.files.scratch import Scratch
 from fstore.rows.current import SourceRows, Types
 from fstore.rows.rule import KIND, RowRule, as_table
@@ -107,7 +107,7 @@ class History:
         if (pin := self._reader.state.blobs.open(self.kept.path)) is None:
             raise Error(f"the kept versions of {self._name} are gone. Restore a backup, or set history = false.")
         scratch.callback(id, pin)
-        stored = f"FROM read_parquet({exact_path(pin.place)}, hive_partitioning = false)"
+        stored = f"FROM {parquet_scan(pin.place)}"
         present = {name.lower(): type for name, type in rule.columns.items()}
         columns = {name: _kept_type(type, present.get(name.lower())) for name, type in scratch.columns(stored).items()}
         return f"(SELECT {nulls} LIMIT 0) UNION ALL BY NAME (SELECT {select_list(columns)} {stored})"

@@ -16,7 +16,7 @@ from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.files import Source, write
 from fstore.files.cache import digest, replacing
-from fstore.files.paths import exact_path
+from fstore.files.paths import parquet_scan
 from fstore.files.pushed import json_object
 from fstore.files.scratch import Scratch
 from fstore.rows.current import SourceRows, Types
@@ -109,4 +109,4 @@ def as_json(connection: duckdb.DuckDBPyConnection, rows: str, columns: Mapping[s
 
 
 def _scan(pin: Pin) -> str:
-    return f"read_parquet({exact_path(pin.place)}, hive_partitioning = false)"
+    return parquet_scan(pin.place)

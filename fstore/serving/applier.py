@@ -11,7 +11,7 @@ from fstore.api.errors import Error, Warning
 from fstore.engine.database import errors_at
 from fstore.online.backend import OnlineError
 from fstore.online.reader import Looked, Online
-from fstore.serving.prepared import Prepared
+from fstore.serving.prepared import Prepared, looked_up
 from fstore.state.catalog import Version
 from fstore.values.forms import decoded, for_fetching
 from fstore.views.applying import for_requests, on_new_rows, say_dropped, tell_of_new_rows
@@ -147,13 +147,8 @@ class Applier:
 
     def from_one_load(self, bound: BoundView, run: Callable[[], T]) -> T:
         """Run a query, and again if the online store switched over meanwhile."""
-        versions = self.looked_up(bound)
+        versions = looked_up(bound, self.session.versions)
         return self.online.from_one_load(versions, run) if versions else run()
-
-    def looked_up(self, bound: BoundView) -> list[Version]:
-        """The versions that it reads from the online store."""
-        upstreams = (leaf.record.upstream for leaf in bound.leaves() if leaf.online)
-        return [self.session.versions.pinned(identity) for identity in upstreams if identity]
 
     def _warn_of_past(self, version: Version) -> None:
         early = [one.version for log in self.online.log.values() for one in log if one.status == "not_yet_known"]

@@ -17,7 +17,7 @@ from fstore.serving.answers import Answers
 from fstore.serving.fields import Row
 from fstore.serving.json_values import for_reply
 from fstore.values import fetch
-from fstore.views.applying import main_input
+from fstore.views.applying import main_records
 from fstore.views.inputs import current_rows
 from fstore.views.published import stored_rows, typed
 from fstore.views.session import Session
@@ -58,8 +58,7 @@ def _apply_form(ref: str, answers: Answers) -> Json:
     session, version = answers.session, answers.applier.servable(ref)
     prepared = answers.applier.prepared(version, online=True)
     columns = {name: prepared.columns[name] for name in prepared.required}
-    main = main_input(version, session)
-    record = next(record for record, secondary in session.versions.inputs(version) if record.base_name == main)
+    record = main_records(version, session)[0]
     rows = _newest(lambda: current_rows(record, session), columns, session)
     # The online store answers for the present, so a stored row's own time may find nothing.
     now = dt.datetime.now(dt.UTC).replace(microsecond=0)
@@ -77,7 +76,7 @@ def _lookup_form(ref: str, answers: Answers) -> Json:
     version = online.read(ref, [])[0]
     layout, run = online.layout(version), session.catalog.last_written(version)
     columns = {name: version.columns[name] for name in layout.entity}
-    time = {n: t for n, t in version.columns.items() if n.lower() == (version.tags.timestamp or "").lower()}
+    time = {name: version.columns[name]} if (name := version.column(version.tags.timestamp)) else {}
     rows = _newest(lambda: typed(stored_rows(run, session), columns | time), columns | time, session) if run else []
     # Where the data is old, a lookup as of now finds only expired rows and empty windows.
     age = answers.ages.of(version) if version.tags.timestamp else None

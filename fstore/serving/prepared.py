@@ -9,13 +9,15 @@ from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.api.tables import Lookup
 from fstore.serving.fields import Fields, Typed
-from fstore.state.catalog import InputRecord, Version
+from fstore.state.catalog import Version
 from fstore.values.forms import for_fetching, for_function, is_held
-from fstore.views.applying import for_requests, main_input, on_new_rows
+from fstore.views.applying import for_requests, main_records, on_new_rows
 from fstore.views.bound import BoundView
 from fstore.views.session import Session
+from fstore.views.versions import Versions
 
-_MOST_ROWS = 2000
+_MOST_ROWS = 300
+"""More are quicker by way of Arrow, though the view is then bound again."""
 
 
 class Prepared:
@@ -26,7 +28,7 @@ class Prepared:
     ) -> None:
         self._name, self._connection = f"fstore_rows_{uuid.uuid4().hex[:12]}", session.database.connection
         self._rows: list[dict[str, Any]] = []
-        records = _main_records(version, session)
+        records = main_records(version, session)
         self.columns = records[0].columns
         # Numbered, since a struct's names cannot be all that a column's can.
         self._struct_fields = {name: f"c{at}" for at, name in enumerate(self.columns)}
@@ -35,10 +37,7 @@ class Prepared:
         with session.database.resources.holding() as self._held:
             bound = on_new_rows(version, session, self._rows_query(), online=online, remote=remote)
         self.bound: BoundView = for_requests(bound) if online else bound
-        leaves, needed = bound.leaves(), bound.needed()
-        upstreams = (leaf.record.upstream for leaf in leaves if leaf.online)
-        self.looked_up = [session.versions.pinned(identity) for identity in upstreams if identity]
-        """The versions that it reads from the online store."""
+        self.looked_up, needed = looked_up(bound, session.versions), bound.needed()
         self.required = list(dict.fromkeys(name for at in bound.new_leaves for name in needed[at]))
         """The columns that the features depend on."""
         read = {name for at in bound.new_leaves for name in self.bound.needed(self.bound.columns)[at]}
@@ -91,15 +90,14 @@ class Prepared:
         return self._blank | {self._struct_fields[name]: self._encoders[name](value) for name, value in given}
 
 
+def looked_up(bound: BoundView, versions: Versions) -> list[Version]:
+    """The versions that it reads from the online store."""
+    upstreams = (leaf.record.upstream for leaf in bound.leaves() if leaf.online)
+    return [versions.pinned(identity) for identity in upstreams if identity]
+
+
 def _can_be_given(type: str) -> bool:
     return is_held(type) and type != types.NULL
-
-
-def _main_records(version: Version, session: Session) -> list[InputRecord]:
-    """Each place where the version reads the table that new rows stand in for."""
-    main = main_input(version, session)
-    inputs = session.versions.inputs(version, applied=True)
-    return [record for record, secondary in inputs if not secondary and record.base_name == main]
 
 
 def _reads_no_table(bound: BoundView) -> bool:

@@ -188,7 +188,7 @@ class Gauges:
         ]
 
     def _loaded(self, version: Version, revision: str) -> OnlineStatus:
-        run = self._session.catalog.last_run(version, "fingerprint = ?", [read_revision(revision).fingerprint])
+        run = self._session.catalog.last_with_fingerprint(version, read_revision(revision).fingerprint)
         found = OnlineStatus(version.ref, run.finished_at if run else None, self.age(version))
         progress = read_progress(self._answers.applier.online.backend, version.identity)
         return self._with_lag(found, version, progress) if progress else found
@@ -211,7 +211,8 @@ class Gauges:
             with self._session.lock:
                 if (pushed := pushed_sources(version, self._session).get(name)) is None:
                     return False
-                checker = Checker(pushed[0], pushed[1].columns, Needs(frozenset(), ()))
+                source, record = pushed
+                checker = Checker(source, record.columns, Needs(frozenset(), ()))
                 self._follows[key] = Feed(version, name, checker, self._answers.applier.online).is_row_wise
         return self._follows[key]
 

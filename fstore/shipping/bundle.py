@@ -8,10 +8,10 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from fstore.api.errors import Error
 from fstore.engine.database import errors_at
 from fstore.engine.fits import stored_operator
 from fstore.files import Source
+from fstore.files.paths import refuse_taken_folder
 from fstore.project import HOME, SETTINGS
 from fstore.state.catalog import Catalog, Version, promotions
 from fstore.state.state import State
@@ -20,8 +20,7 @@ from fstore.views.session import Session
 
 def write_bundle(session: Session, version: Version, folder: Path) -> list[Version]:
     """Write the project, whole or not at all, and return its versions: each after those that it reads."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise Error(f"cannot write {folder}: it exists already. Name a new or empty folder.")
+    refuse_taken_folder(folder)
     versions = session.versions.with_upstreams(version)
     notes = notes_on(versions, session)
     target = folder.resolve()
@@ -64,9 +63,8 @@ def _copy(version: Version, source: Catalog, target: Catalog) -> None:
     # The current definition may have newer checks than the version that it made.
     latest = source.definition(version.view) if source.current(version.view) is version else None
     target.make_current(copy, latest or version.sql)
-    for alias, number in source.aliases(version.view).items():
-        if number == version.number:
-            promotions.move(target, copy.view, alias, number, "promote")
+    for alias in source.aliases_of(version):
+        promotions.move(target, copy.view, alias, version.number, "promote")
 
 
 def _settings(version: Version, session: Session) -> str:

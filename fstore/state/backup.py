@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fstore.api.errors import Error
+from fstore.files.paths import refuse_taken_folder, taken_folder
 from fstore.files.remote import file_system, is_url
 from fstore.files.variables import expanded, library_errors, shown
 from fstore.state.state import State
@@ -108,11 +109,9 @@ def _pages(storage: Storage, table: str) -> Iterator[list[dict[str, object]]]:
 @contextmanager
 def _published(place: str, label: str) -> Iterator[Path]:
     """Yield a folder to fill, which then appears at a path or URL."""
-    refusal = Error(f"cannot write {label}: it exists already. Name a new or empty folder.")
     if not is_url(place):
         target = Path(place).resolve()
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise refusal
+        refuse_taken_folder(target, label)
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".fstore-backup-", dir=target.parent) as parent:
             yield (draft := Path(parent, "store"))
@@ -122,7 +121,7 @@ def _published(place: str, label: str) -> Iterator[Path]:
         system, root = file_system(place, {})
         is_taken = system.exists(f"{root.rstrip('/')}/{CATALOG.file}")
     if is_taken:
-        raise refusal
+        raise taken_folder(label)
     with tempfile.TemporaryDirectory(prefix="fstore-") as parent:
         yield (draft := Path(parent, "store"))
         with library_errors(f"write {label}", place):

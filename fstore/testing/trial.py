@@ -19,6 +19,7 @@ from fstore.engine.database import errors_at
 from fstore.engine.registry import Registry
 from fstore.store import connect
 from fstore.testing.example import ROWS, Example
+from fstore.values.comparing import is_close
 
 VIEW = "kit_view"
 """The call as fitted to the example's own rows."""
@@ -113,13 +114,7 @@ def same(expected: list[tuple[Any, ...]], found: list[tuple[Any, ...]], remedy: 
 
 def close(a: Any, b: Any) -> bool:
     """Equal but for the last bits, in which parallel sums and single-precision models differ between runs."""
-    if isinstance(a, float) and isinstance(b, float):
-        return math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-6) or (math.isnan(a) and math.isnan(b))
-    if isinstance(a, dict) and isinstance(b, dict):
-        return close(list(a.items()), list(b.items()))
-    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(close, a, b))
-    return bool(a == b)
+    return is_close(a, b, relative=1e-6, absolute=1e-6)
 
 
 def is_finite(value: Any) -> bool:

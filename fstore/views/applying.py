@@ -181,8 +181,7 @@ def main_input(version: Version, session: Session, stop: frozenset[str] = frozen
     if not names:
         raise Error("reads no table, so there is nothing for new rows to replace.")
     if len(names) > 1:
-        shape = _shape(version, session, stop)
-        driving = {shape.leaves()[at].record.base_name for at in shape.plan.driving_inputs()}
+        driving = _shape(version, session, stop).driving_tables()
         needed = [name for name in names if name not in label_tables(version, session, stop)]
         names = [name for name in needed if name in driving] or needed or names
     if len(names) > 1:
@@ -191,6 +190,13 @@ def main_input(version: Version, session: Session, stop: frozenset[str] = frozen
             f"or on the command line {names[0]}=FILE."
         )
     return names[0]
+
+
+def main_records(version: Version, session: Session) -> list[InputRecord]:
+    """Each place where the version reads the table that new rows stand in for."""
+    main = main_input(version, session)
+    inputs = session.versions.inputs(version, applied=True)
+    return [record for record, secondary in inputs if not secondary and record.base_name == main]
 
 
 def label_tables(version: Version, session: Session, stop: frozenset[str] = frozenset()) -> frozenset[str]:

@@ -31,8 +31,7 @@ def attach(session: Session, connection: duckdb.DuckDBPyConnection) -> None:
         target = Session(session.project, session.plugins, Database({}, connection))
         target.catalog, target.versions, target.registry = session.catalog, session.versions, session.registry
     for version in session.catalog.versions():
-        aliases = (alias for alias, number in session.catalog.aliases(version.view).items() if number == version.number)
-        names = [version.ref, *(f"{version.view}@{alias}" for alias in aliases)]
+        names = [version.ref, *(f"{version.view}@{alias}" for alias in session.catalog.aliases_of(version))]
         if (version.identity, *names) in target.names.attached:
             continue
         try:

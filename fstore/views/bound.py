@@ -20,7 +20,6 @@ from fstore.engine.render import functions_in
 from fstore.engine.resources import Held
 from fstore.engine.scope import Scope, under
 from fstore.plan import Plan, RowFlow, Step, read_view, with_fits
-from fstore.plan.lineage import InputColumn
 from fstore.plan.markers import input_name
 from fstore.plan.outcomes import horizons_passed, outcomes_in
 from fstore.state.catalog import InputRecord, Version
@@ -155,6 +154,16 @@ class BoundView:
         assert self.query.events is not None
         return BoundView(self.version, self.query.events, self.inputs)
 
+    @property
+    def as_joined(self) -> BoundView:
+        """What a table operator reads of it: a window view's events, or any other's rows."""
+        return self.events if self.query.events else self
+
+    def driving_tables(self) -> set[str]:
+        """The base tables whose rows its rows follow."""
+        leaves = self.leaves()
+        return {leaves[at].record.base_name for at in self.plan.driving_inputs()}
+
     def newest_event(self) -> int | None:
         """For a window view: the time, in ticks, at which its newest event was known."""
         assert self.query.windows is not None
@@ -286,7 +295,7 @@ class BoundView:
         needed = self.plan.needed(outputs)
         return [[name for name in leaf.columns if (at, name) in needed] for at, leaf in enumerate(self.leaves())]
 
-    def lacking(self, absent: Collection[InputColumn]) -> BoundView:
+    def lacking(self, absent: Collection[tuple[int, str]]) -> BoundView:
         """The view with NULL for a label or kept column that is made from these columns, or from an unread table."""
         unread = {at for at, leaf in enumerate(self.leaves()) if leaf.is_unread}
         blanked = list(self.blanked)

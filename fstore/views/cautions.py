@@ -20,8 +20,7 @@ def main_leaves(view: BoundView) -> list[int]:
     """The places in `leaves()` of the rows that are given at apply or, on the sources, that would be."""
     if view.new_leaves:
         return view.new_leaves
-    leaves = view.leaves()
-    names = {leaves[at].record.base_name for at in view.plan.driving_inputs()}
+    leaves, names = view.leaves(), view.driving_tables()
     return [at for at, leaf in enumerate(leaves) if leaf.record.base_name in names and not leaf.secondary]
 
 
@@ -50,9 +49,8 @@ def _not_allowed(view: BoundView, session: Session) -> list[CrossRowStep]:
     versions = [inner.version for inner in view.tree()]
     written = (session.names.definition(version.view) for version in versions)
     definitions = [*(version.definition for version in versions), *filter(None, written)]
-    entries = [entry for definition in definitions for entry in definition.tags.allow]
-    pairs = (entry.partition("--")[0].strip().partition(" ") for entry in entries)
-    allowed = {feature.strip(' "').lower() for finding, _, feature in pairs if finding == "batch_statistic"}
+    pairs = (pair for definition in definitions for pair in definition.tags.allowed)
+    allowed = {feature.lower() for finding, feature in pairs if finding == "batch_statistic"}
     if not allowed or "" in allowed:
         return [] if allowed else found
     return view.plan.batch_statistics(main_leaves(view), (x for x in view.version.features if x.lower() not in allowed))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fstore.api import types
-from fstore.api.errors import Error, suggest
+from fstore.api.errors import Error, printable, suggest
 from fstore.api.quoting import identifier, literal
 from fstore.engine.database import Database
 
@@ -74,7 +74,7 @@ def collated(rows: Conformed, collations: Mapping[str, str]) -> Conformed:
 
 def misfit(name: str, fitted: str, given: str, example: str) -> str:
     """The message for a value that neither its column's type nor a wider one can hold."""
-    first = literal(example[:80].encode(errors="backslashreplace").decode())
+    first = literal(printable(example[:80]))
     remedy = "Correct the value, or cast the column."
     return f"{name} was {types.spoken(fitted)} at fit, and is {given} here (first: {first}). {remedy}"
 

@@ -19,6 +19,7 @@ from fstore.frontend.tokens import canonical, first, functions
 from fstore.functions.finding import Files
 from fstore.state.catalog import Version
 from fstore.state.catalog.records import parse_definition
+from fstore.values.comparing import digest
 from fstore.views.functions import refuse_taken_names, used_functions
 from fstore.views.inputs import (
     describe_input,
@@ -28,7 +29,7 @@ from fstore.views.inputs import (
     only_making_rows,
     refuse_stored_tables,
 )
-from fstore.views.macros import digest, macros_digest, refuse_hidden_tables, used_macros
+from fstore.views.macros import macros_digest, refuse_hidden_tables, used_macros
 from fstore.views.session import Session
 
 if TYPE_CHECKING:
@@ -68,17 +69,9 @@ class Fitter:
         return KeptViews(self.session.database)
 
     def version(self, ref: str) -> Version:
-        name, session = ref.lower(), self.session
-        definition = None if "@" in name else session.names.definition(name)
-        if definition is None:
-            if "@" not in name:
-                raise Error(f"there is no view named {ref}.{suggest(ref, session.names.view_names())}")
-            return session.catalog.version(ref)
-        if name in self._path:
-            cycle = " -> ".join([*self._path[self._path.index(name) :], name])
-            raise Error(f"the views form a cycle: {cycle}. Make one of them read a source.").at(
-                definition.statement.place
-            )
+        if "@" in ref:
+            return self.session.catalog.version(ref)
+        name, definition = ref.lower(), self.session.names.to_fit(ref, self._path)
         if name not in self.chosen:
             self._path.append(name)
             try:

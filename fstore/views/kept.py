@@ -43,8 +43,8 @@ class KeptViews:
         database, most = self._database, _MOST_VALUES // len(view.columns)
         with suppress(Error), errors_at(None):  # the fault may be in a row or column that nothing reads
             table = database.keep(f"FROM ({view.over(view.body, self._rows_of)}) LIMIT {most + 1}")
-            [(count,)] = database.rows(f"SELECT count(*) FROM {table}")
-            if count <= most and database.describe(f"FROM {table}") == list(view.columns.items()):
+            rows = f"FROM {table}"
+            if database.count(rows) <= most and database.describe(rows) == list(view.columns.items()):
                 return table
         return None
 

@@ -68,7 +68,7 @@ def versions(session: Session) -> pa.Table:
             v.number,
             v.ref,
             v is catalog.current(v.view),
-            [alias for alias, number in catalog.aliases(v.view).items() if number == v.number],
+            catalog.aliases_of(v),
             v.created_at,
             v.features,
             v.label,

@@ -3,8 +3,6 @@
 import dataclasses
 from collections.abc import Mapping
 
-import xxhash
-
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.engine.database import errors_at
@@ -12,13 +10,9 @@ from fstore.frontend.outline import Outliner, table_refs
 from fstore.frontend.statements import statements
 from fstore.frontend.tokens import Node, Nodes, Token, canonical, function_at, functions, mapped, parse, text
 from fstore.state.catalog import Version
+from fstore.values.comparing import digest as digest
 from fstore.views.functions import function_macro
 from fstore.views.session import Session
-
-
-def digest(*parts: object) -> str:
-    """A stable digest of plain Python values."""
-    return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
 
 
 def used_macros(nodes: Nodes, known: Mapping[str, str]) -> dict[str, str]:
@@ -86,4 +80,4 @@ def _body(sql: str) -> list[Node]:
     [statement] = statements(sql)
     found = statement.creates("MACRO", "FUNCTION")
     assert found is not None
-    return statement.nodes[found[1] + 1 :]
+    return statement.nodes[found.name_at + 1 :]

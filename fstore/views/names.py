@@ -1,8 +1,11 @@
 """What each name means in an open store: a feature view, a macro, a function, a source or a frame."""
 
+from collections.abc import Sequence
+
 from cachetools import LRUCache
 
 from fstore.api.copies import Copies
+from fstore.api.errors import Error, suggest
 from fstore.frontend.statements import Definition, Statement, macro_name
 from fstore.functions.finding import Files
 from fstore.project import Project
@@ -72,6 +75,16 @@ class Names:
             return self._project.views[name]
         text, current = self._catalog.definition(name), self._catalog.current(name)
         return parse_definition(text, current.file, current.line) if text and current else None
+
+    def to_fit(self, ref: str, path: Sequence[str]) -> Definition:
+        """The definition of a view that is read by the last of `path`, each of which is read by the one before."""
+        if (definition := self.definition(name := ref.lower())) is None:
+            raise Error(f"there is no view named {ref}.{suggest(ref, self.view_names())}")
+        if name in path:
+            cycle = " -> ".join([*path[path.index(name) :], name])
+            message = f"the views form a cycle: {cycle}. Make one of them read a source."
+            raise Error(message).at(definition.statement.place)
+        return definition
 
     def macros_for(self, view: str) -> dict[str, str]:
         """The macros that a view may call. One that is not in sql/ also keeps those that it was stored with."""

@@ -24,8 +24,8 @@ def _before_any_filter(view: BoundView, column: str) -> tuple[str, str]:
     """A SELECT of the lowest table that has this column as it is, and its name there."""
     if (source := view.query.plan.copy_of(column)) is None:
         return view.sql, column
-    rows = view.inputs[source[0]].rows
-    return _before_any_filter(rows, source[1]) if isinstance(rows, BoundView) else (rows.sql, source[1])
+    rows = view.inputs[source.input].rows
+    return _before_any_filter(rows, source.name) if isinstance(rows, BoundView) else (rows.sql, source.name)
 
 
 def refuse_outcomes_as_features(applied: BoundView) -> None:

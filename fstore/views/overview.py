@@ -56,11 +56,10 @@ def views(session: Session, online_status: Callable[[Version, Run], str | None])
 
 def version_facts(version: Version, session: Session) -> dict[str, Any]:
     inputs = (session.versions.pinned(r.upstream).ref if r.upstream else r.name for r in version.inputs)
-    aliases = session.catalog.aliases(version.view)
     return {
         "ref": version.ref,
         "created_at": version.created_at,
-        "aliases": [alias for alias, number in aliases.items() if number == version.number],
+        "aliases": session.catalog.aliases_of(version),
         "inputs": list(dict.fromkeys(inputs)),
         "all_rows": version.all_rows,
         "label": version.label,

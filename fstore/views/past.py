@@ -52,7 +52,7 @@ def look_back(view: BoundView, table: str) -> LookBack | None:
             order = [sort.term for sort in term.order if sources(step, [sort.term])]
             if order:
                 copies = (plan.origins.input_column(plan.origins.of_term(step, key)) for key in term.partition)
-                partitions.append(frozenset(copy[1] for copy in copies if copy and copy[0] in leaves))
+                partitions.append(frozenset(copy.name for copy in copies if copy and copy.input in leaves))
                 place |= sources(step, [*term.partition, *order])
                 values |= {
                     plan.origins.of_term(step, key) for key in (*term.partition, *order) if key.type != "BOOLEAN"
@@ -92,13 +92,13 @@ def with_past(view: BoundView, back: LookBack, past_rows: PastRows) -> BoundView
 
     flow = view.flow([])
     if flow.in_order and not flow.mixed_by:  # each row gives its own results, so those of the past come first
-        [(count,)] = database.rows(f"SELECT count(*) FROM ({view.over(view.body, pasts.get)})")
+        count = database.count(view.over(view.body, pasts.get))
         return replace(view.with_new_rows(together), chosen=f"OFFSET {count}", alone=view)
-    outputs = {view.plan.origins.of_output(view.plan.root, at): name for at, name in enumerate(view.columns)}
+    outputs = view.plan.outputs_by_origin
     if outputs.keys() >= back.values:
         names = sorted({*(outputs[value] for value in back.values), *view.version.tags.entity})
         if (copies := [view.plan.copy_of(name) for name in names]) and all(copies):
-            given = ", ".join(identifier(copy[1]) for copy in copies if copy)
+            given = ", ".join(identifier(copy.name) for copy in copies if copy)
             own = ", ".join(f"__fe_all.{identifier(name)}" for name in names)
             new = f"SELECT row({given}) AS place, row_number() OVER () AS number FROM ({next(iter(pasts)).rows.sql})"
             places = f"(SELECT place, min(number) AS number FROM ({new}) GROUP BY place) AS __fe_new"

@@ -36,7 +36,7 @@ from fstore.views.conform import Conformed, collated, conform
 from fstore.views.inputs import current_rows, input_key, qualified_names
 from fstore.views.macros import with_pinned
 from fstore.views.outcomes import end_of_data
-from fstore.views.relations import as_relation, as_view, joins_events
+from fstore.views.relations import as_relation, as_view
 from fstore.views.row_history import rows_by_time
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
@@ -204,18 +204,13 @@ class _Planner:
             return BoundInput(record, rows, False, secondary, self.tables.online(version))
         # A secondary view is history: it stays as it was materialised, whatever rows are supplied.
         view = self.bind(version, training or (secondary and self.tables.trains_history), secondary)
-        if joins_events(record, self.session):
-            view = view.events
-        if versions := self._rows_by_time(view, record):
-            return BoundInput(record, Conformed(versions, view.columns | VALIDITY), False, secondary)
+        if record.secondary:
+            view = view.as_joined
+        if record.secondary and not (self.tables.dry or self.options.portable):  # another database has no past
+            own = [leaf for leaf in view.leaves() if self.tables.supply(leaf.record, True) is None]
+            if versions := rows_by_time(view, record, own, self.session, self.tables.cut):
+                return BoundInput(record, Conformed(versions, view.columns | VALIDITY), False, secondary)
         return BoundInput(record, view, any(input.has_new_rows for input in view.inputs), secondary)
-
-    def _rows_by_time(self, view: BoundView, record: InputRecord) -> str | None:
-        """For a view that an operator joins. Outcomes are as they are known now, and another database has no past."""
-        if not record.secondary or self.tables.dry or self.options.portable or view.version.tags.horizon:
-            return None
-        own = [leaf for leaf in view.leaves() if self.tables.supply(leaf.record, True) is None]
-        return rows_by_time(view, record, own, self.session, self.tables.cut)
 
     @without_collecting()
     def rewrite(self, version: Version, inputs: Sequence[BoundInput], fitted: FittedCalls, training: bool) -> ViewQuery:

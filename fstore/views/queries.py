@@ -54,6 +54,12 @@ def dataset_rows(dataset: Dataset, session: Session) -> str:
     return conform(rows_at(place, session), session.catalog.version(dataset.ref).columns, session.database).sql
 
 
+def _only_name(call: TableRef, shown_as: str) -> str:
+    if len(call.tables) != 1 or call.tables[0].kind not in ("name", "string", "cte") or call.named:
+        raise Error(f"expected {call.name}({shown_as}).")
+    return call.tables[0].name
+
+
 class _Query:
     def __init__(self, session: Session, inspection: Inspection) -> None:
         self.session, self._inspection = session, inspection
@@ -107,15 +113,11 @@ class _Query:
         return Relation(f"({empty(version.columns)})", view=as_view(version, self.session))
 
     def _dataset(self, ref: TableRef) -> Relation:
-        if len(ref.tables) != 1 or ref.tables[0].kind not in ("name", "string", "cte") or ref.named:
-            raise Error("expected fe_dataset('name').")
-        dataset = datasets.named(self.session.catalog, ref.tables[0].name)
+        dataset = datasets.named(self.session.catalog, _only_name(ref, "'name'"))
         return self._as_stored(dataset_rows(dataset, self.session), dataset.ref)
 
     def _source_name(self, ref: TableRef) -> str:
-        if len(ref.tables) != 1 or ref.tables[0].kind not in ("name", "string", "cte") or ref.named:
-            raise Error(f"expected {ref.name}(source).")
-        name, sources = ref.tables[0].name, self.session.project.sources
+        name, sources = _only_name(ref, "source"), self.session.project.sources
         if name.lower() not in sources:
             raise Error(f"there is no source named {name}.{suggest(name, sources)}")
         return name

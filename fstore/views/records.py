@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from fstore.api import types
-from fstore.api.errors import Error
+from fstore.api.errors import Error, printable
 from fstore.api.quoting import identifier
 from fstore.engine.database import Database
 from fstore.values import MISFITS, FieldError, are_exact, as_text, moment, plain, reader, to_array
@@ -77,14 +77,10 @@ def _by_column(records: Records) -> dict[str, list[Any]]:
     for first, *others in spellings.values():
         if others and all(sum(key in record for key in (first, *others)) <= 1 for record in records):
             values = [next((record[key] for key in (first, *others) if key in record), None) for record in records]
-            columns[_printable(first)] = values
+            columns[printable(str(first))] = values
         else:
-            columns |= {_printable(key): [record.get(key) for record in records] for key in (first, *others)}
+            columns |= {printable(str(key)): [record.get(key) for record in records] for key in (first, *others)}
     return columns
-
-
-def _printable(name: object) -> str:
-    return str(name).encode(errors="backslashreplace").decode()
 
 
 def _inferred(name: str, values: list[Any]) -> pa.Array:

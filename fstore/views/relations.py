@@ -30,9 +30,9 @@ def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
 
 def as_joined(view: BoundView, sql: str, record: InputRecord, session: Session) -> Relation:
     """A version as a further table of an operator in a query, which may ask for its rows of earlier times."""
-    relation, joined = as_relation(view, sql, session), view.events if view.query.events else view
+    relation, joined = as_relation(view, sql, session), view.as_joined
     relation = replace(relation, columns=view.columns) if view.query.events else relation
-    versions = None if view.version.tags.horizon else rows_by_time(joined, record, joined.leaves(), session)
+    versions = rows_by_time(joined, record, joined.leaves(), session)
     if versions is None or relation.view is None:
         return relation
     if windows := view.query.windows:

@@ -29,6 +29,8 @@ def rows_by_time(
     view: BoundView, record: InputRecord, leaves: Sequence[BoundInput], session: Session, cut: Cut | None = None
 ) -> str | None:
     """A SELECT of the view's rows with VALID_FROM and VALID_TO. None if no row of these leaves has been replaced."""
+    if view.version.tags.horizon:  # outcomes are as they are known now
+        return None
     histories = {leaf: history_of(leaf.record, session) for leaf in leaves}
     if not (changed := {leaf: one.versions() for leaf, one in histories.items() if one and one.replaced}):
         return None

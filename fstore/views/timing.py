@@ -35,13 +35,17 @@ def time_columns(bound: BoundView) -> dict[str, set[str]]:
     """By base table, each column that is the one time from which a view's `@timestamp` is made."""
     found: dict[str, set[str]] = {}
     for view in bound.tree():
-        view = view.events if view.query.events else view
-        if timestamp := TIMESTAMP if view.query.windows else view.version.tags.timestamp:
-            leaves, (_, sources) = view.leaves(), view.plan.value_sources([timestamp])
-            times = {
-                (leaves[at].record.base_name, name) for at, name in sources if types.is_moment(leaves[at].columns[name])
-            }
-            if len(times) == 1:
-                [(table, column)] = times
-                found.setdefault(table, set()).add(column)
+        times = [source for source, type in (timestamp_sources(view) or {}).items() if types.is_moment(type)]
+        if len(times) == 1:
+            [(table, column)] = times
+            found.setdefault(table, set()).add(column)
     return found
+
+
+def timestamp_sources(view: BoundView) -> dict[tuple[str, str], str] | None:
+    """By base table and name, the type of each column from which its `@timestamp` is made. None if it has no tag."""
+    view = view.as_joined
+    if not (timestamp := TIMESTAMP if view.query.windows else view.version.tags.timestamp):
+        return None
+    leaves, (_, sources) = view.leaves(), view.plan.value_sources([timestamp])
+    return {(leaves[at].record.base_name, name): leaves[at].columns[name] for at, name in sources}

@@ -1,6 +1,6 @@
 """Whether a view can give other rows when it is run again on the same sources."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from fstore.frontend.expressions import mentions
 from fstore.frontend.tokens import Branch, Nodes, function_at, functions, parens_at, parse, split
@@ -25,11 +25,16 @@ _CLOCK_FUNCTIONS = frozenset(
 def clock_call(version: Version) -> str | None:
     """Such as `now()`, if a version's own SQL or macros read the clock."""
     for nodes in (version.definition.body, *map(parse, version.macros.values())):
-        if names := _CLOCK_FUNCTIONS.intersection(functions(nodes)) or ({"age"} if _has_age_of_one(nodes) else None):
-            return f"{min(names)}()"
-        if words := _CLOCK_WORDS & mentions(nodes):
-            return min(words)
+        if found := _called(_CLOCK_FUNCTIONS | ({"age"} if _has_age_of_one(nodes) else set()), nodes):
+            return found
     return None
+
+
+def _called(wanted: Set[str], nodes: Nodes) -> str | None:
+    """One of these functions that the nodes call, or else a keyword of theirs that reads the clock."""
+    if names := wanted & set(functions(nodes)):
+        return f"{min(names)}()"
+    return min(_CLOCK_WORDS & mentions(nodes), default=None)
 
 
 def _has_age_of_one(nodes: Nodes) -> bool:
@@ -58,8 +63,6 @@ def volatile_in_text(versions: Iterable[Version]) -> str | None:
         definition = version.definition
         texts: list[Nodes] = [definition.body, definition.condition("fit_where"), definition.condition("drop_training")]
         for nodes in (*texts, *map(parse, version.macros.values())):
-            if names := VOLATILE_FUNCTIONS.intersection(functions(nodes)):
-                return f"{min(names)}()"
-            if words := _CLOCK_WORDS & mentions(nodes):
-                return min(words)
+            if found := _called(VOLATILE_FUNCTIONS, nodes):
+                return found
     return None

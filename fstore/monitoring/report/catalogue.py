@@ -53,7 +53,7 @@ def neighbours(session: Session, version: Version) -> Json:
 def history(session: Session, version: Version) -> Json:
     """A view's versions and runs, newest first."""
     catalog, view = session.catalog, version.view.lower()
-    versions, aliases = catalog.versions(view), catalog.aliases(view)
+    versions = catalog.versions(view)
     differences = {
         new.number: {"diffs": diffs(old, new), "changes": changes(old, new, session, by_call=True)}
         for old, new in pairwise(versions)
@@ -67,7 +67,7 @@ def history(session: Session, version: Version) -> Json:
                 "ref": own.ref,
                 "created_at": own.created_at and moment(own.created_at),
                 "is_current": catalog.is_current(own),
-                "aliases": [alias for alias, number in aliases.items() if number == own.number],
+                "aliases": catalog.aliases_of(own),
                 "sql": own.sql.strip(),
                 **differences.get(own.number, {}),
             }

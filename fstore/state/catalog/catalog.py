@@ -249,6 +249,9 @@ class Catalog:
     def aliases(self, view: str) -> dict[str, int]:
         return dict(self.index().aliases.get(view.lower(), {}))
 
+    def aliases_of(self, version: Version) -> list[str]:
+        return [alias for alias, number in self.aliases(version.view).items() if number == version.number]
+
     def record(self, run: Run, publish: bool = False) -> Run:
         """Add a run. If it is published, its file becomes the view's stored data."""
         with self.transaction() as storage:
@@ -278,6 +281,9 @@ class Catalog:
     def last_written(self, version: Version) -> Run | None:
         """The latest run that wrote this version's rows and passed its checks, whether or not it is current."""
         return self.last_run(version, "path IS NOT NULL")
+
+    def last_with_fingerprint(self, version: Version, fingerprint: str) -> Run | None:
+        return self.last_run(version, "fingerprint = ?", [fingerprint])
 
     def last_run(self, version: Version, condition: str, values: Sequence[object] = ()) -> Run | None:
         query = f"SELECT * FROM runs WHERE view = ? AND version = ? AND {condition} ORDER BY id DESC LIMIT 1"

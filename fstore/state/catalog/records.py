@@ -145,8 +145,12 @@ class Version:
 
     @property
     def label(self) -> str | None:
-        wanted = (self.tags.label or "").lower()
-        return next((name for name in self.columns if name.lower() == wanted), None)
+        return self.column(self.tags.label)
+
+    def column(self, name: str | None) -> str | None:
+        """A column as the version spells it, if it has one of that name in any case."""
+        wanted = (name or "").lower()
+        return next((own for own in self.columns if own.lower() == wanted), None)
 
 
 @dataclass(frozen=True)

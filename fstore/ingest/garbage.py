@@ -10,6 +10,7 @@ from fstore.rows.rule import RowRule
 from fstore.rows.seen import paths_of
 from fstore.rows.spending import remove_needless
 from fstore.state.blobs import KEYS
+from fstore.state.journal import Journal
 from fstore.views.session import Session
 
 
@@ -20,7 +21,7 @@ def drop_needless_rows(session: Session, backend: Backend) -> int:
     for name, source in session.project.sources.items():
         if not (source.push and "key" in source.options and (state := journal.state(name)).last):
             continue
-        loaded = [one for one in _progress(session, backend) if name in one.pushed]
+        loaded = [one for one in _progress(session.journal, backend) if name in one.pushed]
         with errors_at(None):
             columns = dict(session.database.describe(reader.own(source)))
             reached = [state.last, *(one.pushed[name] for one in loaded)]
@@ -35,12 +36,12 @@ def drop_needless_rows(session: Session, backend: Backend) -> int:
 def drop_unused_copies(session: Session, backend: Backend, remove: Callable[[str], object]) -> None:
     blobs, journal = session.state.blobs, session.journal
     if saved := blobs.paths(KEYS):
-        used = {name for one in _progress(session, backend) for name in one.seen.values()}
+        used = {name for one in _progress(session.journal, backend) for name in one.seen.values()}
         used |= {journal.state(source).seen for source in journal.sources()}
         for path in saved.difference(*map(paths_of, used)):
             remove(path)
 
 
-def _progress(session: Session, backend: Backend) -> list[Progress]:
-    identities = {identity for _, identity in session.journal.followers()}
+def _progress(journal: Journal, backend: Backend) -> list[Progress]:
+    identities = {identity for _, identity in journal.followers()}
     return [progress for identity in identities if (progress := read_progress(backend, identity))]

@@ -107,6 +107,6 @@ class Pusher:
                 file = intake.source.replaced_by(str(Path(rows).absolute()))
                 query = session.reader.select(file, intake.checker.columns)
             else:
-                query = str(new_rows(rows, session))
+                query = str(new_rows(rows, session.database))
             names, found = [name for name, _ in database.describe(query)], list(fetch(database.connection, query))
         return [dict(zip(names, row, strict=True)) for row in found]

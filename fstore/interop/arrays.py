@@ -13,7 +13,7 @@ from fstore.api.quoting import identifier, literal
 from fstore.api.tables import RowMaker
 from fstore.api.tags import SPLIT
 from fstore.api.timeline import moment_of
-from fstore.engine.database import errors_at
+from fstore.engine.database import Database, errors_at
 from fstore.interop.containers import (
     as_kind,
     as_sparse,
@@ -66,7 +66,7 @@ def xy(session: Session, ref: str, split: str | None, dataset: str | None = None
         query = f"FROM {source} WHERE {' AND '.join(conditions)}{'' if saved else order_by(bound)}"
         features, labels = features_and_labels(query, bound, form, lambda: source)
         if split is not None and not len(labels):
-            raise _no_rows(source, split, session)
+            raise _no_rows(source, split, session.database)
     return features, labels
 
 
@@ -78,7 +78,7 @@ def x(session: Session, ref: str, rows: Any, as_of: Any, form: Form, past: bool)
             raise Error("needs either new rows, or as_of for every entity at that time.")
         if form.index and form.sparse:
             raise Error("a sparse matrix has no index. Give sparse=True or index=True.")
-        given = _rows_at(as_of, version, session) if rows is None else new_rows(rows, session)
+        given = _rows_at(as_of, version, session) if rows is None else new_rows(rows, session.database)
         bound = on_new_rows(version, session, given, past=past)
         tell_of_new_rows(bound, session)
 
@@ -166,8 +166,8 @@ def _on_side(version: Version, split: str | None) -> str:
     return f"{SPLIT}::VARCHAR = {literal(str(split))}"
 
 
-def _no_rows(source: str, split: str, session: Session) -> Error:
-    sides = session.database.rows(f"SELECT DISTINCT {SPLIT}::VARCHAR FROM {source} ORDER BY 1")
+def _no_rows(source: str, split: str, database: Database) -> Error:
+    sides = database.rows(f"SELECT DISTINCT {SPLIT}::VARCHAR FROM {source} ORDER BY 1")
     if (str(split),) in sides:
         return Error(f"has no label yet for any row whose split is {literal(str(split))}. End the cutoffs earlier.")
     known = suggest(str(split), (side for (side,) in sides if side is not None))

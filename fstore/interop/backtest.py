@@ -18,7 +18,7 @@ from fstore.api.errors import Error, Warning
 from fstore.api.quoting import identifier, literal
 from fstore.api.timeline import in_utc, moment_of
 from fstore.engine.context import Options
-from fstore.engine.database import errors_at
+from fstore.engine.database import Database, errors_at
 from fstore.frontend.statements import Definition
 from fstore.interop.arrays import Form, features_and_labels, label_of
 from fstore.interop.ordering import order_by
@@ -40,7 +40,7 @@ def backtest(session: Session, ref: str, model: Any, n_splits: int, scoring: Any
     with errors_at(version.ref), session.database.resources.holding():
         whole, scorer = bind(version, session, _SCORED), check_scoring(model, scoring)
         labelled, time = f"{identifier(label_of(version))} IS NOT NULL", in_utc(identifier(_timestamp(version)))
-        starts = _test_starts(f"SELECT {time} AS time FROM ({whole.sql}) WHERE {labelled}", n_splits, session)
+        starts = _test_starts(f"SELECT {time} AS time FROM ({whole.sql}) WHERE {labelled}", n_splits, session.database)
         wait, folds = whole.query.context.call("").horizon, []
         for number, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=True), 1):
             session.report(f"Backtesting {version.view}: fold {number} of {n_splits}")
@@ -65,16 +65,16 @@ def _timestamp(version: Version) -> str:
     raise Error("has no time to divide its rows by. Tag a date or a timestamp with -- @timestamp.")
 
 
-def _test_starts(times: str, n_splits: int, session: Session) -> list[dt.datetime]:
+def _test_starts(times: str, n_splits: int, database: Database) -> list[dt.datetime]:
     """As scikit-learn's TimeSeriesSplit has them, over the distinct times."""
     if type(n_splits) is not int or n_splits < 1:
         raise Error(f"n_splits must be a whole number from 1 on, not {n_splits!r}.")
-    table = session.database.keep(f"SELECT DISTINCT time FROM ({times}) WHERE time IS NOT NULL ORDER BY time")
-    count = session.database.count(f"FROM {table}")
+    table = database.keep(f"SELECT DISTINCT time FROM ({times}) WHERE time IS NOT NULL ORDER BY time")
+    count = database.count(f"FROM {table}")
     if not (size := count // (n_splits + 1)):
         raise Error(f"has labels at {count:,} different times, and {n_splits} folds need {n_splits + 1}.")
     places = range(count - n_splits * size, count, size)
-    return [session.database.rows(f"FROM {table} LIMIT 1 OFFSET {place}")[0][0] for place in places]
+    return [database.rows(f"FROM {table} LIMIT 1 OFFSET {place}")[0][0] for place in places]
 
 
 @contextmanager

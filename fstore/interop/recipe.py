@@ -13,7 +13,7 @@ import pyarrow as pa
 from fstore.api.errors import Error, listed, suggest
 from fstore.api.tags import WINDOW_FUNCTIONS
 from fstore.engine.database import Database, errors_at
-from fstore.engine.registry import OperatorClass
+from fstore.engine.registry import OperatorClass, Registry
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.tokens import functions
 from fstore.state.catalog import InputRecord, Version
@@ -94,7 +94,7 @@ def recipe_of(session: Session, ref: str, table: str | None = None) -> Recipe:
         main,
         _columns(next(record for record, _ in leaves if record.base_name == main), session),
         others,
-        tuple({operator for version in views.values() for operator in _operators(version, session)}),
+        tuple({operator for version in views.values() for operator in _operators(version, session.registry)}),
         dict(session.project.settings.get("duckdb", {})),
     )
 
@@ -127,11 +127,11 @@ def _reading(main: str, top: Version, versions: Versions) -> frozenset[str]:
     )
 
 
-def _operators(version: Version, session: Session) -> list[OperatorClass]:
-    called = set(functions(version.definition.nodes)) - version.macros.keys() - session.registry.reserved
+def _operators(version: Version, registry: Registry) -> list[OperatorClass]:
+    called = set(functions(version.definition.nodes)) - version.macros.keys() - registry.reserved
     called -= set(WINDOW_FUNCTIONS if version.tags.windows else ())
     with errors_at(version.definition.statement.place):
-        return [session.registry.find(name) for name in sorted(called) if name.startswith(PREFIX)]
+        return [registry.find(name) for name in sorted(called) if name.startswith(PREFIX)]
 
 
 def _chosen(names: list[str], table: str | None) -> str:

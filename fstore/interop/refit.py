@@ -99,11 +99,11 @@ class Workbench:
                 raise Error(message).at(self.recipe.ref) from error
             if absent:
                 self._refuse_absent(bound, absent)
-        self.shortcut = shortcut_of(bound, self.rows.schema, self.recipe, self.session)
+        self.shortcut = shortcut_of(bound, self.rows.schema, self.recipe, self.session.database)
         if self.shortcut is None:  # one that has a shortcut works row by row
             applied = self._applied(bound.version, own_rows=True)
             refuse_rearranging(applied)
-            warn_of_batch_statistics(applied, self.recipe.ref, self.session)
+            warn_of_batch_statistics(applied, self.recipe.ref, self.session.names)
             self.past = rows if look_back(self._applied(bound.version, own_rows=False), self.recipe.table) else None
         return dict(self.session.versions.drafts)
 

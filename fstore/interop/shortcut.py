@@ -7,13 +7,12 @@ import pyarrow as pa
 
 from fstore.compiled import UndecidedError
 from fstore.compiled.batch import ARROW_TYPES, BatchProgram, compile_batch
-from fstore.engine.database import BATCH_ROWS
+from fstore.engine.database import BATCH_ROWS, Database
 from fstore.interop.alignment import check_rows, features_and_keys
 from fstore.interop.containers import kind_of
 from fstore.interop.recipe import Recipe
 from fstore.state.catalog import Version
 from fstore.views.bound import BoundView
-from fstore.views.session import Session
 from fstore.views.volatile import volatile_call
 
 _PANDAS_TYPES = {"float64", "int64", "int32", "int16", "int8", "bool", "str", "object"}
@@ -38,9 +37,9 @@ class Shortcut:
         return result.select(self.version.features)
 
 
-def shortcut_of(fitted: BoundView, schema: pa.Schema, recipe: Recipe, session: Session) -> Shortcut | None:
+def shortcut_of(fitted: BoundView, schema: pa.Schema, recipe: Recipe, database: Database) -> Shortcut | None:
     """None unless the view, and each beneath it, computes a row from that row alone, and at apply as it did at fit."""
-    if session.database.changed_settings or any("arrow" in name.lower() for name in recipe.settings):
+    if database.changed_settings or any("arrow" in name.lower() for name in recipe.settings):
         return None
     views = fitted.tree()
     if recipe.others or any(view.query.context.results.table_calls for view in views):

@@ -13,7 +13,7 @@ from fstore.lifecycle.publish import Draft, drafted, publish
 from fstore.lifecycle.settling import settle
 from fstore.lifecycle.work import decide, stored_task
 from fstore.lifecycle.writing import writing
-from fstore.state.catalog import Run, Version, promotions
+from fstore.state.catalog import Catalog, Run, Version, promotions
 from fstore.state.catalog.promotions import Promotion
 from fstore.views.fitting import stored
 from fstore.views.service import with_upstreams
@@ -29,7 +29,7 @@ def promote(session: Session, ref: str, alias: str, online: OnlineStore) -> Prom
 def rollback(session: Session, view: str, alias: str, online: OnlineStore) -> Promotion:
     """Undo an alias's last promotion."""
     with writing(session):
-        present = _behind(session, view, alias)
+        present = _behind(session.catalog, view, alias)
         if (number := promotions.earlier_version(session.catalog, view, alias)) is None:
             raise Error(f"{view}@{alias} had no version before {present.ref}. Promote the one that you want.")
         if number not in [version.number for version in session.catalog.versions(view)]:
@@ -41,16 +41,16 @@ def retire(session: Session, view: str, alias: str) -> Promotion:
     """Remove an alias, so that nothing is kept up to date for its sake."""
     started = time.perf_counter()
     with writing(session):
-        _behind(session, view, alias)
+        _behind(session.catalog, view, alias)
         return _logged(promotions.move(session.catalog, view, alias, None, "retire"), started)
 
 
-def _behind(session: Session, view: str, alias: str) -> Version:
+def _behind(catalog: Catalog, view: str, alias: str) -> Version:
     if "@" in view:
         raise Error(f"give the view and the alias apart, as in: {view.partition('@')[0]} {alias}")
-    if alias.lower() not in (known := session.catalog.aliases(view)):
+    if alias.lower() not in (known := catalog.aliases(view)):
         raise Error(f"{view} has no alias {alias}.{suggest(alias, known)}")
-    return session.catalog.version(f"{view}@{alias}")
+    return catalog.version(f"{view}@{alias}")
 
 
 def _move(session: Session, version: Version, alias: str, kind: str, online: OnlineStore) -> Promotion:

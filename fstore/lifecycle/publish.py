@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
-from fstore.engine.database import errors_at
+from fstore.engine.database import Database, errors_at
 from fstore.files import write
 from fstore.incremental.compute import new_parts, write_update
 from fstore.incremental.job import Writer
@@ -95,11 +95,11 @@ def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -
         run = replace(run, status="degraded", message=f"{run.message}\n  {reads}" if verdict.fallbacks else reads)
     elif update.why_all and run.status == "ok":
         run = replace(run, message="; ".join(filter(None, (f"computed {update.description}", run.message))))
-    manifest = result.manifest if run.status == "ok" and _is_exact(raw, version, session) else None
+    manifest = result.manifest if run.status == "ok" and _is_exact(raw, version, session.database) else None
     return Draft(work.task, replace(run, fingerprint=work.fingerprint, finished_at=now()), inspection, manifest)
 
 
-def _is_exact(written: str, version: Version, session: Session) -> bool:
+def _is_exact(written: str, version: Version, database: Database) -> bool:
     """One HUGEINT that is too large for Parquet makes text of its column, and then others' rows depend on it."""
     huge = [name for name, type in version.columns.items() if type.endswith("HUGEINT")]
-    return not huge or all(type != "VARCHAR" for name, type in session.database.describe(written) if name in huge)
+    return not huge or all(type != "VARCHAR" for name, type in database.describe(written) if name in huge)

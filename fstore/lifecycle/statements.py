@@ -18,6 +18,7 @@ from fstore.frontend.tokens import Nodes, functions, name_at, parse, word_at
 from fstore.state.catalog import Version
 from fstore.views.helpers import create_helpers
 from fstore.views.inputs import file_of
+from fstore.views.names import Names
 from fstore.views.session import Session
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
             from fstore.views.attach import attach
 
             attach(session, connection)
-        if _needs_rewriting(statement.nodes, session):
+        if _needs_rewriting(statement.nodes, session.names):
             from fstore.views.queries import rewritten
 
             with session.reader.snapshot():  # so that each source is opened once
@@ -103,14 +104,12 @@ def _run(session: Session, statement: Statement, parameters: Parameters | None) 
     return result
 
 
-def _needs_rewriting(nodes: Nodes, session: Session) -> bool:
-    if any(name.startswith(PREFIX) and name not in session.names.macros for name in functions(nodes)):
+def _needs_rewriting(nodes: Nodes, names: Names) -> bool:
+    if any(name.startswith(PREFIX) and name not in names.macros for name in functions(nodes)):
         return True
     refs = (ref for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string"))
     return any(
-        (not ref.qualified and session.names.is_view(ref.name))
-        or file_of(ref, session)
-        or ref.name.lower() in session.names.copies
+        (not ref.qualified and names.is_view(ref.name)) or file_of(ref, names) or ref.name.lower() in names.copies
         for ref in refs
     )
 

@@ -9,7 +9,7 @@ import duckdb
 
 from fstore.api import types
 from fstore.api.errors import Error
-from fstore.engine.database import errors_at
+from fstore.engine.database import Database, errors_at
 from fstore.frontend.tokens import parse
 from fstore.monitoring.checks import failures
 from fstore.monitoring.feeds import MonitoredFeed, from_new_rows, from_sources
@@ -26,8 +26,8 @@ from fstore.views.frames import new_rows
 from fstore.views.session import Session
 
 
-def as_relation(session: Session, taken: Sequence[Snapshot]) -> duckdb.DuckDBPyRelation:
-    return session.database.connection.sql(f"FROM {session.database.stage(snapshots.as_table(taken))}")
+def as_relation(database: Database, taken: Sequence[Snapshot]) -> duckdb.DuckDBPyRelation:
+    return database.connection.sql(f"FROM {database.stage(snapshots.as_table(taken))}")
 
 
 def record_snapshots(
@@ -70,8 +70,8 @@ def record_snapshots(
 
 
 def _feed(session: Session, version: Version, rows: Any, tables: Mapping[str, Any]) -> MonitoredFeed:
-    named = {name: new_rows(table, session) for name, table in tables.items()}
-    return from_new_rows(version, session, None if rows is None else new_rows(rows, session), named)
+    named = {name: new_rows(table, session.database) for name, table in tables.items()}
+    return from_new_rows(version, session, None if rows is None else new_rows(rows, session.database), named)
 
 
 def _reference(session: Session, version: Version, rows: Any, rules: Rules) -> Reference:

@@ -7,6 +7,7 @@ import pyarrow as pa
 from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
+from fstore.engine.database import Database
 from fstore.files.pushed import field_text
 from fstore.state.catalog import Version
 from fstore.state.served import Served
@@ -36,7 +37,7 @@ def served_table(ref: str, session: Session) -> pa.Table:
     """What `fe_served` gives."""
     selects = [
         f"""SELECT served_at, {literal(version.ref)} AS version, request, {feature_items(version)}
-            FROM {staged(rows, session)}"""
+            FROM {staged(rows, session.database)}"""
         for version, rows in served_by_version(ref, session) or [(stored(ref, session), [])]
     ]
     query = " UNION ALL BY NAME ".join(f"(FROM ({select}))" for select in selects)
@@ -49,10 +50,10 @@ def last_requests(ref: str, session: Session) -> tuple[str, pa.Table]:
     return version.ref, session.database.connection.sql(requests(version, rows, session)).to_arrow_table()
 
 
-def staged(rows: Sequence[Served], session: Session) -> str:
+def staged(rows: Sequence[Served], database: Database) -> str:
     """A table with the fields of `Served`."""
     columns = list(zip(*rows, strict=True)) or [()] * len(_SCHEMA)
-    return session.database.stage(pa.table(list(map(list, columns)), schema=_SCHEMA))
+    return database.stage(pa.table(list(map(list, columns)), schema=_SCHEMA))
 
 
 def feature_items(version: Version, widened: bool = False) -> str:
@@ -71,7 +72,7 @@ def requests(version: Version, rows: Sequence[Served], session: Session) -> str:
         f"{_field(name, type if types.is_nested(type) else 'VARCHAR', 'request')} AS {identifier(name)}"
         for name, type in columns.items()
     )
-    return conform(f"SELECT {', '.join(items)} FROM {staged(rows, session)}", columns, session.database).sql
+    return conform(f"SELECT {', '.join(items)} FROM {staged(rows, session.database)}", columns, session.database).sql
 
 
 def _field(name: str, type: str, column: str) -> str:

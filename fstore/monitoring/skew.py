@@ -52,7 +52,9 @@ def skew_table(ref: str, session: Session) -> pa.Table:
 class _Comparison:
     def __init__(self, version: Version, rows: Sequence[Served], session: Session) -> None:
         self._version, self._rows, self._session = version, rows, session
-        self._served = session.database.rows(f"SELECT {feature_items(version, True)} FROM {staged(rows, session)}")
+        self._served = session.database.rows(
+            f"SELECT {feature_items(version, True)} FROM {staged(rows, session.database)}"
+        )
         self._bound = on_new_rows(version, session, requests(version, rows[:1], session))
         self._offline = self._computed(rows)
         self._as_it_was = cache(self._without_later_pushes)

@@ -10,7 +10,7 @@ from typing import Any
 from fstore import logs
 from fstore.api.errors import Error, Warning
 from fstore.api.quoting import identifier
-from fstore.engine.database import errors_at
+from fstore.engine.database import Database, errors_at
 from fstore.engine.fits import stored_operator
 from fstore.incremental.keys import changed_keys
 from fstore.online.backend import Backend, Load
@@ -65,7 +65,7 @@ def _load(
         revision = LoadRevision(run.fingerprint or "", as_of)
         reading = None if full else backend.read(version.identity, [])
         start, before = starting_progress(version, session, as_of), read_progress(backend, version.identity)
-        is_alike = before is not None and is_same_start(before, start, session)
+        is_alike = before is not None and is_same_start(before, start, session.journal)
         if reading and read_revision(reading[1])[:2] == revision[:2] and is_alike:
             return Load(version.identity, reading[1], None, view)
         layout, is_degraded = OnlineSchema.of(version, session), run.status == "degraded"
@@ -81,28 +81,28 @@ def _load(
         if layout.windows:
             windows = OnlineWindows(layout, layout.windows, backend, session.database)
             events = on_sources(version, session, APPLYING).events.sql
-            _refuse_widened(events, layout.windows.event_columns, version, session)
+            _refuse_widened(events, layout.windows.event_columns, version, session.database)
             events = windows.events(events)
-            revision = revision._replace(exact_from=_exact_from(windows, events, at, session))
+            revision = revision._replace(exact_from=_exact_from(windows, events, at, session.database))
             rows, entries = events, partial(_event_entries, session, layout, windows, events, revision)
             changes = partial(_event_changes, session, layout, windows, events, revision)
         else:
             is_stored = is_degraded or _serves_as_published(version, session)
             rows = stored_rows(run, session) if is_stored else on_sources(version, session, APPLYING).sql
-            _refuse_widened(rows, {name: version.columns[name] for name in layout.names}, version, session)
+            _refuse_widened(rows, {name: version.columns[name] for name in layout.names}, version, session.database)
             entries, changes = (
                 partial(row_entries, session, layout, rows, at),
                 partial(_changes, session, layout, rows, at),
             )
-        progress = start._replace(newest=newest_in(layout, rows, session)).packed()
+        progress = start._replace(newest=newest_in(layout, rows, session.database)).packed()
         if keys is None:
             return Load(version.identity, str(revision), itertools.chain([[(PROGRESS, progress)]], entries()), view)
         return Load(version.identity, str(revision), None, view, {**changes(keys), PROGRESS: progress})
 
 
-def _refuse_widened(rows: str, fitted: dict[str, str], version: Version, session: Session) -> None:
+def _refuse_widened(rows: str, fitted: dict[str, str], version: Version, database: Database) -> None:
     """The online store holds values of the fitted types, and a source may since have brought 2.6 among integers."""
-    found = conform(rows, fitted, session.database)
+    found = conform(rows, fitted, database)
     for name in found.widened:
         what = name if name in version.columns else "what it aggregates"
         raise Error(
@@ -115,7 +115,7 @@ def _changes(session: Session, layout: OnlineSchema, rows: str, at: int, keys: s
     using = ", ".join(map(identifier, layout.entity))
     columns = {name: layout.version.columns[name] for name in (*layout.entity, *layout.columns)}
     entries = row_entries(session, layout, f"FROM ({typed(rows, columns)}) SEMI JOIN {keys} USING ({using})", at)
-    return {**dict.fromkeys(_packed(session, layout, keys)), **dict(itertools.chain.from_iterable(entries))}
+    return {**dict.fromkeys(_packed(session.database, layout, keys)), **dict(itertools.chain.from_iterable(entries))}
 
 
 def _changed_keys(session: Session, version: Version, run: Run, loaded: LoadRevision, as_of: int | None) -> str | None:
@@ -131,8 +131,8 @@ def _changed_keys(session: Session, version: Version, run: Run, loaded: LoadRevi
     return keys if session.database.count(f"FROM {keys}") <= _MOST_CHANGED else None
 
 
-def _packed(session: Session, layout: OnlineSchema, keys: str) -> list[bytes]:
-    found = fetch(session.database.connection, f"FROM {keys}")
+def _packed(database: Database, layout: OnlineSchema, keys: str) -> list[bytes]:
+    found = fetch(database.connection, f"FROM {keys}")
     return [layout.key(key) for key in found if all(part == part for part in key)]
 
 
@@ -199,14 +199,14 @@ def row_entries(session: Session, layout: OnlineSchema, rows: str, at: int) -> B
                 )
         return layout.key(key), pack(list(ranked.values()))
 
-    return _by_key(session, layout, _latest(layout, rows, at), lambda key, group: [entry(key, group)])
+    return _by_key(session.database, layout, _latest(layout, rows, at), lambda key, group: [entry(key, group)])
 
 
-def _exact_from(windows: OnlineWindows, events: str, at: int, session: Session) -> int | None:
+def _exact_from(windows: OnlineWindows, events: str, at: int, database: Database) -> int | None:
     """The time by which the events that no window reaches at `at` had all left the longest one."""
     if (longest := _longest(windows)) is None:
         return None
-    [(newest,)] = session.database.rows(f"SELECT max(stamped) FROM ({events}) WHERE stamped < {at - longest}")
+    [(newest,)] = database.rows(f"SELECT max(stamped) FROM ({events}) WHERE stamped < {at - longest}")
     return None if newest is None else int(newest) + longest + 1
 
 
@@ -222,7 +222,7 @@ def _event_entries(
     def entries(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> list[tuple[bytes, bytes]]:
         return windows.entries(layout.key(key), [row[width:] for row in group])
 
-    return _by_key(session, layout, _needed_events(windows, events, revision), entries)
+    return _by_key(session.database, layout, _needed_events(windows, events, revision), entries)
 
 
 def _event_changes(
@@ -231,7 +231,7 @@ def _event_changes(
     """What gives the table's keys their present events, and removes their old pages."""
     names = ", ".join(windows.view.keys)
     own = f"FROM ({events}) SEMI JOIN {keys} AS changed({names}) USING ({names})"
-    removed = windows.replacing(dict.fromkeys(_packed(session, layout, keys), ())).put
+    removed = windows.replacing(dict.fromkeys(_packed(session.database, layout, keys), ())).put
     return {**removed, **dict(itertools.chain.from_iterable(_event_entries(session, layout, windows, own, revision)))}
 
 
@@ -242,12 +242,12 @@ def _needed_events(windows: OnlineWindows, events: str, revision: LoadRevision) 
 
 
 def _by_key(
-    session: Session, layout: OnlineSchema, query: str, entries_of: Callable[[Any, Any], list[tuple[bytes, bytes]]]
+    database: Database, layout: OnlineSchema, query: str, entries_of: Callable[[Any, Any], list[tuple[bytes, bytes]]]
 ) -> Batches:
     """The entries for each key's rows, of a query that begins with the key and is sorted by it."""
     width = len(layout.entity)
     with errors_at(layout.version.ref):
-        groups = itertools.groupby(fetch(session.database.connection, query), lambda row: row[:width])
+        groups = itertools.groupby(fetch(database.connection, query), lambda row: row[:width])
         # NaN is a missing key.
         entries = (one for key, group in groups if all(part == part for part in key) for one in entries_of(key, group))
         yield from iter(lambda: list(itertools.islice(entries, _BATCH)), [])

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from fstore.engine.database import Database
 from fstore.files import Source
 from fstore.online.backend import Backend
 from fstore.online.layout import OnlineSchema
@@ -12,7 +13,7 @@ from fstore.online.opening import OnlineSettings, owner_name
 from fstore.online.packing import pack, unpack
 from fstore.rows.seen import save_seen
 from fstore.state.catalog import InputRecord, Version
-from fstore.state.journal import SourceState
+from fstore.state.journal import Journal, SourceState
 from fstore.views.inputs import source_of
 from fstore.views.session import Session
 
@@ -85,17 +86,17 @@ def starting_progress(version: Version, session: Session, as_of: int | None) -> 
     )
 
 
-def is_same_start(loaded: Progress, wanted: Progress, session: Session) -> bool:
+def is_same_start(loaded: Progress, wanted: Progress, journal: Journal) -> bool:
     """Whether a load that stands, once it has followed the journal, is what the one that is wanted would be."""
     if loaded._replace(newest=None, pushed=wanted.pushed) != wanted:
         return False
-    return all(loaded.can_follow(name, session.journal.state(name)) for name in loaded.pushed)
+    return all(loaded.can_follow(name, journal.state(name)) for name in loaded.pushed)
 
 
-def newest_in(layout: OnlineSchema, rows: str, session: Session) -> int | None:
+def newest_in(layout: OnlineSchema, rows: str, database: Database) -> int | None:
     """The latest `@timestamp` of a SELECT of the view's rows, or of `OnlineWindows.events`."""
     if layout.timeline is None:
         return None
     stamped = "stamped" if layout.windows else layout.timeline.stamped
-    [(newest,)] = session.database.rows(f"SELECT max({stamped}) FROM ({rows})")
+    [(newest,)] = database.rows(f"SELECT max({stamped}) FROM ({rows})")
     return None if newest is None else int(newest) // layout.ticks_per_microsecond

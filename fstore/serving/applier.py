@@ -108,8 +108,8 @@ class Applier:
         self, version: Version, rows: Any, tables: Mapping[str, Any], online: bool, past: bool = False
     ) -> BoundView:
         """The general way, which casts what it can without loss and says what it cannot."""
-        named = {name: new_rows(table, self.session) for name, table in tables.items()}
-        given = None if rows is None else new_rows(rows, self.session)
+        named = {name: new_rows(table, self.session.database) for name, table in tables.items()}
+        given = None if rows is None else new_rows(rows, self.session.database)
         lookup = self.online.lookup if online else None
         bound = on_new_rows(
             version, self.session, given, named, online=lookup, remote=self.remote, past=past and not online

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
-from fstore.engine.database import errors_at
+from fstore.engine.database import Database, errors_at
 from fstore.ingest.pusher import Pusher
 from fstore.serving.answers import Answers
 from fstore.serving.fields import Row
@@ -20,7 +20,6 @@ from fstore.values import fetch
 from fstore.views.applying import main_records
 from fstore.views.inputs import current_rows
 from fstore.views.published import stored_rows, typed
-from fstore.views.session import Session
 
 Json = dict[str, Any]
 _MOST_TRIED = 10
@@ -43,7 +42,7 @@ def push_form(name: str, answers: Answers) -> Json:
     pusher = Pusher(answers.applier.online)
     source, columns = pusher.source(name), pusher.columns(name)
     key = {column.lower() for column in source.options.get("key", ())}
-    rows = _newest(lambda: answers.session.reader.select(source), columns, answers.session)
+    rows = _newest(lambda: answers.session.reader.select(source), columns, answers.session.database)
     return {"fields": _fields(columns, {n: v for n, v in next(iter(rows), {}).items() if n.lower() not in key})}
 
 
@@ -59,7 +58,7 @@ def _apply_form(ref: str, answers: Answers) -> Json:
     prepared = answers.applier.prepared(version, online=True)
     columns = {name: prepared.columns[name] for name in prepared.required}
     record = main_records(version, session)[0]
-    rows = _newest(lambda: current_rows(record, session), columns, session)
+    rows = _newest(lambda: current_rows(record, session), columns, session.database)
     # The online store answers for the present, so a stored row's own time may find nothing.
     now = dt.datetime.now(dt.UTC).replace(microsecond=0)
     times = {name: now.date() if type == "DATE" else now for name, type in columns.items() if types.is_moment(type)}
@@ -77,7 +76,11 @@ def _lookup_form(ref: str, answers: Answers) -> Json:
     layout, run = online.layout(version), session.catalog.last_written(version)
     columns = {name: version.columns[name] for name in layout.entity}
     time = {name: version.columns[name]} if (name := version.column(version.tags.timestamp)) else {}
-    rows = _newest(lambda: typed(stored_rows(run, session), columns | time), columns | time, session) if run else []
+    rows = (
+        _newest(lambda: typed(stored_rows(run, session), columns | time), columns | time, session.database)
+        if run
+        else []
+    )
     # Where the data is old, a lookup as of now finds only expired rows and empty windows.
     age = answers.ages.of(version) if version.tags.timestamp else None
     newest = None if age is None else f"{dt.datetime.now(dt.UTC) - dt.timedelta(seconds=age - 1):%Y-%m-%dT%H:%M:%SZ}"
@@ -90,7 +93,7 @@ def _lookup_form(ref: str, answers: Answers) -> Json:
     return {"version": version.ref, "fields": _fields(columns, example), "as_of": as_of}
 
 
-def _newest(query: Callable[[], str], columns: Mapping[str, str], session: Session) -> list[Row]:
+def _newest(query: Callable[[], str], columns: Mapping[str, str], database: Database) -> list[Row]:
     """A few rows with these columns, the newest first of those with fewest gaps. None if they cannot be read."""
     names = list(map(identifier, columns))
     gaps = " + ".join(["0", *(f"({name} IS NULL)::INTEGER" for name in names)])
@@ -98,7 +101,7 @@ def _newest(query: Callable[[], str], columns: Mapping[str, str], session: Sessi
     try:
         with errors_at(None):
             select = f"SELECT {', '.join(names)} FROM ({query()}) ORDER BY {', '.join(order[:2])} LIMIT {_MOST_TRIED}"
-            return [dict(zip(columns, row, strict=True)) for row in fetch(session.database.connection, select)]
+            return [dict(zip(columns, row, strict=True)) for row in fetch(database.connection, select)]
     except Error:  # as on a replica, which need not reach the sources
         return []
 

@@ -142,7 +142,10 @@ class Gauges:
     def aliases(self) -> list[AliasStatus]:
         faults = self._answers.unservable_aliases()
         with self._session.catalog.serving():
-            return [AliasStatus(ref, version.ref, faults.get(ref)) for ref, version in aliased(self._session).items()]
+            return [
+                AliasStatus(ref, version.ref, faults.get(ref))
+                for ref, version in aliased(self._session.catalog).items()
+            ]
 
     def served(self) -> list[Version]:
         with self._session.catalog.serving():

@@ -262,7 +262,7 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
             taken = record_snapshots(self._session, ref, rows, by=by, reference=reference, tables=tables)
             for summary in summaries(taken):
                 each(summary.worst.status, str(summary))
-            return keep_with(as_relation(self._session, taken), held)
+            return keep_with(as_relation(self._session.database, taken), held)
 
     @contextmanager
     def reporting(self, step: Callable[[str], None]) -> Iterator[Callable[[], float]]:

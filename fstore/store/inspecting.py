@@ -32,7 +32,7 @@ class Inspecting(Base):
 
         session = self._session
         with session.database.resources.holding():
-            steps = explain_table(stored(ref, session), session, new_rows(rows, session), feature)
+            steps = explain_table(stored(ref, session), session, new_rows(rows, session.database), feature)
         return session.database.connection.from_arrow(steps)
 
     @after_edits

@@ -8,6 +8,7 @@ from fstore.api.quoting import identifier
 from fstore.api.tags import SPLIT
 from fstore.engine.database import errors_at
 from fstore.frontend.tokens import parse
+from fstore.project import Project
 from fstore.state.catalog import InputRecord
 from fstore.suggest.schema import SourceTable
 from fstore.views.applying import on_sources
@@ -28,7 +29,7 @@ def table_named(name: str, session: Session) -> SourceTable:
             )
         current_rows(InputRecord(identifier(name), name, "table", False, {}), session)  # it says if there is none
         create_helpers(parse(f"FROM {identifier(name)}"), session)
-        return SourceTable(name, f"FROM {identifier(name)}", session.database, _settings(name, session))
+        return SourceTable(name, f"FROM {identifier(name)}", session.database, _settings(name, session.project))
 
 
 def other_tables(labels: str, session: Session, notes: list[str]) -> Iterator[SourceTable]:
@@ -49,8 +50,8 @@ def other_tables(labels: str, session: Session, notes: list[str]) -> Iterator[So
             yield table
 
 
-def _settings(name: str, session: Session) -> dict[str, Any]:
-    if (source := session.project.sources.get(name.lower())) is None:
+def _settings(name: str, project: Project) -> dict[str, Any]:
+    if (source := project.sources.get(name.lower())) is None:
         return {}
     connector = source.options.get("connector") or {}
     return {**connector, **source.options, "time": source.time, "links": source.links}

@@ -24,6 +24,7 @@ from fstore.views.records import Records, select_records
 from fstore.views.relations import joins_events
 from fstore.views.row_types import by_own_types, new_rows_apart, tells_types_apart, widened_leaves
 from fstore.views.session import Session
+from fstore.views.versions import Versions
 
 NewRows = str | Path | Records
 """A SELECT, a file, or dicts."""
@@ -71,9 +72,13 @@ def on_new_rows(
         for name in named.keys() - known:
             raise Error(f"reads nothing named {name}.{suggest(name, sorted(known))}")
         for record, _ in session.versions.inputs(version):
-            if record.base_name in named and joins_events(record, session):
+            if record.base_name in named and joins_events(record, session.versions):
                 raise Error(f"joins the window view {record.name}, which rows cannot replace. Replace its source.")
-        main = None if rows is None else main_input(version, session, _replaced(version, session, frozenset(named)))
+        main = (
+            None
+            if rows is None
+            else main_input(version, session, _replaced(version, session.versions, frozenset(named)))
+        )
         unread = label_tables(version, session, frozenset(named))
     if rows is None:  # a call that names its tables gets the label too, where that can be had
         unread = frozenset(name for name in unread if not _is_there(known[name], session))
@@ -128,12 +133,12 @@ def select_given(given: NewRows, record: InputRecord, session: Session) -> str:
     return given if isinstance(given, str) else select_records(given, record.columns, session.database)
 
 
-def _replaced(version: Version, session: Session, named: frozenset[str]) -> frozenset[str]:
+def _replaced(version: Version, versions: Versions, named: frozenset[str]) -> frozenset[str]:
     """The named inputs that new rows cannot also stand for. Where the only table is its own history, they can."""
-    if base_tables(version, session, named):
+    if base_tables(version, versions, named):
         return named
-    history = {record.base_name for record, secondary in session.versions.inputs(version) if secondary}
-    return named - history.intersection(base_tables(version, session))
+    history = {record.base_name for record, secondary in versions.inputs(version) if secondary}
+    return named - history.intersection(base_tables(version, versions))
 
 
 def without_rows(
@@ -169,15 +174,15 @@ def _is_there(record: InputRecord, session: Session) -> bool:
     return True
 
 
-def base_tables(version: Version, session: Session, stop: frozenset[str] = frozenset()) -> list[str]:
+def base_tables(version: Version, versions: Versions, stop: frozenset[str] = frozenset()) -> list[str]:
     """The tables that new rows could replace. The inputs named in `stop` are left out, with all beneath them."""
-    found = session.versions.inputs(version, stop, applied=True)
+    found = versions.inputs(version, stop, applied=True)
     return list(dict.fromkeys(record.base_name for record, secondary in found if not secondary and not record.upstream))
 
 
 def main_input(version: Version, session: Session, stop: frozenset[str] = frozenset()) -> str:
     """The base table that new rows replace: of several, the one that the output's rows follow."""
-    names = base_tables(version, session, stop)
+    names = base_tables(version, session.versions, stop)
     if not names:
         raise Error("reads no table, so there is nothing for new rows to replace.")
     if len(names) > 1:
@@ -201,7 +206,7 @@ def main_records(version: Version, session: Session) -> list[InputRecord]:
 
 def label_tables(version: Version, session: Session, stop: frozenset[str] = frozenset()) -> frozenset[str]:
     """The base tables that are joined for the label alone."""
-    names = base_tables(version, session, stop)
+    names = base_tables(version, session.versions, stop)
     if version.label is None or len(names) + len(stop) < 2:
         return frozenset()
     shape = _shape(version, session, stop)

@@ -48,7 +48,7 @@ def _attach(version: Version, names: list[str], session: Session) -> None:
     if any(inner.training and inner.query.reads_rows for inner in bound.tree()):
         raise Error("a view that it joins is computed in Python from its rows. Use store.apply.")
     create = f"CREATE OR REPLACE {session.database.macro_kind}"
-    parameters, query = _table_macro(bound, base_tables(version, session))
+    parameters, query = _table_macro(bound, base_tables(version, session.versions))
     for name in names:
         session.database.rows(f"{create} {identifier(name)}({', '.join(parameters)}) AS TABLE {query}")
     seen: Counter[str] = Counter()

@@ -8,6 +8,7 @@ from fstore.api.quoting import identifier
 from fstore.engine.database import Database
 from fstore.plan import CrossRowStep
 from fstore.views.bound import BoundInput, BoundView
+from fstore.views.names import Names
 from fstore.views.session import Session
 
 BATCH_REMEDY = (
@@ -34,20 +35,20 @@ def batch_statistics(view: BoundView) -> list[CrossRowStep]:
 def refuse_batch_statistics(view: BoundView, session: Session) -> None:
     """Refuse a statistic or a rank that is attached to single rows. A view that only aggregates gets a warning."""
     if view.query.events or view.flow().regrouped_by in ("GROUP BY", "an aggregate"):
-        warn_of_batch_statistics(view, view.version.ref, session)
-    elif found := _not_allowed(view, session):
+        warn_of_batch_statistics(view, view.version.ref, session.names)
+    elif found := _not_allowed(view, session.names):
         raise Error(
             f"{found[0]} is computed anew over whichever rows are scored together, so a row's features would depend on "
             f"the rows sent with it. {BATCH_REMEDY} If that is meant, add: -- @allow batch_statistic"
         ).at(view.version.ref)
 
 
-def _not_allowed(view: BoundView, session: Session) -> list[CrossRowStep]:
+def _not_allowed(view: BoundView, names: Names) -> list[CrossRowStep]:
     """The batch statistics that no `@allow` accepts, in a version or in its view as that is written now."""
     if not (found := batch_statistics(view)):
         return []
     versions = [inner.version for inner in view.tree()]
-    written = (session.names.definition(version.view) for version in versions)
+    written = (names.definition(version.view) for version in versions)
     definitions = [*(version.definition for version in versions), *filter(None, written)]
     pairs = (pair for definition in definitions for pair in definition.tags.allowed)
     allowed = {feature.lower() for finding, feature in pairs if finding == "batch_statistic"}
@@ -56,8 +57,8 @@ def _not_allowed(view: BoundView, session: Session) -> list[CrossRowStep]:
     return view.plan.batch_statistics(main_leaves(view), (x for x in view.version.features if x.lower() not in allowed))
 
 
-def warn_of_batch_statistics(view: BoundView, place: str, session: Session) -> None:
-    if found := _not_allowed(view, session):
+def warn_of_batch_statistics(view: BoundView, place: str, names: Names) -> None:
+    if found := _not_allowed(view, names):
         warnings.warn(
             f"{place}: {found[0]} is computed anew over whichever rows are scored together, so a row's features "
             f"depend on the rows sent with it. {BATCH_REMEDY}",

@@ -13,16 +13,18 @@ import numpy as np
 from fstore.api.errors import Error, listed
 from fstore.engine.fits import revived, stored_operator
 from fstore.engine.parameters import parameters_of
+from fstore.engine.registry import Registry
 from fstore.frontend.tokens import canonical
 from fstore.state.catalog import CallRecord, Version, plain
 from fstore.views.session import Session
+from fstore.views.versions import Versions
 
 
-def summaries(version: Version, session: Session) -> Iterator[tuple[CallRecord, dict[str, Any]]]:
+def summaries(version: Version, registry: Registry) -> Iterator[tuple[CallRecord, dict[str, Any]]]:
     """Each call with its operator's own summary of the state; with the raw state if its plugin cannot read that."""
     for call in version.calls:
         try:
-            operator = stored_operator(call, session.registry)
+            operator = stored_operator(call, registry)
             summary = dict(operator.summary(revived(call, operator, call.state)))
             for key, state in call.groups:
                 summary |= {
@@ -54,7 +56,7 @@ def changes(old: Version, new: Version, session: Session, by_call: bool = False)
         if texts:
             found.setdefault(subject, []).extend(texts)
 
-    before, after = _calls(old, session), _calls(new, session)
+    before, after = _calls(old, session.registry), _calls(new, session.registry)
     for key in dict.fromkeys((*after, *before)):
         inputs, operator, _ = key
         subject = f"{operator}({inputs})" if by_call else inputs
@@ -80,7 +82,7 @@ def changes(old: Version, new: Version, session: Session, by_call: bool = False)
             )
         ),
     )
-    note("inputs", *_compared(*(_pins(version, session) for version in (old, new))))
+    note("inputs", *_compared(*(_pins(version, session.versions) for version in (old, new))))
     note("sources", *(f"{name} has other rows" for name in _other_rows(old, new)))
     note("macros", *(f"{name} changed" for name, text in new.macros.items() if old.macros.get(name, text) != text))
     for path in _edited_files(old, new):
@@ -125,28 +127,28 @@ def _other_rows(old: Version, new: Version) -> list[str]:
     return [n for n in names if n in old.digests and n in new.digests and old.digests[n] != new.digests[n]]
 
 
-def _calls(version: Version, session: Session) -> dict[tuple[str, str, int], dict[str, Any]]:
+def _calls(version: Version, registry: Registry) -> dict[tuple[str, str, int], dict[str, Any]]:
     seen: Counter[tuple[str, str]] = Counter()
     calls = {}
-    for call, summary in summaries(version, session):
+    for call, summary in summaries(version, registry):
         key = (listed(call.inputs, 4), call.operator)
         seen[key] += 1
-        parameters = {f"{call.operator}'s {name}": value for name, value in _parameters(call, session).items()}
+        parameters = {f"{call.operator}'s {name}": value for name, value in _parameters(call, registry).items()}
         code = {f"{call.operator}'s code": call.code[:8]} if call.code else {}
         calls[(*key, seen[key])] = parameters | code | summary
     return calls
 
 
-def _parameters(call: CallRecord, session: Session) -> dict[str, Any]:
+def _parameters(call: CallRecord, registry: Registry) -> dict[str, Any]:
     """What a call runs with. A parameter that its operator gained after the fit has its default."""
-    operator = session.registry.as_fitted(call.operator, call.plugin)
+    operator = registry.as_fitted(call.operator, call.plugin)
     known = parameters_of(operator).values() if operator else ()
     defaults = {one.name: one.default for one in known if not one.names_columns and one.default is not MISSING}
     return {**plain.normalised(defaults), **call.parameters}
 
 
-def _pins(version: Version, session: Session) -> dict[str, Any]:
-    return {r.base_name: session.versions.pinned(r.upstream).ref if r.upstream else r.source for r in version.inputs}
+def _pins(version: Version, versions: Versions) -> dict[str, Any]:
+    return {r.base_name: versions.pinned(r.upstream).ref if r.upstream else r.source for r in version.inputs}
 
 
 def _compared(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

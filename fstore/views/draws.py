@@ -12,6 +12,7 @@ from fstore.plan.lineage import live_columns
 from fstore.views.bound import BoundView
 from fstore.views.functions import called_in
 from fstore.views.macros import used_macros
+from fstore.views.names import Names
 from fstore.views.session import Session
 from fstore.views.volatile import volatile_in_text
 
@@ -48,10 +49,10 @@ def _draw_in_stored(ref: str, session: Session) -> str | None:
     return next(filter(None, (_draw_called(version.definition.nodes, version.macros) for version in versions)), None)
 
 
-def refuse_draws_in_statement(context: Context, session: Session) -> None:
+def refuse_draws_in_statement(context: Context, names: Names) -> None:
     """The rewriter has run each table and subquery that draws, so a draw that is left stands beside a call."""
     for fit, query in _learned_from(context):
-        if found := _draw_called(parse(query), session.names.macros):
+        if found := _draw_called(parse(query), names.macros):
             raise _refusal(fit, found, "Move it into a subquery, which is drawn once.")
 
 

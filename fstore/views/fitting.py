@@ -17,6 +17,7 @@ from fstore.frontend.statements import Definition
 from fstore.frontend.tags import with_params
 from fstore.frontend.tokens import canonical, first, functions
 from fstore.functions.finding import Files
+from fstore.project import Project
 from fstore.state.catalog import Version
 from fstore.state.catalog.records import parse_definition
 from fstore.values.comparing import digest
@@ -116,7 +117,7 @@ class Fitter:
         inputs = pinned_inputs(unfitted.inputs, definition, session)
         data = fingerprints([input.record for input in inputs], session)
         unfitted.all_rows, unfitted.settings = all_rows, dict(session.database.changed_settings)
-        unfitted.signature = signature(definition, unfitted.macros, unfitted.functions, session)
+        unfitted.signature = signature(definition, unfitted.macros, unfitted.functions, session.project)
         unfitted.identity = _identity(unfitted, data, session)
         if params != definition.tags.params:
             unfitted.identity = digest(unfitted.identity, params)
@@ -160,7 +161,7 @@ def unfitted_version(definition: Definition, session: Session, pin: Callable[[st
     name, text = definition.name, definition.text
     version = Version(name, name.lower(), "", text, statement.file, statement.line, macros, inputs, {}, False, [])
     version.definition = definition
-    version.functions = used_functions(definition.nodes, macros.values(), name, session)
+    version.functions = used_functions(definition.nodes, macros.values(), name, session.names)
     refuse_taken_names(version.functions, session)
     return version
 
@@ -233,20 +234,20 @@ def is_edited(definition: Definition, version: Version, session: Session) -> boo
     if (signed := session.names.signatures.get(key)) is None:
         macros = used_macros(definition.nodes, session.names.macros)
         try:
-            used = used_functions(definition.nodes, macros.values(), definition.name, session)
+            used = used_functions(definition.nodes, macros.values(), definition.name, session.names)
         except Error:  # a broken file is told of by a fit, and stops no stored version
             return True
-        signed = session.names.signatures[key] = signature(definition, macros, used, session)
+        signed = session.names.signatures[key] = signature(definition, macros, used, session.project)
     return signed != version.signature
 
 
-def signature(definition: Definition, macros: dict[str, str], used: dict[str, Files], session: Session) -> str:
+def signature(definition: Definition, macros: dict[str, str], used: dict[str, Files], project: Project) -> str:
     """A digest of all in a definition that affects values. Layout, comments, and the tags for checking do not."""
     tags = dataclasses.replace(
         definition.tags, check=(), fallback=(), owner=None, allow=(), fit_where=None, drop_training=None
     )
     conditions = [canonical(definition.condition(tag)) for tag in ("fit_where", "drop_training")]
-    sources = (session.project.sources.get(ref.name.lower()) for ref in input_refs(definition))
+    sources = (project.sources.get(ref.name.lower()) for ref in input_refs(definition))
     options = [json.dumps(dict(source.options), sort_keys=True) for source in sources if source and source.options]
     given = {name: value for name, value in vars(tags).items() if value}
     signed = digest(canonical(definition.body), definition.columns, given, conditions, macros_digest(macros), options)

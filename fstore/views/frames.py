@@ -11,7 +11,7 @@ import pyarrow as pa
 from fstore.api import types
 from fstore.api.errors import Error, require
 from fstore.api.quoting import identifier
-from fstore.engine.database import BATCH_ROWS, errors_at
+from fstore.engine.database import BATCH_ROWS, Database, errors_at
 from fstore.values.durations import as_counts, as_interval, with_intervals
 from fstore.views.records import Records, checked_records, from_records
 from fstore.views.session import Session
@@ -29,13 +29,13 @@ def register(name: str, frame: Any, session: Session) -> None:
     session.names.temporary_views.pop(name.lower(), None)
 
 
-def new_rows(rows: Any, session: Session) -> str | Path | Records:
+def new_rows(rows: Any, database: Database) -> str | Path | Records:
     """A path or dicts as they are, and a frame as a SELECT."""
     if isinstance(rows, list | tuple):
         return checked_records(rows)
     if isinstance(rows, str | os.PathLike):
         return Path(rows).absolute()
-    return f"SELECT * FROM {session.database.stage(scannable(rows, session.database.connection))}"
+    return f"SELECT * FROM {database.stage(scannable(rows, database.connection))}"
 
 
 def is_in_memory(rows: Any) -> bool:

@@ -11,6 +11,7 @@ from fstore.frontend.statements import statements
 from fstore.frontend.tokens import Nodes, functions
 from fstore.functions.finding import FOLDER, Files, ProjectFunctions
 from fstore.functions.marking import RETURNS
+from fstore.views.names import Names
 from fstore.views.session import Session
 
 
@@ -19,9 +20,9 @@ def called_in(nodes: Nodes, macros: Iterable[str]) -> set[str]:
     return {*functions(nodes), *(name for sql in macros for name in functions(statements(sql)[0].nodes))}
 
 
-def used_functions(nodes: Nodes, macros: Iterable[str], view: str, session: Session) -> dict[str, Files]:
+def used_functions(nodes: Nodes, macros: Iterable[str], view: str, names: Names) -> dict[str, Files]:
     """The Python functions that a view calls, itself or through its macros, as they are now."""
-    found = ((name, session.names.function(name, view)) for name in sorted(called_in(nodes, macros)))
+    found = ((name, names.function(name, view)) for name in sorted(called_in(nodes, macros)))
     return {name: files for name, files in found if files}
 
 

@@ -22,22 +22,22 @@ from fstore.rows.history import History
 from fstore.state.catalog import InputRecord
 from fstore.views.helpers import create_helpers
 from fstore.views.macros import digest
-from fstore.views.names import TABLE_FUNCTIONS
+from fstore.views.names import TABLE_FUNCTIONS, Names
 from fstore.views.session import Session
 
 
-def file_of(ref: TableRef, session: Session) -> str | None:
+def file_of(ref: TableRef, names: Names) -> str | None:
     """The path, if this names a file in a table's place."""
-    if ref.kind not in ("name", "string") or session.names.is_view(ref.name):
+    if ref.kind not in ("name", "string") or names.is_view(ref.name):
         return None
     if ref.qualified:
         return name if is_file_name(name := written(ref.nodes)) and Path(name).is_file() else None
     return ref.name if is_file_name(ref.name) else None
 
 
-def located(path: str, session: Session) -> str:
+def located(path: str, root: Path) -> str:
     """A path given outside sql/ starts at the working directory or, if only that has it, the project's."""
-    here, there = Path(path).expanduser().absolute(), session.root / path
+    here, there = Path(path).expanduser().absolute(), root / path
     exists = any(Path(here.anchor).glob(str(here.relative_to(here.anchor)))) if "*" in path else here.exists()
     return path if "://" in path else str(here if exists or not ("*" in path or there.exists()) else there)
 
@@ -114,8 +114,8 @@ def describe_input(ref: TableRef, definition: Definition, session: Session) -> I
         return InputRecord(spelling, spelling, "function", ref.secondary, {})
     if not ref.qualified and session.names.is_view(ref.name):
         return InputRecord(spelling, ref.name, "view", ref.secondary, {})
-    if path := file_of(ref, session):
-        if definition.statement.file is None and (found := Path(located(path, session))).is_absolute():
+    if path := file_of(ref, session.names):
+        if definition.statement.file is None and (found := Path(located(path, session.root))).is_absolute():
             inside = session.project.root is not None and found.is_relative_to(session.root)
             path = found.relative_to(session.root).as_posix() if inside else str(found)
         return InputRecord(spelling, path, "file", ref.secondary, {}, source={"path": path, "options": {}})
@@ -162,7 +162,7 @@ def table_rows(record: InputRecord, session: Session) -> str:
     if record.kind == "operator":
         raise Error(f"new rows stand for those of {record.name}, and none are given.")
     if record.kind == "function":
-        return f"SELECT * FROM {_from_project(record.written, session)}"
+        return f"SELECT * FROM {_from_project(record.written, session.root)}"
     create_helpers(parse(f"FROM {record.written}"), session)
     # Through a view, so that a CTE of the same name in the query around it is not read instead.
     view = f"{INTERNAL}.{identifier('table ' + record.name)}"
@@ -224,7 +224,7 @@ def _of_table(record: InputRecord, session: Session) -> str:
     return digest(columns, session.database.rows(f"SELECT count(*), sum(hash(h)) FROM ({hashed})"))
 
 
-def _from_project(call: str, session: Session) -> str:
+def _from_project(call: str, root: Path) -> str:
     """A call of one of DuckDB's own readers, with a relative path starting at the project folder."""
     nodes = parse(call)
     group = nodes[-1]
@@ -234,5 +234,5 @@ def _from_project(call: str, session: Session) -> str:
     paths = holder.nodes if holder else group.nodes
     for at, node in enumerate(paths if holder else paths[:1]):
         if isinstance(node, Token) and node.kind == "string" and "://" not in node.value:
-            paths[at] = dataclasses.replace(node, sql=literal(os.path.join(session.root, node.value)))
+            paths[at] = dataclasses.replace(node, sql=literal(os.path.join(root, node.value)))
     return text(nodes)

@@ -44,7 +44,7 @@ def fitted_view(unfitted: Version, inputs: Sequence[BoundInput], session: Sessio
     if view.query.context.waits:
         view.body  # noqa: B018  which raises if the label would have a value before its time
         refuse_outcomes_as_features(without_rows(view.version, session))
-    warn_of_batch_statistics(view, place, session)
+    warn_of_batch_statistics(view, place, session.names)
     return view
 
 

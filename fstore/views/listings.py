@@ -12,6 +12,7 @@ from fstore.engine.parameters import parameters_of
 from fstore.engine.registry import kind_of
 from fstore.state.catalog import Version, plain, snapshots
 from fstore.state.catalog.promotions import history
+from fstore.state.journal import Journal
 from fstore.views.session import Session
 
 _TEXT, _NUMBER, _MOMENT, _NAMES = pa.string(), pa.int64(), pa.timestamp("us", "UTC"), pa.list_(pa.string())
@@ -36,11 +37,11 @@ def state(version: Version) -> pa.Table:
     return _table(rows, operator=_TEXT, input=_TEXT, name=_TEXT, value=_TEXT)
 
 
-def rejected(source: str, session: Session) -> pa.Table:
+def rejected(source: str, journal: Journal) -> pa.Table:
     """A message is shown as text, with escapes for the bytes that are none."""
     rows = [
         (one.partition, one.offset, bytes(one.message).decode(errors="backslashreplace"), one.reason, one.rejected_at)
-        for one in session.journal.rejected(source).values()
+        for one in journal.rejected(source).values()
     ]
     return _table(rows, partition=_NUMBER, offset=_NUMBER, message=_TEXT, reason=_TEXT, rejected_at=_MOMENT)
 

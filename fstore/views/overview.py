@@ -68,7 +68,7 @@ def version_facts(version: Version, session: Session) -> dict[str, Any]:
         "columns": version.columns,
         "calls": [
             {"operator": call.operator, "inputs": call.inputs, "parameters": call.parameters, "state": summary}
-            for call, summary in summaries(version, session)
+            for call, summary in summaries(version, session.registry)
         ],
     }
 

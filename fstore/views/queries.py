@@ -43,7 +43,7 @@ def rewritten(nodes: Nodes, session: Session, inspection: Inspection) -> Relatio
         rewriter.context.draws = lambda nodes: bool(draw_in(nodes, session))
     relation = rewriter.statement(statement, Scope(session.database))
     if draws:
-        refuse_draws_in_statement(rewriter.context, session)
+        refuse_draws_in_statement(rewriter.context, session.names)
     return relation
 
 
@@ -78,7 +78,7 @@ class _Query:
         if ref.kind == "operator" and ref.name == "fe_changes":
             return self._changes(ref)
         if ref.kind == "operator" and ref.name == "fe_rejected":
-            return Relation(session.database.stage(listings.rejected(self._source_name(ref).lower(), session)))
+            return Relation(session.database.stage(listings.rejected(self._source_name(ref).lower(), session.journal)))
         if ref.kind == "operator" and ref.name == "fe_dataset":
             return self._dataset(ref)
         if ref.kind == "operator" and ref.name in listings.TABLES:
@@ -97,8 +97,8 @@ class _Query:
                 record = InputRecord(ref.name, ref.name, "view", True, {}, upstream=bound.version.identity)
                 return as_joined(bound, rows, record, session)
             return as_relation(bound, rows, session)
-        if path := file_of(ref, session):
-            return Relation(f"({session.reader.select(Source(located(path, session)))})")
+        if path := file_of(ref, session.names):
+            return Relation(f"({session.reader.select(Source(located(path, session.root)))})")
         if ref.kind == "name" and (copies := session.names.copies.get(ref.name.lower())):
             return Relation(text(ref.nodes), copies=copies)
         return None
@@ -186,7 +186,7 @@ class _Query:
         return as_relation(bound, f"({bound.sql if named else select_reusing(bound, session)})", session)
 
     def _rows(self, ref: TableRef, scope: Scope) -> NewRows:
-        if path := file_of(ref, self.session):
-            return Path(located(path, self.session))
+        if path := file_of(ref, self.session.names):
+            return Path(located(path, self.session.root))
         create_helpers([*parse("FROM"), *ref.nodes], self.session)
         return scope.closed(f"SELECT * FROM {self.rewriter.table(ref, scope).sql}")

@@ -14,6 +14,7 @@ from fstore.views.bound import BoundView
 from fstore.views.outcomes import end_of_data
 from fstore.views.row_history import rows_by_time
 from fstore.views.session import Session
+from fstore.views.versions import Versions
 from fstore.windows import WindowJoin
 
 
@@ -41,9 +42,9 @@ def as_joined(view: BoundView, sql: str, record: InputRecord, session: Session) 
     return replace(relation, view=replace(relation.view, versions=f"({versions})"))
 
 
-def joins_events(record: InputRecord, session: Session) -> bool:
+def joins_events(record: InputRecord, versions: Versions) -> bool:
     """Whether an input is a window view that a table operator joins. Its rows are then that view's events."""
-    return bool(record.secondary and record.upstream and session.versions.pinned(record.upstream).tags.windows)
+    return bool(record.secondary and record.upstream and versions.pinned(record.upstream).tags.windows)
 
 
 def as_view(version: Version, session: Session, online: Lookup | None = None) -> View:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from fstore.api.errors import Error, listed
 from fstore.api.quoting import identifier
 from fstore.api.validity import IS_LIMITED, VALID_FROM, VALID_TO
+from fstore.engine.database import Database
 from fstore.plan import UnsupportedError
 from fstore.plan.partitions import UnsafeError, check
 from fstore.rows.history import RowVersions
@@ -95,7 +96,7 @@ def _changed_rows(
         FROM ({edges}) WHERE __fe_start IS NOT NULL""")
     is_by_row = any(list(groups) == versions.rule.key for versions in changed.values())
     if not is_by_row:
-        _refuse_too_many(view, list(tables), list(tables.values()), periods, groups, session)
+        _refuse_too_many(view, list(tables), list(tables.values()), periods, groups, session.database)
 
     def in_period(input: BoundInput) -> str | None:
         if input not in tables:
@@ -122,7 +123,7 @@ def _refuse_too_many(
     tables: Sequence[str],
     periods: str,
     groups: Sequence[str],
-    session: Session,
+    database: Database,
 ) -> None:
     def counted(table: str) -> str:
         return f"(SELECT {', '.join([*map(identifier, groups), 'count(*) AS __fe_n'])} FROM {table} GROUP BY ALL)"
@@ -132,7 +133,7 @@ def _refuse_too_many(
         f"ON {_same(groups, 'own', 'other')}"
         for table in tables
     )
-    if (total := sum(session.database.rows(query)[0][0] or 0 for query in products)) > _MOST_ROWS:
+    if (total := sum(database.rows(query)[0][0] or 0 for query in products)) > _MOST_ROWS:
         names = listed(dict.fromkeys(leaf.record.name for leaf in leaves))
         raise Error(
             f"mixes rows of {names} that have been updated, and to compute it as it stood at each change would read "

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from fstore.state.catalog import Version
+from fstore.state.catalog import Catalog, Version
 from fstore.views.session import Session
 
 
-def aliased(session: Session) -> dict[str, Version]:
+def aliased(catalog: Catalog) -> dict[str, Version]:
     """The version behind each alias, by a name such as `v@prod`."""
-    refs = (f"{view}@{alias}" for view, aliases in session.catalog.index().aliases.items() for alias in aliases)
-    return {ref: session.catalog.version(ref) for ref in sorted(refs)}
+    refs = (f"{view}@{alias}" for view, aliases in catalog.index().aliases.items() for alias in aliases)
+    return {ref: catalog.version(ref) for ref in sorted(refs)}
 
 
 def with_upstreams(versions: Iterable[Version], session: Session) -> dict[str, Version]:
@@ -19,7 +19,7 @@ def with_upstreams(versions: Iterable[Version], session: Session) -> dict[str, V
 
 def relied_on(session: Session) -> dict[str, Version]:
     """By identity, all that the aliases rely on."""
-    return with_upstreams(aliased(session).values(), session)
+    return with_upstreams(aliased(session.catalog).values(), session)
 
 
 def in_service(session: Session) -> dict[str, Version]:
@@ -30,4 +30,4 @@ def in_service(session: Session) -> dict[str, Version]:
 
 def aliases_over(version: Version, session: Session) -> list[str]:
     """The aliases that rely on a version."""
-    return [ref for ref, top in aliased(session).items() if version.identity in with_upstreams([top], session)]
+    return [ref for ref, top in aliased(session.catalog).items() if version.identity in with_upstreams([top], session)]

@@ -10,7 +10,7 @@ from fstore.monitoring.findings import RANK
 from fstore.monitoring.report.catalogue import history, neighbours, origins, outline
 from fstore.monitoring.report.content import Json, moment, snapshot_content
 from fstore.monitoring.settings import settings_of
-from fstore.state.catalog import Version
+from fstore.state.catalog import Catalog, Version
 from fstore.state.catalog.records import now
 from fstore.views.session import Session
 
@@ -38,14 +38,18 @@ def page(session: Session, views: Sequence[str] = ()) -> str:
     """The report on some views, by default all that have a version. It needs no other file."""
     if not (names := _chosen(session, views)):
         raise Error("there is nothing to report on yet. Run fstore materialize.")
-    others = [neighbours(session, _latest(session, name)) for name in _chosen(session, ()) if name not in names]
+    others = [
+        neighbours(session.versions, _latest(session.catalog, name))
+        for name in _chosen(session, ())
+        if name not in names
+    ]
     return html(_payload(session, [view_content(session, name) for name in names]) | {"others": others})
 
 
 def index(session: Session) -> Json:
     """The data of the server's first page. That fetches a view's `view_content` when it is wanted."""
     views = [
-        outline(session, _latest(session, name)) | snapshot_content(session, name, with_timelines=False)
+        outline(session, _latest(session.catalog, name)) | snapshot_content(session.catalog, name, with_timelines=False)
         for name in _chosen(session, ())
     ]
     return _payload(session, views)
@@ -53,9 +57,9 @@ def index(session: Session) -> Json:
 
 def view_content(session: Session, name: str) -> Json:
     """All that the pages show of one view."""
-    version = _latest(session, name)
+    version = _latest(session.catalog, name)
     about = outline(session, version) | history(session, version) | origins(session, version)
-    return about | snapshot_content(session, name.lower(), with_timelines=True)
+    return about | snapshot_content(session.catalog, name.lower(), with_timelines=True)
 
 
 def html(payload: Json) -> str:
@@ -85,8 +89,8 @@ def _payload(session: Session, views: list[Json]) -> Json:
     }
 
 
-def _latest(session: Session, name: str) -> Version:
-    return session.catalog.current(name) or session.catalog.versions(name)[-1]
+def _latest(catalog: Catalog, name: str) -> Version:
+    return catalog.current(name) or catalog.versions(name)[-1]
 
 
 def _read(name: str) -> str:

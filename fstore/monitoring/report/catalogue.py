@@ -12,7 +12,9 @@ from fstore.lineage.columns import Lineage
 from fstore.monitoring.report.content import Json, moment
 from fstore.state.catalog import Version
 from fstore.views.changes import changes, diffs, spoken, text_diff
+from fstore.views.names import Names
 from fstore.views.session import Session
+from fstore.views.versions import Versions
 
 _MOST_RUNS = 10
 _MOST_SOURCES = 60
@@ -26,7 +28,7 @@ def outline(session: Session, version: Version) -> Json:
     tags, features = version.tags, set(version.features)
     roles = {name.lower(): "kept" for name in tags.columns} | dict.fromkeys(map(str.lower, tags.entity), "key")
     roles |= {name.lower(): role for role, name in (("time", tags.timestamp), ("label", version.label)) if name}
-    return neighbours(session, version) | {
+    return neighbours(session.versions, version) | {
         "ref": version.ref,
         "description": description(written),
         "owner": written.tags.owner,
@@ -35,11 +37,10 @@ def outline(session: Session, version: Version) -> Json:
     }
 
 
-def neighbours(session: Session, version: Version) -> Json:
+def neighbours(versions: Versions, version: Version) -> Json:
     """A view's name and what it reads, which is all that a report says of a view that it leaves out."""
     inputs = {
-        session.versions.pinned(record.upstream).view if record.upstream else record.name: record
-        for record in version.inputs
+        versions.pinned(record.upstream).view if record.upstream else record.name: record for record in version.inputs
     }
     return {
         "name": version.view,
@@ -61,7 +62,7 @@ def history(session: Session, version: Version) -> Json:
     runs = [run for run in reversed(catalog.runs()) if run.view == view][:_MOST_RUNS]
     return {
         "sql": (stored := catalog.own_definition(version).text).strip(),
-        "edits": _edits(session, version, stored, versions),
+        "edits": _edits(session.names, version, stored, versions),
         "versions": [
             {
                 "ref": own.ref,
@@ -81,9 +82,9 @@ def history(session: Session, version: Version) -> Json:
     }
 
 
-def _edits(session: Session, version: Version, stored: str, versions: Sequence[Version]) -> Json | None:
+def _edits(names: Names, version: Version, stored: str, versions: Sequence[Version]) -> Json | None:
     """How the view as it is written differs from its version, and the other version that has that text, if one does."""
-    written = session.names.definition(version.view)
+    written = names.definition(version.view)
     if written is None or not (diff := text_diff(stored, written.text, version.ref, written.statement.place)):
         return None
     same = [other.ref for other in versions if other.sql.strip() == written.text.strip()]

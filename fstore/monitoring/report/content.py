@@ -8,9 +8,8 @@ from typing import Any
 
 from fstore.api import types
 from fstore.monitoring.findings import RANK, CheckSummary, problems, spoken, subject, summaries
-from fstore.state.catalog import snapshots
+from fstore.state.catalog import Catalog, snapshots
 from fstore.state.catalog.snapshots import Reading, Snapshot
-from fstore.views.session import Session
 
 Json = dict[str, Any]
 _MOST_READ = 1200
@@ -21,8 +20,8 @@ _SHOWN = (
 )
 
 
-def snapshot_content(session: Session, view: str, with_timelines: bool) -> Json:
-    taken = snapshots.stored(session.catalog, view, _MOST_READ)
+def snapshot_content(catalog: Catalog, view: str, with_timelines: bool) -> Json:
+    taken = snapshots.stored(catalog, view, _MOST_READ)
     standing = _standing(taken)
     found = sorted(
         (summary for group in standing for summary in summaries(group)),

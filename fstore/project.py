@@ -22,14 +22,14 @@ _SECTIONS = ("sources", "duckdb", "store", "online", "serve", "monitoring")
 ENV_VARIABLE = "FSTORE_ENV"
 ONLINE_PREFIX = "fstore"
 
-Settings = dict[str, dict[str, Any]]
+SettingsBySection = dict[str, dict[str, Any]]
 
 
 @dataclass
 class Project:
     root: Path | None = None
     """None for a store in memory."""
-    settings: Settings = field(default_factory=dict)
+    settings: SettingsBySection = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     """By name in lower case, as are `views` and `helpers`."""
     views: dict[str, Definition] = field(default_factory=dict)
@@ -119,7 +119,7 @@ def read_text(path: Path, shown: str) -> str:
         raise Error(f"it cannot be read: {error.strerror}.").at(shown) from None
 
 
-def _settings(path: Path) -> Settings:
+def _settings(path: Path) -> SettingsBySection:
     try:
         settings = tomllib.loads(read_text(path, SETTINGS)) if path.exists() else {}
     except tomllib.TOMLDecodeError as error:
@@ -141,7 +141,7 @@ def _check_sections(settings: dict[str, Any], known: tuple[str, ...], prefix: st
             raise Error(f"{prefix}{name} is not a section.{near}").at(SETTINGS)
 
 
-def _for_environment(settings: Settings, env: str | None) -> Settings:
+def _for_environment(settings: SettingsBySection, env: str | None) -> SettingsBySection:
     """The settings with `[env.NAME]` laid over them. An environment never inherits the place of the online rows."""
     environments = settings.pop("env", {})
     if env is None:

@@ -26,7 +26,7 @@ F = TypeVar("F", bound=Callable[..., object])
 _ROUNDING = 1e-5
 """The share by which rounding can move the mean of 100 billion values."""
 
-Aggregate = tuple[str, Sequence[Expression]]
+AggregateTemplate = tuple[str, Sequence[Expression]]
 """An SQL aggregate and what fills its braces: `("corr({}, {})", [x, y])`."""
 
 
@@ -49,7 +49,7 @@ class Rows(ABC):
     """
 
     @abstractmethod
-    def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
+    def aggregates(self, wanted: Sequence[AggregateTemplate]) -> list[Any]:
         """Compute SQL aggregates."""
 
     @abstractmethod

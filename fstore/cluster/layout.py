@@ -9,7 +9,7 @@ from fstore.api.quoting import identifier
 from fstore.api.tables import TableOperator
 from fstore.engine.database import Database
 from fstore.plan import Step, UnsupportedError
-from fstore.plan.partitions import Change, Partitioning, UnsafeError, check
+from fstore.plan.partitions import Division, Partitioning, UnsafeError, check
 from fstore.views.bound import BoundInput, BoundView
 from fstore.views.volatile import volatile_call
 
@@ -86,12 +86,12 @@ class _Search:
                     continue
         return layout
 
-    def _changed(self, layout: Partitioning, changes: Iterable[Change]) -> list[Partitioning]:
+    def _changed(self, layout: Partitioning, changes: Iterable[Division]) -> list[Partitioning]:
         """The layouts to try next, with the most promising last."""
         new = [(leaf, key) for leaf, key in changes if leaf not in layout or (key and layout[leaf] is None)]
         return [{**layout, leaf: key} for leaf, key in sorted(new, key=self.spread if len(new) > 1 else str)]
 
-    def _spread(self, change: Change) -> int:
+    def _spread(self, change: Division) -> int:
         """About how many values a key has. The more there are, the more even the shares."""
         leaf, key = change
         if key is None:

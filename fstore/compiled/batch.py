@@ -25,8 +25,8 @@ _OF_ANY_TYPE = {"is_null": "is_null", "is_not_null": "is_valid", "not": "invert"
 _CASTS = {name: pc.CastOptions.safe(type) for name, type in ARROW_TYPES.items()}
 _FALSE, _NO_CODE = pa.scalar(False), pa.scalar(-1, pa.int32())
 
-Values: TypeAlias = pa.Array | pa.Scalar
-Function = Callable[..., Values]
+ArrowValues: TypeAlias = pa.Array | pa.Scalar
+Function = Callable[..., ArrowValues]
 
 
 @dataclass
@@ -39,7 +39,7 @@ class BatchProgram:
     outputs: dict[str, int] = field(default_factory=dict)
 
     def run(self, rows: pa.Table) -> pa.Table:
-        values: dict[int, Values] = dict(self.constants)
+        values: dict[int, ArrowValues] = dict(self.constants)
         for number, (name, type) in self.columns.items():
             if (at := rows.schema.get_field_index(name)) < 0 or rows.column(at).type != ARROW_TYPES[type]:
                 raise UndecidedError(f"rows with no {type} named {name}")
@@ -168,21 +168,21 @@ def _whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _call(name: str, *values: Values) -> Values:
+def _call(name: str, *values: ArrowValues) -> ArrowValues:
     return pc.call_function(name, values)
 
 
-def _cast(type: str, x: Values) -> Values:
+def _cast(type: str, x: ArrowValues) -> ArrowValues:
     return pc.call_function("cast", [x], _CASTS[type])
 
 
-def _folded(name: str, result: Values, *others: Values) -> Values:
+def _folded(name: str, result: ArrowValues, *others: ArrowValues) -> ArrowValues:
     for other in others:
         result = _call(name, result, other)
     return result
 
 
-def _case(*parts: Values) -> Values:
+def _case(*parts: ArrowValues) -> ArrowValues:
     """Conditions and results by turns, and then the result for the other rows."""
     result = parts[-1]
     for at in reversed(range(0, len(parts) - 1, 2)):
@@ -190,14 +190,14 @@ def _case(*parts: Values) -> Values:
     return result
 
 
-def _compared(name: str, left: Values, right: Values) -> Values:
+def _compared(name: str, left: ArrowValues, right: ArrowValues) -> ArrowValues:
     for x in (left, right):
         if pa.types.is_floating(x.type) and pc.any(pc.is_nan(x)).as_py():
             raise UndecidedError("a comparison with NaN, which is DuckDB's largest number")
     return _call(name, left, right)
 
 
-def _indicators(categories: Collection[str], text: Values) -> list[pa.Array]:
+def _indicators(categories: Collection[str], text: ArrowValues) -> list[pa.Array]:
     if isinstance(text, pa.Scalar):
         raise UndecidedError("a comparison of two constants")
     found = pc.index_in(text, pa.array(list(categories), pa.string()))
@@ -206,7 +206,7 @@ def _indicators(categories: Collection[str], text: Values) -> list[pa.Array]:
     return [marks.slice(at * len(text), len(text)) for at in range(len(categories))]
 
 
-def _same(left: Values, right: Values) -> Values:
+def _same(left: ArrowValues, right: ArrowValues) -> ArrowValues:
     equal = _compared("equal", left, right)
     if isinstance(equal, pa.Array) and not equal.null_count:
         return equal

@@ -11,22 +11,16 @@ from fstore.api import types
 from fstore.compiled.fallback import step_sql
 from fstore.compiled.rules import family
 from fstore.compiled.runtime import EDGES, UndecidedError
-from fstore.compiled.terms import NULL, Code, Columns, Direct, Terms
+from fstore.compiled.terms import NULL, Code, ColumnCodes, Direct, TermWriter
 from fstore.engine.database import Database, empty
 from fstore.plan import Plan, Step, Term, UnsupportedError, read_plan
 from fstore.plan.markers import input_name
 from fstore.values import MISFITS, fetch
 from fstore.values.forms import or_none, refuser_of_text
+from fstore.values.reading import NEEDS_READER
 
 _MOST_JOINED_ROWS = 200_000
 _KEYS = ("int", "text", "bool", "date", "timestamp", "zoned", "uuid", "enum", "decimal", "blob")
-_EXACT = {
-    "BIGINT": "type({0}) is not int or not -2**63 <= {0} < 2**63",
-    "DOUBLE": "type({0}) is not float or {0} != {0}",
-    "TIMESTAMP": "type({0}) is not dt.datetime or {0}.tzinfo",
-    "VARCHAR": "type({0}) is not str or not {0}.isascii()",
-}
-"""Tests for a value that needs its reader. Most do not."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,7 @@ def compile_plan(
     """
     if changed := database.changed_settings:
         raise UnsupportedError(f"DuckDB's setting {next(iter(changed))}")
-    writer = _Writer(plan, outputs, Terms(database, direct), tables, readers)
+    writer = _Writer(plan, outputs, TermWriter(database, direct), tables, readers)
     try:
         source = writer.source(as_list)
         exec(compile(source, "<compiled view>", "exec"), writer.terms.globals)
@@ -90,14 +84,14 @@ class _Writer:
         self,
         plan: Plan,
         outputs: Collection[str],
-        terms: Terms,
+        terms: TermWriter,
         tables: Sequence[str | None],
         readers: Mapping[str, Callable[[Any], Any]] | None,
     ) -> None:
         self.plan, self.outputs, self.tables, self.readers = plan, outputs, tables, readers
         self.terms, self.live = terms, plan.live(outputs)
         self.lines: list[str] = []
-        self.columns: dict[Step, Columns] = {}
+        self.columns: dict[Step, ColumnCodes] = {}
         """For the steps that the row goes through."""
 
     def source(self, as_list: bool) -> str:
@@ -134,7 +128,7 @@ class _Writer:
             table = self.terms.value(names).text
             self.lines.append(f"if {variable} in {table}: out[{table}[{variable}]] = 1")
 
-    def _entry(self, step: Step) -> Columns:
+    def _entry(self, step: Step) -> ColumnCodes:
         columns: list[Code | None] = [None] * len(step.outputs)
         for at in sorted(self.live[step]):
             field, name = step.outputs[at], self.terms.variable()
@@ -143,7 +137,7 @@ class _Writer:
             self.lines += [f"try: {name} = row[{self.terms.value(field.value).text}]", "except KeyError: undecided()"]
             if self.readers is not None:
                 read, misfits = self.terms.value(self.readers[field.value]).text, self.terms.value(MISFITS).text
-                test = _EXACT.get(field.type, "True").format(name)
+                test = NEEDS_READER.get(field.type, "True").format(name)
                 self.lines.append(f"if ({test}) and {name} is not None:")
                 self.lines += [f"    try: {name} = {read}({name})", f"    except {misfits}: undecided()"]
             if check := refuser_of_text(field.type):
@@ -151,7 +145,7 @@ class _Writer:
             columns[at] = Code(name)
         return columns
 
-    def _step(self, step: Step) -> Columns:
+    def _step(self, step: Step) -> ColumnCodes:
         if step.kind == "join":
             return self._join(step)
         if step.kind not in ("projection", "filter", "order_by", "window"):
@@ -161,7 +155,7 @@ class _Writer:
             self.lines.append(f"if not {self.terms.code(condition, given).text}: return None")
         return self._outputs(step, given)
 
-    def _outputs(self, step: Step, given: Columns, mark: Code = NULL) -> Columns:
+    def _outputs(self, step: Step, given: ColumnCodes, mark: Code = NULL) -> ColumnCodes:
         def output(term: Term) -> Code:
             if term.name == "mark":
                 return mark
@@ -175,7 +169,7 @@ class _Writer:
         self.terms.assigned[text] = name
         return name
 
-    def _join(self, step: Step) -> Columns:
+    def _join(self, step: Step) -> ColumnCodes:
         left, right = step.children
         if right not in self.live:  # nothing of it is needed
             return self._outputs(step, [*self.columns[left], *[None] * len(right.outputs)])

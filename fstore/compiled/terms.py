@@ -33,13 +33,13 @@ class Code:
     """A variable and a constant, if this only tells whether they are equal, as a one-hot column does."""
 
 
-Columns = Sequence[Code | None]
+ColumnCodes = Sequence[Code | None]
 Direct = Callable[[Term], tuple[Callable[..., Any], Sequence[Term]] | None]
 """May give a function to call in a term's place, and its arguments after the `context` of the call."""
 NULL = Code("None")
 
 
-class Terms:
+class TermWriter:
     def __init__(self, database: Database, direct: Direct) -> None:
         self.database, self._direct = database, direct
         self._kernels: dict[tuple[str, tuple[str, ...]], Code] = {}
@@ -59,7 +59,7 @@ class Terms:
         self.globals[name] = self._values[name] = value
         return NULL if value is None else Code(name, False)
 
-    def code(self, term: Term, columns: Columns) -> Code:
+    def code(self, term: Term, columns: ColumnCodes) -> Code:
         if family(term.type) is None:
             raise UnsupportedError(f"a value of the type {term.type}")
         if term.name == "column":
@@ -74,7 +74,7 @@ class Terms:
             return self._in_duckdb(term, columns, str(reason))
         return Code(self.assigned[code.text], code.nullable) if code.text in self.assigned else code
 
-    def _compiled(self, term: Term, columns: Columns) -> Code:
+    def _compiled(self, term: Term, columns: ColumnCodes) -> Code:
         name = term.name
         if name == "constant":
             return self.value(constant(term.value, term.type))
@@ -228,7 +228,7 @@ class Terms:
             return self._strict(f"not {{0}} {_OPPOSITE[name]} {{1}}", [a, b])
         return self._strict(f"{{0}} {symbol} {{1}}", [a, b])
 
-    def _case(self, term: Term, columns: Columns) -> Code:
+    def _case(self, term: Term, columns: ColumnCodes) -> Code:
         outer, pieces, results = self._present, [], []
         for test, result in zip(term.arguments[:-1:2], term.arguments[1::2], strict=True):
             condition = self.code(test, columns).text
@@ -242,7 +242,7 @@ class Terms:
         results.append(self.code(term.arguments[-1], columns))
         return Code(f"({''.join(pieces)}{results[-1].text})", any(result.nullable for result in results))
 
-    def _lambda(self, term: Term, columns: Columns) -> Code:
+    def _lambda(self, term: Term, columns: ColumnCodes) -> Code:
         values, function, *captured = term.arguments
         if not all(part.name == "column" for part in captured):
             raise UnsupportedError("a lambda over computed values")
@@ -255,7 +255,7 @@ class Terms:
     def _fields(self, type: str) -> list[str]:
         return [name for name, _ in types.parse(type).fields]
 
-    def _struct(self, term: Term, type: str, columns: Columns) -> Code:
+    def _struct(self, term: Term, type: str, columns: ColumnCodes) -> Code:
         fields = types.parse(type).fields
         pairs = (
             f"{self.value(name).text}: {self.code(Term('cast', str(wanted), [part]), columns).text}"
@@ -263,7 +263,7 @@ class Terms:
         )
         return Code(f"({{{', '.join(pairs)}}})", False)
 
-    def _in_duckdb(self, term: Term, columns: Columns, reason: str) -> Code:
+    def _in_duckdb(self, term: Term, columns: ColumnCodes, reason: str) -> Code:
         """One function in DuckDB, on arguments that are still computed here."""
         parts: list[str] = []
 

@@ -14,11 +14,13 @@ from fstore.api.per_group import GroupsDiffer, PerGroup
 from fstore.state.catalog.groups import Values, packed, unpacked
 
 T = TypeVar("T")
-Batch = int | NDArray[np.intp]
+GroupNumbers = int | NDArray[np.intp]
 """The number of one group, or the ascending numbers of several."""
 
 
-def in_batches(function: Callable[[Batch], T], groups: NDArray[np.intp], at_once: bool) -> Iterator[tuple[Batch, T]]:
+def in_batches(
+    function: Callable[[GroupNumbers], T], groups: NDArray[np.intp], at_once: bool
+) -> Iterator[tuple[GroupNumbers, T]]:
     """The function's result for batches that make up the groups. Without `at_once`, each is one group."""
     if at_once and len(groups) > 1:
         try:
@@ -37,7 +39,7 @@ def in_batches(function: Callable[[Batch], T], groups: NDArray[np.intp], at_once
     yield from ((group, function(group)) for group in groups.tolist())
 
 
-def value_of(values: Values, batch: Batch) -> Any:
+def value_of(values: Values, batch: GroupNumbers) -> Any:
     """What a batch has in a column. Its groups may differ in floats, and must agree in all else."""
     if isinstance(batch, int):
         return values[batch] if isinstance(values, list) else values[batch].tolist()
@@ -55,7 +57,7 @@ def chosen(values: Values, groups: NDArray[np.intp]) -> Values:
     return [values[group] for group in groups.tolist()] if isinstance(values, list) else values[groups]
 
 
-def gathered(results: Sequence[tuple[Batch, Any]]) -> Values:
+def gathered(results: Sequence[tuple[GroupNumbers, Any]]) -> Values:
     """One column of what the batches have, in the order of their groups' numbers."""
     pieces = [_spread(value, len(batch)) for batch, value in results if not isinstance(batch, int)]
     if alone := [value for batch, value in results if isinstance(batch, int)]:
@@ -68,7 +70,7 @@ def gathered(results: Sequence[tuple[Batch, Any]]) -> Values:
     return chosen(column, np.argsort(members([batch for batch, _ in results]), kind="stable"))
 
 
-def members(batches: Sequence[Batch]) -> NDArray[np.intp]:
+def members(batches: Sequence[GroupNumbers]) -> NDArray[np.intp]:
     """The numbers of the batches' groups, with those that are alone last."""
     alone = np.array([batch for batch in batches if isinstance(batch, int)], np.intp)
     return np.concatenate([*(batch for batch in batches if not isinstance(batch, int)), alone])

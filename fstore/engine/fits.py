@@ -19,7 +19,7 @@ from fstore.api.expression import Expression, column, expression
 from fstore.api.memory import without_collecting
 from fstore.api.operators import MOST_COLUMNS, ColumnOperator, Output, Outputs, state_fields
 from fstore.api.tables import Table
-from fstore.engine.batches import Batch, chosen, gathered, in_batches, members, value_of
+from fstore.engine.batches import GroupNumbers, chosen, gathered, in_batches, members, value_of
 from fstore.engine.database import errors_at
 from fstore.engine.groups import by_group, group_number
 from fstore.engine.learning_rows import LearningRows
@@ -107,7 +107,7 @@ class Fit:
     def _learn_groups(self, scan: Scan) -> Groups:
         """A group with no values is left to the overall state."""
 
-        def attempt(batch: Batch) -> Any:
+        def attempt(batch: GroupNumbers) -> Any:
             try:
                 return self._fitted_to(LearningRows(scan, batch))
             except (NoValuesError, Unanswered) as stop:
@@ -145,7 +145,7 @@ class Fit:
         if not self.groups:
             return overall
 
-        def variant(batch: Batch) -> Sequence[Expression]:
+        def variant(batch: GroupNumbers) -> Sequence[Expression]:
             return build(self.group_state({name: value_of(own, batch) for name, own in self.groups.fields.items()}))
 
         at_once = self.operator.groups_at_once and not self.outdated

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fstore.api.expression import Expression, expression, when
 from fstore.api.lookups import position, take
 from fstore.api.per_group import PerGroup
-from fstore.engine.batches import Batch, gathered, members, value_of
+from fstore.engine.batches import GroupNumbers, gathered, members, value_of
 from fstore.state.catalog.groups import Values, unpacked
 
 _LOOKED_UP = {float: "DOUBLE", PerGroup: "DOUBLE", int: "BIGINT", str: "VARCHAR", bool: "BOOLEAN"}
@@ -49,11 +49,13 @@ def _coded(column: Values) -> tuple[Values, NDArray[np.int64]]:
     return known, np.array([places[value] for value in values])
 
 
-def by_group(number: Expression, variants: Sequence[tuple[Batch, Expression]], overall: Expression) -> Expression:
+def by_group(
+    number: Expression, variants: Sequence[tuple[GroupNumbers, Expression]], overall: Expression
+) -> Expression:
     """The variant of the group `number`, or `overall` where that is NULL."""
     count = len(members([batch for batch, _ in variants]))
     number, shapes = number.fill(count), _Shapes()
-    by_shape: dict[int, list[tuple[Batch, Expression]]] = {}
+    by_shape: dict[int, list[tuple[GroupNumbers, Expression]]] = {}
     for batch, variant in (*variants, (count, overall)):
         by_shape.setdefault(shapes.of(variant), []).append((batch, variant))
     merged = []
@@ -91,7 +93,7 @@ class _Shapes:
 class _Merger:
     """Makes one expression of those that some batches have, which are of one shape."""
 
-    def __init__(self, batches: Sequence[Batch], number: Expression, size: int, shapes: _Shapes) -> None:
+    def __init__(self, batches: Sequence[GroupNumbers], number: Expression, size: int, shapes: _Shapes) -> None:
         self._batches, self._number, self._size, self._shapes = batches, number, size, shapes
         self._done: dict[tuple[Expression, ...], Expression] = {}
 

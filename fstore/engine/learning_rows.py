@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from fstore.api.columns import Aggregate, Counts, Rows
+from fstore.api.columns import AggregateTemplate, Counts, Rows
 from fstore.api.errors import Error
 from fstore.api.expression import Expression
 from fstore.api.per_group import GroupsDiffer
-from fstore.engine.batches import Batch, value_of
+from fstore.engine.batches import GroupNumbers, value_of
 from fstore.engine.database import batch_rows
 from fstore.engine.scans import Condition, Scan
 from fstore.engine.scans.requests import ROW_COUNT, AggregateRequest, CountsRequest, SortedRequest
@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 
 class LearningRows(Rows):
-    def __init__(self, scan: Scan, batch: Batch = 0, may_be_empty: bool = False) -> None:
+    def __init__(self, scan: Scan, batch: GroupNumbers = 0, may_be_empty: bool = False) -> None:
         self._scan, self._batch, self._may_be_empty = scan, batch, may_be_empty
         self._database = scan.database
 
-    def aggregates(self, wanted: Sequence[Aggregate]) -> list[Any]:
+    def aggregates(self, wanted: Sequence[AggregateTemplate]) -> list[Any]:
         requests = [AggregateRequest(template, tuple(values)) for template, values in (ROW_COUNT, *wanted)]
         counts, *answers = self._scan.get(requests)
         if not self._scan.partition and not counts[0] and not self._may_be_empty:  # a group has rows

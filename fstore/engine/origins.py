@@ -6,12 +6,12 @@ from fstore.frontend.calls import only_call
 from fstore.frontend.expressions import mentions, reference, replacements, star_at
 from fstore.frontend.tokens import Nodes, function_at, name_at, parens_at
 
-Found = dict[str, Origin | None]
+OriginsByName = dict[str, Origin | None]
 
 
 def origins(block: Block) -> dict[str, Origin]:
     """By name in lower case."""
-    found: Found = {}
+    found: OriginsByName = {}
     for index, entry in reversed(list(enumerate(block.items))):
         nodes = entry.nodes
         is_pattern = function_at(nodes, 0) == "columns" and len(nodes) == 2 and entry.alias is None
@@ -30,10 +30,10 @@ def origins(block: Block) -> dict[str, Origin]:
     return {name: origin for name, origin in found.items() if origin}
 
 
-def _of_star(block: Block, nodes: Nodes, at: int) -> Found:
-    found: Found = dict(block.source.origins(name_at(nodes, at - 2)))
+def _of_star(block: Block, nodes: Nodes, at: int) -> OriginsByName:
+    found: OriginsByName = dict(block.source.origins(name_at(nodes, at - 2)))
     left_out = mentions(nodes[at:], qualified=True) if any(node.word == "RENAME" for node in nodes) else set()
-    replaced: Found = {}
+    replaced: OriginsByName = {}
     for start in range(at, len(nodes) - 1):
         group = parens_at(nodes, start + 1)
         listed = group.nodes if group else nodes[start + 1 :]

@@ -17,7 +17,7 @@ _SAME_IN_ARROW = {"DOUBLE", "FLOAT", "BIGINT", "INTEGER", "SMALLINT", "TINYINT",
 
 Request = tuple[str, tuple[Expression, ...]]
 """An aggregate's template, and what fills its braces."""
-Reader = Callable[[Sequence[Expression], int], pa.Table]
+ColumnReader = Callable[[Sequence[Expression], int], pa.Table]
 """Gives a column for each expression, in no more than so many rows."""
 
 
@@ -30,7 +30,7 @@ class Stacker:
         self._count: int | None = None
         """Of the rows last read, which stop just beyond `_MOST_ROWS`."""
 
-    def aggregates(self, wanted: Mapping[Expression, Sequence[str]], read: Reader) -> dict[Request, object]:
+    def aggregates(self, wanted: Mapping[Expression, Sequence[str]], read: ColumnReader) -> dict[Request, object]:
         """Those aggregates, of the templates wanted for each expression, that are quicker this way. It may be none."""
         if self._count is not None and not self._columns:  # the rows were too many, or none
             return {}
@@ -55,7 +55,7 @@ class Stacker:
                 answers.update(((template, (value,)), answer) for template, answer in zip(templates, row, strict=True))
         return answers
 
-    def _read(self, values: Sequence[Expression], read: Reader, most: int) -> None:
+    def _read(self, values: Sequence[Expression], read: ColumnReader, most: int) -> None:
         rows = read(values, most + 1)
         self._count, self._columns = len(rows), {}
         if 0 < len(rows) <= most:

@@ -10,7 +10,7 @@ import duckdb
 from fstore.api.errors import Error, Warning
 from fstore.api.quoting import literal
 from fstore.files.cells import Cells
-from fstore.files.layout import GridLayout, Row, distinct_names, find_layout, usual_width
+from fstore.files.layout import CellRow, GridLayout, distinct_names, find_layout, usual_width
 from fstore.files.paths import File, exact_path, suffix_of
 from fstore.files.scratch import Scratch
 from fstore.files.source import Source
@@ -58,7 +58,7 @@ class _Parser:
         self._warn_of_total(table, len(layout.names))
         return Cells(table, distinct_names(self._drop_unused(table, layout.names)), delimiter)
 
-    def _split_head(self) -> tuple[str, list[Row]]:
+    def _split_head(self) -> tuple[str, list[CellRow]]:
         """Return the separator, and the first rows as it splits them."""
         if given := self.source.options.get("delimiter") or (self.declared and self.declared[1]):
             given = given.replace("\\t", "\t")
@@ -84,14 +84,14 @@ class _Parser:
         layout = f"delim = {literal(delimiter)}, new_line = '{self.new_line}', skip = {skip}, columns = {columns}"
         return f"read_csv({self.path}, auto_detect = false, {_DIALECT}, {layout}, {options})"
 
-    def _head(self, delimiter: str, skip: int, limit: int = _HEAD_ROWS) -> list[Row]:
+    def _head(self, delimiter: str, skip: int, limit: int = _HEAD_ROWS) -> list[CellRow]:
         width = 2 + max(line.count(delimiter) for line in self.lines)
         # With a null string that never occurs, only the padding of short rows is NULL.
         lenient = "null_padding = true, nullstr = chr(1), strict_mode = false, ignore_errors = true, parallel = false"
         rows = self.scratch.rows(f"FROM {self._scan(delimiter, skip, width, lenient)} LIMIT {limit}")
         return [[cell for cell in row if cell is not None] for row in rows]
 
-    def _lines_above(self, head: list[Row], position: int, delimiter: str) -> int:
+    def _lines_above(self, head: list[CellRow], position: int, delimiter: str) -> int:
         """Return the `skip` that starts exactly at a row. It counts blank lines, which the head lacks."""
         blank = sum(not line.strip("\r\n") for line in self.lines)
         least, expected = self.skip + position, head[position : position + 3]
@@ -122,7 +122,7 @@ class _Parser:
             self._refuse(line, kind, text, len(columns))
         return table
 
-    def _check_no_line_is_lost(self, above: list[Row], table: str, delimiter: str) -> None:
+    def _check_no_line_is_lost(self, above: list[CellRow], table: str, delimiter: str) -> None:
         """DuckDB reports no fault in the rows that it skips, and one there can swallow those below."""
         rows = [*above, *self.scratch.rows(f"FROM {table} LIMIT {_HEAD_ROWS}")]
         read = sum(1 + len(re.findall(r"\r\n|\r|\n", "".join(filter(None, row)))) for row in rows)
@@ -167,14 +167,14 @@ class _Parser:
             warnings.warn(f"{message} If it sums the others, remove it.", Warning, stacklevel=2)
 
 
-def _evenness(rows: list[Row]) -> int:
+def _evenness(rows: list[CellRow]) -> int:
     """Count the rows that a separator splits into its usual number of cells."""
     filled = [row for row in rows if "".join(row).strip()]
     width = usual_width(filled[::-1])
     return sum(len(row) == width for row in filled) if width > 1 else 0
 
 
-def _is_one_column_of_numbers(rows: list[Row], delimiter: str) -> bool:
+def _is_one_column_of_numbers(rows: list[CellRow], delimiter: str) -> bool:
     """Whether the only commas are those inside the numbers below a single name."""
     split = [",".join(row) for row in rows if len(row) > 1]
     numbers = all(re.fullmatch(r"\s*[+-]?[\d.]+,\d+\s*", line) for line in split)

@@ -10,7 +10,7 @@ from fstore.api.errors import Error, Notice, Warning, listed
 from fstore.files.source import Source
 from fstore.files.text import markers, unguarded_name
 
-Row = Sequence[str]
+CellRow = Sequence[str]
 
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T]\d.*)?")
@@ -25,7 +25,7 @@ class GridLayout:
     """One for each column; blank where the header is."""
 
 
-def find_layout(rows: Sequence[Row], source: Source, label: str) -> GridLayout:
+def find_layout(rows: Sequence[CellRow], source: Source, label: str) -> GridLayout:
     """Find the table in a file's first rows, none of which is empty."""
     given: list[str] = source.options.get("columns", [])
     header: bool | None = source.options.get("header")
@@ -53,11 +53,11 @@ def find_layout(rows: Sequence[Row], source: Source, label: str) -> GridLayout:
     return GridLayout(start, header, given)
 
 
-def usual_width(rows: Sequence[Row]) -> int:
+def usual_width(rows: Sequence[CellRow]) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
 
 
-def _past_titles(rows: Sequence[Row], source: Source, label: str) -> int:
+def _past_titles(rows: Sequence[CellRow], source: Source, label: str) -> int:
     """Return the position of the first row that is no title or note, if it could be a header; else 0."""
     widest, usual = max(map(_filled, rows)), usual_width(rows[len(rows) // 2 :])
     start = next((at for at, row in enumerate(rows) if not _is_note(row, widest, usual)), 0)
@@ -69,14 +69,14 @@ def _past_titles(rows: Sequence[Row], source: Source, label: str) -> int:
     return start
 
 
-def _is_note(row: Row, widest: int, usual: int) -> bool:
+def _is_note(row: CellRow, widest: int, usual: int) -> bool:
     filled, first = _filled(row), row[0].strip()
     if filled >= widest or usual < 2 or (not first and filled == widest - 1):  # pandas leaves its index unnamed
         return False
     return 2 * filled <= widest or (filled == 2 and (len(row) < usual or first.startswith("#") or first.endswith(":")))
 
 
-def _could_be_names(row: Row) -> bool:
+def _could_be_names(row: CellRow) -> bool:
     numbers = [cell.strip() for cell in row if _shape(cell) == "number"]
     return not numbers or _are_labels(numbers)
 
@@ -89,7 +89,7 @@ def _are_labels(numbers: list[str]) -> bool:
     return years or numbers == [str(position) for position in range(len(numbers))]
 
 
-def _is_header(first: Row, below: Sequence[Row], missing: list[str], default: bool) -> bool:
+def _is_header(first: CellRow, below: Sequence[CellRow], missing: list[str], default: bool) -> bool:
     """A header has a word above a column of numbers or dates; a first row of values has more of the same."""
     alike = []
     for position, cell in enumerate(first):
@@ -109,11 +109,11 @@ def _shape(cell: str) -> str | None:
     return "date" if _DATE.fullmatch(cell.strip()) else "number" if _NUMBER.fullmatch(cell.strip()) else None
 
 
-def _filled(row: Row) -> int:
+def _filled(row: CellRow) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _extent(row: Row) -> int:
+def _extent(row: CellRow) -> int:
     return max((position + 1 for position, cell in enumerate(row) if cell.strip()), default=0)
 
 

@@ -49,7 +49,7 @@ class Loaded:
     """How many rows came from each file."""
 
 
-class Loader:
+class TableLoader:
     def __init__(self, connection: duckdb.DuckDBPyConnection, root: Path, cache: Cache) -> None:
         self.connection, self.root, self.cache = connection, root, cache
         self._catalog: str = connection.execute("SELECT current_database()").fetchall()[0][0]

@@ -16,7 +16,7 @@ from fstore.files.cache import Cache, digest
 from fstore.files.casts import retyped
 from fstore.files.database import attached_table
 from fstore.files.listing import Files, content_digest
-from fstore.files.loading import Loader
+from fstore.files.loading import TableLoader
 from fstore.files.options import type_named
 from fstore.files.parquet import PART, ParquetFiles
 from fstore.files.paths import File, with_outer_folders
@@ -33,7 +33,7 @@ class Workspace:
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, root: Path, cache: Cache) -> None:
         self.connection, self.cache = connection, cache
-        self.loader = Loader(connection, root, cache)
+        self.loader = TableLoader(connection, root, cache)
         self.in_place = InPlace(connection)
         self.parquet: dict[str, tuple[object, ParquetFiles]] = {}
         """By a source's path: a revision, and its files as they were then."""

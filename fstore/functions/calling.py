@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction, arrow, floats
 from fstore.api.quoting import identifier, literal
-from fstore.functions.finding import Files
+from fstore.functions.finding import FileTexts
 from fstore.functions.loading import described, load, place_of
 from fstore.functions.signatures import PLAIN, FunctionParameter, signature_of
 from fstore.values.comparing import is_close
@@ -34,7 +34,7 @@ _MAY_BE: list[tuple[Callable[[pa.DataType], bool], ...]] = [
 """A result is converted only within its family of types, and only where nothing is lost."""
 
 
-def as_macro(name: str, files: Files) -> tuple[ArrowFunction, str]:
+def as_macro(name: str, files: FileTexts) -> tuple[ArrowFunction, str]:
     """The function for DuckDB, and the parameters and body of a macro that gives it its names and defaults."""
     signature = signature_of(load(name, files), name)
     is_plain = not signature.is_batch and signature.returns in PLAIN.values()
@@ -55,16 +55,16 @@ def as_macro(name: str, files: Files) -> tuple[ArrowFunction, str]:
     return function, f"({', '.join(declared)}) AS {function.name}({', '.join(names)})"
 
 
-def _over_arrow(name: str, files: Files, connection: duckdb.DuckDBPyConnection) -> Callable[..., pa.Array]:
+def _over_arrow(name: str, files: FileTexts, connection: duckdb.DuckDBPyConnection) -> Callable[..., pa.Array]:
     return _Caller(name, files, connection).over_arrow
 
 
-def _over_values(name: str, files: Files, connection: duckdb.DuckDBPyConnection) -> Callable[..., Any]:
+def _over_values(name: str, files: FileTexts, connection: duckdb.DuckDBPyConnection) -> Callable[..., Any]:
     return _Caller(name, files, connection).over_values
 
 
 class _Caller:
-    def __init__(self, name: str, files: Files, connection: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, name: str, files: FileTexts, connection: duckdb.DuckDBPyConnection) -> None:
         self.name, self.body = name, load(name, files)
         self.signature = signature_of(self.body, name)
         self.parameters = self.signature.parameters

@@ -13,7 +13,7 @@ from fstore.files.paths import revision_of
 
 FOLDER = "functions"
 
-Files = dict[str, str]
+FileTexts = dict[str, str]
 """The text of a function's own file, and then of those that it imports, by their paths from the project's folder."""
 
 _DEFINED = re.compile(r"^@[\w.]*function\b.*?^def\s+(\w+)", re.MULTILINE | re.DOTALL)
@@ -27,7 +27,7 @@ class ProjectFunctions:
     def __init__(self, root: Path | None) -> None:
         self._root = root
         self._contents: dict[str, bytes] = {}
-        self._files: dict[str, Files] = {}
+        self._files: dict[str, FileTexts] = {}
         self._revisions: dict[str, str] = {}
         """Of each file that has been read or looked for."""
         self._listed = self._listing()
@@ -38,7 +38,7 @@ class ProjectFunctions:
     def __iter__(self) -> Iterator[str]:
         return iter(self._homes)
 
-    def files(self, name: str) -> Files:
+    def files(self, name: str) -> FileTexts:
         if name not in self._files:
             home, *others = self._homes[name]
             with_imports = self.with_imports(home, self._text(home))
@@ -47,7 +47,7 @@ class ProjectFunctions:
             self._files[name] = with_imports
         return self._files[name]
 
-    def with_imports(self, path: str, text: str) -> Files:
+    def with_imports(self, path: str, text: str) -> FileTexts:
         files, waiting = {path: text}, [path]
         while waiting:
             importer = waiting.pop()

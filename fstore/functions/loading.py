@@ -13,17 +13,17 @@ from typing import Any
 import xxhash
 
 from fstore.api.errors import Error
-from fstore.functions.finding import Files, import_root
+from fstore.functions.finding import FileTexts, import_root
 from fstore.functions.marking import RETURNS
 
 _PACKAGE = "_fstore_functions_"
 
 
-def files_digest(files: Files) -> str:
+def files_digest(files: FileTexts) -> str:
     return xxhash.xxh3_128_hexdigest(ascii(sorted(files.items())).encode())
 
 
-def load(name: str, files: Files) -> Callable[..., Any]:
+def load(name: str, files: FileTexts) -> Callable[..., Any]:
     """The function, from the first of the files."""
     home = next(iter(files))
     stem = home.removesuffix(".py").removesuffix("/__init__")
@@ -60,10 +60,10 @@ class _Importer:
     """Python's finder and loader for those packages."""
 
     def __init__(self) -> None:
-        self._packages: dict[str, Files] = {}
+        self._packages: dict[str, FileTexts] = {}
         self._lock = threading.Lock()
 
-    def add(self, files: Files) -> str:
+    def add(self, files: FileTexts) -> str:
         package = _PACKAGE + files_digest(files)
         with self._lock:
             self._packages[package] = files
@@ -94,7 +94,7 @@ class _Importer:
             exec(compile(files[path], path, "exec", dont_inherit=True), vars(module))
 
 
-def _importing(package: str, files: Files, importer: str) -> Callable[..., ModuleType]:
+def _importing(package: str, files: FileTexts, importer: str) -> Callable[..., ModuleType]:
     """An `__import__` for one file, which takes the project's modules from the stored text."""
 
     def own_import(

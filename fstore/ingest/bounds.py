@@ -9,13 +9,12 @@ from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.engine.database import empty, errors_at
 from fstore.files.pushed import as_table, typed_items
-from fstore.ingest.checking import Row
 from fstore.monitoring.checks import passed
 from fstore.monitoring.rules import Rule, rules_of
 from fstore.online.progress import pushed_sources
 from fstore.state.catalog import Version, snapshots
 from fstore.state.catalog.snapshots import Reading
-from fstore.values import moment
+from fstore.values import Row, moment
 from fstore.views.planner import APPLYING, Tables, bind
 from fstore.views.session import Session
 

@@ -1,6 +1,5 @@
 """The change to a version's entries online that adds some facts and takes away others."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -67,9 +66,8 @@ def row_update(
     layout, keys = feed.layout, list(added.keys() | removed.keys())
     if (reading := backend.read(layout.version.identity, keys)) is None:
         return Update(layout.version.identity)  # which is refused, as the version is not loaded
-    now = time.time_ns() // 1000 if progress.as_of is None else progress.as_of
-    at = (now - progress.lateness) * layout.ticks_per_microsecond
-    expected = dict(zip(keys, reading[2], strict=True))
+    at = progress.exact_from(layout)
+    expected = dict(zip(keys, reading.values, strict=True))
     rows, unknown = {}, []
     for key, value in expected.items():
         stored = [] if value is None or feed.has_row_per_key else unpack(value)
@@ -95,7 +93,7 @@ class Ties:
         """How far the rows online had got when they were read."""
         with suppress(OnlineError):  # the rows can then be held only against each other
             if self._new and (reading := backend.read(layout.version.identity, [PROGRESS, *self._new])):
-                progress, *values = reading[2]
+                progress, *values = reading.values
                 self.progress = Progress(*unpack(progress)) if progress else None
                 self._online = {key: unpack(value) for key, value in zip(self._new, values, strict=True) if value}
 

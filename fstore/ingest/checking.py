@@ -10,8 +10,7 @@ from fstore.files import Source
 from fstore.files.pushed import rows_to_json, with_texts
 from fstore.rows.key_numbers import SourceKey
 from fstore.values import MISFITS, FieldError, are_exact, reader
-
-Row = dict[str, Any]
+from fstore.values.fields import Row, absent_field, fields_of, in_lower_case, repeated_field
 
 
 class UnknownFieldError(Error):
@@ -55,7 +54,7 @@ class Checker:
 
     def typed_key(self, given: Any, at: int) -> Row:
         """The key's fields alone. Any others are passed over, so that a whole row can say which to delete."""
-        fields = {str(name).lower(): value for name, value in given.items()} if isinstance(given, Mapping) else {}
+        fields = in_lower_case(given)
         key = {name: self._read(name, fields.get(name.lower()), at) for name in self.key.kinds}
         for name, value in key.items():
             if value is None:
@@ -73,19 +72,17 @@ class Checker:
         return rows_to_json(typed, list(self.columns))
 
     def _named(self, row: Any, at: int) -> Row:
-        if not isinstance(row, Mapping):
-            raise Error(f"each row must be a dict, and rows[{at}] is {row!r:.80}.")
         found: Row = {}
-        for given, value in row.items():
+        for given, value in fields_of(row, at):
             if (name := self._names.get(str(given).lower())) is None:
                 near = suggest(str(given), self.columns)
                 raise UnknownFieldError(f"rows[{at}] has a field {given}, and the source has no such column.{near}")
             if name in found:
-                raise Error(f"rows[{at}] has two fields named {name}. Keep one.")
+                raise Error(repeated_field(name, at))
             found[name] = value
         for name in self.columns:
             if name not in found and name in self._needs.fields:
-                raise Error(f"rows[{at}] has no field {name}. If its value is missing, send null.")
+                raise Error(absent_field(name, at))
         return dict.fromkeys(self.columns) | found
 
     def _read_column(self, name: str, rows: Sequence[Row]) -> bool:

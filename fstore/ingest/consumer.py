@@ -4,14 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
 import xxhash
 
 from fstore import logs
-from fstore.api.errors import Error
+from fstore.api.errors import Error, printable
 from fstore.api.memory import without_collecting
 from fstore.ingest.messages import Decoder, MessageChange
 from fstore.ingest.pusher import Pusher
@@ -39,8 +39,13 @@ class Consumption:
     """Those of the messages that are in `fe_rejected`."""
 
 
-_Read = tuple[int, int, Any, MessageChange | Error]
-"""A message's partition and offset, the message, and what it asks for or why it is rejected."""
+@dataclass(slots=True)
+class _Read:
+    partition: int
+    offset: int
+    message: Any
+    change: MessageChange | Error
+    """What the message asks for, or why it is rejected."""
 
 
 class _StoppedError(Exception):
@@ -122,18 +127,16 @@ class Consumer:
             raise
         except Error as error:
             change = error
-        return message.partition(), message.offset(), message, change
+        return _Read(message.partition(), message.offset(), message, change)
 
     def _store(self, batch: Sequence[_Read], ends: Offsets) -> None:
         """Store what no consumer has yet. A batch that is refused is halved, until each bad message stands alone."""
         stored = self._offsets()
-        batch = [one for one in batch if one[1] >= stored.get(one[0], 0)]
-        after = {partition: offset + 1 for partition, offset, _, _ in batch}
+        batch = [one for one in batch if one.offset >= stored.get(one.partition, 0)]
+        after = {one.partition: one.offset + 1 for one in batch}
         after |= {partition: end for partition, end in ends.items() if end > stored.get(partition, 0)}
-        changes = [change for _, _, _, change in batch if not isinstance(change, Error)]
-        rejected = (
-            [self._rejected(*one) for one in batch if isinstance(one[3], Error)] if len(changes) < len(batch) else []
-        )
+        changes = [one.change for one in batch if not isinstance(one.change, Error)]
+        rejected = [self._rejected(one) for one in batch if isinstance(one.change, Error)]
         try:
             if after:
                 self._push(changes, stored, after, rejected)
@@ -143,7 +146,7 @@ class Consumer:
             if not changes:  # so a fault that is no message's ends the consumer, and rejects nothing
                 raise
             if len(batch) == 1:
-                return self._store([(*batch[0][:3], error)], ends)
+                return self._store([replace(batch[0], change=error)], ends)
             self._store(batch[: len(batch) // 2], {})
             return self._store(batch[len(batch) // 2 :], ends)
         self._done.messages += len(batch)
@@ -152,11 +155,11 @@ class Consumer:
             logs.event("rejected", source=self._done.source, partition=one.partition, offset=one.offset)
         return None
 
-    def _rejected(self, partition: int, offset: int, message: Any, error: object) -> Rejected:
-        reason = str(error).removeprefix(f"nothing was pushed to {self._done.source}: ").replace("rows[0]", "it", 1)
-        printable = reason.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-        content = self._decoder.readable(message.value() or message.key() or b"")
-        return Rejected(time.time_ns() // 1000, partition, offset, content[: self._max_bytes], printable)
+    def _rejected(self, read: _Read) -> Rejected:
+        reason = str(read.change).removeprefix(f"nothing was pushed to {self._done.source}: ")
+        reason = printable(reason.replace("rows[0]", "it", 1)).replace("\0", "\\0")
+        content = self._decoder.readable(read.message.value() or read.message.key() or b"")
+        return Rejected(time.time_ns() // 1000, read.partition, read.offset, content[: self._max_bytes], reason)
 
     def _push(self, changes: Sequence[Any], stored: Offsets, after: Offsets, rejected: Sequence[Rejected]) -> None:
         before = {partition: stored.get(partition) for partition in after}

@@ -9,14 +9,14 @@ from fstore.api.quoting import literal
 from fstore.compiled import Program, UndecidedError, compile_select
 from fstore.engine.database import empty, errors_at
 from fstore.files.pushed import as_table, typed_items
-from fstore.ingest.checking import Checker, Row
+from fstore.ingest.checking import Checker
 from fstore.online.load import facts
 from fstore.online.packing import unpack
 from fstore.online.progress import pushed_sources
 from fstore.online.reader import Online
 from fstore.rows.key_numbers import SourceKey
 from fstore.state.catalog import InputRecord, Version
-from fstore.values import MISFITS, fetch
+from fstore.values import MISFITS, Row, fetch
 from fstore.views.applying import checked
 from fstore.views.bound import BoundView
 from fstore.views.planner import APPLYING, Tables, bind

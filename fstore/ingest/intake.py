@@ -13,7 +13,7 @@ from fstore.files.pushed import as_table, to_json, typed_items
 from fstore.files.scratch import Scratch
 from fstore.ingest.bounds import Bounds
 from fstore.ingest.changes import Ties, tie_error
-from fstore.ingest.checking import Checker, Needs, Row
+from fstore.ingest.checking import Checker, Needs
 from fstore.ingest.feed import Fact, Feed
 from fstore.ingest.following import Batch, Following, Pushed
 from fstore.online.backend import OnlineError
@@ -27,6 +27,7 @@ from fstore.rows.spending import own_rows
 from fstore.rows.standing import Judge
 from fstore.state.catalog import Version
 from fstore.state.journal import ANY_ROW, DEAD_ROW, DELETE, PUSH, Consumed, Entry, Tail
+from fstore.values import Row
 from fstore.views.service import in_service
 
 _UNSTORED = 2**62
@@ -49,7 +50,7 @@ class Intake:
         self.source, self._online, self._name = source, online, str(source.name).lower()
         self._session = session = online.session
         self._journal, self.revision = session.journal, session.catalog.revision()
-        self._served = [v for v in in_service(session).values() if self._name in pushed_sources(v, session)]
+        self._served = self._served_now()
         self._columns = self._source_columns()
         self.feeds: dict[str, Feed | Error] = {}
         self.checker = Checker(source, self._columns, Needs(frozenset(), ()))
@@ -61,7 +62,7 @@ class Intake:
         self._judge = Judge(self._rule, self._in_duckdb)
         self._following = Following(self._name, self._judge, online.backend, session)
         self._is_claimed, self._seen = False, ""
-        self._followers = [identity for name, identity in self._journal.followers() if name == self._name]
+        self._followers = self._journal.followers_of(self._name)
         self._read_rules()
         with suppress(OnlineError):  # those that were loaded before the source took pushes
             self._claim()
@@ -75,7 +76,7 @@ class Intake:
         if (revision := self._session.catalog.revision()) == self.revision:
             return True
         with self._session.lock:
-            served = [v for v in in_service(self._session).values() if self._name in pushed_sources(v, self._session)]
+            served = self._served_now()
             if {version.identity for version in served} != {version.identity for version in self._served}:
                 return False
             self._read_rules()
@@ -124,8 +125,12 @@ class Intake:
         return self._update(last, reply)
 
     def catch_up(self) -> Pushed:
-        self._followers = [identity for name, identity in self._journal.followers() if name == self._name]
+        self._followers = self._journal.followers_of(self._name)
         return self._update(self._journal.state(self._name).last, Pushed(str(self.source.name), 0))
+
+    def _served_now(self) -> list[Version]:
+        """The versions in service that read the source."""
+        return [v for v in in_service(self._session).values() if self._name in pushed_sources(v, self._session)]
 
     def _store_new(
         self,
@@ -164,7 +169,7 @@ class Intake:
             reply.repeated += len(following) - len(entries)
         new = []
         for entry in entries:
-            if entry.kind == PUSH and entry.key in last and last[entry.key][2:4] == entry[2:4]:
+            if entry.kind == PUSH and (old := last.get(entry.key)) and (old.kind, old.value) == (PUSH, entry.value):
                 reply.repeated += 1
             else:
                 new.append(entry)
@@ -276,9 +281,7 @@ class Intake:
     def _seen_rows(self) -> SeenRows:
         try:
             return self._following.seen_rows(self._seen)
-        except (
-            CopyGoneError
-        ):  # a run has just replaced it, or it was lost. The rows are judged again when they are read
+        except CopyGoneError:  # a run has just replaced it, or it was lost. The rows are judged again when read
             return self._following.seen_rows("")
 
     def _claim(self) -> None:

@@ -9,14 +9,14 @@ from typing import Any
 from fstore.api.errors import Error, suggest
 from fstore.engine.database import errors_at
 from fstore.files import Source
-from fstore.ingest.checking import Row, UnknownFieldError
+from fstore.ingest.checking import UnknownFieldError
 from fstore.ingest.feed import Feed
 from fstore.ingest.following import Pushed
 from fstore.ingest.intake import Deletion, Intake
 from fstore.online.progress import read_progress
 from fstore.online.reader import Online
 from fstore.state.journal import Consumed
-from fstore.values import fetch
+from fstore.values import Row, fetch
 from fstore.views.frames import new_rows
 
 

@@ -98,7 +98,7 @@ class Refresher:
     def named(self) -> list[Version]:
         catalog = self._session.catalog
         readings = (self._backend.read(view, []) for view in catalog.index().identities)
-        return [version for reading in readings if reading and (version := catalog.by_identity(reading[0]))]
+        return [version for reading in readings if reading and (version := catalog.by_identity(reading.identity))]
 
     def holds(self, version: Version, run: Run) -> bool:
         [revision] = self._backend.revisions([version.identity])

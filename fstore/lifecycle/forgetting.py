@@ -14,7 +14,7 @@ from fstore.api.errors import Error, Warning, listed
 from fstore.api.quoting import identifier, literal
 from fstore.engine.database import errors_at
 from fstore.files import write
-from fstore.files.paths import exact_path
+from fstore.files.paths import parquet_scan
 from fstore.files.pushed import as_table, field_text
 from fstore.files.scratch import Scratch
 from fstore.files.writer import sync_folder
@@ -133,7 +133,7 @@ class _Eraser:
         if all(self._typed(type) is None for type in self._types):
             raise Error(f"{column} holds {types.spoken(min(self._types))}, and {self.value!r} is no such value.")
 
-    def hashes(self) -> list[forgotten.Hash]:
+    def hashes(self) -> list[forgotten.ForgottenHash]:
         secret, found = forgotten.secret(self.session.catalog), []
         for (table, column), kinds in self.trace.types.items():
             for type in kinds:
@@ -271,8 +271,7 @@ class _Eraser:
         return sum(counts.values()), new_name
 
     def _count(self, rows: str, columns: Mapping[str, str]) -> int:
-        [(count,)] = self.session.database.rows(f"SELECT count(*) FROM ({rows}) WHERE {self._condition(columns)}")
-        return int(count)
+        return self.session.database.count(f"FROM ({rows}) WHERE {self._condition(columns)}")
 
     def _condition(self, columns: Mapping[str, str]) -> str:
         return " OR ".join(f"{identifier(name)} = {self._as(type)}" for name, type in columns.items())
@@ -290,4 +289,4 @@ class _Eraser:
 
 
 def _rows_of(file: Path) -> str:
-    return f"SELECT * FROM read_parquet({exact_path(file)}, hive_partitioning = false)"
+    return f"SELECT * FROM {parquet_scan(file)}"

@@ -7,7 +7,7 @@ from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import without_rows
 from fstore.views.session import Session
 
-Origin = tuple[str, str]
+BaseColumn = tuple[str, str]
 """A base table and its column, in lower case."""
 
 
@@ -20,7 +20,7 @@ class Trace:
         table, _, column = written.lower().rpartition(".")
         self._table: str | None
         self._table, self.column = (table, column) if table in tables else (None, written.lower())
-        self.types: dict[Origin, set[str]] = {}
+        self.types: dict[BaseColumn, set[str]] = {}
         """Where the column comes from, with each type that it has had there."""
         for version in stored:
             for origin, type in self._named_in(version):
@@ -54,7 +54,7 @@ class Trace:
         named = (version.columns[name] for version in self.versions for name in self.named(version))
         return {*named, *(type for types in self.types.values() for type in types)}
 
-    def _named_in(self, version: Version) -> list[tuple[Origin, str]]:
+    def _named_in(self, version: Version) -> list[tuple[BaseColumn, str]]:
         found = []
         for record in version.inputs:
             if not record.upstream and self._table in (None, record.base_name):
@@ -77,7 +77,7 @@ class Trace:
     def _tables_of(self, version: Version) -> list[dict[str, str]]:
         return [version.columns, *(record.columns for record in version.inputs)]
 
-    def _copied_columns(self, version: Version) -> dict[str, Origin]:
+    def _copied_columns(self, version: Version) -> dict[str, BaseColumn]:
         """For each output that repeats a base table's column, that column."""
         try:
             plan = without_rows(version, self._session).query.plan

@@ -14,7 +14,7 @@ from fstore.frontend.expressions import mentions
 from fstore.lineage.columns import Lineage, SourceColumn
 from fstore.lineage.findings import Finding
 from fstore.plan import Step
-from fstore.plan.future import Future
+from fstore.plan.future import LookAhead
 from fstore.plan.lineage import related_outputs
 from fstore.plan.tracing import Hop
 from fstore.views.bound import BoundView
@@ -116,7 +116,7 @@ def future(lineage: Lineage, share_a_time: Callable[[frozenset[int]], bool] = la
             timestamps.update(plan.origins.of_output(root, at) for at in inner.query.plan.places([timestamp]))
             timed.update(root.ordered())
     windows = [root for root, inner in zip(plan.views, view.tree(), strict=True) if inner.query.events]
-    times = Future(plan.root, plan.origins, timestamps, timed, windows, cache(share_a_time))
+    times = LookAhead(plan.root, plan.origins, timestamps, timed, windows, cache(share_a_time))
     for feature in lineage.version.features:
         [place] = plan.places([feature])
         if what := next(times.seen_by(place), None):

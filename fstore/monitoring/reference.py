@@ -16,7 +16,7 @@ from fstore.state.catalog.snapshots import packed, unpacked
 
 _STEPS = 100
 
-Key = tuple[str, str]
+ProfileKey = tuple[str, str]
 """A stage, and a feature's name in lower case."""
 
 
@@ -24,7 +24,7 @@ Key = tuple[str, str]
 class Reference:
     name: str
     """A version or a file."""
-    profiles: dict[Key, Profile] = field(default_factory=dict)
+    profiles: dict[ProfileKey, Profile] = field(default_factory=dict)
     strengths: dict[str, float] = field(default_factory=dict)
     """How well each output predicted the label."""
     support: int = 0

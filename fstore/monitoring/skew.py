@@ -21,7 +21,7 @@ from fstore.views.inputs import source_of
 from fstore.views.session import Session
 from fstore.views.volatile import volatile_call
 
-Values = Sequence[Any]
+ServedValues = Sequence[Any]
 """One for each of a version's columns."""
 _SCHEMA = pa.schema(
     {"feature": pa.string(), "rows": pa.int64(), "differing": pa.int64(), "example": pa.string(), "cause": pa.string()}
@@ -71,19 +71,19 @@ class _Comparison:
                 found |= {"example": self._example(differing[0], place), "cause": "; ".join(causes)}
             yield found
 
-    def _computed(self, rows: Sequence[Served]) -> list[Values | None]:
+    def _computed(self, rows: Sequence[Served]) -> list[ServedValues | None]:
         """Each request's row offline, or None if the view drops it. A batch is halved until the two can be paired."""
         if len(rows) == 1 or self._bound.flow().in_order:
             bound = on_new_rows(self._version, self._session, requests(self._version, rows, self._session))
             names = ", ".join(map(identifier, self._version.columns))
-            results: list[Values | None] = list(self._session.database.rows(f"SELECT {names} FROM ({bound.sql})"))
+            results: list[ServedValues | None] = list(self._session.database.rows(f"SELECT {names} FROM ({bound.sql})"))
             if len(results) == len(rows):
                 return results
             if len(rows) == 1:
                 return [None]
         return self._computed(rows[: len(rows) // 2]) + self._computed(rows[len(rows) // 2 :])
 
-    def _without_later_pushes(self, at: int) -> Values | None:
+    def _without_later_pushes(self, at: int) -> ServedValues | None:
         with self._session.reader.pushed_until(self._rows[at].served_at):
             return self._computed([self._rows[at]])[0]
 
@@ -117,7 +117,7 @@ class _Comparison:
         return any(os.stat(path).st_ctime > loaded for path in self._session.reader.local_files(source))
 
 
-def _agree(served: Values, offline: Values | None, place: int) -> bool:
+def _agree(served: ServedValues, offline: ServedValues | None, place: int) -> bool:
     return offline is not None and is_close(served[place], offline[place], _TOLERANCE, _TOLERANCE / 1000)
 
 

@@ -6,8 +6,6 @@ from typing import Protocol
 
 from fstore.api.errors import Error
 
-Reading = tuple[str, str, list[bytes | None]]
-"""A version's identity, the revision of its load, and the value of each key that was asked for."""
 _NOT_OWNER = (
     "the online store belongs to another catalogue, such as the project that this one was copied or restored from. "
     "To share one catalogue, set [store] in fstore.toml. To work apart, use --env NAME. "
@@ -22,6 +20,16 @@ class OnlineError(Error):
 class NotOwnerError(Error):
     def __init__(self, *message: object) -> None:
         super().__init__(*message or [_NOT_OWNER])
+
+
+@dataclass(slots=True)  # not frozen, which would take four times as long to make
+class StoredValues:
+    """What one read found in one load of a version."""
+
+    identity: str
+    revision: str
+    values: list[bytes | None]
+    """One for each key that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +67,10 @@ class Backend(Protocol):
     def claim(self, owner: str, lease: int, take_over: bool) -> None:
         """Raise `NotOwnerError` if it has another owner. From now on, no write under an earlier `lease` is made."""
 
-    def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
+    def read(self, name: str, keys: Sequence[bytes]) -> StoredValues | None:
         """Read from one load of the version with this identity, or that this view's name means."""
 
-    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
+    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, StoredValues | None]:
         """`read` for each identity, in one round trip."""
 
     def revisions(self, identities: Sequence[str]) -> list[str | None]:

@@ -66,8 +66,8 @@ def _load(
         reading = None if full else backend.read(version.identity, [])
         start, before = starting_progress(version, session, as_of), read_progress(backend, version.identity)
         is_alike = before is not None and is_same_start(before, start, session.journal)
-        if reading and read_revision(reading[1])[:2] == revision[:2] and is_alike:
-            return Load(version.identity, reading[1], None, view)
+        if reading and read_revision(reading.revision)[:2] == revision[:2] and is_alike:
+            return Load(version.identity, reading.revision, None, view)
         layout, is_degraded = OnlineSchema.of(version, session), run.status == "degraded"
         at = start.exact_from(layout)
         if layout.text_keys:  # asked of the view itself, since Parquet keeps no collation
@@ -75,9 +75,9 @@ def _load(
             refuse_collated(version, layout.text_keys, bound.sql, session.database)
         # Pushes change keys online that no run knows of, and may go on doing so meanwhile.
         is_as_loaded = is_alike and not start.pushed
-        keys = (
-            _changed_keys(session, version, run, read_revision(reading[1]), as_of) if reading and is_as_loaded else None
-        )
+        keys = None
+        if reading and is_as_loaded:
+            keys = _changed_keys(session, version, run, read_revision(reading.revision), as_of)
         if layout.windows:
             windows = OnlineWindows(layout, layout.windows, backend, session.database)
             events = on_sources(version, session, APPLYING).events.sql

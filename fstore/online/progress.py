@@ -55,7 +55,7 @@ class Progress(NamedTuple):
 def read_stored_progress(backend: Backend, identity: str) -> tuple[Progress, bytes] | None:
     """It and its bytes. None if the version is not loaded, or was loaded by a release that kept none."""
     reading = backend.read(identity, [PROGRESS])
-    return (Progress(*unpack(stored)), stored) if reading and (stored := reading[2][0]) else None
+    return (Progress(*unpack(stored)), stored) if reading and (stored := reading.values[0]) else None
 
 
 def read_progress(backend: Backend, identity: str) -> Progress | None:

@@ -24,15 +24,16 @@ from fstore.online.revisions import read_revision
 from fstore.online.windows import OnlineWindows
 from fstore.state.catalog import Version
 from fstore.values import MISFITS, moment
+from fstore.values.fields import in_lower_case
 from fstore.values.forms import for_function
 from fstore.views.fitting import stored
 from fstore.views.session import Session
 
 T = TypeVar("T")
-Status = Literal["found", "expired", "not_found", "not_yet_known"]
+LookupStatus = Literal["found", "expired", "not_found", "not_yet_known"]
 Question = tuple[OnlineSchema, tuple[Any, ...], int | None, bool]
 """A view, a key, a time in ticks, and whether the join is strict."""
-Found = tuple[Status, list[Any] | None, str]
+Found = tuple[LookupStatus, list[Any] | None, str]
 """With the key's `layout.columns` at that time, and the revision of the load."""
 _SEQUENCES = (list, tuple)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -43,7 +44,7 @@ class Looked(NamedTuple):
 
     version: str
     key: dict[str, Any]
-    status: Status
+    status: LookupStatus
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Online:
 
     def read(
         self, ref: str, keys: Sequence[Mapping[str, Any]], as_of: Any = None
-    ) -> tuple[Version, list[dict[str, Any]], list[Status]]:
+    ) -> tuple[Version, list[dict[str, Any]], list[LookupStatus]]:
         """A view's bare name means the version that was last loaded. It is safe in threads."""
         if not isinstance(keys, _SEQUENCES):
             raise Error("keys must be a list of dicts, such as [{'id': 7}].").at(ref)
@@ -88,13 +89,13 @@ class Online:
         reading = self.backend.read(name, packed)
         if reading is None:
             raise _not_loaded(layout.version)
-        if reading[0] != layout.version.identity:  # another version was loaded, whose key may differ
+        if reading.identity != layout.version.identity:  # another version was loaded, whose key may differ
             self._latest.pop(name, None)
             return self.read(ref, keys, as_of)
         rows, statuses, ticks = [], [], at * layout.ticks_per_microsecond
-        for place, value in enumerate(reading[2]):
+        for place, value in enumerate(reading.values):
             entity = entities[place]
-            status, values = self._answer(layout, entity, packed[place], value, reading[1], ticks)
+            status, values = self._answer(layout, entity, packed[place], value, reading.revision, ticks)
             rows.append(dict(zip(layout.names, entity + (values or [None] * len(layout.columns)))))  # noqa: B905
             statuses.append(status)
         return layout.version, rows, statuses
@@ -104,7 +105,7 @@ class Online:
         key = layout.key(entity)
         if (reading := self.backend.read(layout.version.identity, [key])) is None:
             raise _not_loaded(layout.version)
-        return *self._answer(layout, entity, key, reading[2][0], reading[1], at, strict), reading[1]
+        return *self._answer(layout, entity, key, reading.values[0], reading.revision, at, strict), reading.revision
 
     def find_many(self, questions: Sequence[Question]) -> list[Found]:
         """`find` for each, in one round trip that reads no key twice."""
@@ -117,7 +118,7 @@ class Online:
         for layout, own in wanted.items():
             if (reading := readings[layout.version.identity]) is None:
                 raise _not_loaded(layout.version)
-            read[layout] = reading[1], dict(zip(own, reading[2], strict=True))
+            read[layout] = reading.revision, dict(zip(own, reading.values, strict=True))
         for (layout, entity, at, strict), key in zip(questions, keys, strict=True):
             revision, stored_under = read[layout]
             status, values = self._answer(layout, entity, key, stored_under[key], revision, at, strict)
@@ -138,7 +139,7 @@ class Online:
         revision: str,
         at: int | None,
         strict: bool = False,
-    ) -> tuple[Status, list[Any] | None]:
+    ) -> tuple[LookupStatus, list[Any] | None]:
         if at is None:
             return "not_found", None
         if layout.windows is None:
@@ -259,9 +260,9 @@ class Online:
             except OnlineError as error:
                 request.failure = error
                 raise
-            request.reads.append(reading[:2])
-            self._revisions[version.identity] = reading[1]
-            values.update(zip(wanted, reading[2], strict=True))
+            request.reads.append((reading.identity, reading.revision))
+            self._revisions[version.identity] = reading.revision
+            values.update(zip(wanted, reading.values, strict=True))
         return [values[key] for key in keys]
 
     def _named(self, ref: str) -> tuple[str, OnlineSchema]:
@@ -275,7 +276,7 @@ class Online:
     def _loaded_as(self, view: str) -> OnlineSchema:
         if (reading := self.backend.read(view, [])) is None:
             raise _not_loaded(self.layout(stored(view, self.session)).version)
-        if (version := self.session.catalog.by_identity(reading[0])) is None:
+        if (version := self.session.catalog.by_identity(reading.identity)) is None:
             raise OnlineError(
                 f"the online store holds a version of {view} that this project lacks. Ask for one by its number, "
                 "or, if another project shares the store, give each its own [online] prefix."
@@ -284,7 +285,7 @@ class Online:
         return layout
 
 
-def _latest_row(value: bytes | None, at: int, strict: bool) -> tuple[Status, list[Any] | None]:
+def _latest_row(value: bytes | None, at: int, strict: bool) -> tuple[LookupStatus, list[Any] | None]:
     """Of a key's rows, the columns of the one that counts at a time."""
     if value is None:
         return "not_found", None
@@ -297,7 +298,7 @@ def _entity(key: Mapping[str, Any], layout: OnlineSchema) -> list[Any]:
     try:
         return [key[layout.entity[0]]] if len(layout.entity) == 1 else [key[name] for name in layout.entity]
     except (KeyError, TypeError, IndexError):
-        given = {str(name).lower(): value for name, value in key.items()} if isinstance(key, Mapping) else {}
+        given = in_lower_case(key)
     for name in layout.entity:
         if name.lower() not in given:
             raise Error(f"each key must be a dict with {name}, and one is {key!r:.80}.").at(layout.version.ref)

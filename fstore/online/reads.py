@@ -6,7 +6,7 @@ from typing import Any
 from fstore.api import types
 from fstore.compiled import UndecidedError
 from fstore.online.layout import OnlineSchema
-from fstore.online.reader import Found, Online, Question, Status
+from fstore.online.reader import Found, LookupStatus, Online, Question
 from fstore.plan import Term
 from fstore.values.forms import decoder, refuser_of_text
 
@@ -17,7 +17,7 @@ class Reads:
     __slots__ = ("fetched", "revisions", "row", "wanted")
 
     def __init__(self) -> None:
-        self.row: list[tuple[OnlineSchema, tuple[Any, ...], Status]] = []
+        self.row: list[tuple[OnlineSchema, tuple[Any, ...], LookupStatus]] = []
         """The lookups of the row at hand."""
         self.revisions: set[tuple[str, str]] = set()
         self.wanted: dict[Question, None] | None = None

@@ -12,7 +12,7 @@ from typing import Any
 import msgpack
 
 from fstore.api.errors import Warning, require
-from fstore.online.backend import Load, NotOwnerError, OnlineError, Reading, Update
+from fstore.online.backend import Load, NotOwnerError, OnlineError, StoredValues, Update
 from fstore.online.redis_url import client_for
 from fstore.state.catalog import LeaseLostError
 
@@ -76,7 +76,7 @@ class RedisBackend:
         if lease or not self._claimed:  # a push has none
             self._claimed = owner, lease
 
-    def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
+    def read(self, name: str, keys: Sequence[bytes]) -> StoredValues | None:
         while True:
             expected = self._identities.get(name, name)
             with self._errors():
@@ -85,17 +85,17 @@ class RedisBackend:
                 meant, (revision, *values) = pipeline.execute()
             identity = meant.decode() if meant else name
             if identity == expected:
-                return (identity, revision.decode(), values) if revision else None
+                return StoredValues(identity, revision.decode(), values) if revision else None
             self._identities[name] = identity
 
-    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
+    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, StoredValues | None]:
         with self._errors():
             pipeline = self._client.pipeline(transaction=False)
             for identity, own in keys.items():
                 pipeline.hmget(self._hash(identity), [_REVISION, *own])
             found = zip(keys, pipeline.execute(), strict=True)
         return {
-            identity: (identity, revision.decode(), values) if revision else None
+            identity: StoredValues(identity, revision.decode(), values) if revision else None
             for identity, (revision, *values) in found
         }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fstore.api.errors import Error
 from fstore.online import sqlite_changes
-from fstore.online.backend import Load, NotOwnerError, OnlineError, Reading, Update
+from fstore.online.backend import Load, NotOwnerError, OnlineError, StoredValues, Update
 from fstore.state.sqlite import SqliteFile, remedy_for, scrub
 
 _FORMAT = 2
@@ -87,7 +87,7 @@ class SqliteBackend:
                 connection.execute("DELETE FROM owner")
                 connection.execute("INSERT INTO owner VALUES (?)", [owner])
 
-    def read(self, name: str, keys: Sequence[bytes]) -> Reading | None:
+    def read(self, name: str, keys: Sequence[bytes]) -> StoredValues | None:
         """The usual read is of one key, and takes one statement unless there are changes to catch up with."""
         try:
             opened = self._thread.opened
@@ -97,10 +97,10 @@ class SqliteBackend:
                     return None
                 identity, revision, value, last = found
                 if last is None:
-                    return identity, revision, [value]
+                    return StoredValues(identity, revision, [value])
                 with self._lock:
                     if last == self._changes.last:
-                        return identity, revision, [self._changes.value(identity, keys[0], value)]
+                        return StoredValues(identity, revision, [self._changes.value(identity, keys[0], value)])
             if (connection := self._open(create=False)) is None:
                 return None
             connection.execute("BEGIN")
@@ -109,16 +109,16 @@ class SqliteBackend:
                 if (found := connection.execute(_NAME, [name]).fetchone()) is None:
                     return None
                 identity, revision, load = found
-                return identity, revision, self._values(connection, identity, load, keys)
+                return StoredValues(identity, revision, self._values(connection, identity, load, keys))
         except sqlite3.Error as error:
             raise self._unusable(error) from error
 
-    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, Reading | None]:
+    def read_many(self, keys: Mapping[str, Sequence[bytes]]) -> dict[str, StoredValues | None]:
         return {identity: self.read(identity, own) for identity, own in keys.items()}
 
     def revisions(self, identities: Sequence[str]) -> list[str | None]:
         readings = (self.read(identity, []) for identity in identities)
-        return [reading[1] if reading else None for reading in readings]
+        return [reading.revision if reading else None for reading in readings]
 
     def write(self, loads: Sequence[Load]) -> None:
         with self._merged() as connection:
@@ -134,9 +134,9 @@ class SqliteBackend:
                     query = "UPDATE names SET stamp = ?, load = ? WHERE identity = ?"
                     connection.execute(query, [load.revision, number, load.identity])
                 elif load.changes is not None:
-                    if (found := connection.execute(_NAME, [load.identity]).fetchone()) is None:
+                    if (number := sqlite_changes.load_number(connection, load.identity)) is None:
                         raise OnlineError("the online store lost a view while it was being loaded. Run again.")
-                    sqlite_changes.put_entries(connection, found[2], load.changes)
+                    sqlite_changes.put_entries(connection, number, load.changes)
                     connection.execute("UPDATE names SET stamp = ? WHERE identity = ?", [load.revision, load.identity])
                 if load.view:
                     query = "REPLACE INTO names SELECT ?, identity, stamp, load FROM names WHERE name = ?"
@@ -147,9 +147,9 @@ class SqliteBackend:
         with self._transaction(synced=False) as connection, self._lock:
             self._changes.catch_up(connection)
             for update in updates:
-                if (found := connection.execute(_NAME, [update.identity]).fetchone()) is None:
+                if (number := sqlite_changes.load_number(connection, update.identity)) is None:
                     return False
-                if self._values(connection, update.identity, found[2], update.expected) != [*update.expected.values()]:
+                if self._values(connection, update.identity, number, update.expected) != [*update.expected.values()]:
                     return False
             self._changes.add(connection, updates)
         if self._changes.size > sqlite_changes.MOST_BYTES:

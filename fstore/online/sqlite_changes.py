@@ -19,7 +19,6 @@ TABLE = "changes (number INTEGER PRIMARY KEY, updates BLOB)"
 """A number is never used twice, even by another file, since it is the time in nanoseconds."""
 MOST_BYTES = 8_000_000
 
-_LOAD = "SELECT load FROM names WHERE name = ?"
 _APPEND = "INSERT INTO entries VALUES {rows} ON CONFLICT DO UPDATE SET value = CAST(value || excluded.value AS BLOB)"
 _PUT = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
 
@@ -65,7 +64,8 @@ class Changes:
         for identity in {*self._put, *self._appended}:
             put, appended = self._put[identity], self._appended[identity]
             if put or appended:
-                [(load,)] = connection.execute(_LOAD, [identity])
+                load = load_number(connection, identity)
+                assert load is not None
                 put_entries(connection, load, put)
                 rows = [(bytearray(key), appended[key]) for key in sorted(appended)]  # quicker to bind than bytes
                 insert_many(connection, _APPEND, f"({load:d}, ?, ?)", rows)
@@ -87,6 +87,12 @@ class Changes:
         self._put: dict[str, dict[bytes, bytes | None]] = defaultdict(dict)
         self._appended: dict[str, dict[bytes, bytearray]] = defaultdict(lambda: defaultdict(bytearray))
         """What follows the value that was put, or else the stored one."""
+
+
+def load_number(connection: sqlite3.Connection, identity: str) -> int | None:
+    """What a version's rows are filed under in `entries`, if it is loaded."""
+    found = connection.execute("SELECT load FROM names WHERE name = ?", [identity]).fetchone()
+    return int(found[0]) if found else None
 
 
 def put_entries(connection: sqlite3.Connection, load: int, values: Mapping[bytes, bytes | None]) -> None:

@@ -30,10 +30,10 @@ from fstore.windows.pages import (
     LINK,
     STAMPED,
     STATES,
-    Entry,
+    EntryRange,
     Fetch,
     Page,
-    Run,
+    PageEntry,
     Tree,
     named_pages,
     page_names,
@@ -80,13 +80,13 @@ class OnlineWindows:
         self._cursor, self._lock = None if is_bare else database.connection.cursor(), threading.Lock()
 
     def events(self, rows: str) -> str:
-        """Given a SELECT of `BoundView.events`, one of the key's columns and then each event's `Entry`."""
+        """Given a SELECT of `BoundView.events`, one of the key's columns and then each event's `PageEntry`."""
         texts = ", ".join(f"CAST({name} AS VARCHAR)" for name in self._arguments)
         items = [*self.view.keys, "stamped", "known", f"[{texts}]" if texts else "NULL"]
         items += [summary.state for summary in self.view.summaries]
         return f"SELECT {', '.join(items)} FROM ({self.view.events(f'({rows})', self.view.timeline())})"
 
-    def entries(self, key: bytes, events: Sequence[Entry]) -> list[tuple[bytes, bytes]]:
+    def entries(self, key: bytes, events: Sequence[PageEntry]) -> list[tuple[bytes, bytes]]:
         """All that is stored for a key, given its events in order of time."""
         return list(self._stored(key, self._tree.built(events)))
 
@@ -118,7 +118,7 @@ class OnlineWindows:
             values.append(self._of_run(page, low, high) if low < high else self._of_no_events)
         return values
 
-    def _read_runs(self, key: bytes, root: Page, appended: list[Entry], at: int) -> list[list[Run]]:
+    def _read_runs(self, key: bytes, root: Page, appended: list[PageEntry], at: int) -> list[list[EntryRange]]:
         fetch = self._fetcher(key)
         for _ in range(_MOST_TRIES):
             try:
@@ -127,7 +127,7 @@ class OnlineWindows:
                 root, appended = self._split(self._read(key))
         raise self._damaged()
 
-    def _runs(self, roots: list[Page], at: int, fetch: Fetch) -> list[list[Run]]:
+    def _runs(self, roots: list[Page], at: int, fetch: Fetch) -> list[list[EntryRange]]:
         """The entries of each window."""
         starts = [_ALL_TIME if one.length is None else at - one.length for one in self._edges if not one.rows]
         by_time = iter(self._tree.runs(roots, starts, at, fetch, self._is_tuned))
@@ -157,7 +157,7 @@ class OnlineWindows:
         if not keys or (reading := self._backend.read(identity, keys)) is None:
             return
         folds = []
-        for key, value in zip(keys, reading[2], strict=True):
+        for key, value in zip(keys, reading.values, strict=True):
             root, appended = self._split(value)
             if len(appended) >= _FEWEST_FOLDED:
                 replaced: list[bytes] = []
@@ -169,7 +169,7 @@ class OnlineWindows:
             for fold in folds:
                 self._backend.update([fold])
 
-    def replacing(self, events: Mapping[bytes, Sequence[Entry]]) -> Update:
+    def replacing(self, events: Mapping[bytes, Sequence[PageEntry]]) -> Update:
         """What gives keys these sorted events alone, or with none removes them. It fails if they change meanwhile."""
         put: dict[bytes, bytes | None] = {}
         expected = {key: self._read(key) for key in events}
@@ -183,7 +183,7 @@ class OnlineWindows:
             put.update(self.entries(key, events[key]) if events[key] else ())
         return Update(self._version.identity, put, expected=expected)
 
-    def correcting(self, key: bytes, added: Sequence[Entry], removed: Sequence[Entry]) -> tuple[Update, bool]:
+    def correcting(self, key: bytes, added: Sequence[PageEntry], removed: Sequence[PageEntry]) -> tuple[Update, bool]:
         """What changes some of a key's events, and whether it has all those to remove. It fails if the key changes."""
         for _ in range(_MOST_TRIES):
             with suppress(_ChangedError):
@@ -199,7 +199,7 @@ class OnlineWindows:
                 return Update(self._version.identity, put, expected={key: value}), has_all
         raise self._damaged()
 
-    def _split(self, value: bytes | None) -> tuple[Page, list[Entry]]:
+    def _split(self, value: bytes | None) -> tuple[Page, list[PageEntry]]:
         """A key's stored root, and the events after it. Where a page has a column, an event has a single value."""
         parts = unpack_all(value) if value else []
         if parts and isinstance(parts[0][1], list):
@@ -215,23 +215,23 @@ class OnlineWindows:
         def fetch(names: list[bytes]) -> list[Page]:
             keys = [_page_key(key, name) for name in names]
             reading = self._backend.read(self._version.identity, keys)
-            if reading is None or None in reading[2]:
+            if reading is None or None in reading.values:
                 raise _ChangedError
             if fetched is not None:
                 fetched.extend(keys)
-            return [unpack(value) for value in reading[2] if value]
+            return [unpack(value) for value in reading.values if value]
 
         return fetch
 
     def _read(self, key: bytes) -> bytes | None:
         if (reading := self._backend.read(self._version.identity, [key])) is None:
             raise self._damaged()
-        return reading[2][0]
+        return reading.values[0]
 
     def _damaged(self) -> Error:
         return OnlineError(f"the online store has lost part of {self._version.ref}. Delete it, and load it again.")
 
-    def _tuned_values(self, runs: Sequence[Run]) -> list[Any]:
+    def _tuned_values(self, runs: Sequence[EntryRange]) -> list[Any]:
         if len(runs) == 1:
             return self._of_run(*runs[0])
         columns = range(STATES, STATES + len(self.view.summaries))
@@ -239,7 +239,7 @@ class OnlineWindows:
         return self._of_run([None] * STATES + states, 0, sum(high - low for _, low, high in runs))
 
     def _by_duckdb(
-        self, entity: Sequence[Any], values: Sequence[list[Any]], runs: list[list[Run]], at: int
+        self, entity: Sequence[Any], values: Sequence[list[Any]], runs: list[list[EntryRange]], at: int
     ) -> list[Any]:
         view, types = self.view, self.view.event_columns
         others = [call for call in range(len(view.calls)) if call not in view.tuned]
@@ -272,7 +272,7 @@ class OnlineWindows:
 
 
 def _run_reader(view: WindowView) -> Callable[[Page, int, int], list[Any]]:
-    """A function from a `Run` to the tuned aggregates' values. It is written out, as loops would triple its time."""
+    """From an `EntryRange` to the tuned aggregates' values. It is written out, as loops would triple its time."""
     names: dict[str, Any] = {f"merge_{at}": summary.merge for at, summary in enumerate(view.summaries)}
     names |= {f"value_{call}": aggregate.value for call, aggregate in view.tuned.items()}
     merges = "".join(
@@ -295,7 +295,7 @@ def _compiled(view: WindowView, database: Database) -> Program | None:
     return None if program and program.fallbacks else program
 
 
-def _is_same(event: Entry, other: Entry) -> bool:
+def _is_same(event: PageEntry, other: PageEntry) -> bool:
     return pack(list(event)) == pack(list(other))
 
 

@@ -14,7 +14,7 @@ from fstore.api.quoting import identifier, literal
 from fstore.plan.markers import read_name
 from fstore.plan.nodes import ColumnRole, Frame, Sort, Step, TableCall, Term, UnsupportedError, columns_of
 
-Json = dict[str, Any]
+PlanJson = dict[str, Any]
 
 _VIRTUAL = 2**63
 """From this index on, a scan's column is not one of its table's."""
@@ -103,7 +103,7 @@ def binds_alike(
         return False
 
 
-def _serialized(query: str, connection: duckdb.DuckDBPyConnection) -> Json:
+def _serialized(query: str, connection: duckdb.DuckDBPyConnection) -> PlanJson:
     [(text,)] = connection.execute(f"SELECT json_serialize_plan({literal(query)}, optimize := false)").fetchall()
     result = json.loads(text)
     if not result["error"]:
@@ -118,7 +118,7 @@ class _Reader:
     def __init__(self, calls: Sequence[TableCall]) -> None:
         self._calls = calls
 
-    def step(self, node: Json, ctes: Mapping[int, Step | int]) -> Step:
+    def step(self, node: PlanJson, ctes: Mapping[int, Step | int]) -> Step:
         """`ctes` has the steps of each CTE in scope or, for an input, its number."""
         kind = node["type"].removeprefix("LOGICAL_").lower()
         if kind == "materialized_cte":
@@ -131,7 +131,7 @@ class _Reader:
             return found
         return input_step(found, dict(zip(node["bound_columns"], map(_type, node["chunk_types"]), strict=True)))
 
-    def _cte(self, node: Json, ctes: Mapping[int, Step | int]) -> Step | int:
+    def _cte(self, node: PlanJson, ctes: Mapping[int, Step | int]) -> Step | int:
         marker, number, argument = read_name(node["ctename"]) or (None, 0, None)
         if marker == "input":
             return number
@@ -143,7 +143,7 @@ class _Reader:
         return step
 
 
-def _step(kind: str, node: Json, children: list[Step]) -> Step:
+def _step(kind: str, node: PlanJson, children: list[Step]) -> Step:
     if kind == "projection":
         return Step("projection", children, _terms(node, "expressions"))
     if kind in _JOINS:
@@ -173,7 +173,7 @@ def _step(kind: str, node: Json, children: list[Step]) -> Step:
     return _source(kind, node, children)
 
 
-def _source(kind: str, node: Json, children: list[Step]) -> Step:
+def _source(kind: str, node: PlanJson, children: list[Step]) -> Step:
     """A step that makes rows."""
     match kind:
         case "dummy_scan":
@@ -188,7 +188,7 @@ def _source(kind: str, node: Json, children: list[Step]) -> Step:
     raise UnsupportedError(f"DuckDB's {kind.replace('_', ' ')}")
 
 
-def _table_function(node: Json, children: list[Step]) -> Step:
+def _table_function(node: PlanJson, children: list[Step]) -> Step:
     children = list(map(_arguments_of_function, children))
     function, given = node["qname"]["path"][-1], columns_of(children)
     places = [column["index"] for column in node["column_indexes"]]
@@ -205,14 +205,14 @@ def _arguments_of_function(step: Step) -> Step:
     return replace(step, outputs=[Term("unknown", term.type, columns_of(step.children)) for term in step.outputs])
 
 
-def _aggregate(node: Json, children: list[Step]) -> Step:
+def _aggregate(node: PlanJson, children: list[Step]) -> Step:
     keys, sets = _terms(node, "groups"), node.get("grouping_sets", ())
     groupings = [Term("grouping", "BIGINT", is_aggregate=True) for _ in node.get("grouping_functions", ())]
     outputs = [*keys, *_terms(node, "expressions"), *groupings]
     return Step("aggregate", children, outputs, keys=keys, grouping_sets=sets if len(sets) > 1 else ())
 
 
-def _join(kind: str, node: Json, children: list[Step]) -> Step:
+def _join(kind: str, node: PlanJson, children: list[Step]) -> Step:
     join = "POSITIONAL" if kind == "positional_join" else node.get("join_type", "INNER")
     if join not in _JOIN_TYPES:
         raise UnsupportedError(f"a {join} join")
@@ -236,17 +236,17 @@ def _chosen(columns: Sequence[Term], indices: Sequence[int] | None) -> list[Term
     return [columns[index] for index in indices] if indices else list(columns)
 
 
-def _count(node: Json) -> Any:
+def _count(node: PlanJson) -> Any:
     if node["type"] == "UNSET":
         return None
     return node["constant_integer"] if node["type"] == "CONSTANT_VALUE" else "computed"
 
 
-def _terms(node: Json, key: str, offset: int = 0) -> list[Term]:
+def _terms(node: PlanJson, key: str, offset: int = 0) -> list[Term]:
     return [_term(part, offset) for part in node.get(key) or ()]
 
 
-def _term(node: Json, offset: int = 0) -> Term:
+def _term(node: PlanJson, offset: int = 0) -> Term:
     kind = node["type"]
     if kind == "VALUE_CONSTANT":
         return Term("constant", _type(node["value"]["type"]), value=_value(node["value"]))
@@ -268,7 +268,7 @@ def _term(node: Json, offset: int = 0) -> Term:
     return term
 
 
-def _function_name(node: Json) -> str:
+def _function_name(node: PlanJson) -> str:
     kind: str = node["type"]
     if kind == "OPERATOR_CAST":
         return "try_cast" if node["function_data"]["try_cast"] else "cast"
@@ -277,7 +277,7 @@ def _function_name(node: Json) -> str:
     return str(node["qname"]["path"][-1]) if "qname" in node else kind.partition("_")[2].lower() or kind.lower()
 
 
-def _window(term: Term, node: Json) -> Term:
+def _window(term: Term, node: PlanJson) -> Term:
     frame = Frame(
         node["start"],
         node["end"],
@@ -297,16 +297,16 @@ def _window(term: Term, node: Json) -> Term:
     )
 
 
-def _optional(node: Json, key: str) -> Term | None:
+def _optional(node: PlanJson, key: str) -> Term | None:
     return _term(node[key]) if node.get(key) else None
 
 
-def _sorts(keys: Json | list[Json] | None) -> list[Sort]:
+def _sorts(keys: PlanJson | list[PlanJson] | None) -> list[Sort]:
     listed = keys["orders"] if isinstance(keys, dict) else keys or ()
     return [Sort(_term(k["expression"]), f"{k['type'].removesuffix('ENDING')} {k['null_order']}") for k in listed]
 
 
-def _type(node: Json) -> str:
+def _type(node: PlanJson) -> str:
     """A type as SQL spells it."""
     name, details = str(node["id"]), node.get("type_info")
     if not details:
@@ -326,7 +326,7 @@ def _type(node: Json) -> str:
     return name
 
 
-def _value(node: Json) -> Any:
+def _value(node: PlanJson) -> Any:
     value = node.get("value")
     if isinstance(value, dict) and "upper" in value:
         value = (value["upper"] << 64) + value["lower"]

@@ -10,7 +10,7 @@ from fstore.plan.rows import driving_steps
 _INEQUALITIES = ("<", "<=", ">", ">=", "between")
 
 
-class Future:
+class LookAhead:
     """`timestamps` has the values that views tag as their `@timestamp`, and `timed` those views' steps.
 
     `windows` has the last step of each window view that is read as it stands after its newest event.

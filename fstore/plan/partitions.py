@@ -12,7 +12,7 @@ from fstore.plan.nodes import EQUALITIES, SET_OPERATIONS, Step, Term, Unsupporte
 
 Partitioning = Mapping[int, str | None]
 """The base tables that are divided: each by the hash of a column or, for None, into runs of rows. Others are whole."""
-Change = tuple[int, str | None]
+Division = tuple[int, str | None]
 """An entry for a layout."""
 
 _KEY = "key"
@@ -22,14 +22,14 @@ _POSITIONS = "the rows' positions in the whole table"
 class UnsafeError(UnsupportedError):
     """A layout would change the rows. Any one of `changes` may mend that."""
 
-    def __init__(self, what: str, changes: Iterable[Change] = ()) -> None:
+    def __init__(self, what: str, changes: Iterable[Division] = ()) -> None:
         super().__init__(what)
         self.changes = list(changes)
 
 
 @dataclass(frozen=True)
 class _Traced:
-    origins: tuple[Change, ...] = ()
+    origins: tuple[Division, ...] = ()
     """The columns of base tables that it repeats."""
     home: object = None
     """Set if equal values are in one share: to `_KEY`, or to the window that numbered the share's rows."""
@@ -45,7 +45,7 @@ class _Rows:
     divided: bool
 
 
-def check(plan: Step, layout: Partitioning) -> list[tuple[Change, Change]]:
+def check(plan: Step, layout: Partitioning) -> list[tuple[Division, Division]]:
     """Raise `UnsafeError`, or return the columns on which a whole table is joined to a divided one, in that order."""
     checker = _Checker(layout)
     rows = checker.rows(plan)
@@ -65,7 +65,7 @@ def key_outputs(plan: Step, layout: Partitioning) -> list[int]:
 class _Checker:
     def __init__(self, layout: Partitioning) -> None:
         self.layout = layout
-        self.links: list[tuple[Change, Change]] = []
+        self.links: list[tuple[Division, Division]] = []
         self.rows = cache(self._rows)
 
     def _rows(self, step: Step) -> _Rows:

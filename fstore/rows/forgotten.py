@@ -10,11 +10,11 @@ from fstore.files import Source
 from fstore.files.scratch import Scratch
 from fstore.state.catalog import Catalog
 
-Hashes = Mapping[str, Collection[str]]
+HashesByColumn = Mapping[str, Collection[str]]
 """By a column's name in lower case."""
 
 
-def hashes_of(source: Source, catalog: Catalog) -> Hashes:
+def hashes_of(source: Source, catalog: Catalog) -> HashesByColumn:
     """Rows that are given at apply are the caller's own, and are left alone."""
     return {} if source.is_replacement else catalog.index().forgotten.get((source.name or source.path).lower(), {})
 
@@ -35,7 +35,9 @@ def hasher(type: str, secret: str) -> Callable[[Any], str] | None:
     return None
 
 
-def is_forgotten(scratch: Scratch, rows: str, columns: Mapping[str, str], hashes: Hashes, secret: str) -> str | None:
+def is_forgotten(
+    scratch: Scratch, rows: str, columns: Mapping[str, str], hashes: HashesByColumn, secret: str
+) -> str | None:
     """A condition, never NULL, for those of the rows that have a forgotten value. None if none has."""
     tests = []
     for name, type in columns.items():

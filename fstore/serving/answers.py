@@ -10,10 +10,10 @@ from fstore.online.backend import OnlineError
 from fstore.serving.applier import Answer, Applier
 from fstore.serving.compiled import CompiledVersion
 from fstore.serving.features import Features
-from fstore.serving.fields import Row
 from fstore.serving.json_values import for_reply, with_bytes
 from fstore.state.catalog import Version
 from fstore.state.storage import StorageError
+from fstore.values import Row
 from fstore.views.session import Session
 
 if TYPE_CHECKING:  # `status` answers without the server's extra

@@ -12,7 +12,7 @@ import pyarrow as pa
 from fstore import values
 from fstore.api import types
 from fstore.api.errors import Error
-from fstore.serving.fields import Row
+from fstore.values import Row
 
 ARROW = "application/vnd.apache.arrow.stream"
 _NOT_AS_TEXT = {

@@ -17,9 +17,9 @@ from fstore.online.reader import Looked
 from fstore.online.reads import Reads, direct_lookup
 from fstore.plan import UnsupportedError
 from fstore.serving.applier import Answer, Applier
-from fstore.serving.fields import Row, Typed
+from fstore.serving.fields import Typed
 from fstore.state.catalog import Version
-from fstore.values import as_text
+from fstore.values import Row, as_text
 from fstore.views.applying import for_requests, on_new_rows
 from fstore.views.inputs import source_of
 

@@ -10,8 +10,8 @@ from fstore.api.errors import Error
 from fstore.engine.database import errors_at
 from fstore.lineage.explain import explain
 from fstore.serving.answers import Answers
-from fstore.serving.fields import Row
 from fstore.serving.json_values import with_bytes
+from fstore.values import Row
 from fstore.views.records import checked_records
 
 Steps = list[dict[str, Any]]

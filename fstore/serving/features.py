@@ -9,7 +9,7 @@ from fstore.online.backend import OnlineError
 from fstore.serving.applier import Answer, Applier
 from fstore.serving.bodies import with_context
 from fstore.serving.compiled import CompiledVersion
-from fstore.serving.fields import Row
+from fstore.values import Row
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.0002

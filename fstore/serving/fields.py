@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fstore.api import types
-from fstore.api.errors import Error
 from fstore.values import FieldError, reader
+from fstore.values.fields import Row, absent_field, fields_of, repeated_field
 from fstore.views.conform import misfit
 from fstore.views.records import own_type
 
-Row = dict[str, Any]
 _MOST_FAULTS = 100
 _KINDS = {str: "text", bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE", list: "a list", dict: "an object"}
 
@@ -45,17 +44,15 @@ class Fields:
         """Raises one error that names every bad field."""
         found, faults, misfits = [Typed() for _ in rows], dict[str, str](), dict[str, str]()
         for number, (row, typed) in enumerate(zip(rows, found, strict=True)):
-            if not isinstance(row, Mapping):
-                raise Error(f"each row must be a dict, and rows[{number}] is {row!r:.80}.")
-            for key, value in row.items():
+            for key, value in fields_of(row, number):
                 if (name := self._names.get(str(key).lower())) in typed.values:
-                    faults.setdefault(name, f"rows[{number}] has two fields named {name}. Keep one.")
+                    faults.setdefault(name, repeated_field(name, number))
                 elif name and (fault := self._read(name, value, typed)):
                     misfits.setdefault(name, fault)
             typed.absent = self.columns.keys() - typed.values.keys()
             typed.values |= dict.fromkeys(typed.absent)
             for name in filter(typed.absent.__contains__, self.required):
-                faults.setdefault(name, f"rows[{number}] has no field {name}. If its value is missing, send null.")
+                faults.setdefault(name, absent_field(name, number))
         if messages := [*faults.values(), *misfits.values()]:
             raise FieldError(f"cannot use the new rows: {' '.join(messages[:_MOST_FAULTS])}", misfits | faults)
         return found

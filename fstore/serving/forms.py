@@ -14,18 +14,17 @@ from fstore.api.quoting import identifier
 from fstore.engine.database import Database, errors_at
 from fstore.ingest.pusher import Pusher
 from fstore.serving.answers import Answers
-from fstore.serving.fields import Row
 from fstore.serving.json_values import for_reply
-from fstore.values import fetch
+from fstore.values import Row, fetch
 from fstore.views.applying import main_records
 from fstore.views.inputs import current_rows
 from fstore.views.published import stored_rows, typed
 
-Json = dict[str, Any]
+FormJson = dict[str, Any]
 _MOST_TRIED = 10
 
 
-def request_forms(ref: str, answers: Answers) -> Json:
+def request_forms(ref: str, answers: Answers) -> FormJson:
     """The forms for `/apply` and `/features`, each of the version that its route takes `ref` for."""
     version, catalog = answers.version(ref), answers.session.catalog
     view = version.view
@@ -37,7 +36,7 @@ def request_forms(ref: str, answers: Answers) -> Json:
     return {"refs": refs, "apply": apply, "lookup": lookup}
 
 
-def push_form(name: str, answers: Answers) -> Json:
+def push_form(name: str, answers: Answers) -> FormJson:
     """The example lacks the source's key, so that it is not stored by a slip."""
     pusher = Pusher(answers.applier.online)
     source, columns = pusher.source(name), pusher.columns(name)
@@ -46,14 +45,14 @@ def push_form(name: str, answers: Answers) -> Json:
     return {"fields": _fields(columns, {n: v for n, v in next(iter(rows), {}).items() if n.lower() not in key})}
 
 
-def _or_fault(form: Callable[[], Json]) -> Json:
+def _or_fault(form: Callable[[], FormJson]) -> FormJson:
     try:
         return form()
     except Error as error:
         return {"fault": str(error)}
 
 
-def _apply_form(ref: str, answers: Answers) -> Json:
+def _apply_form(ref: str, answers: Answers) -> FormJson:
     session, version = answers.session, answers.applier.servable(ref)
     prepared = answers.applier.prepared(version, online=True)
     columns = {name: prepared.columns[name] for name in prepared.required}
@@ -70,7 +69,7 @@ def _apply_form(ref: str, answers: Answers) -> Json:
     return {"version": version.ref, "fields": _fields(columns, example), "features": version.features}
 
 
-def _lookup_form(ref: str, answers: Answers) -> Json:
+def _lookup_form(ref: str, answers: Answers) -> FormJson:
     session, online = answers.session, answers.applier.online
     version = online.read(ref, [])[0]
     layout, run = online.layout(version), session.catalog.last_written(version)
@@ -106,7 +105,7 @@ def _newest(query: Callable[[], str], columns: Mapping[str, str], database: Data
         return []
 
 
-def _fields(columns: Mapping[str, str], example: Row) -> list[Json]:
+def _fields(columns: Mapping[str, str], example: Row) -> list[FormJson]:
     """`is_text` says that what is typed goes as a JSON string, as a long decimal must."""
     converters, fields = for_reply(columns), []
     for name, type in columns.items():

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fstore.monitoring.report import login_page
-from fstore.serving.limits import Limits
+from fstore.serving.limits import ServeSettings
 
 
 @lru_cache(64)
@@ -34,7 +34,7 @@ class Guard:
 
     app: ASGIApp
     token: str | None
-    limits: Limits
+    limits: ServeSettings
     refuse: Callable[[Request, int, str], Response]
     """Makes the reply with a code and a message."""
 

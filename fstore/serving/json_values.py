@@ -8,8 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from fstore.api import types
-from fstore.serving.fields import Row
-from fstore.values import MISFITS, FieldError, as_text
+from fstore.values import MISFITS, FieldError, Row, as_text
 from fstore.values.forms import Convert, converter, in_days
 
 

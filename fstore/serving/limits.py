@@ -8,7 +8,7 @@ from fstore.project import Project
 
 
 @dataclass(frozen=True)
-class Limits:
+class ServeSettings:
     max_rows: Count = 1000
     max_bytes: Count = 4_000_000
     """Of a request's body, or of a topic's message."""
@@ -19,5 +19,5 @@ class Limits:
     """Of the served rows, and as much again of rejected messages."""
 
     @classmethod
-    def of(cls, project: Project) -> "Limits":
+    def of(cls, project: Project) -> "ServeSettings":
         return project.section("serve", cls)

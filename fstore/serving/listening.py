@@ -15,7 +15,7 @@ from typing import Any
 
 from fstore import logs, project
 from fstore.api.errors import Error, require
-from fstore.serving.limits import Limits
+from fstore.serving.limits import ServeSettings
 from fstore.views.session import Session
 
 TOKEN_VARIABLE = "FSTORE_TOKEN"
@@ -36,7 +36,7 @@ def serve(session: Session, host: str, port: int, listening: Callable[[str], Non
     if workers > 1 and session.project.root is None:
         raise Error("a store in memory cannot be shared by several workers. Connect to a folder.")
     if workers > 1:  # so that a wrong setting ends the server, and not each worker again and again
-        Limits.of(session.project)
+        ServeSettings.of(session.project)
         Answers(session).applier.online.backend.close()
     app = create_app(session, token) if workers == 1 else None
     try:

@@ -6,17 +6,17 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from prometheus_client import Counter
 
 from fstore.files.pushed import to_json
 from fstore.serving.applier import Answer
 from fstore.serving.compiled import CompiledVersion
-from fstore.serving.fields import Row
-from fstore.serving.limits import Limits
+from fstore.serving.limits import ServeSettings
 from fstore.state.served import Served, ServedLog
+from fstore.values import Row
+from fstore.values.fields import in_lower_case
 
 _MOST_WAITING = 20_000
 _WAIT_SECONDS = 0.2
@@ -24,7 +24,7 @@ _log = logging.getLogger("fstore.server")
 
 
 class Recorder:
-    def __init__(self, log: ServedLog, limits: Limits, recorded: Counter, dropped: Counter) -> None:
+    def __init__(self, log: ServedLog, limits: ServeSettings, recorded: Counter, dropped: Counter) -> None:
         self._served, self._share, self._most_bytes = log, limits.log, limits.log_megabytes * 1e6
         self._waiting: deque[tuple[int, CompiledVersion, Row, Answer]] = deque()
         self._recorded, self._is_closed = recorded, threading.Event()
@@ -69,10 +69,6 @@ def _record(at: int, compiled: CompiledVersion, row: Row, answer: Answer) -> Ser
     """Fields that are no columns of the source are left out."""
     features, looked = answer
     known = set(map(str.lower, compiled.columns))
-    request = {name: value for name, value in _in_lower_case(row).items() if name in known}
+    request = {name: value for name, value in in_lower_case(row).items() if name in known}
     statuses = json.dumps({one.version: one.status for one in looked})
-    return Served(at, compiled.version.identity, to_json(request), to_json(_in_lower_case(features or {})), statuses)
-
-
-def _in_lower_case(row: Mapping[str, Any]) -> dict[str, Any]:
-    return {name.lower(): value for name, value in row.items()}
+    return Served(at, compiled.version.identity, to_json(request), to_json(in_lower_case(features)), statuses)

@@ -17,7 +17,7 @@ from fstore.ingest.pusher import UnknownSourceError
 from fstore.online.backend import NotOwnerError, OnlineError
 from fstore.serving.answers import Answers, Reply, UnknownViewError
 from fstore.serving.bodies import ARROW, as_arrow, as_columns
-from fstore.serving.limits import Limits
+from fstore.serving.limits import ServeSettings
 from fstore.serving.metrics import Metrics
 from fstore.serving.recorder import Recorder
 from fstore.serving.request_log import LOGGED, id_of
@@ -28,7 +28,7 @@ from fstore.values.forms import Convert
 from fstore.views.session import Session
 
 T = TypeVar("T")
-Form = Literal["rows", "columns", "arrow"]
+ReplyForm = Literal["rows", "columns", "arrow"]
 _ROUTES = (
     "features",
     "apply",
@@ -54,7 +54,7 @@ class BusyError(Error):
 
 class RequestQueue:
     def __init__(self, session: Session) -> None:
-        self.limits, self.answers = Limits.of(session.project), Answers(session)
+        self.limits, self.answers = ServeSettings.of(session.project), Answers(session)
         self.closing = ExitStack()
         """What must stop when the server does."""
         self.metrics = metrics = Metrics(Gauges(self.answers))
@@ -90,7 +90,7 @@ class RequestQueue:
         return self.refusal(request, 413, f"{size:,} rows were sent, and the limit is {most:,}. Send fewer at a time.")
 
     async def answer(
-        self, request: Request, size: int, work: Callable[[], Awaitable[Reply]], form: Form = "rows"
+        self, request: Request, size: int, work: Callable[[], Awaitable[Reply]], form: ReplyForm = "rows"
     ) -> Response:
         """Do the work for a request of so many rows, and turn its result or its error into a reply."""
         route, started, metrics = _route(request), time.perf_counter(), self.metrics
@@ -108,7 +108,7 @@ class RequestQueue:
         kind = ARROW if form == "arrow" else "application/json"
         return Response(content, headers={"Fstore-Data-Age": ages} if ages else None, media_type=kind)
 
-    def _content(self, reply: Reply, form: Form) -> bytes:
+    def _content(self, reply: Reply, form: ReplyForm) -> bytes:
         ref, rows, status = reply["version"], reply["rows"], reply["status"]
         if form == "arrow":
             return as_arrow(rows, self.answers.version(ref).columns, {"version": ref, "status": json.dumps(status)})

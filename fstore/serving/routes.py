@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fstore.api.errors import Error
 from fstore.serving.answers import Reply
 from fstore.serving.bodies import ARROW, ArrowRequest, with_context
-from fstore.serving.request_queue import BusyError, Form, RequestQueue
+from fstore.serving.request_queue import BusyError, ReplyForm, RequestQueue
 from fstore.serving.schemas import ApplyReply, ApplyRequest, ColumnsReply, FeaturesReply, FeaturesRequest, described
 
 _ARROW = ARROW.encode()
@@ -43,7 +43,7 @@ async def _apply(queue: RequestQueue, request: Request, view: str, body: ApplyRe
         answers, rows = queue.answers, with_context(body.given_rows(), body.context)
         return answers.apply_at_once(view, rows) or await queue.in_thread(partial(answers.apply, view, rows))
 
-    form: Form = "columns" if isinstance(body, ArrowRequest) or body.rows is None else "rows"
+    form: ReplyForm = "columns" if isinstance(body, ArrowRequest) or body.rows is None else "rows"
     accepted = next((value for name, value in request.scope["headers"] if name == b"accept"), b"")
     if _ARROW in accepted or (isinstance(body, ArrowRequest) and b"application/json" not in accepted):
         form = "arrow"

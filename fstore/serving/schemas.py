@@ -7,7 +7,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
-from fstore.online.reader import Status
+from fstore.online.reader import LookupStatus
 from fstore.serving.bodies import as_rows, length_of
 
 _REFUSALS = {
@@ -67,26 +67,26 @@ class ApplyRequest(BaseModel):
 class FeaturesReply(BaseModel):
     version: str
     rows: list[dict[str, Any]]
-    status: list[Status]
+    status: list[LookupStatus]
 
 
 class LookupReply(BaseModel):
     version: str
     key: dict[str, Any]
-    status: Status
+    status: LookupStatus
 
 
 class ApplyReply(BaseModel):
     version: str
     rows: list[dict[str, Any] | None]
-    status: list[Status | Literal["filtered"]]
+    status: list[LookupStatus | Literal["filtered"]]
     lookups: list[list[LookupReply]]
 
 
 class ColumnsReply(BaseModel):
     version: str
     columns: dict[str, list[Any]]
-    status: list[Status | Literal["filtered"]]
+    status: list[LookupStatus | Literal["filtered"]]
 
 
 class ExplainedStep(BaseModel):

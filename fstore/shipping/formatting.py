@@ -1,9 +1,8 @@
 """Laying out exported SQL for reading. Only the space between tokens changes, so names and values stay as they are."""
 
 import re
-from collections.abc import Sequence
 
-from fstore.frontend.tokens import Branch, Group, Node, Token, first, parse, tokens_of
+from fstore.frontend.tokens import Branch, Group, Node, Nodes, Token, first, parse, tokens_of
 
 _WIDTH = 100
 _INDENT = "  "
@@ -11,8 +10,6 @@ _CLAUSES = {"WITH", "SELECT", "FROM", "WHERE", "GROUP", "HAVING", "WINDOW", "QUA
 _SETS = {"UNION", "EXCEPT", "INTERSECT"}
 _JOINS = {"ASOF", "POSITIONAL", "NATURAL", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "SEMI", "ANTI", "OUTER", "JOIN"}
 _CONTROLS = re.compile(r"[\x01-\x1f\x7f]")
-
-Nodes = Sequence[Node]
 
 
 def formatted(sql: str) -> str:

@@ -184,6 +184,9 @@ class Journal:
         """Each source, with the identity of a version that follows it."""
         return self.storage.rows("SELECT source, identity FROM followers")
 
+    def followers_of(self, source: str) -> list[str]:
+        return [identity for name, identity in self.followers() if name == source]
+
     def follow(self, pairs: Iterable[tuple[str, str]]) -> None:
         if new := set(pairs).difference(self.followers()):
             with self.storage.transaction():

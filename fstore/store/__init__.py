@@ -19,7 +19,7 @@ from fstore.lifecycle.statements import outcome_of, run_script
 from fstore.state.catalog import Run, Version
 from fstore.state.catalog.display import Records
 from fstore.store.base import after_edits, locked
-from fstore.store.browsing import Browsing, Place
+from fstore.store.browsing import Browsing, PathOrUrl
 from fstore.store.fresh import Fresh
 from fstore.store.inspecting import Inspecting
 from fstore.store.production import Production
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def connect(path: Place | None = None, *, plugins: Sequence[object] = (), env: str | None = None) -> Store:
+def connect(path: PathOrUrl | None = None, *, plugins: Sequence[object] = (), env: str | None = None) -> Store:
     """Open the project in a folder. With no path, the store is in memory and writes nothing that outlasts it.
 
     `plugins` are modules or objects with the `fstore_operators` hook, or operator classes, beside those installed.
@@ -218,10 +218,10 @@ class Store(Suggesting, Production, Browsing, Inspecting, Training, Fresh):
     def apply_on_cluster(
         self,
         ref: str,
-        rows: Place | None,
-        output: Place,
+        rows: PathOrUrl | None,
+        output: PathOrUrl,
         *,
-        tables: Mapping[str, Place] | None = None,
+        tables: Mapping[str, PathOrUrl] | None = None,
         scheduler: str | None = None,
         past: bool = True,
     ) -> int:

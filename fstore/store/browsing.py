@@ -17,7 +17,7 @@ from fstore.views import overview
 from fstore.views.changes import changes, diffs
 from fstore.views.fitting import stored
 
-Place = str | os.PathLike[str]
+PathOrUrl = str | os.PathLike[str]
 """A path or a URL."""
 
 
@@ -62,7 +62,7 @@ class Browsing(Base):
         return overview.completions(self._session, prefix)
 
     @after_edits
-    def report(self, *views: str, output: Place | None = None) -> str:
+    def report(self, *views: str, output: PathOrUrl | None = None) -> str:
         """The recorded snapshots as one HTML page, which is also written to `output`."""
         from fstore.monitoring.report import page
 
@@ -82,7 +82,7 @@ class Browsing(Base):
         return query if is_laid_out else formatted(query)
 
     @after_edits
-    def bundle(self, ref: str, folder: Place) -> dict[str, list[str]]:
+    def bundle(self, ref: str, folder: PathOrUrl) -> dict[str, list[str]]:
         """Write a project with one version and its upstreams. Returns those `versions`, and `notes` on them."""
         from fstore.shipping.bundle import notes_on, write_bundle
 
@@ -92,7 +92,7 @@ class Browsing(Base):
         return {"versions": [version.ref for version in versions], "notes": notes_on(versions, self._session)}
 
     @locked
-    def write(self, rows: duckdb.DuckDBPyRelation, output: Place | IO[bytes], format: str | None = None) -> int:
+    def write(self, rows: duckdb.DuckDBPyRelation, output: PathOrUrl | IO[bytes], format: str | None = None) -> int:
         """Write one of this store's relations to a path, a URL or a binary file, and return how many rows."""
         connection = self._session.database.connection
         with errors_at(None):
@@ -102,5 +102,5 @@ class Browsing(Base):
             return stream(connection, "FROM __fe_result", format or "csv", output)
 
 
-def _place(output: Place) -> Path | str:
+def _place(output: PathOrUrl) -> Path | str:
     return output if isinstance(output, str) else Path(output)

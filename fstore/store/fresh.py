@@ -45,11 +45,11 @@ class Fresh(Base):
         With `skip_gap`, it goes on though retention has taken messages that were never stored.
         """
         from fstore.ingest.consumer import Consumer
-        from fstore.serving.limits import Limits
+        from fstore.serving.limits import ServeSettings
 
         with self._session.lock:
             self._notice_edits()
-            limits = Limits.of(self._session.project)
+            limits = ServeSettings.of(self._session.project)
             consumer = Consumer(self._applier.online, source, limits.max_bytes, limits.log_megabytes * 1e6)
         return consumer.run(until_idle, skip_gap, stop)
 

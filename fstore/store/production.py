@@ -39,13 +39,13 @@ class Production(Base):
         from fstore.lifecycle.validation import validate
         from fstore.monitoring.settings import settings_of
         from fstore.online.opening import OnlineSettings
-        from fstore.serving.limits import Limits
+        from fstore.serving.limits import ServeSettings
 
         project = self._session.project
         sections: list[Callable[[], object]] = [
             lambda: project.section("online", OnlineSettings),
             lambda: settings_of(project),
-            lambda: Limits.of(project),
+            lambda: ServeSettings.of(project),
             *(partial(KafkaSettings.of, source) for source in project.sources.values() if source.kafka),
         ]
         if not self._session.state.is_shared:

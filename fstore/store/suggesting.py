@@ -8,7 +8,7 @@ from fstore.api.errors import Error
 from fstore.store.base import Base, after_edits
 
 if TYPE_CHECKING:
-    from fstore.suggest.labels import Task
+    from fstore.suggest.labels import LearningTask
     from fstore.suggest.search import Suggestion
 
 
@@ -23,7 +23,7 @@ class Suggesting(Base):
         as_of: str,
         name: str = "suggested",
         max_features: int = 60,
-        task: Task | None = None,
+        task: LearningTask | None = None,
         max_seconds: float | None = None,
         seed: int = 0,
         write: bool = False,

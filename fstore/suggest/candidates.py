@@ -11,7 +11,7 @@ from fstore.api import types
 from fstore.api.quoting import identifier, literal
 from fstore.engine.database import Database
 from fstore.suggest import words
-from fstore.suggest.routes import Anchor, Field, Reading, Route, length_of
+from fstore.suggest.routes import Anchor, Field, Route, RouteReading, length_of
 from fstore.suggest.words import NameMaker, spelt
 
 _DAY = 86400
@@ -46,7 +46,7 @@ class Candidate:
     sql: str
     """Over the labels' columns and its readings."""
     meaning: str
-    readings: tuple[Reading, ...] = ()
+    readings: tuple[RouteReading, ...] = ()
     measure: Measure | None = None
     is_baseline: bool = False
 
@@ -132,10 +132,10 @@ class RouteSurvey:
             ORDER BY count(*) DESC, 1 LIMIT {1 if self._distinct[field] == 2 else _MOST_COMMON}""")
         return [value for (value,) in found]
 
-    def _reading(self, name: str, sql: str, field: Field | None, window: str | None) -> Reading:
+    def _reading(self, name: str, sql: str, field: Field | None, window: str | None) -> RouteReading:
         if sql not in self._aliases:
             self._aliases[sql] = self._names.new(self.route.name, name)
-        return Reading(self.route, self._aliases[sql], sql, (field,) if field else (), window)
+        return RouteReading(self.route, self._aliases[sql], sql, (field,) if field else (), window)
 
     def _over(self, window: str, name: str, sql: str, meaning: str, of: Measure | Field | None = None) -> Candidate:
         reading = self._reading(name, sql, of.field if isinstance(of, Measure) else of, window)

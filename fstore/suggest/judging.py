@@ -8,11 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fstore.api.errors import require
+from fstore.api.functions import Floats
 from fstore.api.statistics import Collector, Target
 from fstore.suggest.labels import LabelSample
 
-Values = NDArray[np.float32]
-Floats = NDArray[np.float64]
+CandidateValues = NDArray[np.float32]
 
 _NEAR_COPY = 0.95
 """The rank correlation from which two features say the same."""
@@ -34,7 +34,7 @@ class FeatureJudge:
             self._y = self._y.clip(*limits)  # a few huge amounts would choose the features
 
     def _fit(
-        self, columns: Sequence[Values], rounds: int, leaves: int, share: float, start: Floats | None = None
+        self, columns: Sequence[CandidateValues], rounds: int, leaves: int, share: float, start: Floats | None = None
     ) -> Any:
         cut = self._cut
         parameters = {
@@ -57,7 +57,7 @@ class FeatureJudge:
         matrix = np.column_stack([column[:cut] for column in columns])
         return self._lightgbm.train(parameters, self._lightgbm.Dataset(matrix, self._y[:cut], init_score=start), rounds)
 
-    def gains(self, columns: Sequence[Values]) -> Floats:
+    def gains(self, columns: Sequence[CandidateValues]) -> Floats:
         """Each column's share of the gain. A tree sees few of many columns, so that each of a kind gets its turn."""
         share = float(np.clip(24 / len(columns), 0.04, 0.5))
         rounds = 360 // min(self._classes, 3)
@@ -76,7 +76,7 @@ class FeatureJudge:
             means = np.log(means + 1e-9) - (np.log1p(-means) if self._classes == 1 else 0)
         return np.asarray(means[periods].squeeze())
 
-    def too_good(self, columns: Sequence[Values]) -> list[int]:
+    def too_good(self, columns: Sequence[CandidateValues]) -> list[int]:
         """The places of the columns that all but give the label, by the audit's own rule."""
         y, is_amount = self.sample.y, self.sample.task == "regression"
         arrays = [pa.array(y if is_amount else y.astype(str)), *(pa.array(column.astype(float)) for column in columns)]
@@ -87,7 +87,7 @@ class FeatureJudge:
         target = Target(labels)
         return [at for at, feature in enumerate(features) if target.score(feature).leakage]
 
-    def without_copies(self, columns: Sequence[Values], most: int) -> list[int]:
+    def without_copies(self, columns: Sequence[CandidateValues], most: int) -> list[int]:
         """The places of the first columns that are no near copy of an earlier one."""
         from scipy.stats import rankdata
 
@@ -104,7 +104,7 @@ class FeatureJudge:
                     break
         return list(kept)
 
-    def predictions(self, columns: Sequence[Values]) -> Floats:
+    def predictions(self, columns: Sequence[CandidateValues]) -> Floats:
         """For the held-out rows. With no columns, the earlier rows' mean."""
         cut = self._cut
         columns = columns or [np.zeros(len(self._y), np.float32)]

@@ -14,7 +14,7 @@ from fstore.api.tags import SPLIT
 from fstore.suggest.schema import SourceTable
 from fstore.suggest.words import NameMaker, spelt
 
-Task = Literal["binary", "multiclass", "regression"]
+LearningTask = Literal["binary", "multiclass", "regression"]
 
 MOST_ROWS = 20_000
 FEWEST_ROWS = 100
@@ -60,7 +60,7 @@ class Labels:
             self.time_sql = f"make_date({spelt(self.as_of)}::INTEGER, 1, 1)"
             self.rows = f"(SELECT *, {self.time_sql} AS {self.time} FROM {self.rows})"
 
-    def task(self, given: Task | None) -> Task:
+    def task(self, given: LearningTask | None) -> LearningTask:
         y, type = identifier(self.label), self.table.columns[self.label]
         is_number, distinct = types.is_numeric(type), self.table.value(f"count(DISTINCT {y})")
         if distinct < 2:
@@ -77,7 +77,7 @@ class Labels:
             raise Error(f"the label {self.label} has {distinct:,} classes, and may have {most}. Merge the rare ones.")
         return "binary" if distinct == 2 else "multiclass"
 
-    def sample(self, task: Task, events: int, most_events: int, seed: int) -> "LabelSample":
+    def sample(self, task: LearningTask, events: int, most_events: int, seed: int) -> "LabelSample":
         """Whole entities are taken, so that few `events` need be read. If they are few, some rows of each are."""
         table, entity, y = self.table, identifier(self.entity), identifier(self.label)
         wanted = min(MOST_ROWS, max(_FEWEST_SAMPLED, table.count * most_events // max(events, 1)))
@@ -92,7 +92,7 @@ class Labels:
             ) ORDER BY {identifier(self.time)}, {keys}, {y}""")
         return self._split_by_time(rows, task)
 
-    def _split_by_time(self, rows: pa.Table, task: Task) -> "LabelSample":
+    def _split_by_time(self, rows: pa.Table, task: LearningTask) -> "LabelSample":
         database = self.table.database
         y = f"{identifier(self.label)}::DOUBLE" if task == "regression" else _numbered(self.label)
         numbers = database.arrow(f"""
@@ -119,7 +119,7 @@ class Labels:
 class LabelSample:
     rows: pa.Table
     """The keys, the time and the label, in order of time."""
-    task: Task
+    task: LearningTask
     y: NDArray[Any]
     """The amount, or the class's number."""
     entities: NDArray[np.int64]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from fstore.suggest.candidates import Candidate, RouteSurvey, calendar
-from fstore.suggest.judging import FeatureJudge, Values
+from fstore.suggest.judging import CandidateValues, FeatureJudge
 from fstore.suggest.routes import MOST_LATE, Route, routes_from
 from fstore.suggest.schema import SourceTable
 from fstore.suggest.trying import Sandbox
@@ -41,7 +41,7 @@ class CandidatePool:
     def __init__(self, sandbox: Sandbox, judge: FeatureJudge, names: NameMaker, log: SearchLog) -> None:
         self._sandbox, self._judge, self._names, self.log = sandbox, judge, names, log
         self.surveys: dict[Route, RouteSurvey] = {}
-        self.values: dict[Candidate, Values] = {}
+        self.values: dict[Candidate, CandidateValues] = {}
         self.first: list[Candidate] = []
         """Those that were tried before any was ranked."""
         self._tried: set[Candidate] = set()
@@ -114,7 +114,7 @@ class CandidatePool:
                     self.values[candidate] = values
         return [one for one in wanted if one in self.values]
 
-    def columns(self, candidates: Iterable[Candidate]) -> list[Values]:
+    def columns(self, candidates: Iterable[Candidate]) -> list[CandidateValues]:
         return [self.values[one] for one in candidates]
 
     def gains(self, candidates: Iterable[Candidate], judge: FeatureJudge) -> dict[Candidate, float]:

@@ -44,7 +44,7 @@ class Anchor:
     prefix: str
     """Of its features' names. The entity's own have none."""
     meaning: str
-    reading: Reading | None = None
+    reading: RouteReading | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Reading:
+class RouteReading:
     """One column of a view over a route: an aggregate over a window, or a value of the one row."""
 
     route: Route

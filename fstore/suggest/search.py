@@ -11,7 +11,7 @@ from fstore.frontend.statements import definition, statements
 from fstore.suggest import words
 from fstore.suggest.choosing import FeatureChoice, choose
 from fstore.suggest.judging import FeatureJudge
-from fstore.suggest.labels import Labels, Task
+from fstore.suggest.labels import Labels, LearningTask
 from fstore.suggest.pool import CandidatePool, SearchLog
 from fstore.suggest.routes import Anchor, Route, routes_from
 from fstore.suggest.schema import SourceTable, link
@@ -51,15 +51,15 @@ class Suggestion:
 class SearchOptions:
     name: str
     max_features: int
-    task: Task | None
+    task: LearningTask | None
     max_seconds: float | None
     seed: int
 
     def __post_init__(self) -> None:
         if self.max_features < 1 or (self.max_seconds is not None and self.max_seconds <= 0):
             raise Error("max_features and max_seconds must be above 0.")
-        if self.task not in (None, *get_args(Task)):
-            raise Error(f"task must be one of {listed(get_args(Task))}.")
+        if self.task not in (None, *get_args(LearningTask)):
+            raise Error(f"task must be one of {listed(get_args(LearningTask))}.")
 
 
 def suggest(session: Session, table: str, label: str, entity: str, as_of: str, options: SearchOptions) -> Suggestion:

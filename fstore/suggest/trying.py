@@ -14,7 +14,7 @@ from fstore.api.quoting import identifier
 from fstore.frontend.statements import definition, statements
 from fstore.project import Project
 from fstore.suggest.candidates import Candidate
-from fstore.suggest.routes import Anchor, Field, Reading, Route
+from fstore.suggest.routes import Anchor, Field, Route, RouteReading
 from fstore.suggest.words import spelt, words_of
 from fstore.suggest.writing import history, route_view
 from fstore.views.fitting import unfitted_version
@@ -34,7 +34,7 @@ class Sandbox:
         self.labels = labels
         """With a column for each anchor."""
         self._tables: dict[Route, str] = {}
-        self._read: dict[Reading, pa.ChunkedArray] = {}
+        self._read: dict[RouteReading, pa.ChunkedArray] = {}
         self._numbers = count()
 
     def close(self) -> None:
@@ -92,7 +92,7 @@ class Sandbox:
         arrays = (column.to_numpy() for column in result.columns)
         return [np.where(np.isfinite(array), array, np.float32("nan")) for array in arrays]
 
-    def _compute(self, readings: Sequence[Reading]) -> None:
+    def _compute(self, readings: Sequence[RouteReading]) -> None:
         for group in _by_view(readings):
             route, number = group[0].route, next(self._numbers)
             columns = ", ".join(spelt(reading.column) for reading in group)
@@ -117,12 +117,12 @@ class Sandbox:
         return rows
 
 
-def _by_view(readings: Iterable[Reading]) -> Iterator[list[Reading]]:
+def _by_view(readings: Iterable[RouteReading]) -> Iterator[list[RouteReading]]:
     """Aggregates that want the same windows of one route share a view."""
-    by_aggregate: dict[tuple[Route, str], list[Reading]] = {}
+    by_aggregate: dict[tuple[Route, str], list[RouteReading]] = {}
     for reading in readings:
         by_aggregate.setdefault((reading.route, reading.alias), []).append(reading)
-    by_windows: dict[object, list[list[Reading]]] = {}
+    by_windows: dict[object, list[list[RouteReading]]] = {}
     for (route, _), own in by_aggregate.items():
         by_windows.setdefault((route, frozenset(reading.window for reading in own)), []).append(own)
     for aggregates in by_windows.values():

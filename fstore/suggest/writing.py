@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fstore.suggest.candidates import Candidate
 from fstore.suggest.labels import Labels
-from fstore.suggest.routes import Reading, Route, length_of
+from fstore.suggest.routes import Route, RouteReading, length_of
 from fstore.suggest.words import NameMaker, spelt
 
 
-def route_view(name: str, readings: Sequence[Reading], rows: str) -> str:
+def route_view(name: str, readings: Sequence[RouteReading], rows: str) -> str:
     """Readings of one route, over what follows FROM in `rows`."""
     route = readings[0].route
     key = spelt(route.key.name)
@@ -43,7 +43,7 @@ def suggested_sql(name: str, labels: Labels, worths: Mapping[Candidate, float], 
     """The whole file. `worths` has the features in their order, each with its share of the model's gain."""
     readings = [reading for candidate in worths for reading in candidate.readings]
     readings += [reading for one in readings if (reading := one.route.anchor.reading)]
-    groups: dict[tuple[Route, str], list[Reading]] = {}
+    groups: dict[tuple[Route, str], list[RouteReading]] = {}
     for reading in sorted(dict.fromkeys(readings), key=lambda one: (one.route.name, _kind(one), one.alias)):
         groups.setdefault((reading.route, _kind(reading)), []).append(reading)
     names, texts = NameMaker(name), []
@@ -60,7 +60,7 @@ def suggested_sql(name: str, labels: Labels, worths: Mapping[Candidate, float], 
     return "\n".join(f"-- {_one_line(line)}" for line in heading) + "\n\n" + "\n\n".join(texts) + "\n"
 
 
-def _kind(reading: Reading) -> str:
+def _kind(reading: RouteReading) -> str:
     """A view computes each aggregate over each of its windows, so those that want other windows go apart."""
     window = reading.window
     return "" if window is None else "ever" if window == "all" else "last" if "rows" in window else "recent"

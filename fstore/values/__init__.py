@@ -6,13 +6,15 @@ user sends, `fetch` gives it from a query, and `to_arrow` takes it back to DuckD
 """
 
 from fstore.values.arrow import from_bytes, select_list, to_array, to_arrow, to_bytes
+from fstore.values.fields import FieldError, Row
 from fstore.values.forms import as_text, fetch, is_held, refuse_unheld
-from fstore.values.reading import MISFITS, FieldError, Reader, are_exact, key_reader, moment, plain, reader
+from fstore.values.reading import MISFITS, ValueReader, are_exact, key_reader, moment, plain, reader
 
 __all__ = [
     "MISFITS",
     "FieldError",
-    "Reader",
+    "Row",
+    "ValueReader",
     "are_exact",
     "as_text",
     "fetch",

@@ -15,7 +15,7 @@ from fstore.api.types import DataType
 
 Convert = Callable[[Any], Any]
 """Takes a value that is not None."""
-Values = tuple[Any, ...]
+FetchedRow = tuple[Any, ...]
 
 _BATCH = 10_000
 _DAY, _MICROSECOND = dt.timedelta(1), dt.timedelta(microseconds=1)
@@ -96,7 +96,7 @@ def decoder(type: str) -> Convert | None:
     return converter(types.parse(type), lambda single: _FROM_TEXT.get(single.name))
 
 
-def fetch(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[Values]:
+def fetch(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[FetchedRow]:
     """A query's rows, with each value in its exact form. Run nothing else on the connection until all are taken."""
     kinds = list(map(str, connection.sql(query).types))
     result = connection.execute(for_fetching(query, kinds))
@@ -111,7 +111,7 @@ def for_fetching(query: str, kinds: Collection[str]) -> str:
     return f"SELECT {', '.join(fetched_as(f'#{at}', type) for at, type in enumerate(kinds, 1))} FROM ({query})"
 
 
-def decoded(rows: list[Values], kinds: Collection[str]) -> list[Values]:
+def decoded(rows: list[FetchedRow], kinds: Collection[str]) -> list[FetchedRow]:
     if not rows or not any(map(decoder, kinds)):
         return rows
     columns = (

@@ -7,7 +7,7 @@ import numbers
 import re
 import struct
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Context, Decimal
 from functools import lru_cache
 from typing import Any
@@ -17,11 +17,10 @@ import numpy as np
 import pyarrow as pa
 
 from fstore.api import types
-from fstore.api.errors import Error
 from fstore.api.types import DataType
 from fstore.values.forms import Interval, decoder, is_held, or_none
 
-Reader = Callable[[Any], Any]
+ValueReader = Callable[[Any], Any]
 """Gives a value's form, or None for a missing one. Raises one of `MISFITS` if the type cannot hold the value."""
 MISFITS = (ValueError, TypeError, ArithmeticError)
 
@@ -33,15 +32,6 @@ _ISO_DURATION = re.compile(
 )
 _UNITS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
 _DIGITS_OF_A_SECOND = {"DATE": 0, "TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}
-
-
-class FieldError(Error):
-    """A fault in the fields of a row that was sent."""
-
-    def __init__(self, message: str, fields: Iterable[str] | Mapping[str, str] = ()) -> None:
-        super().__init__(message)
-        self.fields = dict(fields) if isinstance(fields, Mapping) else dict.fromkeys(fields, message)
-        """What is wrong with each, by its name."""
 
 
 def plain(value: Any) -> Any:
@@ -103,7 +93,7 @@ def _whole_microseconds(nanoseconds: int) -> int:
 
 
 @lru_cache(1024)
-def reader(type: str) -> Reader:
+def reader(type: str) -> ValueReader:
     read, holds_infinity = _reader(types.parse(type)), types.is_float(type)
 
     def read_any(given: Any) -> Any:
@@ -113,6 +103,15 @@ def reader(type: str) -> Reader:
         return read(value)
 
     return read_any
+
+
+NEEDS_READER = {
+    "BIGINT": "type({0}) is not int or not -2**63 <= {0} < 2**63",
+    "DOUBLE": "type({0}) is not float or {0} != {0}",
+    "TIMESTAMP": "type({0}) is not dt.datetime or {0}.tzinfo",
+    "VARCHAR": "type({0}) is not str or not {0}.isascii()",
+}
+"""The opposite of `are_exact` for one value, as Python's text for compiled code."""
 
 
 def are_exact(values: Sequence[Any], column_type: str) -> bool:
@@ -125,7 +124,7 @@ def are_exact(values: Sequence[Any], column_type: str) -> bool:
     return column_type == "VARCHAR" and kinds == {str} and all(map(str.isascii, values))
 
 
-def _reader(type: DataType) -> Reader:
+def _reader(type: DataType) -> ValueReader:
     if not is_held(type.text) or type.text == types.NULL:
         return _refuse
     if type.fields:
@@ -142,7 +141,7 @@ def _reader(type: DataType) -> Reader:
     return _READERS.get(type.name) or _others(type.text)
 
 
-def key_reader(type: str) -> Reader:
+def key_reader(type: str) -> ValueReader:
     """Like `reader`, so that equal keys pack alike. A number or label that the type cannot hold is merely not found."""
     if type == "FLOAT":
         return lambda value: or_none(_number_key)(reader(type)(value))
@@ -186,7 +185,7 @@ def _cast(text: Any, *steps: str) -> Any:
     return decode(found) if decode else found
 
 
-def _others(type: str) -> Reader:
+def _others(type: str) -> ValueReader:
     return lambda value: _cast(str(value) if isinstance(value, int) else value, type)
 
 
@@ -200,7 +199,7 @@ def _exact_number(value: Any) -> Decimal | None:
     return number if number.is_finite() else None
 
 
-def _integers(low: int, high: int) -> Reader:
+def _integers(low: int, high: int) -> ValueReader:
     def read(value: Any) -> int | None:
         if (number := value if type(value) is int else _exact_number(value)) is None:
             return None
@@ -211,7 +210,7 @@ def _integers(low: int, high: int) -> Reader:
     return read
 
 
-def _decimals(digits: int, scale: int) -> Reader:
+def _decimals(digits: int, scale: int) -> ValueReader:
     step, context = Decimal(1).scaleb(-scale), Context(digits)
 
     def read(value: Any) -> Decimal | None:
@@ -257,7 +256,7 @@ def _number_key(value: Any) -> int | float | str | None:
     return int(exact) if exact == int(exact) else str(exact).rstrip("0")
 
 
-def _moments(type: str) -> Reader:
+def _moments(type: str) -> ValueReader:
     is_zoned, is_fine = types.is_zoned(type), types.has_nanoseconds(type)
     digits = 9 if is_fine else _DIGITS_OF_A_SECOND.get(type, 6)
     step = 10 ** max(0, 6 - digits)
@@ -289,7 +288,7 @@ def _moments(type: str) -> Reader:
     return read
 
 
-def _times(type: str) -> Reader:
+def _times(type: str) -> ValueReader:
     def read(value: Any) -> Any:
         if isinstance(value, dt.time) and bool(value.tzinfo) == (type == "TIME WITH TIME ZONE"):
             return value
@@ -313,7 +312,7 @@ def _interval(value: Any) -> Any:
     return _cast(value, "INTERVAL")
 
 
-def _nested(type: DataType) -> Reader:
+def _nested(type: DataType) -> ValueReader:
     names = [name for name, _ in type.fields]
     inner = [or_none(reader(field.text)) for _, field in type.fields]
 
@@ -331,7 +330,7 @@ def _nested(type: DataType) -> Reader:
         found = {inner[0](key): inner[1](item) for key, item in pairs}
         return found if len(found) == len(value) and None not in found else _refuse(value)
 
-    shapes: dict[str, Reader] = {
+    shapes: dict[str, ValueReader] = {
         "LIST": lambda value: list(map(inner[0], items(value))),
         "ARRAY": lambda value: tuple(map(inner[0], items(value, type.size))),
         "TUPLE": lambda value: tuple(read(item) for read, item in zip(inner, items(value), strict=True)),
@@ -350,7 +349,7 @@ def _json(value: Any) -> str:
     return _text(json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False))
 
 
-_READERS: dict[str, Reader] = {
+_READERS: dict[str, ValueReader] = {
     "DOUBLE": _double,
     "FLOAT": _single,
     "VARCHAR": lambda value: str(value) if isinstance(value, uuid.UUID) else _text(value),

@@ -20,13 +20,13 @@ from fstore.views.inputs import current_rows, source_of
 from fstore.views.outcomes import refuse_choosing_by_outcomes
 from fstore.views.past import PastRows, look_back, with_past, without_need_of_the_label
 from fstore.views.planner import APPLYING, TRAINING, Tables, bind
-from fstore.views.records import Records, select_records
+from fstore.views.records import DictRows, select_records
 from fstore.views.relations import joins_events
 from fstore.views.row_types import by_own_types, new_rows_apart, tells_types_apart, widened_leaves
 from fstore.views.session import Session
 from fstore.views.versions import Versions
 
-NewRows = str | Path | Records
+NewRows = str | Path | DictRows
 """A SELECT, a file, or dicts."""
 
 

@@ -16,7 +16,7 @@ from fstore.frontend.outline import PREFIX
 from fstore.frontend.statements import Definition
 from fstore.frontend.tags import with_params
 from fstore.frontend.tokens import canonical, first, functions
-from fstore.functions.finding import Files
+from fstore.functions.finding import FileTexts
 from fstore.project import Project
 from fstore.state.catalog import Version
 from fstore.state.catalog.records import parse_definition
@@ -241,7 +241,7 @@ def is_edited(definition: Definition, version: Version, session: Session) -> boo
     return signed != version.signature
 
 
-def signature(definition: Definition, macros: dict[str, str], used: dict[str, Files], project: Project) -> str:
+def signature(definition: Definition, macros: dict[str, str], used: dict[str, FileTexts], project: Project) -> str:
     """A digest of all in a definition that affects values. Layout, comments, and the tags for checking do not."""
     tags = dataclasses.replace(
         definition.tags, check=(), fallback=(), owner=None, allow=(), fit_where=None, drop_training=None

@@ -13,7 +13,7 @@ from fstore.api.errors import Error, require
 from fstore.api.quoting import identifier
 from fstore.engine.database import BATCH_ROWS, Database, errors_at
 from fstore.values.durations import as_counts, as_interval, with_intervals
-from fstore.views.records import Records, checked_records, from_records
+from fstore.views.records import DictRows, checked_records, from_records
 from fstore.views.session import Session
 
 _NOT_IN_ARROW = ("HUGEINT", "UHUGEINT", "TIME WITH TIME ZONE", "BIT")
@@ -29,7 +29,7 @@ def register(name: str, frame: Any, session: Session) -> None:
     session.names.temporary_views.pop(name.lower(), None)
 
 
-def new_rows(rows: Any, database: Database) -> str | Path | Records:
+def new_rows(rows: Any, database: Database) -> str | Path | DictRows:
     """A path or dicts as they are, and a frame as a SELECT."""
     if isinstance(rows, list | tuple):
         return checked_records(rows)

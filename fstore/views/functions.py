@@ -9,7 +9,7 @@ from fstore.engine.database import errors_at
 from fstore.frontend.outline import PREFIX
 from fstore.frontend.statements import statements
 from fstore.frontend.tokens import Nodes, functions
-from fstore.functions.finding import FOLDER, Files, ProjectFunctions
+from fstore.functions.finding import FOLDER, FileTexts, ProjectFunctions
 from fstore.functions.marking import RETURNS
 from fstore.views.names import Names
 from fstore.views.session import Session
@@ -20,13 +20,13 @@ def called_in(nodes: Nodes, macros: Iterable[str]) -> set[str]:
     return {*functions(nodes), *(name for sql in macros for name in functions(statements(sql)[0].nodes))}
 
 
-def used_functions(nodes: Nodes, macros: Iterable[str], view: str, names: Names) -> dict[str, Files]:
+def used_functions(nodes: Nodes, macros: Iterable[str], view: str, names: Names) -> dict[str, FileTexts]:
     """The Python functions that a view calls, itself or through its macros, as they are now."""
     found = ((name, names.function(name, view)) for name in sorted(called_in(nodes, macros)))
     return {name: files for name, files in found if files}
 
 
-def refuse_taken_names(used: Mapping[str, Files], session: Session) -> None:
+def refuse_taken_names(used: Mapping[str, FileTexts], session: Session) -> None:
     """Operators and stored versions call DuckDB's functions by name, so none may be replaced."""
     for name, files in used.items():
         if name.startswith(PREFIX) or name in session.names.macros or name in session.database.own_functions:
@@ -34,7 +34,7 @@ def refuse_taken_names(used: Mapping[str, Files], session: Session) -> None:
             raise Error(f"the name {name} belongs to {owner}. Rename the function.").at(next(iter(files)))
 
 
-def function_macro(name: str, files: Files, session: Session) -> str:
+def function_macro(name: str, files: FileTexts, session: Session) -> str:
     """Give DuckDB the function, for as long as the store is open. Returns a CREATE MACRO that calls it."""
     from fstore.functions.calling import as_macro
 

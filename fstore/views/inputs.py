@@ -20,8 +20,8 @@ from fstore.frontend.tokens import Group, Nodes, Token, first, parse, text, writ
 from fstore.rows.forgotten import is_forgotten
 from fstore.rows.history import History
 from fstore.state.catalog import InputRecord
+from fstore.values.comparing import digest
 from fstore.views.helpers import create_helpers
-from fstore.views.macros import digest
 from fstore.views.names import TABLE_FUNCTIONS, Names
 from fstore.views.session import Session
 

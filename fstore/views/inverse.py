@@ -12,7 +12,7 @@ from fstore.state.catalog import Version
 from fstore.views.applying import without_rows
 from fstore.views.session import Session
 
-Held = dict[tuple[Fit, int], list[tuple[int, str, Expression]]]
+OutputsAtHand = dict[tuple[Fit, int], list[tuple[int, str, Expression]]]
 """For each output of a fit that is at hand: its place in the result, the name that it would keep, and its value."""
 Done = list[tuple[int, ProposedName, Expression]]
 """The result's columns, each with its place."""
@@ -23,7 +23,7 @@ def inverse(version: Version, rows: str, scope: Scope, session: Session) -> str:
     origins = without_rows(version, session).origins
     schema = dict(scope.describe(f"FROM {rows}"))
     given = {name.lower(): present(column(name), type) for name, type in schema.items()}
-    held: Held = {}
+    held: OutputsAtHand = {}
     done: Done = []
     for place, name in enumerate(schema):
         if origin := origins.get(name.lower()):
@@ -41,7 +41,7 @@ def inverse(version: Version, rows: str, scope: Scope, session: Session) -> str:
     return input_rows.select({name: value for name, (_, _, value) in zip(names, done, strict=True)})
 
 
-def _undo_one(held: Held, done: Done, given: dict[str, Expression]) -> bool:
+def _undo_one(held: OutputsAtHand, done: Done, given: dict[str, Expression]) -> bool:
     """Turn the outputs of one call into its inputs, if any call has them all at hand and can be undone."""
     for fit, _ in held:
         keys = [(fit, at) for at in range(len(fit.outputs))]
@@ -67,7 +67,7 @@ def _refuse_partial(fit: Fit, lacking: list[str]) -> None:
         raise Error(f"cannot be undone without {listed(lacking)}. Give all its outputs, or none.").at(fit.call.place)
 
 
-def _undo(fit: Fit, held: Held, given: dict[str, Expression]) -> Sequence[Expression] | None:
+def _undo(fit: Fit, held: OutputsAtHand, given: dict[str, Expression]) -> Sequence[Expression] | None:
     outputs = [held[fit, at][0][2] for at in range(len(fit.outputs))]
 
     def undone(state: object) -> Sequence[Expression]:

@@ -7,7 +7,7 @@ from cachetools import LRUCache
 from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
 from fstore.frontend.statements import Definition, Statement, macro_name
-from fstore.functions.finding import Files
+from fstore.functions.finding import FileTexts
 from fstore.project import Project
 from fstore.state.catalog import Catalog
 from fstore.state.catalog.records import parse_definition
@@ -36,7 +36,7 @@ class Names:
         """DuckDB's own views, as statements have created them."""
         self.signatures: LRUCache[tuple[str, ...], str] = LRUCache(1024)
         """The signature of a definition, by its text and the macros. A new function clears it."""
-        self.added_functions: dict[str, Files] = {}
+        self.added_functions: dict[str, FileTexts] = {}
         """The Python functions of `store.function`, which override those of functions/ while the store is open."""
         self.function_macros: dict[object, str] = {}
         """For each Python function that DuckDB has been given, the macro that calls it."""
@@ -91,7 +91,7 @@ class Names:
         current = None if view.lower() in self._project.views else self._catalog.current(view)
         return (current.macros if current else {}) | self.macros
 
-    def function(self, name: str, view: str | None = None) -> Files | None:
+    def function(self, name: str, view: str | None = None) -> FileTexts | None:
         """The files of a Python function. A view that is not in sql/ also keeps those that it was stored with."""
         if name in self.added_functions:
             return self.added_functions[name]

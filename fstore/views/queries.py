@@ -32,11 +32,11 @@ from fstore.views.relations import as_joined, as_relation, as_view
 from fstore.views.service import relied_on
 from fstore.views.session import Session
 
-Inspection = Callable[[TableRef, Version, NewRows | None, Session], pa.Table]
+Inspector = Callable[[TableRef, Version, NewRows | None, Session], pa.Table]
 """Answers `fe_column_lineage`, `fe_explain` or `fe_audit`, given the call, its view and its rows."""
 
 
-def rewritten(nodes: Nodes, session: Session, inspection: Inspection) -> Relation:
+def rewritten(nodes: Nodes, session: Session, inspection: Inspector) -> Relation:
     rewriter = _Query(session, inspection).rewriter
     statement = Outliner().statement(nodes)
     if draws := any(name.startswith(PREFIX) for name in functions(nodes)) and draw_in(statement, session):
@@ -61,7 +61,7 @@ def _only_name(call: TableRef, shown_as: str) -> str:
 
 
 class _Query:
-    def __init__(self, session: Session, inspection: Inspection) -> None:
+    def __init__(self, session: Session, inspection: Inspector) -> None:
         self.session, self._inspection = session, inspection
         self.fitter = Fitter(session, follow=False)
         fitted_calls = FittedCalls(lambda: session.registry)

@@ -14,12 +14,12 @@ from fstore.api.quoting import identifier
 from fstore.engine.database import Database
 from fstore.values import MISFITS, FieldError, are_exact, as_text, moment, plain, reader, to_array
 
-Records = list[Mapping[Any, Any]]
+DictRows = list[Mapping[Any, Any]]
 _NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
 _EXACT_KINDS = ({float}, {int}, {str}, {bool})
 
 
-def checked_records(rows: Sequence[Any]) -> Records:
+def checked_records(rows: Sequence[Any]) -> DictRows:
     if not rows or not all(isinstance(row, Mapping) for row in rows):
         raise Error("rows given as a list must be dicts, and at least one.")
     if not any(rows):
@@ -39,7 +39,7 @@ def own_type(value: Any, fitted: str) -> tuple[Any, str]:
     raise ValueError(value)
 
 
-def select_records(records: Records, fitted: Mapping[str, str], database: Database) -> str:
+def select_records(records: DictRows, fitted: Mapping[str, str], database: Database) -> str:
     """A SELECT for `conform`. A column has its fitted type if all its values do. A key that a row lacks is NULL."""
     by_lower = {name.lower(): type for name, type in fitted.items()}
     arrays, items = {}, []
@@ -63,12 +63,12 @@ def _column(name: str, values: list[Any], fitted: str | None) -> tuple[pa.Array,
     return _inferred(name, values), None
 
 
-def from_records(records: Records) -> pa.Table:
+def from_records(records: DictRows) -> pa.Table:
     """Dicts with no types to go by. Each column gets one that holds all its values."""
     return pa.table({name: _inferred(name, values) for name, values in _by_column(records).items()})
 
 
-def _by_column(records: Records) -> dict[str, list[Any]]:
+def _by_column(records: DictRows) -> dict[str, list[Any]]:
     """Names that differ only in case are one column, unless a row has both."""
     columns: dict[str, list[Any]] = {}
     spellings: dict[str, list[Any]] = {}

@@ -12,7 +12,7 @@ from fstore.api import types
 from fstore.windows.functions import Ewm, Lag
 from fstore.windows.select import AggregateCall
 from fstore.windows.summaries import (
-    Count,
+    CountSummary,
     Decayed,
     Distinct,
     Extreme,
@@ -123,7 +123,7 @@ def only(sql: str, condition: str | None) -> str:
 
 
 def _count(x: str, type: str) -> Aggregate:
-    return Aggregate((Count(x, type),), "{0}", int)
+    return Aggregate((CountSummary(x, type),), "{0}", int)
 
 
 def _count_distinct(x: str, type: str) -> Aggregate:
@@ -141,7 +141,7 @@ def _sum_or_mean(x: str, type: str, is_mean: bool) -> Aggregate | None:
         x, type = f"{whole}::BIGINT", "BIGINT"
     else:
         return None
-    summaries, unit = (Count(x, type), Total(x, type)), 10 ** (scale or 0)
+    summaries, unit = (CountSummary(x, type), Total(x, type)), 10 ** (scale or 0)
     if is_mean:
         mean = means if type == "DOUBLE" else f"{total} / (nullif({{0}}, 0)::DOUBLE * {unit})"
         return Aggregate(summaries, mean, lambda n, total: total / (n * unit) if n else None)

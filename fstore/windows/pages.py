@@ -20,10 +20,10 @@ A leaf has height 0, and an entry for each event: `stamped`, `known`, the argume
 state. An inner page has one for each child: its first `stamped`, its last `known`,
 `[last stamped, first known, the child or its name]`, and each merged state.
 """
-Entry = Sequence[Any]
+PageEntry = Sequence[Any]
 Fetch = Callable[[list[bytes]], list[Page]]
 """Gives the stored pages of these names."""
-Run = tuple[Page, int, int]
+EntryRange = tuple[Page, int, int]
 """Some entries that stand next to each other in a page."""
 
 STAMPED, KNOWN, LINK, STATES = range(1, 5)
@@ -36,17 +36,19 @@ class Tree:
     def __init__(self, summaries: Sequence[Summary]) -> None:
         self._summaries = summaries
 
-    def built(self, events: Sequence[Entry]) -> Page:
+    def built(self, events: Sequence[PageEntry]) -> Page:
         """The root for some events, which are sorted by `stamped`."""
         columns = zip(*events, strict=True) if events else [()] * (STATES - 1 + len(self._summaries))
         return self._root([0, *map(list, columns)])
 
-    def changed(self, root: Page, events: Sequence[Entry], fetch: Fetch) -> Page:
+    def changed(self, root: Page, events: Sequence[PageEntry], fetch: Fetch) -> Page:
         """The root with more events, which may come in any order."""
         self._add(root, sorted(events, key=time_of), fetch)
         return self._root(root)
 
-    def remove(self, page: Page, event: Entry, is_same: Callable[[Entry], bool], fetch: Fetch) -> list[bytes] | None:
+    def remove(
+        self, page: Page, event: PageEntry, is_same: Callable[[PageEntry], bool], fetch: Fetch
+    ) -> list[bytes] | None:
         """Take an event from beneath a page. Return the names of the pages replaced, or None if it is not there."""
         stamped, time = page[STAMPED], time_of(event)
         for at in range(max(bisect_left(stamped, time) - bool(page[0]), 0), bisect_right(stamped, time)):
@@ -65,7 +67,7 @@ class Tree:
                 return replaced + own
         return None
 
-    def beside(self, root: Page, events: Sequence[Entry], fetch: Fetch) -> list[Page]:
+    def beside(self, root: Page, events: Sequence[PageEntry], fetch: Fetch) -> list[Page]:
         """Roots to read the tree with more events. These go into one leaf, however full, so nothing is summarised."""
         if not events:
             return [root]
@@ -75,12 +77,12 @@ class Tree:
 
     def runs(
         self, roots: list[Page], starts: Sequence[int], at: int, fetch: Fetch, summarised: bool
-    ) -> list[list[Run]]:
+    ) -> list[list[EntryRange]]:
         """For each start, the entries that make up the events stamped from then on and known by `at`.
 
         Unless `summarised`, all are events themselves.
         """
-        found: list[list[Run]] = [[] for _ in starts]
+        found: list[list[EntryRange]] = [[] for _ in starts]
         level = [(window, root) for root in roots for window in range(len(starts))]
         while level:
             below = []
@@ -107,11 +109,11 @@ class Tree:
             level = [(window, pages[child] if isinstance(child, bytes) else child) for window, child in below]
         return found
 
-    def newest(self, roots: list[Page], count: int, at: int, fetch: Fetch) -> list[Run]:
+    def newest(self, roots: list[Page], count: int, at: int, fetch: Fetch) -> list[EntryRange]:
         """The newest so many events that are known by `at`. Their last state is a sort key, which breaks ties."""
-        events: list[Entry] = []
+        events: list[PageEntry] = []
         for root in roots:
-            own: list[Entry] = []
+            own: list[PageEntry] = []
             for event in self._backwards(root, at, fetch):
                 if len(own) >= count and time_of(event) < time_of(own[-1]):
                     break
@@ -120,7 +122,7 @@ class Tree:
         chosen = sorted(events, key=itemgetter(-1))[-count:]
         return [([0, *zip(*chosen, strict=True)], 0, len(chosen))] if chosen else []
 
-    def _backwards(self, page: Page, at: int, fetch: Fetch) -> Iterator[Entry]:
+    def _backwards(self, page: Page, at: int, fetch: Fetch) -> Iterator[PageEntry]:
         """The events beneath a page that are known by `at`, newest first."""
         for entry in reversed(range(bisect_left(page[STAMPED], at))):
             if not page[0]:
@@ -131,7 +133,7 @@ class Tree:
             if first_known <= at:
                 yield from self._backwards(fetch([child])[0] if isinstance(child, bytes) else child, at, fetch)
 
-    def _add(self, page: Page, events: Sequence[Entry], fetch: Fetch) -> None:
+    def _add(self, page: Page, events: Sequence[PageEntry], fetch: Fetch) -> None:
         """Put sorted events in their places beneath a page, which may then be too full."""
         stamped, size = page[STAMPED], len(page[STAMPED])
         if not page[0]:
@@ -152,7 +154,7 @@ class Tree:
             page = [page[0] + 1, *map(list, zip(*map(self._entry, _parts(page)), strict=True))]
         return page
 
-    def _entry(self, page: Page) -> Entry:
+    def _entry(self, page: Page) -> PageEntry:
         """What stands for a page in its parent."""
         if page[0]:
             link = [page[LINK][-1][0], min(link[1] for link in page[LINK]), page]
@@ -162,7 +164,7 @@ class Tree:
         return [page[STAMPED][0], max(page[KNOWN]), link, *states]
 
 
-def _splice(page: Page, start: int, end: int, entries: Sequence[Entry]) -> None:
+def _splice(page: Page, start: int, end: int, entries: Sequence[PageEntry]) -> None:
     for column, values in zip(page[1:], zip(*entries, strict=True), strict=True):
         column[start:end] = values
 

@@ -8,13 +8,13 @@ from fstore.api.quoting import identifier
 from fstore.frontend.expressions import Item, patterns, spreads, star_at
 from fstore.frontend.tokens import Node, Nodes, Token, canonical, first, function_at, mapped, parse, written
 
-Names = Callable[[list[Node]], list[str]]
+ColumnNamer = Callable[[list[Node]], list[str]]
 """Gives the names of the columns that a select list would make of the view's FROM."""
 _FAR = 10**8
 """Further than any text is long."""
 
 
-def written_out(entry: Item, names_of: Names) -> Iterator[Item]:
+def written_out(entry: Item, names_of: ColumnNamer) -> Iterator[Item]:
     """The item itself, or its copies. As in DuckDB, each is named after its column, or by an alias such as "n_\\0"."""
     if not spreads(entry.nodes):
         yield entry

@@ -49,7 +49,7 @@ class Summary(ABC):
         """The merged state at each asked time, window after window."""
 
 
-class Count(Summary):
+class CountSummary(Summary):
     """How many events count. With no argument, all do."""
 
     def merge(self, states: list[Any]) -> Any:

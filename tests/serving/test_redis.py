@@ -4,7 +4,7 @@ import pytest
 import redis
 
 import fstore
-from fstore.online.backend import Load
+from fstore.online.backend import Load, StoredValues
 from fstore.online.redis import RedisBackend
 from fstore.serving.answers import Answers
 from servers import free_port, redis_server
@@ -34,7 +34,7 @@ def load(revision, batches=1):
 
 
 def is_old(backend):
-    return backend.read("v", [b"1"]) == ("id", "old", [b"old" * 100])
+    return backend.read("v", [b"1"]) == StoredValues("id", "old", [b"old" * 100])
 
 
 def test_a_draft_that_vanishes_at_the_last_moment_leaves_the_live_data(backend, admin, monkeypatch):

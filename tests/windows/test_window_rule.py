@@ -173,7 +173,7 @@ def test_events_added_in_any_order_count_once(online_store, monkeypatch):
         windows.tidy(update)
         events += more
 
-    assert len(online.backend.read(version.identity, [key])[2][0]) < 2048
+    assert len(online.backend.read(version.identity, [key]).values[0]) < 2048
     for at in range(1, 70, 7):
         recent = [x for minute, x in events if at - 10 <= minute < at]
         [row] = store.online("f", [{"k": 1}], as_of=minutes(at))

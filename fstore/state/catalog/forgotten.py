@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from fstore.state.catalog.catalog import Catalog
 
-Hash = tuple[str, str, str]
+ForgottenHash = tuple[str, str, str]
 """A source, its column, and the hash."""
 
 
@@ -17,13 +17,13 @@ def secret(catalog: Catalog) -> str:
     return catalog.index().secret
 
 
-def add(catalog: Catalog, hashes: Collection[Hash]) -> None:
+def add(catalog: Catalog, hashes: Collection[ForgottenHash]) -> None:
     with catalog.transaction() as storage:
         for one in hashes:
             storage.rows("INSERT INTO forgotten VALUES (?, ?, ?) ON CONFLICT DO NOTHING", one)
 
 
-def remove(catalog: Catalog, hashes: Collection[Hash]) -> int:
+def remove(catalog: Catalog, hashes: Collection[ForgottenHash]) -> int:
     query = "DELETE FROM forgotten WHERE source = ? AND name = ? AND hash = ? RETURNING 1"
     with catalog.transaction() as storage:
         return sum(len(storage.rows(query, one)) for one in hashes)

@@ -14,6 +14,7 @@ import pyarrow as pa
 from fstore.api.arrays import to_arrow
 from fstore.api.errors import Error
 from fstore.api.memory import without_collecting
+from fstore.values import to_bytes
 
 _SCALARS = (type(None), bool, int, float, str)
 _SPELT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -45,10 +46,7 @@ def dumps(value: Any) -> bytes:
         offsets = pa.py_buffer(np.array([0, flat.size], np.int64))
         columns[str(index)] = pa.Array.from_buffers(pa.large_list(values.type), 1, [None, offsets], children=[values])
     table = pa.Table.from_arrays(list(columns.values()), list(columns), metadata={"json": document})
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
+    return to_bytes(table)
 
 
 @without_collecting()

@@ -179,12 +179,11 @@ class Run:
         return f"{self.view}@{self.version}"
 
     def facts(self) -> dict[str, Any]:
-        seconds = f"{(self.finished_at - self.started_at).total_seconds():.1f}"
         return {
             "version": self.ref,
             "status": self.status,
             "rows": self.rows,
-            "seconds": seconds,
+            "seconds": f"{self.seconds:.1f}",
             "message": self.message,
         }
 

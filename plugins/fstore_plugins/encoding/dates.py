@@ -6,7 +6,7 @@ from typing import Literal
 
 from fstore.api import Column, ColumnOperator, Error, Expression, Input, Outputs, sql, types
 
-Part = Literal[
+DatePart = Literal[
     "year", "quarter", "month", "week", "day", "day_of_year", "weekday", "hour", "minute", "second", "total_seconds"
 ]
 
@@ -34,7 +34,7 @@ class Datetime(ColumnOperator[Parts]):
     example = "SELECT fe_datetime(sent, parts := ['month', 'weekday']) FROM (VALUES (DATE '2024-02-29')) t(sent)"
     accepts = "values"
 
-    parts: tuple[Part, ...] | None = None
+    parts: tuple[DatePart, ...] | None = None
     """By default year, month, day, hour and total_seconds, less the hour if every fitted time is midnight."""
     cyclic: bool = False
     """Whether each part that repeats becomes a sine and a cosine, so that December lies next to January."""

@@ -12,7 +12,7 @@ from fstore.api import Columns, Count, Error, Floats, Range
 from fstore_plugins.missing.together import Imputer, constants
 from fstore_plugins.outliers.trees import flattened, summed
 
-Step = dict[str, Any]
+ImputingStep = dict[str, Any]
 """One regression: the column it fills (`feat_idx`), those it reads (`neighbor_feat_idx`), and its arrays."""
 Limit = float | tuple[float, ...] | None
 
@@ -21,7 +21,7 @@ Limit = float | tuple[float, ...] | None
 class Chain:
     statistics: Floats
     """Each column's first guess."""
-    imputation_sequence: list[Step]
+    imputation_sequence: list[ImputingStep]
     n_iter: int
     missing_values: list[Any] | None = field(default=None, metadata={"optional": True})
 
@@ -131,7 +131,7 @@ class ImputeIterative(Imputer[Chain]):
 
         return Ridge() if self.estimator == "ridge" else BayesianRidge()
 
-    def _arrays(self, model: Any) -> Step:
+    def _arrays(self, model: Any) -> ImputingStep:
         if self.estimator == "extra_trees":
             trees = [member.tree_ for member in model.estimators_]
             return flattened(trees, [tree.value.ravel() / len(trees) for tree in trees])
@@ -166,7 +166,7 @@ class ImputeIterative(Imputer[Chain]):
         return {"rounds": state.n_iter, "regressions": len(state.imputation_sequence)}
 
 
-def _predicted(step: Step, others: Floats) -> Floats:
+def _predicted(step: ImputingStep, others: Floats) -> Floats:
     if "coef" not in step:
         return summed(step, others)
     # einsum, unlike BLAS, gives a row alone the same bits as in a batch.
@@ -174,7 +174,7 @@ def _predicted(step: Step, others: Floats) -> Floats:
     return result
 
 
-def _spread(step: Step, others: Floats) -> Floats:
+def _spread(step: ImputingStep, others: Floats) -> Floats:
     """The standard deviation of a Bayesian ridge's prediction."""
     centred = others - step["X_offset"]
     variance = (np.einsum("ij,kj->ik", centred, step["sigma"]) * centred).sum(axis=1)

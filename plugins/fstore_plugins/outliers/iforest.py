@@ -12,7 +12,7 @@ from fstore.api import Columns, Count, Error, Floats, Range
 from fstore_plugins.outliers.detector import Detector, Model, Scorer
 from fstore_plugins.outliers.trees import Trees, flattened, ranked, summed
 
-Part = Count | Annotated[float, Range(0, 1)]
+CountOrShare = Count | Annotated[float, Range(0, 1)]
 """A count, or a share that may be 1.0."""
 
 _POOL = 50_000
@@ -44,9 +44,9 @@ class IForest(Detector[Forest]):
 
     n_estimators: Count = 100
     """How many trees."""
-    max_samples: Literal["auto"] | Part = "auto"
+    max_samples: Literal["auto"] | CountOrShare = "auto"
     """The rows for each tree, as a count or a share. `'auto'` is 256, or all if there are fewer."""
-    max_features: Part = 1.0
+    max_features: CountOrShare = 1.0
     """The columns for each tree, as a count or a share."""
     bootstrap: bool = False
     """Draw each tree's rows with replacement."""

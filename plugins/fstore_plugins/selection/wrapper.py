@@ -11,7 +11,7 @@ from fstore_plugins.selection.selector import Selection, Selector, check_k, per_
 from fstore_plugins.selection.target import Target, Task, labelled, relaying_warnings, require_task
 from fstore_plugins.selection.trials import Indices, Model, Trials
 
-Verdict = tuple[int, bool, float, str]
+Decision = tuple[int, bool, float, str]
 """A column, whether it is kept, its score and the reason."""
 
 
@@ -95,7 +95,7 @@ class SelectWrapper(Selector):
             return list(folds.split(values, values))
 
 
-def _forward(trials: Trials, k: int) -> Iterator[Verdict]:
+def _forward(trials: Trials, k: int) -> Iterator[Decision]:
     """A later verdict on a column replaces an earlier one."""
     kept: list[int] = []
     now = trials.score(kept)
@@ -108,7 +108,7 @@ def _forward(trials: Trials, k: int) -> Iterator[Verdict]:
         kept, now = [*kept, best], found[best]
 
 
-def _backward(trials: Trials, k: int) -> Iterator[Verdict]:
+def _backward(trials: Trials, k: int) -> Iterator[Decision]:
     left = list(range(trials.x.shape[1]))
     now = trials.score(left)
     for step in range(1, len(left) - k + 2):
@@ -122,7 +122,7 @@ def _backward(trials: Trials, k: int) -> Iterator[Verdict]:
             now = found[worst]
 
 
-def _eliminate(trials: Trials, k: int) -> Iterator[Verdict]:
+def _eliminate(trials: Trials, k: int) -> Iterator[Decision]:
     left = list(range(trials.x.shape[1]))
     for step in range(1, len(left) - k + 2):
         found = trials.importances(left)

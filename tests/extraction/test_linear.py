@@ -89,3 +89,11 @@ def test_lda_streams_many_sorted_classes_with_a_large_mean(fit):
     ours = fit("fe_lda(*, target := y)", rows, y=classes.astype(str))
     expected = LinearDiscriminantAnalysis().fit(rows - 1e9, classes).transform(rows[:50] - 1e9)
     assert_allclose(np.abs(ours(rows[:50])), np.abs(expected), atol=1e-5)
+
+
+def test_lda_refuses_so_many_columns_that_it_would_learn_the_labels_by_heart(store):
+    noise = ", ".join(f"hash(i, {at}) / 2 ** 64 AS x{at}" for at in range(30))
+    query = f"SELECT fe_lda(* EXCLUDE (y), target := y) FROM (SELECT i % 2 AS y, {noise} FROM range({{}}) t(i))"
+    assert len(store.sql(query.format(150))) == 150
+    with pytest.raises(fstore.Error, match=r"149 rows their own labels.*fe_pca"):
+        store.sql(query.format(149))

@@ -25,6 +25,9 @@ from fstore.api import (
 )
 from fstore_plugins.extraction.pca import check_sums, oriented
 
+_MANY_COLUMNS = 20
+_ROWS_PER_COLUMN = 5
+
 
 @dataclass(frozen=True)
 class Discriminants:
@@ -41,7 +44,8 @@ class Lda(MultiColumnOperator[Discriminants]):
     """Project columns onto the directions that best tell the classes of `target` apart.
 
     The result is that of scikit-learn's `svd` solver, with each direction's largest loading made positive. The fit
-    streams, and leaves out rows with a missing input or target. New rows need no target.
+    streams, and leaves out rows with a missing input or target. New rows need no target. With 20 columns or more, it
+    needs 5 rows for each, or it would learn their labels by heart.
     """
 
     name = "fe_lda"
@@ -69,6 +73,11 @@ class Lda(MultiColumnOperator[Discriminants]):
         code = position(self.target, classes, self.target.type)
         sizes, means, within, _ = xs.scatter_within(code, len(classes))
         check_sums(within.diagonal(), xs.names)
+        if len(xs) >= _MANY_COLUMNS and sizes.sum() < _ROWS_PER_COLUMN * len(xs):
+            raise Error(
+                f"would give {int(sizes.sum()):,} rows their own labels, which {len(xs):,} columns can fit by chance. "
+                "Put fe_pca beneath it, or use fe_sklearn with LinearDiscriminantAnalysis, which has folds."
+            )
         priors = sizes / sizes.sum()
         xbar = means[0] + priors @ (means - means[0])
         whitening = self._whitening(within / sizes.sum())

@@ -32,6 +32,11 @@ def to_arrow(values: NDArray[Any], is_valid: NDArray[np.bool_] | None = None) ->
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def taken(rows: Any, positions: NDArray[np.integer]) -> Any:
     """Some rows of an Arrow array or batch."""
     return rows.take(to_arrow(positions))

@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from fstore.api.errors import Error
@@ -16,6 +16,12 @@ _NAME = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|(\w+)\b(?!\s*\()""")
 def identifier(name: str) -> str:
     """Quote a column or table name."""
     return '"' + name.replace("\0", "\\0").replace('"', '""') + '"'
+
+
+def spelled_in(names: Iterable[str], name: str) -> str | None:
+    """The one of `names` that SQL would take `name` for, since it ignores case."""
+    wanted = name.lower()
+    return next((own for own in names if own.lower() == wanted), None)
 
 
 def literal(value: object) -> str:

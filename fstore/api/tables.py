@@ -16,7 +16,7 @@ from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression, column, present
 from fstore.api.operators import Operator, RowEffect, S
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, spelled_in
 from fstore.api.tags import Tags
 
 
@@ -115,7 +115,7 @@ class Table(ABC):
 
     def ref(self, name: str) -> ColumnRef:
         """A column by its name, ignoring case."""
-        found = name if name in self.columns else next((c for c in self.columns if c.lower() == name.lower()), None)
+        found = name if name in self.columns else spelled_in(self.columns, name)
         if found is None:
             raise Error(f"the table has no column {name}.{suggest(name, self.columns)}")
         return ColumnRef(present(column(found), self.columns[found]), found, self.call, identifier(found))

@@ -182,6 +182,11 @@ def is_nested(type: str) -> bool:
     return parse(type).name in _NESTED
 
 
+def for_hashing(type: str) -> str:
+    """The type in which a key is hashed, so that keys which are compared with each other hash alike."""
+    return "HUGEINT" if is_integer(type) and type != "UHUGEINT" else "VARCHAR" if is_text(type) else type
+
+
 def wider(type: str) -> list[str]:
     """The types to try, in order, for a new value that this one cannot hold, such as 2.6 among integers."""
     if is_integer(type):

@@ -95,10 +95,7 @@ def is_shared(scan: str, exchange: SharedDisk, database: Database) -> bool:
 
 def scattered(run: str, columns: Mapping[str, str], key: str, count: int) -> str:
     """A run's rows, each with its share, and sorted by that so that a share's rows lie together and in order."""
-    kind = columns[key]
-    # Keys that are compared with each other must hash alike, whatever their widths.
-    common = "HUGEINT" if types.is_integer(kind) and kind != "UHUGEINT" else "VARCHAR" if types.is_text(kind) else kind
-    share = f"hash(CAST({identifier(key)} AS {common})) % {count}"
+    share = f"hash(CAST({identifier(key)} AS {types.for_hashing(columns[key])})) % {count}"
     numbered = f"SELECT *, row_number() OVER () AS {_ROW} FROM ({run})"
     return f"SELECT {stored(columns)}, {share} AS {SHARE} FROM ({numbered}) ORDER BY {SHARE}, {_ROW}"
 

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fstore.api.arrays import in_one_piece
 from fstore.compiled.runtime import UndecidedError
 from fstore.plan import Plan, Step, Term, UnsupportedError
 
@@ -43,7 +44,7 @@ class BatchProgram:
         for number, (name, type) in self.columns.items():
             if (at := rows.schema.get_field_index(name)) < 0 or rows.column(at).type != ARROW_TYPES[type]:
                 raise UndecidedError(f"rows with no {type} named {name}")
-            values[number] = _whole(rows.column(at))
+            values[number] = in_one_piece(rows.column(at))
         try:
             for number, (function, arguments) in self.calls.items():
                 values[number] = function(*(values[argument] for argument in arguments))
@@ -162,10 +163,6 @@ def _function(term: Term) -> Function:
 def _casts_exactly(before: str, after: str) -> bool:
     """Whether Arrow gives what DuckDB does, or else raises."""
     return before == after or (before in (*_INTEGERS, "BOOLEAN") and after in (*_INTEGERS, "DOUBLE"))
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _call(name: str, *values: ArrowValues) -> ArrowValues:

@@ -13,6 +13,7 @@ from typing import Any
 import duckdb
 
 from fstore.api import types
+from fstore.api.quoting import spelled_in
 from fstore.compiled import runtime
 from fstore.compiled.fallback import COMPARISONS, constant, term_sql
 from fstore.compiled.kernels import for_one_row
@@ -139,7 +140,7 @@ class TermWriter:
         return Code(f"({tried}{parts[-1].text})", all(part.nullable for part in parts))
 
     def _field(self, struct: Code, type: str, name: str) -> Code:
-        field = next((one for one in self._fields(type) if one.lower() == name.lower()), name)
+        field = spelled_in((own for own, _ in types.parse(type).fields), name) or name
         return Code(self._strict("{0}[{1}]", [struct, self.value(field)]).text)
 
     def _by_rule(self, name: str, term: Term, parts: list[Code]) -> Code:
@@ -251,9 +252,6 @@ class TermWriter:
         walk = "map" if term.name == "list_transform" else "filter"
         escaped = body.text.replace("{", "{{").replace("}", "}}")
         return self._strict(f"list({walk}(lambda {item}: {escaped}, {{0}}))", [self.code(values, columns)])
-
-    def _fields(self, type: str) -> list[str]:
-        return [name for name, _ in types.parse(type).fields]
 
     def _struct(self, term: Term, type: str, columns: ColumnCodes) -> Code:
         fields = types.parse(type).fields

@@ -13,7 +13,7 @@ from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
 from fstore.api.expression import Expression, joined, present, sql
 from fstore.api.operators import MultiColumnOperator, Output
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, spelled_in
 from fstore.api.tables import TableOperator
 from fstore.engine.accepts import checked_input, refuse_nested
 from fstore.engine.context import Context
@@ -152,7 +152,7 @@ class Binder:
             if field is None:
                 pairs = (f"{identifier(name)} := {self.context.inline(value)}" for name, value in fields.items())
                 return f"struct_pack({', '.join(pairs)})", False
-            name = field if field in fields else next((name for name in fields if name.lower() == field.lower()), None)
+            name = field if field in fields else spelled_in(fields, field)
             if name is None:
                 raise Error(f"has no output {field}.{suggest(field, fields)}")
             return self.context.inline(fields[name]), True

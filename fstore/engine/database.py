@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from cachetools import LRUCache
 
+from fstore.api.arrays import in_one_piece
 from fstore.api.errors import Error
 from fstore.api.functions import ANY, ArrowFunction
 from fstore.api.quoting import identifier, literal
@@ -185,7 +186,7 @@ class Database:
         body = function.make(self.connection)
 
         def over_batches(*columns: pa.ChunkedArray) -> Any:
-            return body(*(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns))
+            return body(*map(in_one_piece, columns))
 
         # DuckDB reads the types from the signature, where a parameter with none takes any.
         types = (

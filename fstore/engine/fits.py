@@ -94,13 +94,13 @@ class Fit:
     def learn(self, scans: Scans, condition: Condition) -> tuple[Any, Groups | None]:
         """The overall state, and each group's."""
         with operator_errors(self.call.place):
-            state = self._fitted_to(LearningRows(scans.scan(condition)))
+            state = self.fitted_to(LearningRows(scans.scan(condition)))
             if not self.call.partition or self.operator.partition != "fit":
                 return state, None
             groups = self._learn_groups(scans.scan(condition, self.call.partition))
             return self.operator.for_unseen_group(state), groups
 
-    def _fitted_to(self, rows: Rows) -> Any:
+    def fitted_to(self, rows: Rows) -> Any:
         argument = self.argument
         return self.operator.fit(Columns(argument, rows) if isinstance(argument, list) else Column(argument, rows))
 
@@ -109,7 +109,7 @@ class Fit:
 
         def attempt(batch: GroupNumbers) -> Any:
             try:
-                return self._fitted_to(LearningRows(scan, batch))
+                return self.fitted_to(LearningRows(scan, batch))
             except (NoValuesError, Unanswered) as stop:
                 return type(stop)
 

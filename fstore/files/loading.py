@@ -75,9 +75,8 @@ class TableLoader:
         files = with_outer_folders(found.files, fitted) if found.files[0].format == "json" else found.files
         name, revision = self._name(source, fitted), _revision(files)
         # The file that was just fitted needs no second load to have the types seen at fit.
-        options = dict(source.options)
-        seen = options.pop("seen", {})
-        as_fitted = self._name(replace(source, options=options), {})
+        seen = source.options.get("seen", {})
+        as_fitted = self._name(replace(source, options=source.written_options), {})
 
         def suits(loaded: Loaded | None) -> bool:
             if loaded is None or loaded.revision != revision:

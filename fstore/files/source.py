@@ -86,6 +86,11 @@ class Source:
         return found
 
     @property
+    def written_options(self) -> dict[str, Any]:
+        """Its options without `seen`."""
+        return {name: value for name, value in self.options.items() if name != "seen"}
+
+    @property
     def label(self) -> str:
         """Its name in messages."""
         return f"the source {self.name}" if self.name and "connector" in self.options else self.path

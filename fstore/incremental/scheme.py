@@ -157,7 +157,7 @@ def _joined_keys(view: BoundView, main: int, keys: Sequence[str | None]) -> dict
             if other != main or leaf == main or not own or not name or key not in (None, name):
                 continue
             type, own_type = leaves[main].columns[name], leaves[leaf].columns[own]
-            is_alike = _is_hashable(type) and key_type(type) == key_type(own_type)
+            is_alike = _is_hashable(type) and types.for_hashing(type) == types.for_hashing(own_type)
             if is_alike and _is_safe(plan, {main: name, leaf: own}):
                 found.setdefault(leaf, {}).setdefault(name, own)
     return found
@@ -173,11 +173,6 @@ def _is_safe(plan: Plan, layout: Partitioning) -> bool:
 
 def _is_hashable(type: str) -> bool:
     return not types.is_nested(type) and type != types.NULL and survives_parquet([type])
-
-
-def key_type(type: str) -> str:
-    """The type in which a key is hashed, so that keys which are compared with each other hash alike."""
-    return "HUGEINT" if types.is_integer(type) and type != "UHUGEINT" else "VARCHAR" if types.is_text(type) else type
 
 
 def _order_by(view: BoundView) -> str:

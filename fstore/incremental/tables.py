@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from fstore.api import types
 from fstore.api.quoting import identifier, literal
-from fstore.incremental.scheme import Link, key_type
+from fstore.incremental.scheme import Link
 from fstore.state.catalog import manifests
 from fstore.state.catalog.manifests import PartSummary, TableState
 from fstore.values.comparing import digest
@@ -30,7 +30,7 @@ Buckets = npt.NDArray[np.bool_]
 
 def bucket_of(columns: Mapping[str, str]) -> str:
     """SQL for the bucket of a key, given its columns and their types."""
-    keys = ", ".join(f"CAST({identifier(name)} AS {key_type(type)})" for name, type in columns.items())
+    keys = ", ".join(f"CAST({identifier(name)} AS {types.for_hashing(type)})" for name, type in columns.items())
     return f"CAST(hash({keys}) % {BUCKETS} AS INTEGER)"
 
 

@@ -44,7 +44,7 @@ class Bounds:
             self._shape = shape = bind(version, session, APPLYING, tables)
         is_alone = len(shape.leaves()) == 1 and not version.tags.windows
         flow = shape.plan.rows([0]) if is_alone else None
-        is_computable = flow is not None and not (flow.mixed_by or flow.regrouped_by)
+        is_computable = flow is not None and flow.is_row_wise
         is_read_directly = any(one.base_name == name and not one.secondary for one in version.inputs)
         for reading in snapshot.features:
             feature = reading["feature"]

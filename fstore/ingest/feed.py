@@ -126,4 +126,4 @@ def _is_row_wise(shape: BoundView, places: Sequence[int], outputs: Sequence[str]
     if len(places) != 1 or shape.plan.driving_inputs() != set(places):
         return False
     flow = shape.plan.rows(places, outputs)
-    return flow is not None and not (flow.mixed_by or flow.regrouped_by)
+    return flow is not None and flow.is_row_wise

@@ -108,10 +108,7 @@ def _needs_rewriting(nodes: Nodes, names: Names) -> bool:
     if any(name.startswith(PREFIX) and name not in names.macros for name in functions(nodes)):
         return True
     refs = (ref for ref in table_refs(Outliner().statement(nodes)) if ref.kind in ("name", "string"))
-    return any(
-        (not ref.qualified and names.is_view(ref.name)) or file_of(ref, names) or ref.name.lower() in names.copies
-        for ref in refs
-    )
+    return any(names.means_view(ref) or file_of(ref, names) or ref.name.lower() in names.copies for ref in refs)
 
 
 def _inspection(ref: TableRef, version: Version, rows: "NewRows | None", session: Session) -> pa.Table:

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, NoReturn
 
 from fstore.api import types
-from fstore.api.columns import Column, Columns
 from fstore.api.errors import listed
 from fstore.api.tags import SPLIT
 from fstore.engine.fits import Fit
@@ -97,10 +96,9 @@ class _NoRows:
 def _learns(fit: Fit) -> bool:
     """Whether an operator looks at the rows, as `fe_impute` with a constant does not."""
     rows: Any = _NoRows()
-    argument = fit.argument
     try:
         with warnings.catch_warnings(action="ignore"):
-            fit.operator.fit(Columns(argument, rows) if isinstance(argument, list) else Column(argument, rows))
+            fit.fitted_to(rows)
     except _Asked:
         return fit.state is not None
     return False

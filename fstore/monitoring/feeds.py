@@ -10,7 +10,7 @@ from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import NewRows, main_input, on_new_rows, select_given
 from fstore.views.bound import BoundView
 from fstore.views.conform import conform, forced
-from fstore.views.inputs import current_rows, source_of
+from fstore.views.inputs import current_rows, file_in_place_of, source_of
 from fstore.views.planner import Supply, Tables, bind
 from fstore.views.session import Session
 
@@ -62,8 +62,7 @@ def from_new_rows(
             return rows
         if not isinstance(rows, Path):
             return mender.mend(record, select_given(rows, record, session))
-        source = source_of(record, session)
-        return mender.read(record, source.replaced_by(str(rows)) if source else Source(str(rows)))
+        return mender.read(record, file_in_place_of(record, rows, session))
 
     if rows is not None:
         rows = mended(main_input(version, session, frozenset(given)), rows)

@@ -46,7 +46,7 @@ class ReadingJudge:
         self._as_before = as_before
         self._version, self._reference, self._faults = bound.version, reference, faults
         self._settings = settings_of(session.project)
-        tagged = {name for inner in bound.tree() for name in inner.query.context.tagged}
+        tagged = bound.tagged()
         label = "" if bound.waits() else self._version.label or ""
         self._quiet = tagged - set(map(str.lower, (*self._version.features, label)))
         """Keys, times and kept columns, which are meant to change, and a label that the newest rows lack."""

@@ -52,6 +52,11 @@ class RowFlow:
         return "multiplied" if self.multiplied_by else "filtered" if self.filtered else "one to one"
 
     @property
+    def is_row_wise(self) -> bool:
+        """Whether each row's results come from that row alone."""
+        return not (self.mixed_by or self.regrouped_by)
+
+    @property
     def keys(self) -> frozenset[int]:
         """Rows that differ in any of these values never meet."""
         return frozenset.intersection(*(step.keys for step in self.mixed_by)) if self.mixed_by else frozenset()

@@ -46,8 +46,7 @@ class History:
         kept = histories.of(reader.state.catalog, self._name)
         self.kept = kept if kept and kept.shape == self._shape else None
         self._last = reader.last_pushed(source)
-        options = {name: value for name, value in source.options.items() if name != "seen"}
-        self._fingerprint = digest([reader.fingerprint(source, fitted_types), options])
+        self._fingerprint = digest([reader.fingerprint(source, fitted_types), source.written_options])
 
     @classmethod
     def of(cls, reader: SourceRows, source: Source, fitted_types: Types) -> "History | None":

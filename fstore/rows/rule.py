@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from fstore.api.errors import Error, suggest
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, spelled_in
 from fstore.files import Source
 from fstore.files.parquet import ROW
 from fstore.files.pushed import VALUE, has_field, typed_items
@@ -117,9 +117,8 @@ class RowRule:
         return f"({' AND '.join(tests)})"
 
     def _column(self, name: str, option: str) -> str:
-        for column in self.columns:
-            if column.lower() == name.lower():
-                return column
+        if column := spelled_in(self.columns, name):
+            return column
         raise Error(f"{option} names {name}, but {self.source.label} has no such column.{suggest(name, self.columns)}")
 
 

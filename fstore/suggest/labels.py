@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fstore.api import types
 from fstore.api.errors import Error
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, spelled_in
 from fstore.api.tags import SPLIT
 from fstore.suggest.schema import SourceTable
 from fstore.suggest.words import NameMaker, spelt
@@ -31,7 +31,7 @@ class Labels:
         self.as_of = table.column(as_of, "as_of")
         if len({self.label, self.entity, self.as_of}) < 3:
             raise Error("label, entity and as_of must be three different columns.")
-        self.split = next((column for column in table.columns if column.lower() == SPLIT), None)
+        self.split = spelled_in(table.columns, SPLIT)
         self.whole = table
         usable = [f"{identifier(column)} IS NOT NULL" for column in (self.label, self.entity, self.as_of)]
         usable += [f"isfinite({identifier(c)})" for c in (self.label, self.as_of) if _may_be_infinite(table.columns[c])]

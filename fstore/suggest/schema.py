@@ -9,7 +9,7 @@ from typing import Any
 
 from fstore.api import types
 from fstore.api.errors import Error, listed, suggest
-from fstore.api.quoting import identifier
+from fstore.api.quoting import identifier, spelled_in
 from fstore.engine.database import Database
 from fstore.suggest import words
 
@@ -42,9 +42,8 @@ class SourceTable:
         return self.database.rows(f"SELECT {aggregate} FROM ({self.rows})")[0][0]
 
     def column(self, name: str, setting: str) -> str:
-        for column in self.columns:
-            if column.lower() == name.lower():
-                return column
+        if column := spelled_in(self.columns, name):
+            return column
         raise Error(f"{setting} names {name}, and {self.name} has no such column.{suggest(name, self.columns)}")
 
     def family(self, column: str) -> str | None:

@@ -9,14 +9,13 @@ from fstore.api.errors import Error, Notice, listed, suggest
 from fstore.api.tables import Lookup
 from fstore.engine.context import Options
 from fstore.engine.database import empty, errors_at
-from fstore.files import Source
 from fstore.frontend.tokens import first
 from fstore.plan import A_JOIN
 from fstore.state.catalog import InputRecord, Version
 from fstore.views.bound import BoundView
 from fstore.views.cautions import refuse_batch_statistics
 from fstore.views.conform import Conformed
-from fstore.views.inputs import current_rows, source_of
+from fstore.views.inputs import current_rows, file_in_place_of
 from fstore.views.outcomes import refuse_choosing_by_outcomes
 from fstore.views.past import PastRows, look_back, with_past, without_need_of_the_label
 from fstore.views.planner import APPLYING, TRAINING, Tables, bind
@@ -128,8 +127,7 @@ def checked_with_past(view: BoundView, table: str, past_rows: PastRows) -> Bound
 def select_given(given: NewRows, record: InputRecord, session: Session) -> str:
     """A SELECT of rows that stand in for an input. A file or dicts are read by the types that it had at fit."""
     if isinstance(given, Path):
-        source = source_of(record, session)
-        return session.reader.select(source.replaced_by(str(given)) if source else Source(str(given)), record.columns)
+        return session.reader.select(file_in_place_of(record, given, session), record.columns)
     return given if isinstance(given, str) else select_records(given, record.columns, session.database)
 
 

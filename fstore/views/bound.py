@@ -159,6 +159,10 @@ class BoundView:
         """What a table operator reads of it: a window view's events, or any other's rows."""
         return self.events if self.query.events else self
 
+    def tagged(self) -> set[str]:
+        """In lower case, the columns that it or a view beneath it has tagged."""
+        return {name for inner in self.tree() for name in inner.query.context.tagged}
+
     def driving_tables(self) -> set[str]:
         """The base tables whose rows its rows follow."""
         leaves = self.leaves()

@@ -84,7 +84,7 @@ class Fitter:
 
     def _choose(self, name: str, definition: Definition) -> Version:
         session, current = self.session, self.session.catalog.current(name)
-        refs = [ref for ref in input_refs(definition) if not ref.qualified and session.names.is_view(ref.name)]
+        refs = [ref for ref in input_refs(definition) if session.names.means_view(ref)]
         pins = {self.version(ref.name).identity for ref in refs}
         stale = any(ref.name.lower() in self.fitted for ref in refs) and not self.follow
         if current and self.follow:

@@ -112,7 +112,7 @@ def describe_input(ref: TableRef, definition: Definition, session: Session) -> I
     spelling = written(ref.nodes)
     if ref.kind == "function":
         return InputRecord(spelling, spelling, "function", ref.secondary, {})
-    if not ref.qualified and session.names.is_view(ref.name):
+    if session.names.means_view(ref):
         return InputRecord(spelling, ref.name, "view", ref.secondary, {})
     if path := file_of(ref, session.names):
         if definition.statement.file is None and (found := Path(located(path, session.root))).is_absolute():
@@ -143,6 +143,12 @@ def source_of(record: InputRecord, session: Session) -> Source | None:
     return (
         dataclasses.replace(pinned, secrets=today.secrets, push=today.push, history=today.history) if today else pinned
     )
+
+
+def file_in_place_of(record: InputRecord, path: Path, session: Session) -> Source:
+    """A file of new rows, with those options of the input's source that suit it."""
+    source = source_of(record, session)
+    return source.replaced_by(str(path)) if source else Source(str(path))
 
 
 def current_rows(record: InputRecord, session: Session) -> str:
@@ -188,7 +194,7 @@ def history_of(record: InputRecord, session: Session) -> History | None:
     pinned = source_of(record, session)
     if pinned is None or record.kind != "table" or (today := session.project.sources.get(record.base_name)) is None:
         return None
-    if {name: value for name, value in pinned.options.items() if name != "seen"} != today.options:
+    if pinned.written_options != today.options:
         return History.of(session.reader, today, None)
     return History.of(session.reader, pinned, record.columns or None)
 

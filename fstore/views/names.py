@@ -6,6 +6,7 @@ from cachetools import LRUCache
 
 from fstore.api.copies import Copies
 from fstore.api.errors import Error, suggest
+from fstore.frontend.outline import TableRef
 from fstore.frontend.statements import Definition, Statement, macro_name
 from fstore.functions.finding import FileTexts
 from fstore.project import Project
@@ -65,6 +66,9 @@ class Names:
         if view in self.defined:
             return self.defined[view] is not None
         return view in project.views or (view not in project.sources and view in self._catalog.views())
+
+    def means_view(self, ref: TableRef) -> bool:
+        return ref.kind in ("name", "string") and not ref.qualified and self.is_view(ref.name)
 
     def definition(self, name: str) -> Definition | None:
         """The view as it is written now: through SQL in this store, in sql/, or else when it was last stored."""

@@ -89,7 +89,7 @@ class _Query:
             return self._inspected(ref, scope)
         if ref.kind == "operator" and ref.name in VIEW_FUNCTIONS:
             return self._view_function(ref, scope)
-        if self._is_view(ref):
+        if session.names.means_view(ref):
             bound = on_sources(for_query(ref.name, self.fitter), session)
             self.rewriter.context.waits += bound.waits()
             rows = f"({select_reusing(bound, session)})"
@@ -103,11 +103,8 @@ class _Query:
             return Relation(text(ref.nodes), copies=copies)
         return None
 
-    def _is_view(self, ref: TableRef) -> bool:
-        return ref.kind in ("name", "string") and not ref.qualified and self.session.names.is_view(ref.name)
-
     def _without_rows(self, ref: TableRef) -> Relation | None:
-        if not self._is_view(ref):
+        if not self.session.names.means_view(ref):
             return None
         version = for_query(ref.name, self.fitter)
         return Relation(f"({empty(version.columns)})", view=as_view(version, self.session))

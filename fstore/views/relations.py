@@ -20,8 +20,7 @@ from fstore.windows import WindowJoin
 
 def as_relation(view: BoundView, sql: str, session: Session) -> Relation:
     """A version as a table of another query."""
-    beneath = {name for inner in view.tree() for name in inner.query.context.tagged}
-    tagged = frozenset(name.lower() for name in view.columns if name.lower() in beneath)
+    tagged = frozenset(map(str.lower, view.columns)) & view.tagged()
     given = replace(as_view(view.version, session), has_trailing_window=view.has_trailing_window)
     if view.query.windows and view.query.events:
         given = replace(given, windows=WindowJoin(view.query.windows, f"({view.events.sql})", session.database))

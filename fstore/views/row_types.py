@@ -56,7 +56,7 @@ def by_own_types(view: BoundView, leaf: int, given: str, bind: Callable[[str], B
     """
     database, casts = view.query.context.database, widened_leaves(view)[leaf]
     flow = view.plan.rows([leaf], (name for name in view.columns if name not in view.blanked), view.training)
-    if flow is None or flow.mixed_by or flow.regrouped_by:
+    if flow is None or not flow.is_row_wise:
         return None
     choices = ", ".join(map(_first_that_keeps, casts.values()))
     rows = database.keep(f"SELECT *, row_number() OVER () AS {_POSITION}, [{choices}] AS {_GROUP} FROM ({given})")

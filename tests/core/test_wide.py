@@ -87,7 +87,7 @@ def test_too_many_rows_are_read_once_and_not_stacked(store, monkeypatch):
     [
         ("fe_scale(fe_impute(fe_numeric(*))), fe_frequency(fe_categorical(*)) FROM t", "", True),
         ("fe_label(COLUMNS('^c')) FROM t", "", True),
-        ("fe_label(COLUMNS('^c')) FROM t", "nocase", True),
+        ("fe_label(COLUMNS('^c')) FROM t", "nocase", False),
         ("fe_scale(COLUMNS('^x') + 1), fe_frequency(COLUMNS('^c') COLLATE nocase) FROM t", "", False),
         ("fe_scale(COLUMNS('^x')) FILTER (WHERE b0), fe_frequency(COLUMNS('^c')) FILTER (WHERE b1) FROM t", "", False),
         ("fe_scale(COLUMNS('^x')), fe_frequency(COLUMNS('^c')) FROM t WHERE b0", "", False),

@@ -109,40 +109,20 @@ def count(scan: "Scan", requests: list[CountsRequest]) -> None:
 
 
 def _count_texts(scan: "Scan", requests: list[CountsRequest]) -> None:
-    arrays = _in_memory(scan, [request.value for request in requests])
-    if not arrays or "default_collation" in scan.database.changed_settings:
-        _count_stacked(scan, requests)
-        return
+    """Count them in Arrow, unless one has a collation."""
+    values = [request.value for request in requests]
+    arrays = None if "default_collation" in scan.database.changed_settings else _in_memory(scan, values)
+    if arrays is None:
+        columns = {f"c{at}": value for at, value in enumerate(values)}
+        whole = f"SELECT *, concat({', '.join(columns)}) AS whole FROM rows"  # which has the collation of any part
+        query = f"SELECT * REPLACE ({is_collated('whole')} OR {is_sorted_by_language('whole')} AS whole) FROM ({whole})"
+        *arrays, has_collation = scan.database.arrow(scan.statement(columns, query)).columns
+        if True in has_collation.unique().to_pylist():
+            return
     for request, array in zip(requests, arrays, strict=True):
         texts, counts = (field.to_pylist() for field in array.drop_null().value_counts().flatten())
         found = dict(sorted(zip(texts, counts, strict=True)))  # code points sort as UTF-8's bytes do
         scan.answers[request] = [Counts(list(found), list(found), list(found.values())) if found else None]
-
-
-def _count_stacked(scan: "Scan", requests: list[CountsRequest]) -> None:
-    """Count columns of text as one long column. That has one collation, so if any has its own, none is answered."""
-    names, columns, _ = scan.keyed([request.value for request in requests])
-    listed = ", ".join(columns)
-    query = f"""
-        SELECT place, value, count(*), bool_or(has_collation)
-        FROM (
-            SELECT unnest(range({len(columns)})) AS place, unnest([{listed}]) AS value, has_collation
-            FROM (
-                SELECT *, {is_collated("whole")} OR {is_sorted_by_language("whole")} AS has_collation
-                FROM (SELECT *, concat({listed}) AS whole FROM rows)
-            )
-        )
-        WHERE value IS NOT NULL GROUP BY place, value ORDER BY value"""
-    found = scan.database.rows(scan.statement(columns, query))
-    if any(has_collation for *_, has_collation in found):
-        return
-    counted = [Counts([], [], []) for _ in columns]
-    for place, value, count, _ in found:
-        counted[place].counts.append(count)
-        counted[place].values.append(value)
-        counted[place].labels.append(value)
-    answers = {value: [counts if counts.values else None] for value, counts in zip(names, counted, strict=True)}
-    scan.answers.update((request, answers[request.value]) for request in requests)
 
 
 def grouping_sets(scan: "Scan", names: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from fstore.api.quoting import spelled_in
 from fstore.api.tags import Tags
 from fstore.frontend.statements import Definition, definition, statements
 from fstore.state.catalog.display import html_table
@@ -149,8 +150,7 @@ class Version:
 
     def column(self, name: str | None) -> str | None:
         """A column as the version spells it, if it has one of that name in any case."""
-        wanted = (name or "").lower()
-        return next((own for own in self.columns if own.lower() == wanted), None)
+        return spelled_in(self.columns, name or "")
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from fstore.api import (
     names_in,
     types,
 )
-from fstore_plugins.history.joins import ROW, matches
+from fstore_plugins.history.joins import ROW, in_asked_order, left_join, matches
 from fstore_plugins.history.use import Joined, require_moment
 
 
@@ -56,7 +56,7 @@ FROM fe_future(orders, outcome, as_of := day + 1)"""
                 continue
             found = f"__fe_found_{index}"
             query = matches("__fe_asked", table, joined, None, self.as_of, strict=False)
-            joins.append(f"LEFT JOIN ({query}) AS {found} ON {found}.{ROW} = asked.{ROW}")
+            joins.append(left_join(query, found))
             items += [
                 f"CASE WHEN {passed('asked.__fe_time')} THEN {found}.{identifier(own)} END AS {identifier(name)}"
                 for own, (name, passed) in columns.items()
@@ -64,10 +64,7 @@ FROM fe_future(orders, outcome, as_of := day + 1)"""
         if not joins:
             return f"SELECT {', '.join(items)} FROM {table.sql} AS asked"
         asked = f"SELECT *, {self.as_of.sql} AS __fe_time, row_number() OVER () AS {ROW} FROM {table.sql}"
-        return (
-            f"WITH __fe_asked AS MATERIALIZED ({asked}) "
-            f"SELECT {', '.join(items)} FROM __fe_asked AS asked {' '.join(joins)} ORDER BY asked.{ROW}"
-        )
+        return in_asked_order(items, asked, joins)
 
     def outcomes(self, table: Table) -> Outcomes:
         time, (least, most) = self._lead(table)

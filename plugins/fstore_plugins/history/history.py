@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fstore.api import ColumnRef, Error, Table, TableOperator, Timeline, identifier
-from fstore_plugins.history.joins import ROW, matches, own_outcomes
+from fstore_plugins.history.joins import ROW, in_asked_order, left_join, matches, own_outcomes
 from fstore_plugins.history.notes import note
 from fstore_plugins.history.use import Joined, require_moment
 
@@ -61,7 +61,7 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
                 )
             else:
                 query = matches("__fe_asked", table, joined, timeline, self.as_of, self.strict)
-                joins.append(f"LEFT JOIN ({query}) AS {found} ON {found}.{ROW} = asked.{ROW}")
+                joins.append(left_join(query, found))
             names = {name: joined.claim(name, taken) for name in joined.features}
             if names and not lookup and all(own == new for own, new in names.items()):
                 items.append(f"{found}.* EXCLUDE ({ROW})")  # hundreds of names are slow to parse
@@ -71,11 +71,7 @@ FROM fe_history((SELECT 1 AS id, DATE '2024-05-02' AS asked), meters, as_of := a
         asked = f"SELECT {', '.join(['*', *lookups, *numbers])} FROM {table.sql}"
         if not joins:
             return f"SELECT {', '.join(items)} FROM ({asked}) AS asked"
-        # Materialised, since a join or an aggregate could number the rows differently at each reading.
-        return (
-            f"WITH __fe_asked AS MATERIALIZED ({asked}) "
-            f"SELECT {', '.join(items)} FROM __fe_asked AS asked {' '.join(joins)} ORDER BY asked.{ROW}"
-        )
+        return in_asked_order(items, asked, joins)
 
     def explain(self, table: Table, state: None, column: str) -> str | None:
         taken = set(map(str.lower, table.columns))

@@ -127,3 +127,16 @@ def _asked_keys(rows: Table, joined: Joined) -> list[str]:
 
 def _same_key(joined: Joined, left: str, right: str) -> str:
     return " AND ".join(f"{left}.k{at} = {right}.k{at}" for at in range(len(joined.keys)))
+
+
+def left_join(query: str, alias: str) -> str:
+    """Joins a query of `matches` to the rows of `__fe_asked`."""
+    return f"LEFT JOIN ({query}) AS {alias} ON {alias}.{ROW} = asked.{ROW}"
+
+
+def in_asked_order(items: Sequence[str], asked: str, joins: Sequence[str]) -> str:
+    """`asked` numbers its rows in ROW. It is materialised, since a join could number them anew at each reading."""
+    return (
+        f"WITH __fe_asked AS MATERIALIZED ({asked}) "
+        f"SELECT {', '.join(items)} FROM __fe_asked AS asked {' '.join(joins)} ORDER BY asked.{ROW}"
+    )

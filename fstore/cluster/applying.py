@@ -76,7 +76,7 @@ def _within(url: str, session: Session) -> Iterator[Bucket]:
             raise Error("it exists already. Name a new or empty folder.")
     try:
         with tempfile.TemporaryDirectory(prefix="fstore-") as folder:
-            yield Bucket(Path(folder), session.reader.remote_files, f"{url}/{name}", lambda file, url: None)
+            yield Bucket(Path(folder), session.reader.remote_files, f"{url}/{name}", session.state.blobs)
     finally:
         with suppress(OSError):
             system.rm(f"{path}/{name}", recursive=True)

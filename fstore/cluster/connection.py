@@ -7,9 +7,10 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
-from fstore.api.errors import Error, require
+from fstore.api.errors import require
 from fstore.cluster.worker import WorkerJob
 from fstore.engine.database import errors_at
+from fstore.views.workers import ClusterError
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ class Scheduler:
             try:
                 return list(client.gather(futures))
             except KilledWorker:
-                raise Error(
+                raise ClusterError(
                     "one share of the rows ended every worker that took it, most likely for lack of memory. Give the "
                     "workers more, or look for a key with very many rows."
                 ) from None
@@ -58,14 +59,16 @@ class Scheduler:
         try:
             client = self._stack.enter_context(Client(where, set_as_default=False))
         except (OSError, ValueError) as error:
-            raise Error(
+            raise ClusterError(
                 f"cannot reach the scheduler {self.address}: {error}. Start it, and give its address as "
                 "tcp://HOST:PORT."
             ) from None
         try:
             client.wait_for_workers(1, timeout=_WAIT_SECONDS)
         except TimeoutError:
-            raise Error(f"the scheduler has no workers. Start one: dask worker {client.scheduler.address}") from None
+            raise ClusterError(
+                f"the scheduler has no workers. Start one: dask worker {client.scheduler.address}"
+            ) from None
         return client
 
     @contextmanager
@@ -78,7 +81,7 @@ class Scheduler:
         except Exception as error:
             if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
                 raise
-            raise Error(
+            raise ClusterError(
                 f"lost the scheduler {self.address or 'on this machine'}, so nothing was published. "
                 "Start it again, and run the command once more."
             ) from error

@@ -43,7 +43,7 @@ def on_cluster(session: Session, address: str | None) -> Iterator["Cluster"]:
     def exchange() -> SharedDisk:
         blobs, sources = session.state.blobs, session.reader.remote_files
         folder, url = stack.enter_context(blobs.work_folder()), address and stack.enter_context(blobs.work_url())
-        return Bucket(folder, sources, url, blobs.note_object) if url else SharedDisk(folder, sources)
+        return Bucket(folder, sources, url, blobs) if url else SharedDisk(folder, sources)
 
     with ExitStack() as stack:
         session.workers = cluster = Cluster(session, Scheduler(address, stack), exchange)
@@ -188,6 +188,12 @@ class _Divided(Shares):
     def shuffled(self, key: str) -> Shares:
         columns = dict(self.cluster.session.database.describe(self.whole))
         return replace(self, shares=self.cluster.shuffled(self.shares, columns, key, len(self.shares), self.job))
+
+    def numbered(self, name: str, starts: Iterable[int]) -> Shares:
+        def with_number(rows: str, start: int) -> str:
+            return f"SELECT *, {start} + row_number() OVER () AS {name} FROM ({rows})"
+
+        return replace(self, shares=list(map(with_number, self.shares, starts)), whole=with_number(self.whole, 0))
 
 
 def _over(rows: str, query: str) -> str:

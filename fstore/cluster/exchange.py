@@ -13,6 +13,7 @@ from fstore.files.paths import exact_path
 from fstore.files.remote import Remote, RemoteFile, file_system, in_place
 from fstore.files.variables import library_errors, shown
 from fstore.files.writer import sync_folder
+from fstore.state.blobs import Blobs, part_name
 
 _LITERAL = re.compile(r"""(?<=[\[ ])'(?:[^']|'')*\.\w+'(?=[,\]])""")
 """A file's name in a list."""
@@ -41,7 +42,7 @@ class SharedDisk:
         """Gather some of the workers' files in a folder, which one rename then puts in place."""
         (whole := self.folder / uuid.uuid4().hex).mkdir()
         for index, name in enumerate(names):
-            (self.folder / name).rename(whole / _part_name(index))
+            (self.folder / name).rename(whole / part_name(index))
         sync_folder(whole)
         os.replace(whole, path)
         sync_folder(path.parent)
@@ -50,11 +51,9 @@ class SharedDisk:
 class Bucket(SharedDisk):
     """Only the driver sees `folder`."""
 
-    def __init__(
-        self, folder: Path, sources: Mapping[str, RemoteFile], url: str, on_fetch: Callable[[Path, str], None]
-    ) -> None:
+    def __init__(self, folder: Path, sources: Mapping[str, RemoteFile], url: str, blobs: Blobs) -> None:
         super().__init__(folder, sources)
-        self.place, self._on_fetch = url, on_fetch
+        self.place, self._blobs = url, blobs
         self._system, self._path = file_system(url, {})
 
     def reaches(self, paths: Sequence[str]) -> bool:
@@ -80,15 +79,16 @@ class Bucket(SharedDisk):
     def publish(self, names: Sequence[str], path: Path) -> None:
         def fetch(name: str) -> None:
             self._system.get_file(f"{self._path}/{name}", str(self.folder / name))
-            self._on_fetch(self.folder / name, f"{self._path}/{name}")
+            self._blobs.note_object(self.folder / name, f"{self._path}/{name}")
 
-        self._each(fetch, names)
-        super().publish(names, path)
+        if not self._blobs.adopt(path, [f"{self.place}/{name}" for name in names]):
+            self._each(fetch, names)
+            super().publish(names, path)
 
     def publish_beside(self, names: Sequence[str]) -> None:
         """Move some of the workers' files up a level, and then mark that folder as whole."""
         above = self._path.rpartition("/")[0]
-        targets = {name: f"{above}/{_part_name(index)}" for index, name in enumerate(names)}
+        targets = {name: f"{above}/{part_name(index)}" for index, name in enumerate(names)}
         self._each(lambda name: self._system.cp_file(f"{self._path}/{name}", targets[name]), names)
         self._each(lambda name: self._system.pipe_file(f"{above}/{name}", b""), ["_SUCCESS"])
 
@@ -98,7 +98,3 @@ class Bucket(SharedDisk):
             ThreadPoolExecutor(8 if self._system.async_impl else 1) as pool,
         ):
             list(pool.map(work, names))
-
-
-def _part_name(index: int) -> str:
-    return f"part-{index:05}.parquet"

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 
-from fstore.api.errors import Error
 from fstore.api.functions import ArrowFunction
 from fstore.engine.database import Database, batch_rows, errors_at
 from fstore.files import write
 from fstore.files.remote import InPlace, RemoteFile, is_url
+from fstore.views.workers import ClusterError
 
 T = TypeVar("T")
 _MEMORY_SHARE = 0.5
@@ -76,12 +76,12 @@ def _database(job: WorkerJob) -> Iterator[Database]:
 
     worker = get_worker()
     if job.duckdb_version != duckdb.__version__:  # keys would hash differently
-        raise Error(
+        raise ClusterError(
             f"the worker {worker.address} has DuckDB {duckdb.__version__}, not {job.duckdb_version}. "
             "Install the same release everywhere."
         )
     if not is_url(job.place) and not os.path.isdir(job.place):
-        raise Error(
+        raise ClusterError(
             f"the worker {worker.address} cannot see {job.place}. Mount the project, its sources and the output "
             "at the same paths on every machine, or keep the data in object storage with [store]."
         )

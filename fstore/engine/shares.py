@@ -49,6 +49,10 @@ class Shares(ABC):
     def shuffled(self, key: str) -> "Shares":
         """The same rows, divided so that those with one value of a column are in one share."""
 
+    @abstractmethod
+    def numbered(self, name: str, starts: Iterable[int]) -> "Shares":
+        """The same rows with a further column, which counts on from each share's start."""
+
 
 def can_merge(template: str, argument_types: Sequence[str | None]) -> bool:
     """The least and the greatest text are left out, since a collation would not come back from the workers."""

@@ -19,8 +19,9 @@ from fstore.files.connectors import Connectors
 from fstore.files.listing import Files
 from fstore.files.opened import OpenedConnector, OpenedFiles, Workspace
 from fstore.files.options import COMMON
-from fstore.files.parquet import PART
+from fstore.files.parquet import PART, ParquetFiles
 from fstore.files.remote import RemoteFile
+from fstore.files.scratch import Scratch
 from fstore.files.source import Source
 from fstore.files.variables import expanded, library_errors
 
@@ -71,6 +72,12 @@ class Reader:
         named = f", {names}[{PART} + 1] AS {identifier(part_column)}" if part_column else ""
         where = "" if chosen is None else f" WHERE {PART} IN ({', '.join(map(str, chosen)) or 'NULL'})"
         return f"SELECT * EXCLUDE ({PART}){named} FROM ({rows}){where}"
+
+    def select_objects(self, urls: Sequence[str]) -> str:
+        """Return a SELECT of Parquet objects that never change, which reads them where they are."""
+        files = [self._workspace.in_place.offer_object(url, self._workspace.cache.folder) for url in urls]
+        with Scratch(self.connection) as scratch:
+            return f"SELECT * FROM {ParquetFiles(scratch, files, {}).scan(scratch)}"
 
     def parts(self, source: Source, fitted_types: Mapping[str, str] | None = None) -> list[Part]:
         """List the source's parts in the order of their rows. A part's digest changes whenever its rows do."""

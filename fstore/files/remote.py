@@ -165,6 +165,13 @@ class InPlace:
                 self._system = self._system or self._register()
                 self._system.files[file.url] = remote, file, settings
 
+    def offer_object(self, url: str, cache: Path) -> File:
+        """Offer one object, whatever its size."""
+        with library_errors(f"read {shown(url)}", url):
+            [file] = map(in_place, (remote := Remote(url, {}, cache)).find())
+        self.offer(remote, [file], url)
+        return file
+
     def _register(self) -> Any:
         base: Any = require("fsspec", "s3").AbstractFileSystem
         # DuckDB reads every footer to bind each statement. They are kept for one `Remote`, which is one listing.

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from fstore.api.quoting import literal
-from fstore.incremental.files import POSITION, StoredFiles, Stretch, assemble
+from fstore.incremental.files import POSITION, StoredFiles, Stretch, WholeResult, assemble
 from fstore.incremental.job import Job
 from fstore.incremental.narrowing import narrowed
 from fstore.incremental.reach import Period, Reach, is_reached, period_of, reaches
@@ -39,13 +39,13 @@ def write_by_parts(job: Job) -> tuple[int, list[list[int]]]:
     writing = _Writing(job)
     blocks = writing.by_position() if job.scheme.one_to_one and job.in_order else writing.by_blocks()
     stretches = [stretch for block in blocks for stretch in block.stretches]
-    if not job.path.exists():
+    if not isinstance(writing.computed, WholeResult):
         like = (writing.computed or job.stored()).files[0]
         assemble(stretches, writing.patch, like, job.path, job.session.database)
     return sum(block.rows for block in blocks), [[len(block.parts), block.rows] for block in blocks]
 
 
-def _expect(computed: StoredFiles, rows: int) -> None:
+def _expect(computed: StoredFiles | WholeResult, rows: int) -> None:
     if computed.rows != rows:
         raise IndivisibleError("an operator that declares its rows one to one is not")
 
@@ -56,7 +56,7 @@ class _Writing:
         self.places = {name: at for at, name in enumerate(self.names)}
         self.summaries = job.main.summaries(Link(time=job.scheme.time))
         self.reaches: list[Reach] = reaches(job.update, job.session) if job.update.base else []
-        self.computed: StoredFiles | None = None
+        self.computed: StoredFiles | WholeResult | None = None
         self.patch: str | None = None
 
     def by_position(self) -> list[_Block]:
@@ -129,10 +129,10 @@ class _Writing:
     def _condition(self) -> str:
         return is_reached(self.reaches, self.job.main, self.session, self.job.scheme.time)
 
-    def _compute(self, parts: Sequence[str]) -> StoredFiles:
+    def _compute(self, parts: Sequence[str]) -> StoredFiles | WholeResult:
         job = self.job
         if len(parts) == len(self.names):
-            self.computed = job.compute(job.update.bound, job.path)
+            self.computed = WholeResult(job.compute_all())
         else:
             period = period_of([self.summaries[name] for name in parts])
             self.computed = job.compute(narrowed(job.update, job.main.select(parts), self.session, period))
@@ -164,6 +164,8 @@ class _Writing:
     def _most_queries(self, fresh: Sequence[str]) -> int:
         """Each query reads the other tables again, so the larger those are, the fewer there may be."""
         job = self.job
+        if not job.is_local and job.update.base is None:  # the driver would fetch the blocks, to join them
+            return 1
         if len(fresh) <= _QUERIES[0] or not job.is_local:  # a cluster takes a second to start a query
             return _QUERIES[0]
         others = (table.leaf.rows.sql for table in job.update.tables if table is not job.main)

@@ -55,7 +55,7 @@ def _write(job: Job, manifest: Manifest) -> tuple[int, Manifest]:
     if job.scheme.kind == "parts" or (job.scheme.one_to_one and job.in_order):
         rows, blocks = write_by_parts(job)
         return rows, replace(manifest, blocks=blocks)
-    return write_by_keys(job) if job.update.base else job.compute(job.update.bound, job.path).rows, manifest
+    return write_by_keys(job) if job.update.base else job.compute_all(), manifest
 
 
 def _summaries_for_later(job: Job) -> list[str]:

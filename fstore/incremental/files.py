@@ -52,6 +52,16 @@ class StoredFiles:
             start -= count
 
 
+@dataclass(frozen=True)
+class WholeResult:
+    """All of a run's rows, where they belong. Nothing is put together from them, so they may be in a bucket alone."""
+
+    rows: int
+
+    def stretches(self, start: int, rows: int) -> Iterator[Stretch]:
+        yield Stretch(None, start, rows)
+
+
 def scan(files: Sequence[Path], more: str = "") -> str:
     return f"SELECT *{more} FROM read_parquet({_paths(files)}, hive_partitioning = false, union_by_name = true)"
 

@@ -40,8 +40,13 @@ class Job:
         assert self.update.base is not None
         return StoredFiles(place_of(self.update.base[0], self.session), self.session.database)
 
-    def compute(self, bound: BoundView, path: Path | None = None) -> StoredFiles:
-        """Write a view's rows, by default to the scratch folder."""
-        path = path or self.scratch / f"{len(list(self.scratch.iterdir()))}.parquet"
+    def compute(self, bound: BoundView) -> StoredFiles:
+        """Write a view's rows to the scratch folder."""
+        path = self.scratch / f"{len(list(self.scratch.iterdir()))}.parquet"
         self.rows_computed += self.writer(self.session, bound, path)
         return StoredFiles(path, self.session.database)
+
+    def compute_all(self) -> int:
+        """Write the whole result, and return how many rows it has."""
+        self.rows_computed += (rows := self.writer(self.session, self.update.bound, self.path))
+        return rows

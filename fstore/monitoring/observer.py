@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -16,18 +16,22 @@ from fstore.api.arrays import taken
 from fstore.api.errors import Error, Notice, listed
 from fstore.api.expression import Expression
 from fstore.api.statistics import Collector, Sample, readable
+from fstore.engine.collation import collated_columns
 from fstore.engine.database import errors_at
 from fstore.engine.render import functions_in, inline
 from fstore.files.cache import digest
 from fstore.frontend.expressions import mentions
 from fstore.frontend.tokens import Nodes, text, written
+from fstore.monitoring.collecting import collected, collected_on_workers, is_sampled, sampled_on_workers
 from fstore.monitoring.parquet import ParquetData, files_of
 from fstore.monitoring.parts import ObservedPart, Signal, keeps_order, parts_of, row_by_row
 from fstore.monitoring.samples import LARGE_ROWS, cached_extents, cached_sample
 from fstore.monitoring.settings import settings_of
+from fstore.plan.markers import input_name
 from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.over_arrow import computed_over_arrow, suits_arrow
 from fstore.views.session import Session
+from fstore.views.workers import ClusterError, bound_query
 
 _KEY = "__fe_key"
 _MOST_PERIODS = 1000
@@ -83,15 +87,19 @@ class Observer:
         for part in parts:
             if not part.columns:
                 continue
-            # A view that cannot run on its rows says so when it is run, and may still be applied to others.
-            with suppress(*() if part.table else (Error, duckdb.Error)):
+            try:
                 swap = _as_it_is if part.table else self._thinned()
                 if condition and (keyed := self._keyed(part, parts, condition, swap)):
-                    found.add(part, self._collect(part, f"SELECT * FROM ({keyed}) WHERE {_KEY}"))
+                    shared = self._on_workers(part, swap, condition)
+                    found.add(part, shared or self._collect(part, f"SELECT * FROM ({keyed}) WHERE {_KEY}"))
                 elif part.stage == "output" and not part.table and (rows := self._computed_over_arrow(swap)):
                     found.add(part, self._collect(part, self._select(part, rows)))
                 else:
                     found.add(part, self._read(part, swap))
+            except (Error, duckdb.Error) as error:
+                # A view that cannot run on its rows says so when it is run, and may still be applied to others.
+                if part.table or isinstance(error, ClusterError):
+                    raise
         return found
 
     def by(self, key: Nodes) -> tuple[dict[str, Observation], str]:
@@ -132,7 +140,7 @@ class Observer:
     def _read(self, part: ObservedPart, swap: Swap) -> list[Sample]:
         files = self._files_of(part.table) if part.table else None
         if not files or not (sample := self._sample_of(part, files)):
-            return self._collect(part, part.select(self._values(part), swap))
+            return self._on_workers(part, swap) or self._collect(part, part.select(self._values(part), swap))
         samples = self._collect(part, self._select(part, sample))
         if kept := self._cache_file("extents", part.table or "", files, [repr(part.columns)]):
             extents = cached_extents(files, part.columns, kept, self._database)
@@ -167,10 +175,17 @@ class Observer:
         return f"FROM {self._sample(part.table or '', len(part.columns), files)}"
 
     def _collect(self, part: ObservedPart, query: str) -> list[Sample]:
-        collector = self._collector(part)
-        for batch in self._database.batches(query):
-            collector.add(batch)
-        return collector.samples()
+        return collected(self._database.batches(query), self._collector(part)).samples()
+
+    def _on_workers(self, part: ObservedPart, swap: Swap, condition: Nodes = ()) -> list[Sample] | None:
+        """The samples of the part's rows that meet any condition, if there are workers that can share those."""
+        if not (workers := self._session.workers) or (condition and not self._binds(part, condition)):
+            return None
+        query = part.query(self._values(part) | ({_KEY: _leaf(condition)} if condition else {}))
+        query = f"SELECT * FROM ({query}) WHERE {_KEY}" if condition else query
+        view = bound_query(query, self._bound.version, part.inputs, self._bound.query.context)
+        shares = workers.rows_of(view.swapped(swap))
+        return collected_on_workers(shares, partial(self._collector, part)) if shares else None
 
     def _collect_by(self, part: ObservedPart, query: str, key: Nodes) -> dict[str, Collector]:
         found: dict[str, Collector] = {}
@@ -193,7 +208,7 @@ class Observer:
             rows = files.rows if files else self._count(query)
             if rows <= (size := self._settings.sample_size(columns)):
                 return None
-            chosen = f"hash({{}}) < {2**64 * size // rows}::UBIGINT"
+            chosen = is_sampled("{}", size, rows)
             numbered = f"SELECT *, row_number() OVER () AS {_KEY} FROM ({query})"
             streamed = f"SELECT * EXCLUDE ({_KEY}) FROM ({numbered}) WHERE {chosen.format(_KEY)}"
             kept = files and self._cache_file("sample.parquet", query, files)
@@ -214,8 +229,19 @@ class Observer:
         if (main := row_by_row(self._bound)) is None:
             return _as_it_is
         rows = main.rows.sql
+        if rows not in self._samples and not self._files_of(rows):
+            self._sample_on_workers(main)
         sample = self._sample(rows, len(main.columns), self._files_of(rows))
         return lambda input: f"SELECT * FROM {sample}" if sample and input is main else None
+
+    def _sample_on_workers(self, input: BoundInput) -> None:
+        workers, texts = self._session.workers, [name for name, type in input.columns.items() if type == "VARCHAR"]
+        if not workers or collated_columns(texts, input.rows.sql, self._database):  # a collation would not come back
+            return
+        view = bound_query(f"FROM {input_name(0)}", self._bound.version, [input], self._bound.query.context)
+        if shares := workers.rows_of(view):
+            sample = sampled_on_workers(shares, self._settings.sample_size(len(input.columns)))
+            self._samples[input.rows.sql] = self._database.keep(sample)
 
     def _keyed(self, part: ObservedPart, parts: list[ObservedPart], key: Nodes, swap: Swap = _as_it_is) -> str | None:
         """The part's values and then the key. A part that lacks the key's columns borrows it, row for row."""

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from fstore.api import types
 from fstore.api.expression import Expression
@@ -29,13 +30,19 @@ Extent = tuple[int, float | None, float | None]
 class ParquetData:
     scan: str
     paths: str
-    rows: int
+    counts: list[int]
+    """How many rows each file has."""
     columns: dict[str, str]
     workers: Workers | None = None
 
+    @property
+    def rows(self) -> int:
+        return sum(self.counts)
+
     def sample(self, condition: str) -> str:
         """The rows whose position, in the braces of `condition`, meets it. Unlike `row_number`, this is parallel."""
-        position = "file_row_number + (file_index::BIGINT << 40)"
+        starts = literal(list(accumulate(self.counts, initial=0)))  # so it does not matter how rows are cut into files
+        position = f"file_row_number + {starts}[file_index::BIGINT + 1]" if self.counts[1:] else "file_row_number"
         if shares := self.workers and self.workers.rows_in(self.scan, condition.format(position)):
             return f"FROM {shares.gathered('FROM rows')}"
         return f"SELECT * FROM {self.scan} WHERE {condition.format(position)}"
@@ -95,8 +102,8 @@ def files_of(query: str, session: Session) -> ParquetData | None:
     return ParquetData(found[1], found[2], _rows_in(found[2], database), columns, session.workers)
 
 
-def _rows_in(paths: str, database: Database) -> int:
-    return int(database.rows(f"SELECT sum(num_rows) FROM parquet_file_metadata({paths})")[0][0])
+def _rows_in(paths: str, database: Database) -> list[int]:
+    return [int(rows) for (rows,) in database.rows(f"SELECT num_rows FROM parquet_file_metadata({paths})")]
 
 
 def _aggregates(value: Expression, type: str, database: Database) -> str:

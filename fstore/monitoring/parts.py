@@ -1,7 +1,7 @@
 """What is watched of a view: the columns that it reads, what its calls are given and signal, and its output."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,12 +10,12 @@ from fstore.api.operators import ColumnOperator
 from fstore.api.quoting import identifier
 from fstore.engine.fits import Fit, operator_errors
 from fstore.engine.render import inline
-from fstore.engine.scope import InputRows
-from fstore.views.bound import BoundInput, BoundView, Swap
+from fstore.engine.scope import InputRows, under
+from fstore.plan.markers import input_name
+from fstore.state.catalog import InputRecord
+from fstore.views.bound import BoundInput, BoundView, Swap, inputs_clause
+from fstore.views.conform import Conformed
 from fstore.views.session import Session
-
-Select = Callable[[Mapping[str, Expression], Swap], str]
-"""Gives a statement of expressions over some rows."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,18 @@ class ObservedPart:
     """Columns that one query gives."""
 
     stage: str
-    select: Select
+    inputs: Sequence[BoundInput]
+    query: Callable[[Mapping[str, Expression]], str]
+    """Gives a SELECT of expressions over its rows, which reads `inputs` from CTEs."""
     columns: dict[str, tuple[Expression, str]] = field(default_factory=dict)
     """Each feature's value and type."""
     signals: list[Signal] = field(default_factory=list)
     table: str | None = None
     """A SELECT of the rows, if the view need not run to give them."""
+
+    def select(self, values: Mapping[str, Expression], swap: Swap) -> str:
+        """A statement of expressions over its rows."""
+        return under(inputs_clause(self.inputs, lambda input: self.table or swap(input)), self.query(values))
 
 
 def parts_of(
@@ -45,36 +51,31 @@ def parts_of(
 ) -> list[ObservedPart]:
     """`written` is the output, if it has been written. The inputs in `also` are watched even if nothing reads them."""
 
-    def part(
-        stage: str, rows: Callable[[Swap], str], types: dict[str, tuple[str, str]], table: str | None
-    ) -> ObservedPart:
-        def select(values: Mapping[str, Expression], swap: Swap) -> str:
+    def part(stage: str, types: dict[str, tuple[str, str]], table: BoundInput | None) -> ObservedPart:
+        def query(values: Mapping[str, Expression]) -> str:
             items = (f"{inline(value, session.database)} AS {identifier(name)}" for name, value in values.items())
-            return f"SELECT {', '.join(items)} FROM ({rows(swap)})"
+            return f"SELECT {', '.join(items)} FROM {input_name(0) if table else f'({bound.body})'}"
 
-        return ObservedPart(
-            stage, select, {name: (column(own), type) for name, (own, type) in types.items()}, [], table
-        )
+        columns = {name: (column(own), type) for name, (own, type) in types.items()}
+        if table:
+            return ObservedPart(stage, [table], query, columns, table=table.rows.sql)
+        return ObservedPart(stage, bound.inputs, query, columns)
 
     watched = _watched(bound, also)
     uses = Counter(name.lower() for _, names in watched for name in names)
     inputs = [
         part(
             "input",
-            partial(_given, input.rows.sql),
             {f"{input.record.base_name}.{c}" if uses[c.lower()] > 1 else c: (c, input.columns[c]) for c in names},
-            input.rows.sql,
+            input,
         )
         for input, names in watched
         if names
     ]
     outputs = {name: (name, type) for name, type in bound.columns.items()}
-    rows = partial(_given, written) if written else partial(bound.over, bound.body)
-    return [*inputs, *_call_inputs(bound, set(uses), signals), part("output", rows, outputs, written)]
-
-
-def _given(rows: str, swap: Swap) -> str:
-    return rows
+    record = InputRecord("", bound.version.view, "table", False, bound.columns)
+    stored = BoundInput(record, Conformed(written, bound.columns), False) if written else None
+    return [*inputs, *_call_inputs(bound, set(uses), signals), part("output", outputs, stored)]
 
 
 def _watched(bound: BoundView, also: Collection[str]) -> list[tuple[BoundInput, list[str]]]:
@@ -97,7 +98,7 @@ def _call_inputs(bound: BoundView, watched: set[str], signals: bool) -> list[Obs
         if fit.input_rows not in keys:  # each depth of calls has rows of its own, mostly the same
             keys[fit.input_rows] = fit.input_rows.scope.clauses, fit.input_rows.inner(["1"])
         if keys[fit.input_rows] not in parts:
-            parts[keys[fit.input_rows]] = ObservedPart("input", partial(_at_call, bound, fit.input_rows))
+            parts[keys[fit.input_rows]] = ObservedPart("input", bound.inputs, partial(_at_call, fit.input_rows))
         part = parts[keys[fit.input_rows]]
         for value, input in zip(fit.values, fit.inputs, strict=True):
             if value.label.lower() not in watched and not (value.origin and _is_own(value.origin.fit, bound)):
@@ -111,8 +112,8 @@ def _call_inputs(bound: BoundView, watched: set[str], signals: bool) -> list[Obs
     return list(parts.values())
 
 
-def _at_call(bound: BoundView, input_rows: InputRows, values: Mapping[str, Expression], swap: Swap) -> str:
-    return bound.over(input_rows.scope.closed(input_rows.select(values)), swap)
+def _at_call(input_rows: InputRows, values: Mapping[str, Expression]) -> str:
+    return input_rows.scope.closed(input_rows.select(values))
 
 
 def _is_own(fit: Fit, bound: BoundView) -> bool:

@@ -10,7 +10,7 @@ import sys
 import urllib.parse
 import uuid
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,10 @@ def file_stem(name: str) -> str:
 
 def new_path(folder: str, name: str) -> str:
     return f"{folder}/{file_stem(name)[:60]}-{uuid.uuid4().hex[:12]}.parquet"
+
+
+def part_name(index: int) -> str:
+    return f"part-{index:05}.parquet"
 
 
 def files_at(place: Path) -> list[Path]:
@@ -114,6 +118,14 @@ class Blobs:
 
     def note_object(self, file: Path, url: str) -> None:
         """Say that a file is a copy of an object under `work_url`, so that `save` need not upload it."""
+
+    def adopt(self, place: Path, urls: Sequence[str]) -> bool:
+        """If it can, take objects under `work_url` as the files of a new path, which then has none on this machine."""
+        return False
+
+    def objects(self, place: Path) -> list[str]:
+        """The URLs of a path's files, in order, if it has no copy on this machine."""
+        return []
 
     def has(self, path: str | None) -> bool:
         return path is not None and (self._folder / path).exists()

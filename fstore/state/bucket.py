@@ -6,7 +6,7 @@ Nothing is ever listed or deleted in the bucket but what the table `files` names
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
@@ -18,7 +18,7 @@ from fstore.api.errors import Error
 from fstore.files.paths import identity_of
 from fstore.files.remote import file_system
 from fstore.files.variables import library_errors, shown
-from fstore.state.blobs import DATA, DATASETS, HISTORY, WORK, Blobs, Pin, delete, files_at, shared_id
+from fstore.state.blobs import DATA, DATASETS, HISTORY, WORK, Blobs, Pin, delete, files_at, part_name, shared_id
 from fstore.state.catalog import Catalog
 from fstore.state.storage import StorageError
 
@@ -43,16 +43,23 @@ class BucketBlobs(Blobs):
         super().__init__(folder)
         self._url, self._catalog = url, catalog
         self._objects_of: dict[object, str] = {}
+        self._adopted: dict[Path, Sequence[str]] = {}
 
     def save(self, path: str) -> None:
         """The objects are listed before they are uploaded, so that those of a writer that is killed can be found."""
         place, folder = self._folder / path, path.partition("/")[0]
         known = {shared_id(copy): one.blob for one in self._live() if (copy := self._copy_of(one)).is_file()}
-        listed, uploads = [], {}
+        listed, uploads = [], dict[str, Path | str]()
         for file in files_at(place):
             if (blob := known.get(shared_id(file))) is None:
-                uploads[blob := f"{folder}/{uuid.uuid4().hex}{file.suffix}"] = file
+                blob = f"{folder}/{uuid.uuid4().hex}{file.suffix}"
+                uploads[blob] = self._objects_of.get(identity_of(file), file)
             listed.append((path, file.name if place.is_dir() else "", blob, file.stat().st_size, _UNFINISHED))
+        adopted = self._adopted.pop(place, ())
+        for index, url in enumerate(adopted):
+            uploads[blob := f"{folder}/{uuid.uuid4().hex}.parquet"] = url
+            with self._errors("read"):
+                listed.append((path, part_name(index), blob, self._system.size(url), _UNFINISHED))
         with self._catalog.transaction() as storage:
             storage.insert_rows("files", (*_Stored._fields, "removed_at"), listed)
         try:
@@ -64,7 +71,8 @@ class BucketBlobs(Blobs):
             if not isinstance(error, StorageError):  # it lost its lease, and the next writer has unlisted them
                 self._delete(uploads)
             raise
-        self._mark(path).touch()
+        if not adopted:
+            self._mark(path).touch()
 
     @contextmanager
     def work_url(self) -> Iterator[str]:
@@ -73,25 +81,34 @@ class BucketBlobs(Blobs):
             storage.insert("files", _Stored(path, "", f"{path}/", 0)._asdict())
         try:
             self._each("write", lambda blob: self._system.makedirs(self._object(blob), exist_ok=True), [path])
-            yield (
-                self._system.unstrip_protocol(self._object(path))
-                if "://" not in self._url()
-                else f"{self._url().rstrip('/')}/{path}"
-            )
+            yield self._url_of(path)
         finally:
             self._in_use.remove(path)
             self._objects_of.clear()
+            self._adopted.clear()
             with suppress(StorageError):  # the next writer unlists it, and deletes what is left
                 self._delete([f"{path}/"])
 
     def note_object(self, file: Path, url: str) -> None:
         self._objects_of[identity_of(file)] = url
 
-    def _upload(self, file: Path, blob: str) -> None:
-        if url := self._objects_of.get(identity_of(file)):
-            self._system.cp_file(url, self._object(blob))
-        else:
+    def adopt(self, place: Path, urls: Sequence[str]) -> bool:
+        if is_stored := place.parent == self._folder / DATA:  # any other is a piece that the driver goes on to read
+            self._adopted[place] = urls
+        return is_stored
+
+    def objects(self, place: Path) -> list[str]:
+        if place.exists():
+            return []
+        stored = sorted(self._live(place.relative_to(self._folder).as_posix()))
+        return list(self._adopted.get(place, [self._url_of(one.blob) for one in stored]))
+
+    def _upload(self, file: Path | str, blob: str) -> None:
+        """An object is copied within the bucket."""
+        if isinstance(file, Path):
             self._system.put_file(str(file), self._object(blob))
+        else:
+            self._system.cp_file(file, self._object(blob))
 
     def has(self, path: str | None) -> bool:
         return path is not None and bool(self._live(path))
@@ -229,3 +246,8 @@ class BucketBlobs(Blobs):
 
     def _object(self, blob: str) -> str:
         return f"{self._opened[1].rstrip('/')}/{blob}"
+
+    def _url_of(self, blob: str) -> str:
+        if "://" in self._url():
+            return f"{self._url().rstrip('/')}/{blob}"
+        return str(self._system.unstrip_protocol(self._object(blob)))

@@ -41,6 +41,7 @@ from fstore.views.row_history import rows_by_time
 from fstore.views.session import Session
 from fstore.views.settings import refuse_other_settings
 from fstore.views.timing import Cut
+from fstore.views.workers import bound_query
 from fstore.windows import WindowJoin, WindowSelect, WindowView, split_select
 
 Supply = Callable[[InputRecord, bool], str | None]
@@ -220,7 +221,7 @@ class _Planner:
             no_rows = inputs_clause(inputs, lambda input: empty(input.columns))
             scope = Scope(database, inputs_clause(inputs, self.kept) if training else no_rows, no_rows)
             if training and self.session.workers:
-                scope = replace(scope, divide=partial(self._divided, version, inputs, context, scope))
+                scope = replace(scope, divide=partial(self._divided, version, inputs, context))
             relation, select = self._rewritten(version, inputs, context, scope)
             sql, origins, copies = relation.sql, dict(relation.origins), relation.copies
             if not select and (names := definition.columns):
@@ -248,13 +249,10 @@ class _Planner:
         database.resources.hold(held)
         return query
 
-    def _divided(
-        self, version: Version, inputs: Sequence[BoundInput], context: Context, scope: Scope, sql: str
-    ) -> Shares | None:
-        """The rows that a call learns from, as if they were the view's."""
-        columns, shapes = dict(scope.describe(sql)), [input.columns for input in inputs]
-        bound = BoundView(version, ViewQuery(sql, columns, {}, None, shapes, context, scope, []), inputs)
-        return self.session.workers.rows_of(bound) if self.session.workers else None
+    def _divided(self, version: Version, inputs: Sequence[BoundInput], context: Context, sql: str) -> Shares | None:
+        """The rows that a call learns from."""
+        workers = self.session.workers
+        return workers.rows_of(bound_query(sql, version, inputs, context)) if workers else None
 
     def _trained_alike(
         self, version: Version, inputs: Sequence[BoundInput], sql: str, context: Context

@@ -41,7 +41,8 @@ def held_place(path: str | None, session: Session) -> Path | None:
 
 
 def rows_at(place: Path, session: Session) -> str:
-    return session.reader.select(Source(str(place)))
+    urls = session.state.blobs.objects(place)
+    return session.reader.select_objects(urls) if urls else session.reader.select(Source(str(place)))
 
 
 def restored(rows: str, columns: Mapping[str, str], session: Session) -> str:
@@ -86,7 +87,9 @@ def current_rows_of(view: BoundView, session: Session) -> str | None:
     texts = [name for name, type in view.columns.items() if type == "VARCHAR"]
     if volatile_call(view) or collated_columns(texts, view.sql, session.database):
         return None
-    if (place := held_place(run.path, session)) is None:
+    # Workers read it in the bucket, and their driver holds the lease, so nothing removes it.
+    place = session.state.blobs.place(run.path) if run.path and session.workers else held_place(run.path, session)
+    if place is None:
         return None
     rows = rows_at(place, session)
     return rows if dict(session.database.describe(rows)) == view.columns else typed(rows, view.columns)

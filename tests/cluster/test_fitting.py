@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -15,11 +16,14 @@ import s3fs
 import fstore
 from fstore.api import scatter
 from fstore.api.columns import quantiles
+from fstore.api.statistics import Collector
 from fstore.cluster import connection, driver
 from fstore.engine import ranks
 from fstore.engine.learning_rows import LearningRows
 from fstore.engine.scans import local
 from fstore.files import remote
+from fstore.monitoring.collecting import collected, collected_on_workers
+from fstore.monitoring.observer import Observer
 from fstore_plugins.scaling.bins import _edges
 from test_sql import same
 
@@ -36,8 +40,12 @@ CREATE VIEW v AS SELECT id, fe_scale(fe_impute(twice(x))) AS x, fe_scale(paid, s
     fe_pca(x, paid, small) AS pca, fe_pca(x, size, svd_solver := 'full') AS qr, fe_lda(x, paid, target := color) AS lda
 FROM events JOIN cards USING (card);
 CREATE VIEW chosen AS FROM fe_select_uncorrelated((SELECT id, x, paid, small FROM events));
-CREATE VIEW totals AS SELECT card, fe_scale(total) AS total FROM (SELECT card, sum(x) total FROM events GROUP BY 1)"""
-VIEWS = ("v", "chosen", "totals")
+CREATE VIEW totals AS SELECT card, fe_scale(total) AS total FROM (SELECT card, sum(paid) total FROM events GROUP BY 1);
+-- @fit_where id % 3 > 0
+CREATE VIEW plain AS SELECT id, fe_impute(twice(x)) AS x, color FROM events WHERE card > 0;
+CREATE VIEW by_folder AS SELECT part, fe_impute(x) AS x FROM parted;
+CREATE VIEW above AS SELECT id, fe_scale(x) AS x FROM plain"""
+VIEWS = ("v", "chosen", "totals", "plain", "by_folder", "above")
 
 
 class ListShares:
@@ -45,7 +53,10 @@ class ListShares:
         self.tables = [pa.table({"x": array}) for array in arrays]
 
     def reduced(self, query, function):
-        return list(map(function, self.tables))
+        return [function(duckdb.from_arrow(table).query("rows", query).to_arrow_table()) for table in self.tables]
+
+    def streamed(self, query, function, *arguments):
+        return list(map(function, (table.to_batches(64) for table in self.tables), *arguments))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -58,6 +69,15 @@ def test_quantiles_of_shares_are_exact(seed, monkeypatch):
     reducers = [(quantiles, (wanted,)), (_edges, ("quantile", 20, "averaged_inverted_cdf"))]
     found = ranks.reduced_by_rank(ListShares(arrays), {"x": reducers})["x"]
     assert found == [function(np.sort(np.concatenate(arrays))[:-1], *arguments) for function, arguments in reducers]
+
+
+@pytest.mark.parametrize("size", [1, 50, 5000])
+def test_shares_give_the_sample_of_all_rows(size):
+    values = np.where(np.arange(3000) % 7, np.arange(3000.0), np.nan)
+    new_collector = partial(Collector, [("x", "DOUBLE")], size)
+    [found] = collected_on_workers(ListShares(np.split(values, [0, 10, 1000])), new_collector)
+    [wanted] = collected([pa.record_batch({"x": values})], new_collector()).samples()
+    np.testing.assert_equal(vars(found), vars(wanted))
 
 
 @pytest.mark.parametrize("kind", ["whole", "factored", "classes"])
@@ -98,15 +118,24 @@ def test_workers_fit_and_write_with_only_a_bucket(project, team, bucket_url, apa
     bucket, top = s3fs.S3FileSystem(skip_instance_cache=True), f"{bucket_url}/{team.prefix}"
     for number, ends in enumerate([(0, 20), (20, 3000), (3000, 6000)]):
         duckdb.sql(EVENTS.format(*ends)).to_parquet(str(tmp_path / "part.parquet"))
-        bucket.put_file(tmp_path / "part.parquet", f"{top}/events/{number}.parquet")
+        for name in (f"events/{number}.parquet", f"parted/part={number}/rows.parquet"):
+            bucket.put_file(tmp_path / "part.parquet", f"{top}/{name}")
     team.data = f"{top}/store"
-    sources = f'[sources]\nevents = "{top}/events/"\ncards = "cards.csv"\n'
+    sources = f'[sources]\nevents = "{top}/events/"\nparted = "{top}/parted/"\ncards = "cards.csv"\n'
     cards = "card,size\n" + "".join(f"{card},{card**2}\n" for card in range(7))
     folder = project({"fstore.toml": sources + "[monitoring]\nsample = 1000\n", "sql/v.sql": VIEW, "cards.csv": cards})
     queries = [f"FROM {table}({view}) ORDER BY ALL" for table in ("fe_state", "fe_stored") for view in VIEWS]
+    queries += [
+        "SELECT rows, missing_rate, min, max, imputed_rate FROM fe_snapshots() ORDER BY view, stage, feature",
+        # Rows are sampled by position, and a join or a grouping gives them in any order, on one machine too.
+        """SELECT * EXCLUDE (taken_at, staleness) FROM fe_snapshots() WHERE view NOT IN ('v', 'totals')
+           ORDER BY view, stage, feature""",
+    ]
     with fstore.connect(folder, env="alone") as store:
         store.materialize()
         expected = {query: rows_of(store, query) for query in queries}
+    assert list(folder.glob(stored_files := ".fstore/**/data/*.parquet"))
+    shutil.rmtree(folder / ".fstore")
 
     sent, run = [], connection.Scheduler.run
 
@@ -123,6 +152,9 @@ def test_workers_fit_and_write_with_only_a_bucket(project, team, bucket_url, apa
     for on_the_driver in ("aggregate", "count", "sort"):
         monkeypatch.setattr(local, on_the_driver, lambda scan, requests: pytest.fail(f"the driver answers {requests}"))
     monkeypatch.setattr(LearningRows, "stream", lambda *_: pytest.fail("the driver streams the rows"))
+    sizes, add = [], Collector.add
+    monkeypatch.setattr(Observer, "_count", lambda *_: pytest.fail("the driver counts the rows, to sample them"))
+    monkeypatch.setattr(Collector, "add", lambda self, batch: add(self, batch) or sizes.append(self.rows))
     project({"fstore.toml": sources + "[monitoring]\nsample = 1000\n" + team.store})
     with fstore.connect(folder) as store:
         store.materialize(engine="dask", scheduler=apart.scheduler_address)
@@ -137,13 +169,37 @@ def test_workers_fit_and_write_with_only_a_bucket(project, team, bucket_url, apa
             )
             == 6000
         )
+    assert max(sizes) < 1200  # the driver has read samples alone
+    assert not list(folder.glob(stored_files))
     assert not [text for text in sent if str(tmp_path) in text]
     assert not bucket.find(f"{top}/store/work")
     assert {name.rpartition("/")[2][:5] for name in bucket.find(f"{top}/scored")} == {"part-", "_SUCC"}
     shutil.rmtree(folder / ".fstore")
     with fstore.connect(folder) as store:
         for query, wanted in expected.items():
-            assert same(rows_of(store, query), wanted), query
+            for row, wanted_row in zip(rows_of(store, query), wanted, strict=True):
+                assert same(row, wanted_row), query
+
+
+@pytest.mark.filterwarnings("ignore::fstore.Warning")
+def test_rows_left_in_the_bucket_are_built_on_and_fall_back(project, team, cluster):
+    views = """CREATE VIEW kept AS SELECT id FROM t WHERE id % 2 = 0;
+        CREATE VIEW nothing AS SELECT id FROM t WHERE id < 0;
+        -- @check output.x: missing_rate = 0
+        -- @fallback x: 0
+        CREATE VIEW gaps AS SELECT id, nullif(id, 3) AS x FROM t"""
+    folder = project({"fstore.toml": '[sources]\nt = "t/"\n' + team.store, "sql/v.sql": views})
+    (folder / "t").mkdir()
+    for part in range(2):
+        duckdb.sql(f"SELECT range + {4 * part} AS id FROM range(4)").to_parquet(str(folder / f"t/{part}.parquet"))
+        with fstore.connect(folder) as store:
+            runs = {run.view: run for run in store.materialize(engine="dask", scheduler=cluster.scheduler_address)}
+    assert (runs["kept"].rows_computed, runs["gaps"].status) == (2, "degraded")
+    shutil.rmtree(folder / ".fstore")
+    with fstore.connect(folder) as store:
+        assert rows_of(store, "FROM fe_stored(kept)") == [[0], [2], [4], [6]]
+        assert rows_of(store, "FROM fe_stored(nothing)") == []
+        assert rows_of(store, "SELECT count(*), max(x) FROM fe_stored(gaps)") == [[8, 0]]
 
 
 def rows_of(store, query):

@@ -127,6 +127,21 @@ class Collector:
         if self._size and sum(map(len, self._draws)) > 2 * self._size:
             self._trim()
 
+    def start_at(self, row: int, total: int) -> None:
+        """Take a share of a table's `total` rows, from this one on. Only those that may be in its sample are kept."""
+        self._random.bit_generator.advance(row)  # type: ignore[attr-defined]
+        if self._size:
+            self._limit = (2 * self._size + 100) / max(total, 1)
+
+    def merge(self, later: Collector) -> None:
+        """Go on with what another has taken of the next rows."""
+        self.rows += later.rows
+        self._draws += later._draws
+        for column, other in zip(self._columns, later._columns, strict=True):
+            column.pieces += other.pieces
+            column.count, column.total = column.count + other.count, column.total + other.total
+            column.low, column.high = min(column.low, other.low), max(column.high, other.high)
+
     def _trim(self) -> None:
         draws = np.concatenate(self._draws)
         if self._size and len(draws) > self._size:

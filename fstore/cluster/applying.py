@@ -11,7 +11,7 @@ from fstore.cluster.connection import Scheduler
 from fstore.cluster.driver import Cluster
 from fstore.cluster.exchange import Bucket, SharedDisk
 from fstore.engine.database import errors_at
-from fstore.files.paths import format_of
+from fstore.files.paths import format_of, refuse_taken_folder
 from fstore.files.remote import file_system, is_url
 from fstore.files.variables import expanded, library_errors, shown
 from fstore.state.blobs import delete_work
@@ -40,7 +40,7 @@ def cluster_apply(
         cluster = Cluster(session, Scheduler(address, stack), lambda: exchange)
         stack.enter_context(errors_at(version.ref))
         bound = on_new_rows(version, session, rows, named)
-        refuse_batch_statistics(bound, session)
+        refuse_batch_statistics(bound, session.names)
         if past and rows and look_back(bound, main_input(version, session, frozenset(map(str.lower, named)))):
             raise Error(
                 "looks back at the source's rows, which workers do not do. Use --engine local, or give rows that "
@@ -56,8 +56,7 @@ def cluster_apply(
 
 @contextmanager
 def _beside(output: Path, session: Session) -> Iterator[SharedDisk]:
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise Error(f"cannot write {output}: it exists already. Name a new or empty folder.")
+    refuse_taken_folder(output)
     if not output.absolute().parent.is_dir():
         raise Error(f"cannot write {output}: the folder {output.parent} does not exist. Create it first.")
     (folder := output.resolve().with_name(f".{output.name[:50]}.fstore-{uuid.uuid4().hex[:8]}")).mkdir()

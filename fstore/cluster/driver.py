@@ -116,7 +116,7 @@ class Cluster:
 
     def _count(self, query: str) -> int:
         if query not in self._counts:
-            self._counts[query] = int(self.session.database.rows(f"SELECT count(*) FROM ({query})")[0][0])
+            self._counts[query] = self.session.database.count(query)
         return self._counts[query]
 
     def _share_count(self, rows: int) -> int:

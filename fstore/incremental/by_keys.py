@@ -26,7 +26,7 @@ def write_windows(job: Job) -> tuple[int, int | None]:
     update, main, link = job.update, job.main, job.scheme.links[job.scheme.main]
     if update.base is None:
         return job.compute_all(), update.bound.newest_event()
-    before, change = update.base[1].newest, update.changes.get(job.scheme.main)
+    before, change = update.base.manifest.newest, update.changes.get(job.scheme.main)
     view = update.bound.query.windows
     assert before is not None
     assert view is not None

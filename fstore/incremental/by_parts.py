@@ -109,7 +109,7 @@ class _Writing:
         job = self.job
         if job.update.base is None:
             return []
-        manifest, stored = job.update.base[1], job.stored()
+        manifest, stored = job.update.base.manifest, job.stored()
         old = manifest.tables[job.scheme.main].parts
         names, found, start = iter(old), [], 0
         for count, rows in manifest.blocks or [[len(old), stored.rows]]:
@@ -169,6 +169,6 @@ class _Writing:
         if len(fresh) <= _QUERIES[0] or not job.is_local:  # a cluster takes a second to start a query
             return _QUERIES[0]
         others = (table.leaf.rows.sql for table in job.update.tables if table is not job.main)
-        other_rows = sum(self.session.database.rows(f"SELECT count(*) FROM ({rows})")[0][0] for rows in others)
+        other_rows = sum(self.session.database.count(rows) for rows in others)
         budget = max(_CHEAP_ROWS, sum(self.summaries[name].rows for name in fresh))
         return int(min(max(budget // (other_rows + 1), _QUERIES[0]), _QUERIES[-1]))

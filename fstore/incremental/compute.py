@@ -32,7 +32,7 @@ def write_update(session: Session, update: IncrementalUpdate, writer: Writer, is
         rows = writer(session, update.bound, path)
         return Written(rows, rows, manifest)
     job = Job(session, update, scheme, writer, is_local, in_order, path, path.with_suffix(".scratch"))
-    if update.base and not update.base[1].in_order:
+    if update.base and not update.base.manifest.in_order:
         manifest = replace(manifest, in_order=False)
         job.in_order = False
     job.scratch.mkdir()

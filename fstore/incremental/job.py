@@ -38,7 +38,7 @@ class Job:
     def stored(self) -> StoredFiles:
         """The rows of the run that it starts from."""
         assert self.update.base is not None
-        return StoredFiles(place_of(self.update.base[0], self.session), self.session.database)
+        return StoredFiles(place_of(self.update.base.run, self.session), self.session.database)
 
     def compute(self, bound: BoundView) -> StoredFiles:
         """Write a view's rows to the scratch folder."""

@@ -19,6 +19,12 @@ _COMPUTED = {
 
 
 @dataclass(frozen=True)
+class EarlierRun:
+    run: Run
+    manifest: Manifest
+
+
+@dataclass(frozen=True)
 class IncrementalUpdate:
     bound: BoundView
     tables: list[BaseTable] = field(default_factory=list)
@@ -26,7 +32,7 @@ class IncrementalUpdate:
     scheme: Scheme | None = None
     changes: dict[int, Change] = field(default_factory=dict)
     """By leaf, since the last run with a manifest."""
-    base: tuple[Run, Manifest] | None = None
+    base: EarlierRun | None = None
     """That run, if rows are taken over from it."""
     why_all: str | None = None
     """If none are, though a source has several parts: a clause that says why."""
@@ -66,7 +72,7 @@ def update_of(
     except IndivisibleError as error:
         is_first = session.catalog.last_written(bound.version) is None
         return found if full or is_first else replace(found, why_all=str(error))
-    return replace(found, base=(run, old))
+    return replace(found, base=EarlierRun(run, old))
 
 
 def _refuse_wide_changes(update: IncrementalUpdate, old: Manifest, is_local: bool) -> None:

@@ -118,7 +118,7 @@ class Workbench:
         else:
             bound = checked_with_past(bound, self.recipe.table, lambda _: f"FROM {self.session.database.stage(past)}")
         if not own_rows:
-            refuse_batch_statistics(bound, self.session)
+            refuse_batch_statistics(bound, self.session.names)
             bound = new_rows_apart(bound, self._supplied, lambda part: self._applied(version, False, part))
         wanted = select_list(version.columns, features_and_keys(version))
         result = self.session.database.arrow(f"SELECT {wanted} FROM ({bound.sql})")

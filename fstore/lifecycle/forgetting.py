@@ -33,7 +33,7 @@ from fstore.state.catalog import Version, datasets, forgotten, histories, manife
 from fstore.values import fetch
 from fstore.views.inputs import source_of, table_rows
 from fstore.views.published import held_place
-from fstore.views.service import in_service, with_upstreams
+from fstore.views.service import in_service
 from fstore.views.session import Session
 
 
@@ -95,7 +95,7 @@ def lift(session: Session, column: str, value: object) -> bool:
 
 def _load_again(session: Session, loaded: list[Version], online: OnlineStore) -> None:
     """No key can be picked out for a value that lies in another entity's window, or in a copy of a pushed source."""
-    needed = in_service(session) | with_upstreams(online.named(), session)
+    needed = in_service(session) | session.versions.needed_by(online.named())
     online.remove([version for version in loaded if version.identity not in needed])
     if not (loaded := [version for version in loaded if version.identity in needed]):
         return

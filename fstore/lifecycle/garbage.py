@@ -6,7 +6,7 @@ from fstore.lifecycle.online import OnlineStore
 from fstore.lifecycle.writing import writing
 from fstore.state.blobs import DATA
 from fstore.state.catalog import Run, Version, manifests
-from fstore.views.service import in_service, with_upstreams
+from fstore.views.service import in_service
 from fstore.views.session import Session
 
 
@@ -37,7 +37,7 @@ def collect_garbage(session: Session, online: OnlineStore, keep: int = 0) -> Col
 
 def unused_online(session: Session, online: OnlineStore) -> list[Version]:
     """The loaded versions on which no alias relies, and no view's name, here or online."""
-    kept = in_service(session) | with_upstreams(online.named(), session)
+    kept = in_service(session) | session.versions.needed_by(online.named())
     return [version for version in online.loaded() if version.identity not in kept]
 
 

@@ -14,7 +14,7 @@ from fstore.lifecycle.work import Task, Work, decide, runs_beneath, stored_task,
 from fstore.lifecycle.writing import writing
 from fstore.state.catalog import Run, Version
 from fstore.state.catalog.records import now
-from fstore.views.service import aliases_over, with_upstreams
+from fstore.views.service import aliases_over
 from fstore.views.session import Session
 
 
@@ -93,7 +93,7 @@ def guard_against_mock_rows(session: Session, versions: Iterable[Version], onlin
                 remedy = "For a test, use an environment: fstore.connect(path, env='test')."
                 if aliases := aliases_over(version, session):
                     raise Error(f"{problem}, so its rows would be served by {aliases[0]}. {remedy}")
-                if version.identity in with_upstreams(online.loaded(), session):
+                if version.identity in session.versions.needed_by(online.loaded()):
                     warnings.warn(f"{problem}, and replaces its rows online. {remedy}", Warning, stacklevel=2)
 
 

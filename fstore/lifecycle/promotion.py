@@ -16,7 +16,6 @@ from fstore.lifecycle.writing import writing
 from fstore.state.catalog import Catalog, Run, Version, promotions
 from fstore.state.catalog.promotions import Promotion
 from fstore.views.fitting import stored
-from fstore.views.service import with_upstreams
 from fstore.views.session import Session
 
 
@@ -94,7 +93,7 @@ def up_to_date(session: Session, versions: Iterable[Version], stack: ExitStack) 
     """The runs of stored versions and those beneath them on the current rows, and the drafts of the new ones."""
     drafts: list[Draft] = []
     runs: dict[str, Run] = {}
-    for identity, inner in with_upstreams(versions, session).items():
+    for identity, inner in session.versions.needed_by(versions).items():
         work = decide(session, stored_task(session, inner), runs)
         if work.action == "compute":
             drafts.append(stack.enter_context(drafted(session, work)))

@@ -77,7 +77,7 @@ def _write(session: Session, work: Work, writer: Writer, paths: Sequence[str]) -
     result = write_update(session, update, writer, is_local, places[0])
     run = replace(run, rows=result.rows, rows_computed=result.rows_computed)
     raw = rows_at(places[0], session)
-    written = restored(raw, version.columns, session)
+    written = restored(raw, version.columns, session.database)
     inspection = inspect(session, feed, written, rules, new_parts(update, session) if rules.checks else None)
     verdict = inspection.verdict
     run = replace(run, status=verdict.status, message=verdict.message)

@@ -31,11 +31,9 @@ _SILENT = {
 """The statements whose result, such as a count, is not worth showing."""
 
 
-def run_script(
-    session: Session, script: str, parameters: Parameters | None = None, file: str | None = None
-) -> duckdb.DuckDBPyRelation | None:
+def run_script(session: Session, script: str, parameters: Parameters | None = None) -> duckdb.DuckDBPyRelation | None:
     """Run each statement, and return the last one's result. The parameters are the last one's."""
-    found, result = statements(script, file), None
+    found, result = statements(script), None
     for statement in found:
         result = run(session, statement, parameters if statement is found[-1] else None)
     return result

@@ -16,7 +16,7 @@ from fstore.views.applying import on_sources
 from fstore.views.fitting import Fitter, default_views
 from fstore.views.inputs import fingerprints
 from fstore.views.published import restored, run_fingerprint, stored_rows
-from fstore.views.service import relied_on, with_upstreams
+from fstore.views.service import relied_on
 from fstore.views.session import Session
 from fstore.views.volatile import volatile_in_text
 
@@ -66,9 +66,9 @@ def tasks_for(session: Session, names: Sequence[str], refit: bool) -> list[Task]
     older = [version for version in relied_on(session).values() if not names or version.view.lower() in fitter.chosen]
     # A view that is left out of this run goes on joining the versions that it pins.
     left_out = (session.catalog.current(name) for name in default_views(session) if name not in fitter.chosen)
-    pinned = with_upstreams(filter(None, left_out), session).values()
+    pinned = session.versions.needed_by(filter(None, left_out)).values()
     older += [version for version in pinned if version.tags.is_served and version.view.lower() in fitter.chosen]
-    versions = with_upstreams([*fitter.chosen.values(), *older], session)
+    versions = session.versions.needed_by([*fitter.chosen.values(), *older])
     return [tasks.get(identity) or stored_task(session, version) for identity, version in versions.items()]
 
 
@@ -116,7 +116,7 @@ def prepare(session: Session, work: Work, is_local: bool = True) -> tuple[Monito
     """
     version = work.task.version
     published = {
-        identity: restored(stored_rows(run, session), session.versions.pinned(identity).columns, session)
+        identity: restored(stored_rows(run, session), session.versions.pinned(identity).columns, session.database)
         for identity, run in work.degraded.items()
     }
     if work.task.rules.fallbacks or published:

@@ -125,7 +125,7 @@ class Observer:
         return found, self._database.describe(output)[-1][1]
 
     def _parts(self, signals: bool) -> list[ObservedPart]:
-        return parts_of(self._bound, self._session, self._written, self._also, signals)
+        return parts_of(self._bound, self._session.database, self._written, self._also, signals)
 
     def _values(self, part: ObservedPart) -> dict[str, Expression]:
         values = [readable(value, type) for value, type in part.columns.values()]
@@ -275,7 +275,7 @@ class Observer:
 
     def _count(self, query: str) -> int:
         if query not in self._counts:
-            self._counts[query] = int(self._database.rows(f"SELECT count(*) FROM ({query})")[0][0])
+            self._counts[query] = self._database.count(query)
         return self._counts[query]
 
 

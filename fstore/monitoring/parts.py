@@ -8,6 +8,7 @@ from functools import partial
 from fstore.api.expression import Expression, column
 from fstore.api.operators import ColumnOperator
 from fstore.api.quoting import identifier
+from fstore.engine.database import Database
 from fstore.engine.fits import Fit, operator_errors
 from fstore.engine.render import inline
 from fstore.engine.scope import InputRows, under
@@ -15,7 +16,6 @@ from fstore.plan.markers import input_name
 from fstore.state.catalog import InputRecord
 from fstore.views.bound import BoundInput, BoundView, Swap, inputs_clause
 from fstore.views.conform import Conformed
-from fstore.views.session import Session
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ class ObservedPart:
 
 
 def parts_of(
-    bound: BoundView, session: Session, written: str | None, also: Collection[str], signals: bool
+    bound: BoundView, database: Database, written: str | None, also: Collection[str], signals: bool
 ) -> list[ObservedPart]:
     """`written` is the output, if it has been written. The inputs in `also` are watched even if nothing reads them."""
 
     def part(stage: str, types: dict[str, tuple[str, str]], table: BoundInput | None) -> ObservedPart:
         def query(values: Mapping[str, Expression]) -> str:
-            items = (f"{inline(value, session.database)} AS {identifier(name)}" for name, value in values.items())
+            items = (f"{inline(value, database)} AS {identifier(name)}" for name, value in values.items())
             return f"SELECT {', '.join(items)} FROM {input_name(0) if table else f'({bound.body})'}"
 
         columns = {name: (column(own), type) for name, (own, type) in types.items()}

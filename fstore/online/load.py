@@ -84,15 +84,15 @@ def _load(
             _refuse_widened(events, layout.windows.event_columns, version, session.database)
             events = windows.events(events)
             revision = revision._replace(exact_from=_exact_from(windows, events, at, session.database))
-            rows, entries = events, partial(_event_entries, session, layout, windows, events, revision)
-            changes = partial(_event_changes, session, layout, windows, events, revision)
+            rows, entries = events, partial(_event_entries, session.database, layout, windows, events, revision)
+            changes = partial(_event_changes, session.database, layout, windows, events, revision)
         else:
             is_stored = is_degraded or _serves_as_published(version, session)
             rows = stored_rows(run, session) if is_stored else on_sources(version, session, APPLYING).sql
             _refuse_widened(rows, {name: version.columns[name] for name in layout.names}, version, session.database)
             entries, changes = (
-                partial(row_entries, session, layout, rows, at),
-                partial(_changes, session, layout, rows, at),
+                partial(row_entries, session.database, layout, rows, at),
+                partial(_changes, session.database, layout, rows, at),
             )
         progress = start._replace(newest=newest_in(layout, rows, session.database)).packed()
         if keys is None:
@@ -111,11 +111,11 @@ def _refuse_widened(rows: str, fitted: dict[str, str], version: Version, databas
         )
 
 
-def _changes(session: Session, layout: OnlineSchema, rows: str, at: int, keys: str) -> dict[bytes, bytes | None]:
+def _changes(database: Database, layout: OnlineSchema, rows: str, at: int, keys: str) -> dict[bytes, bytes | None]:
     using = ", ".join(map(identifier, layout.entity))
     columns = {name: layout.version.columns[name] for name in (*layout.entity, *layout.columns)}
-    entries = row_entries(session, layout, f"FROM ({typed(rows, columns)}) SEMI JOIN {keys} USING ({using})", at)
-    return {**dict.fromkeys(_packed(session.database, layout, keys)), **dict(itertools.chain.from_iterable(entries))}
+    entries = row_entries(database, layout, f"FROM ({typed(rows, columns)}) SEMI JOIN {keys} USING ({using})", at)
+    return {**dict.fromkeys(_packed(database, layout, keys)), **dict(itertools.chain.from_iterable(entries))}
 
 
 def _changed_keys(session: Session, version: Version, run: Run, loaded: LoadRevision, as_of: int | None) -> str | None:
@@ -180,7 +180,7 @@ def _latest(layout: OnlineSchema, rows: str, at: int) -> str:
         ORDER BY {keys}, facts.rank"""
 
 
-def row_entries(session: Session, layout: OnlineSchema, rows: str, at: int) -> Batches:
+def row_entries(database: Database, layout: OnlineSchema, rows: str, at: int) -> Batches:
     width, pack = len(layout.entity), packer()
 
     def features(fact: list[Any]) -> list[bytes]:
@@ -199,7 +199,7 @@ def row_entries(session: Session, layout: OnlineSchema, rows: str, at: int) -> B
                 )
         return layout.key(key), pack(list(ranked.values()))
 
-    return _by_key(session.database, layout, _latest(layout, rows, at), lambda key, group: [entry(key, group)])
+    return _by_key(database, layout, _latest(layout, rows, at), lambda key, group: [entry(key, group)])
 
 
 def _exact_from(windows: OnlineWindows, events: str, at: int, database: Database) -> int | None:
@@ -215,24 +215,24 @@ def _longest(windows: OnlineWindows) -> int | None:
 
 
 def _event_entries(
-    session: Session, layout: OnlineSchema, windows: OnlineWindows, events: str, revision: LoadRevision
+    database: Database, layout: OnlineSchema, windows: OnlineWindows, events: str, revision: LoadRevision
 ) -> Batches:
     width = len(layout.entity)
 
     def entries(key: tuple[Any, ...], group: Iterable[tuple[Any, ...]]) -> list[tuple[bytes, bytes]]:
         return windows.entries(layout.key(key), [row[width:] for row in group])
 
-    return _by_key(session.database, layout, _needed_events(windows, events, revision), entries)
+    return _by_key(database, layout, _needed_events(windows, events, revision), entries)
 
 
 def _event_changes(
-    session: Session, layout: OnlineSchema, windows: OnlineWindows, events: str, revision: LoadRevision, keys: str
+    database: Database, layout: OnlineSchema, windows: OnlineWindows, events: str, revision: LoadRevision, keys: str
 ) -> dict[bytes, bytes | None]:
     """What gives the table's keys their present events, and removes their old pages."""
     names = ", ".join(windows.view.keys)
     own = f"FROM ({events}) SEMI JOIN {keys} AS changed({names}) USING ({names})"
-    removed = windows.replacing(dict.fromkeys(_packed(session.database, layout, keys), ())).put
-    return {**removed, **dict(itertools.chain.from_iterable(_event_entries(session, layout, windows, own, revision)))}
+    removed = windows.replacing(dict.fromkeys(_packed(database, layout, keys), ())).put
+    return {**removed, **dict(itertools.chain.from_iterable(_event_entries(database, layout, windows, own, revision)))}
 
 
 def _needed_events(windows: OnlineWindows, events: str, revision: LoadRevision) -> str:

@@ -250,7 +250,7 @@ def _where_mixed(view: BoundView) -> str:
 
 def tell_of_new_rows(view: BoundView, session: Session) -> None:
     """Refuse what depends on the batch, and say how many of the supplied rows give no output row."""
-    refuse_batch_statistics(view, session)
+    refuse_batch_statistics(view, session.names)
     supplied = {leaf.rows.sql for leaf in (view.alone or view).leaves() if leaf.has_new_rows}
     flow = view.flow()
     if len(supplied) == 1 and flow.filtered and flow.regrouped_by not in ("GROUP BY", "an aggregate"):

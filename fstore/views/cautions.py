@@ -9,7 +9,6 @@ from fstore.engine.database import Database
 from fstore.plan import CrossRowStep
 from fstore.views.bound import BoundInput, BoundView
 from fstore.views.names import Names
-from fstore.views.session import Session
 
 BATCH_REMEDY = (
     "For a statistic that stays as it was at fit, use fe_agg(x) OVER (PARTITION BY ...). For each key's own history, "
@@ -32,11 +31,11 @@ def batch_statistics(view: BoundView) -> list[CrossRowStep]:
     return view.plan.batch_statistics(main_leaves(view), view.version.features)
 
 
-def refuse_batch_statistics(view: BoundView, session: Session) -> None:
+def refuse_batch_statistics(view: BoundView, names: Names) -> None:
     """Refuse a statistic or a rank that is attached to single rows. A view that only aggregates gets a warning."""
     if view.query.events or view.flow().regrouped_by in ("GROUP BY", "an aggregate"):
-        warn_of_batch_statistics(view, view.version.ref, session.names)
-    elif found := _not_allowed(view, session.names):
+        warn_of_batch_statistics(view, view.version.ref, names)
+    elif found := _not_allowed(view, names):
         raise Error(
             f"{found[0]} is computed anew over whichever rows are scored together, so a row's features would depend on "
             f"the rows sent with it. {BATCH_REMEDY} If that is meant, add: -- @allow batch_statistic"

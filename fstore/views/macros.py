@@ -10,7 +10,7 @@ from fstore.frontend.outline import Outliner, table_refs
 from fstore.frontend.statements import statements
 from fstore.frontend.tokens import Node, Nodes, Token, canonical, function_at, functions, mapped, parse, text
 from fstore.state.catalog import Version
-from fstore.values.comparing import digest as digest
+from fstore.values.comparing import digest
 from fstore.views.functions import function_macro
 from fstore.views.session import Session
 

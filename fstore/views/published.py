@@ -8,13 +8,14 @@ from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.tags import Tags
 from fstore.engine.collation import collated_columns
+from fstore.engine.database import Database
 from fstore.files import Source
 from fstore.files.output import LACKED_BY_PARQUET
 from fstore.state.catalog import Run, Version, manifests
 from fstore.values import select_list
+from fstore.values.comparing import digest
 from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.inputs import fingerprints
-from fstore.views.macros import digest
 from fstore.views.session import Session
 from fstore.views.volatile import volatile_call
 
@@ -45,12 +46,12 @@ def rows_at(place: Path, session: Session) -> str:
     return session.reader.select_objects(urls) if urls else session.reader.select(Source(str(place)))
 
 
-def restored(rows: str, columns: Mapping[str, str], session: Session) -> str:
+def restored(rows: str, columns: Mapping[str, str], database: Database) -> str:
     """Stored rows with the types of the columns that were written as text, since Parquet lacks them."""
     lacked = {name: type for name, type in columns.items() if types.parse(type).holds(*_RESTORED)}
     if not lacked:
         return rows
-    stored = dict(session.database.describe(rows))
+    stored = dict(database.describe(rows))
     as_text = {name: type for name, type in lacked.items() if stored.get(name) not in (None, type, "BIGINT")}
     return f"SELECT * REPLACE ({select_list(as_text)}) FROM ({rows})" if as_text else rows
 

@@ -144,7 +144,7 @@ class _Query:
         if run is None:
             stored(ref, self.session)
             raise Error(f"{ref} is not materialised. Run: fstore materialize {view}")
-        rows = restored(stored_rows(run, self.session), catalog.version(run.ref).columns, self.session)
+        rows = restored(stored_rows(run, self.session), catalog.version(run.ref).columns, self.session.database)
         return self._as_stored(rows, run.ref)
 
     def _as_stored(self, rows: str, ref: str) -> Relation:

@@ -1,5 +1,7 @@
 """The versions that an open store can build on: those in the catalogue, and those fitted and not yet stored."""
 
+from collections.abc import Iterable
+
 from fstore.api.errors import Error
 from fstore.state.catalog import Catalog, InputRecord, Version
 
@@ -49,6 +51,10 @@ class Versions:
 
     def with_upstreams(self, version: Version) -> list[Version]:
         """The version and all those beneath it, each after those that it reads."""
+        return list(self.needed_by([version]).values())
+
+    def needed_by(self, versions: Iterable[Version]) -> dict[str, Version]:
+        """`with_upstreams` of each, by identity."""
         found: dict[str, Version] = {}
 
         def visit(version: Version) -> None:
@@ -57,5 +63,6 @@ class Versions:
                     visit(self.pinned(record.upstream))
             found[version.identity] = version
 
-        visit(version)
-        return list(found.values())
+        for version in versions:
+            visit(version)
+        return found

@@ -1,9 +1,11 @@
 """Edits, new data, runs, promotions, gc and kills in any order, held to a model in plain Python."""
 
-import multiprocessing
+import json
 import os
 import random
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -159,11 +161,9 @@ class Machine:
         self.new_data()
         call = None if self.random.random() < 0.6 else (f"risk@{self.random.choice(list(self.recipes))}", "prod")
         point = self.random.randrange(len(KILL_POINTS) - (call is None))
-        child = multiprocessing.get_context("spawn").Process(target=killed, args=(self.folder, call, point))
-        child.start()
-        child.join()
-        assert child.exitcode == -signal.SIGKILL or (child.exitcode == 0 and self.is_bad)
-        self.seen.add("kill" if child.exitcode == -signal.SIGKILL else "refusal")
+        status = subprocess.call([sys.executable, __file__, json.dumps([str(self.folder), call, point])])
+        assert status == -signal.SIGKILL or (status == 0 and self.is_bad)
+        self.seen.add("kill" if status == -signal.SIGKILL else "refusal")
         self.learn_recipes()
         if KILL_POINTS[point][1] in ("write", "move") or (call and point == 1):  # the load was whole by then
             refs = [call[0]] if call else [f"risk@{alias}" for alias in self.aliases]
@@ -209,3 +209,7 @@ def test_every_alias_is_served_and_every_dataset_stays_whatever_happens(project)
     assert machine.seen >= {"fit", "compute", "failed check", "refusal"}
     if "FSTORE_TEST_SEED" not in os.environ:
         assert machine.seen >= {"skip", "rollback", "kill"}
+
+
+if __name__ == "__main__":
+    killed(*json.loads(sys.argv[1]))

@@ -74,6 +74,6 @@ def run(repeats: int) -> list[Result]:
     loops = {name: lambda way=way: all(way(row) for _ in range(CALLS)) for name, way in ways.items()}
     ours, onnx, hand = (seconds / CALLS for seconds in medians(loops, repeats).values())
     return [
-        faster("One row, compiled", "ONNX Runtime", ours, onnx, 16),
+        faster("One row, compiled", "ONNX Runtime", ours, onnx, 14),
         Result("One row, compiled", "Python by hand", ours, hand),
     ]

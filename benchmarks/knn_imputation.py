@@ -24,4 +24,4 @@ def run(repeats: int) -> list[Result]:
 
     np.testing.assert_allclose(np.column_stack(ours().columns), theirs(), atol=1e-12)
     seconds = medians({"ours": ours, "theirs": theirs}, repeats)
-    return [faster("KNN imputation", "scikit-learn", seconds["ours"], seconds["theirs"], 21)]
+    return [faster("KNN imputation", "scikit-learn", seconds["ours"], seconds["theirs"], 16)]

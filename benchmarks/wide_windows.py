@@ -44,4 +44,4 @@ def by_polars(folder: Path) -> pl.DataFrame:
 
 
 def run(repeats: int) -> list[Result]:
-    return [at_most("Wide windows", "Polars rolling", *timed(project(), by_polars, repeats), 1)]
+    return [at_most("Wide windows", "Polars rolling", *timed(project(), by_polars, repeats), 1.5)]

@@ -10,7 +10,10 @@ def run() -> None:
 
     gc.freeze()
     gc.enable()
-    main(prog_name="fstore")
+    try:
+        main(prog_name="fstore")
+    finally:
+        gc.freeze()  # the same for what the command has imported, such as numba
 
 
 if __name__ == "__main__":

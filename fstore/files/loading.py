@@ -32,8 +32,8 @@ from fstore.files.workbook import read_workbook
 SCHEMA = "fstore_internal"
 LARGE_BYTES = 4 << 20
 """From this size of files on, their typed rows are kept on disk for the next process."""
-_RULES = 2
-"""Raise it when a file would be read differently, so that rows in the cache are not used."""
+_RULES = 3
+"""Raise it when a file would be read differently, or `Loaded` changes, so that rows in the cache are not used."""
 
 
 @dataclass(frozen=True)

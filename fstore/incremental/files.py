@@ -15,6 +15,8 @@ from fstore.state.blobs import files_at, share
 POSITION = "__fe_position"
 FILE_ROWS = 1_000_000
 """Small files are merged up to this size, and a large one that must be written again is cut to it."""
+_MERGED_AT_ONCE = 8
+"""Files that could all be shared are merged only if that leaves this many fewer."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ def _grouped(pieces: Sequence[Stretch]) -> list[list[Stretch]]:
         while groups and _size(groups[-1]) <= min(2 * _size(group), FILE_ROWS - _size(group)):
             group = groups.pop() + group
         groups.append(group)
+    if all(piece.is_whole for piece in pieces) and len(pieces) - len(groups) < _MERGED_AT_ONCE:
+        return [[piece] for piece in pieces]
     return groups
 
 

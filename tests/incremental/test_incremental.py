@@ -154,10 +154,14 @@ def test_runs_share_files_and_small_ones_are_merged_and_gc_keeps_them(built, fol
     assert files(store, folder)[0].samefile(first)
     assert store.gc().bytes == 0
     assert len(stored(store, "v")) == len((folder / "v.csv").read_text().splitlines()) - 1 == 70
-    for day in range(7, 16):
+    counts = []
+    for day in range(7, 18):
         write_day(folder, "events", day, plain_day(day))
-        assert len(files(store, folder)) <= 3
-    assert "160 rows" in (said := cli("materialize", "--full").output)
+        counts.append(len(files(store, folder)))
+    assert max(counts) <= 10
+    assert counts[-1] <= 5
+    assert [row[0] for row in stored(store, "v")] == [row[0] for row in store.sql("FROM events").fetchall()]
+    assert "180 rows" in (said := cli("materialize", "--full").output)
     assert "computed" not in said
 
 

@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -202,6 +201,7 @@ class _Ranges(io.RawIOBase):
     def __init__(self, remote: Remote, file: File, settings: Any, footer: Callable[..., bytes]) -> None:
         self._remote, self._file, self._settings, self._footer = remote, file, settings, footer
         self._size, self._position = remote.size(file), 0
+        self._opened: Any = None
 
     def read(self, size: int = -1) -> bytes:
         start, end = self._position, self._size if size < 0 else min(self._position + size, self._size)
@@ -218,9 +218,7 @@ class _Ranges(io.RawIOBase):
 
     def fetch(self, start: int, end: int) -> bytes:
         with library_errors(f"read {self._file.label}", self._settings):
+            if self._opened is None:
+                self._opened = self._remote.open(self._file)
             self._opened.seek(start)
             return bytes(self._opened.read(end - start))
-
-    @cached_property
-    def _opened(self) -> Any:
-        return self._remote.open(self._file)

@@ -10,7 +10,7 @@ from fstore.files import write
 from fstore.files.paths import exact_path
 from fstore.files.writer import sync_folder
 from fstore.incremental.scheme import ROW_NUMBER
-from fstore.state.blobs import files_at, share
+from fstore.state.blobs import files_at, part_name, share
 
 POSITION = "__fe_position"
 FILE_ROWS = 1_000_000
@@ -89,7 +89,7 @@ def assemble(stretches: Sequence[Stretch], patch: str | None, like: Path, folder
     folder.mkdir()
     position = 0
     for at, group in enumerate(_grouped(pieces)):
-        target, rows = folder / f"part-{at:05}.parquet", _size(group)
+        target, rows = folder / part_name(at), _size(group)
         if patch and is_patched(position, rows):
             write(database.connection, _patched(group, position, patch), target)
         elif len(group) == 1 and group[0].file and group[0].is_whole:
@@ -98,7 +98,7 @@ def assemble(stretches: Sequence[Stretch], patch: str | None, like: Path, folder
             write(database.connection, " UNION ALL ".join(map(_select, group)), target)
         position += rows
     if not pieces:
-        write(database.connection, f"{scan([like])} LIMIT 0", folder / "part-00000.parquet")
+        write(database.connection, f"{scan([like])} LIMIT 0", folder / part_name(0))
     sync_folder(folder)
     return position
 

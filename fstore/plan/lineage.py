@@ -8,7 +8,6 @@ from typing import NamedTuple
 from fstore.plan.matches import always_matches, at_most_one_match
 from fstore.plan.nodes import SET_OPERATIONS, Step, Term
 
-"""An input's number, and a column's name."""
 Live = dict[Step, set[int]]
 """The steps that matter, each with those of its outputs that do. A step comes before those that it reads."""
 

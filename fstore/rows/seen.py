@@ -52,7 +52,7 @@ def save_seen(reader: SourceRows, source: Source, fitted_types: Types) -> str:
         write(reader.connection, f"{numbered} ORDER BY {NUMBER}", blobs.place(rows))
         blobs.save(rows)
     if not blobs.has(keys) and (pin := blobs.open(rows)):
-        numbers = reader.connection.execute(f"SELECT {NUMBER} FROM {_scan(pin)}").fetchnumpy()[NUMBER]
+        numbers = reader.connection.execute(f"SELECT {NUMBER} FROM {parquet_scan(pin.place)}").fetchnumpy()[NUMBER]
         with replacing(blobs.place(keys)) as draft, draft.open("wb") as file:
             np.save(file, numbers)
         blobs.save(keys)
@@ -86,12 +86,12 @@ class SeenRows:
             return f"SELECT {nulls} LIMIT 0"
         pin = self._open(paths_of(self.name)[1])
         scratch.callback(id, pin)
-        present = set(map(str.lower, scratch.columns(f"FROM {_scan(pin)}")))
+        present = set(map(str.lower, scratch.columns(f"FROM {parquet_scan(pin.place)}")))
         absent = "".join(f", NULL AS {identifier(name)}" for name in columns if name.lower() not in present)
         where = ""
         if held:  # the range lets DuckDB skip most of the file
             where = f" WHERE {NUMBER} BETWEEN {min(held)} AND {max(held)} AND {is_among(NUMBER, held)}"
-        return f"SELECT {select_list(wanted)} FROM (SELECT *{absent} FROM {_scan(pin)}{where})"
+        return f"SELECT {select_list(wanted)} FROM (SELECT *{absent} FROM {parquet_scan(pin.place)}{where})"
 
     def _open(self, path: str) -> Pin:
         if (pin := self._blobs.open(path)) is None:
@@ -106,7 +106,3 @@ def is_among(number: str, numbers: Collection[int]) -> str:
 def as_json(connection: duckdb.DuckDBPyConnection, rows: str, columns: Mapping[str, str]) -> dict[int, str]:
     """By NUMBER, each row of a SELECT as the journal would store it."""
     return dict(connection.execute(f"SELECT {NUMBER}, {json_object(columns)} FROM ({rows})").fetchall())
-
-
-def _scan(pin: Pin) -> str:
-    return parquet_scan(pin.place)

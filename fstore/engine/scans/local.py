@@ -101,7 +101,7 @@ def _size(scan: "Scan") -> int:
 def count(scan: "Scan", requests: list[CountsRequest]) -> None:
     texts = [request for request in requests if request.value.type == "VARCHAR"]
     if len(texts) >= _LEAST_STACKED and not scan.partition and _size(scan) * len(texts) <= _MOST_STACKED:
-        with suppress(duckdb.BinderException):  # as for two collations in one list
+        with suppress(duckdb.BinderException):  # as for two collations in one concat
             _count_texts(scan, texts)
     left = [request for request in requests if request not in scan.answers]
     for start in range(0, len(left), COUNTED_TOGETHER):

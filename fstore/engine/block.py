@@ -271,6 +271,8 @@ class Block:
     def _usable_items(self, grouping: bool) -> list[list[str]]:
         """The columns of each item that something refers to and that can be computed by now."""
         keyed = {key.item for key in self.keys} if grouping else set()
+        if not keyed and not self.mentioned:
+            return [[] for _ in self.items]
         columns: list[list[str]] = []
         pending: set[str] = set()
         for index, entry in enumerate(self.items):

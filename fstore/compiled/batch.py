@@ -41,13 +41,14 @@ class BatchProgram:
 
     def run(self, rows: pa.Table) -> pa.Table:
         values: dict[int, ArrowValues] = dict(self.constants)
+        schema = rows.schema
         for number, (name, type) in self.columns.items():
-            if (at := rows.schema.get_field_index(name)) < 0 or rows.column(at).type != ARROW_TYPES[type]:
+            if (at := schema.get_field_index(name)) < 0 or (column := rows.column(at)).type != ARROW_TYPES[type]:
                 raise UndecidedError(f"rows with no {type} named {name}")
-            values[number] = in_one_piece(rows.column(at))
+            values[number] = in_one_piece(column)
         try:
             for number, (function, arguments) in self.calls.items():
-                values[number] = function(*(values[argument] for argument in arguments))
+                values[number] = function(*map(values.__getitem__, arguments))
         except pa.ArrowException as error:  # as for a cast that overflows, perhaps in a branch that no row takes
             raise UndecidedError(str(error)) from error
         results = (values[number] for number in self.outputs.values())
@@ -197,10 +198,11 @@ def _compared(name: str, left: ArrowValues, right: ArrowValues) -> ArrowValues:
 def _indicators(categories: Collection[str], text: ArrowValues) -> list[pa.Array]:
     if isinstance(text, pa.Scalar):
         raise UndecidedError("a comparison of two constants")
-    found = pc.index_in(text, pa.array(list(categories), pa.string()))
+    found = pc.call_function("index_in", [text], pc.SetLookupOptions(pa.array(list(categories), pa.string())))
     codes = _call("coalesce", found, _NO_CODE).to_numpy()
     marks = pa.array((codes == np.arange(len(categories), dtype=np.int32)[:, None]).view(np.int8).ravel())
-    return [marks.slice(at * len(text), len(text)) for at in range(len(categories))]
+    rows = len(text)
+    return [marks.slice(at * rows, rows) for at in range(len(categories))]
 
 
 def _same(left: ArrowValues, right: ArrowValues) -> ArrowValues:

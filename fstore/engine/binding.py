@@ -104,7 +104,7 @@ class Binder:
         results: dict[ColumnCall, Result] = {}
         for call, (operator, values) in spread.items():
             with errors_at(call.place):
-                values = [replace(v, expression=_typed(v.expression, known)) for v in values]
+                values = [_typed(value, known) for value in values]
                 if operator is None:
                     results[call] = Result([v for v in values if SELECTORS[call.name](v.expression.type or "")], [])
                 else:
@@ -181,7 +181,7 @@ class Binder:
             if inner.stage == call.stage:
                 return values
             # A grouping key: above GROUP BY it exists only as the very text that was grouped by.
-            return [replace(v, expression=Expression((self.context.inline(v.expression),), "leaf")) for v in values]
+            return [v._replace(expression=Expression((self.context.inline(v.expression),), "leaf")) for v in values]
         if len(nodes) == 1 and first(nodes).kind in ("string", "number"):
             raise Error(f"{written(nodes)} is not a column. Name a column, or a parameter: name := {written(nodes)}.")
         nodes = nodes[1:] if word_at(nodes, 0) == "*" and word_at(nodes, 1) == "COLUMNS" else nodes
@@ -366,9 +366,8 @@ def _names(nodes: Nodes) -> set[str]:
     return mentions(nodes) | {name.lower() for name in (reference(nodes), first(nodes).value) if name}
 
 
-def _typed(value: Expression, known: dict[Expression, str]) -> Expression:
-    if value.type is not None:
+def _typed(value: Value, known: dict[Expression, str]) -> Value:
+    if (x := value.expression).type is not None:
         return value
-    return Expression(
-        value.parts, value.kind, type=known[value], finite=value.finite, payload=value.payload, as_sql=value.as_sql
-    )
+    typed = Expression(x.parts, x.kind, type=known[x], finite=x.finite, payload=x.payload, as_sql=x.as_sql)
+    return value._replace(expression=typed)

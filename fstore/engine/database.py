@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from itertools import count
@@ -101,23 +101,36 @@ class Database:
         self.resources = Resources(self._remove)
         self._in_use: WeakValueDictionary[str, Resource] = WeakValueDictionary()
         self._numbers = count()
+        self._unregistered: dict[str, object] = {}
+        """By name, the frames that are staged and that no statement has needed yet."""
         self.settings_changes = 0
         self.planned_shapes: LRUCache[object, Mapping[Any, Term]] = LRUCache(16)
         """DuckDB's plans of the shapes in wide SELECTs, which a refit, or the next fold, asks for again."""
         self.is_borrowed = connection is not None
         """Whether the connection is a user's own."""
         if connection is not None:
-            self.connection = connection
+            self._connection = connection
             return
         if any(name.lower() == "timezone" and value != "UTC" for name, value in settings.items()):
             raise Error(
                 "TimeZone cannot be set: times with no zone are UTC. In a view, use timezone('Europe/Oslo', ts)."
             )
-        self.connection = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+        self._connection = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
         self.connection.execute(
             "SET python_enable_replacements = false; SET GLOBAL TimeZone = 'UTC';"
             f"SET enable_progress_bar_print = false; CREATE SCHEMA {INTERNAL}"
         )
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """It knows every staged frame."""
+        if self._unregistered:
+            self._register(list(self._unregistered))
+        return self._connection
+
+    def _register(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._connection.register(name, self._unregistered.pop(name))
 
     @cached_property
     def changed_settings(self) -> dict[str, str]:
@@ -131,7 +144,9 @@ class Database:
         return {name: now[name] for name, default in PINNED_SETTINGS.items() if now[name] != default}
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.connection.execute(sql).fetchall()
+        if self._unregistered:
+            self._register([name for name in self._unregistered if identifier(name) in sql])
+        return self._connection.execute(sql).fetchall()
 
     def count(self, query: str) -> int:
         return int(self.rows(f"SELECT count(*) FROM ({query})")[0][0])
@@ -209,17 +224,24 @@ class Database:
         self.resources.add("table", name)
         return name
 
-    def stage(self, frame: object) -> str:
-        """Show DuckDB a frame, without copying it, and return its name."""
+    def stage(self, frame: object, lazily: bool = False) -> str:
+        """Show DuckDB a frame, without copying it, and return its name.
+
+        With `lazily` that waits for a statement that may read it. It suits a wide frame that may never be read.
+        """
         name = f"__fe_frame_{next(self._numbers)}"
-        self.connection.register(name, frame)
+        if lazily:
+            self._unregistered[name] = frame
+        else:
+            self._connection.register(name, frame)
         self.resources.add("frame", name)
         return identifier(name)
 
     def _remove(self, kind: ResourceKind, name: str) -> None:
         with suppress(duckdb.Error):  # as in a transaction that an error has ended; it then goes with the connection
             if kind == "frame":
-                self.connection.unregister(name)
+                if self._unregistered.pop(name, None) is None:
+                    self._connection.unregister(name)
             elif kind == "table":
                 self.rows(f"DROP TABLE IF EXISTS {name}")
             elif name in self.functions and name not in self._in_use:

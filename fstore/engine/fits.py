@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -37,16 +37,14 @@ _MOST_WAITING = 1000
 _MOST_COMPARED_GROUPS = 1000
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Which output of which fit a column is."""
 
     fit: Fit
     output: int
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(NamedTuple):
     """A column on its way into or out of a call."""
 
     expression: Expression
@@ -247,7 +245,7 @@ class FittedCalls:
                 names,
                 plain.normalised(fit.constants),
                 plain.normalised(state and state_fields(state)),
-                Groups.read(plain.normalised(groups.stored()) if groups else []),
+                Groups.read(plain.normalised(groups.stored())) if groups else Groups(),
                 outside=outside_of(type(operator), fit.constants, fit.call.root),
             )
 

@@ -1,16 +1,15 @@
 """The names of calls' outputs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from fstore.api.operators import Output
 from fstore.engine.fits import Fit, Value
 from fstore.frontend.outline import PREFIX
 
 
-@dataclass(frozen=True)
-class ProposedName:
+class ProposedName(NamedTuple):
     """The name that an output would like."""
 
     name: str

@@ -4,7 +4,6 @@ Repeating a shared argument makes nested calls grow exponentially, so a shared e
 subquery where the query allows one, and a lambda's variable where it does not.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from fstore.api.errors import Error
@@ -18,31 +17,32 @@ class Layers:
     """Some expressions, as the author's text beneath one subquery for each depth of sharing."""
 
     def __init__(self, roots: Iterable[Expression], database: Database) -> None:
-        self._uses: Counter[Expression] = Counter()
-        self._nodes: list[Expression] = []
+        self._is_shared: dict[Expression, bool] = {}
+        """For each expression, which comes after its parts."""
         for root in roots:
             self._visit(root)
         self.levels: list[list[Expression]] = [[]]
         self.names: dict[Expression, str] = {}
-        depths: dict[Expression, int] = {}
-        for node in self._nodes:
+        depths: dict[str | Expression, int] = {}  # of those above the first level, which most wide views lack
+        for node, is_shared in self._is_shared.items():
             if node.kind == "function":
                 database.use(node.payload)
-            depth = max((depths[part] for part in node.parts if isinstance(part, Expression)), default=0)
-            if node.kind in ("leaf", "window") or (node.kind != "constant" and self._uses[node] > 1):
+            depth = max((depths.get(part, 0) for part in node.parts), default=0) if depths else 0
+            if node.kind in ("leaf", "window") or (is_shared and node.kind != "constant"):
                 depth += node.kind != "leaf"
                 self.levels += [[] for _ in range(depth + 1 - len(self.levels))]
                 self.levels[depth].append(node)
                 self.names[node] = f"__fe_{len(self.names)}"
-            depths[node] = depth
+            if depth:
+                depths[node] = depth
 
     def _visit(self, node: Expression) -> None:
-        self._uses[node] += 1
-        if self._uses[node] == 1:
+        is_known = node in self._is_shared
+        if not is_known:
             for part in node.parts:
-                if isinstance(part, Expression):
+                if not isinstance(part, str):
                     self._visit(part)
-            self._nodes.append(node)
+        self._is_shared[node] = is_known
 
     @property
     def has_windows(self) -> bool:
@@ -70,10 +70,11 @@ class Layers:
     def is_explosive(self) -> bool:
         """Whether repeating what is shared would make the text far longer."""
         sizes: dict[Expression, int] = {}
-        for node in self._nodes:
+        nodes = list(self._is_shared)
+        for node in nodes:
             sizes[node] = sum(len(part) if isinstance(part, str) else sizes[part] for part in node.parts)
-        once = sum(len(part) for node in self._nodes for part in node.parts if isinstance(part, str))
-        return sizes[self._nodes[-1]] > max(2000, 1.5 * once)
+        once = sum(len(part) for node in nodes for part in node.parts if isinstance(part, str))
+        return sizes[nodes[-1]] > max(2000, 1.5 * once)
 
 
 def inline(root: Expression, database: Database, lambdas: bool = True) -> str:

@@ -22,7 +22,7 @@ from fstore.interop.alignment import check_rows, features_and_keys, refuse_rearr
 from fstore.interop.containers import for_model, select_list
 from fstore.interop.recipe import Recipe
 from fstore.interop.sessions import leave_session, take_session
-from fstore.interop.shortcut import Shortcut, plain_table, shortcut_of
+from fstore.interop.shortcut import Shortcut, plain_columns, plain_table, shortcut_of
 from fstore.plan.lineage import own_row_inputs
 from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import checked, checked_with_past
@@ -41,13 +41,10 @@ def workbench(recipe: Recipe, rows: Any, fitted: Mapping[str, Version] | None = 
     try:
         with session.database.resources.holding(), errors_at(recipe.ref):
             session.versions.drafts.update(fitted or {})
-            if (table := plain_table(rows)) is None:
-                database = session.database
-                table = database.arrow(f"FROM {database.stage(scannable(rows, database.connection))}")
-            bench = Workbench(recipe, session, table)
+            bench = Workbench(recipe, session, rows)
             yield bench
         # A view with a shortcut leaves no tables behind, and few rows leave no large buffers.
-        is_reusable = bench.shortcut is not None and len(table) <= BATCH_ROWS
+        is_reusable = bench.shortcut is not None and len(bench.rows) <= BATCH_ROWS
     finally:
         if is_reusable:
             leave_session(recipe, session)
@@ -56,11 +53,16 @@ def workbench(recipe: Recipe, rows: Any, fitted: Mapping[str, Version] | None = 
 
 
 class Workbench:
-    def __init__(self, recipe: Recipe, session: Session, rows: pa.Table) -> None:
-        self.recipe, self.session, self.rows = recipe, session, rows
-        self._others = {name: f"FROM {session.database.stage(table)}" for name, table in recipe.others.items()}
-        self._staged = session.database.stage(rows)
-        self._supplied = f"FROM {self._staged}"
+    def __init__(self, recipe: Recipe, session: Session, frame: Any) -> None:
+        self.recipe, self.session, database = recipe, session, session.database
+        plain = plain_table(frame)
+        if (rows := plain) is None:
+            rows = database.arrow(f"FROM {database.stage(scannable(frame, database.connection))}")
+        self.rows: pa.Table = rows
+        self._others = {name: f"FROM {database.stage(table)}" for name, table in recipe.others.items()}
+        self._staged = database.stage(rows, lazily=True)  # a fit may take all its columns from memory
+        self._supplied = f"SELECT * FROM {self._staged}"
+        self._described = {} if plain is None else {self._supplied: plain_columns(plain)}
         self.shortcut: Shortcut | None = None
         """Set by `fit`, if the view is simple enough."""
         self.past: pa.Table | None = None
@@ -144,7 +146,7 @@ class Workbench:
                 return None
             return rows if self.recipe.is_replaced(record, secondary) else self._others[record.base_name]
 
-        return Tables(supply, main=self.recipe.table)
+        return Tables(supply, main=self.recipe.table, described=self._described)
 
     def _complete(self, rows: pa.Table) -> dict[str, str]:
         """Supply the rows, with NULLs for the table's other columns that the SQL names. Returns those."""

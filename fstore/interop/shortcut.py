@@ -1,5 +1,6 @@
 """Small batches through a simple view, over Arrow alone: opening DuckDB and binding would take most of the time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from fstore.views.bound import BoundView
 from fstore.views.volatile import volatile_call
 
 _PANDAS_TYPES = {"float64", "int64", "int32", "int16", "int8", "bool", "str", "object"}
+_SQL_TYPES = {type: name for name, type in ARROW_TYPES.items()}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Shortcut:
             result = self.program.run(rows)
         except UndecidedError:
             return None
+        if not self.version.tags.entity:
+            return result
         check_rows(rows, result, self.version)
         return result.select(self.version.features)
 
@@ -56,24 +60,34 @@ def plain_table(frame: Any) -> pa.Table | None:
         names, dtypes = frame.columns.tolist(), set(map(str, set(frame.dtypes)))
         if not all(isinstance(name, str) for name in names) or not dtypes <= _PANDAS_TYPES:
             return None
-        columns = [_from_pandas(x) for _, x in frame.items()]
-        frame = None if any(column is None for column in columns) else pa.Table.from_arrays(columns, names)
-    elif kind_of(frame) == "polars" and hasattr(frame, "to_arrow") and hasattr(frame, "columns"):
+        if not 0 < len(frame) <= BATCH_ROWS:
+            return None
+        columns = [_from_pandas(x.values) for _, x in frame.items()]
+        return None if any(column is None for column in columns) else _if_plain(columns, names)
+    if kind_of(frame) == "polars" and hasattr(frame, "to_arrow") and hasattr(frame, "columns"):
         frame = frame.to_arrow()
     if not isinstance(frame, pa.Table) or not 0 < len(frame) <= BATCH_ROWS:
         return None
-    names = frame.column_names
-    types = [pa.string() if pa.types.is_large_string(type) else type for type in frame.schema.types]
-    if not names or len({name.lower() for name in names if name}) < len(names) or set(types) - {*ARROW_TYPES.values()}:
+    return _if_plain(frame.columns, frame.column_names)
+
+
+def plain_columns(table: pa.Table) -> dict[str, str]:
+    """The columns of a `plain_table`, as DuckDB would describe them."""
+    return {field.name: _SQL_TYPES[field.type] for field in table.schema}
+
+
+def _if_plain(columns: Sequence[pa.Array | pa.ChunkedArray], names: Sequence[str]) -> pa.Table | None:
+    columns = [x.cast(pa.string()) if pa.types.is_large_string(x.type) else x for x in columns]
+    distinct = {name.lower() for name in names if name and "\0" not in name}
+    if not names or len(distinct) < len(names) or not all(x.type in _SQL_TYPES for x in columns):
         return None
-    typed = zip(frame.columns, types, strict=True)
-    return pa.Table.from_arrays([x if x.type == type else x.cast(type) for x, type in typed], names)
+    return pa.Table.from_arrays(columns, names)
 
 
-def _from_pandas(column: Any) -> pa.Array | None:
+def _from_pandas(given: Any) -> pa.Array | None:
     """None for objects other than text, to which DuckDB and Arrow may give different types."""
     try:
-        values = pa.array(column.values, from_pandas=True)
+        values = pa.array(given, from_pandas=True)
     except (pa.ArrowException, ValueError, OverflowError):
         return None
-    return values if column.dtype != object or values.type == pa.string() else None
+    return values if given.dtype != object or values.type == pa.string() else None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import pyarrow as pa
@@ -65,6 +65,8 @@ class Tables:
     """Whether a secondary view gives the rows that it was materialised with, as against being applied."""
     cut: Cut | None = None
     """If set, the sources end at an earlier time."""
+    described: Mapping[str, dict[str, str]] = field(default_factory=dict)
+    """For a supplied SELECT, its columns, if they are known without asking DuckDB."""
 
 
 TRAINING, APPLYING, SOURCES = Options(), Options(training=False), Tables()
@@ -194,7 +196,7 @@ class _Planner:
             rows = Conformed(empty(record.columns), record.columns)
             return BoundInput(record, rows, is_new and not is_unread, secondary, is_unread=is_unread)
         query, database = query or current_rows(record, self.session), self.session.database
-        rows = collated(conform(query, record.columns or None, database), record.collations)
+        rows = collated(conform(query, record.columns or None, database, tables.described.get(query)), record.collations)
         input = BoundInput(record, rows, is_new, secondary)
         return tables.cut.of(input) if tables.cut else input
 

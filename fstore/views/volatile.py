@@ -50,6 +50,8 @@ def volatile_call(bound: BoundView) -> str | None:
     if written := volatile_in_text(view.version for view in bound.tree()):
         return written
     for view in bound.tree():
+        if view.query.projected:  # it is plain arithmetic
+            continue
         for step in view.query.plan.root.ordered():  # for what operators wrote
             for term in (inner for root in (*step.outputs, *step.terms()) for inner in root.walk()):
                 if term.name in VOLATILE_FUNCTIONS:

@@ -268,10 +268,11 @@ class BoundView:
         """The plan of this view and those beneath it."""
         tree = self.tree()
         places = {view: at for at, view in enumerate(tree)}
-        key = tuple(
-            (view.query, *(places[i.rows] if isinstance(i.rows, BoundView) else str(i.is_unread) for i in view.inputs))
+        links = (
+            tuple(places[i.rows] if isinstance(i.rows, BoundView) else str(i.is_unread) for i in view.inputs)
             for view in tree
         )
+        key = (*(view.query for view in tree[1:]), *links)  # with its own query in it, that would be freed late
         if (plan := self.query.linked.get(key)) is None:
             plan = self.query.linked[key] = self._linked(tree)
         return plan

@@ -36,7 +36,9 @@ class Conformed:
     """For each column with a value that its fitted type cannot hold, the ways to read it, best first."""
 
 
-def conform(query: str, fitted: dict[str, str] | None, database: Database, own: dict[str, str] | None = None) -> Conformed:
+def conform(
+    query: str, fitted: dict[str, str] | None, database: Database, own: dict[str, str] | None = None
+) -> Conformed:
     """With no `fitted` columns, the rows stay as they are. `own` has the query's columns, if they are known."""
     schema = list(own.items()) if own else database.describe(query)
     fitted = fitted or dict(schema)

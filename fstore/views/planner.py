@@ -196,7 +196,9 @@ class _Planner:
             rows = Conformed(empty(record.columns), record.columns)
             return BoundInput(record, rows, is_new and not is_unread, secondary, is_unread=is_unread)
         query, database = query or current_rows(record, self.session), self.session.database
-        rows = collated(conform(query, record.columns or None, database, tables.described.get(query)), record.collations)
+        rows = collated(
+            conform(query, record.columns or None, database, tables.described.get(query)), record.collations
+        )
         input = BoundInput(record, rows, is_new, secondary)
         return tables.cut.of(input) if tables.cut else input
 

@@ -59,6 +59,8 @@ def fitted(store, select, table):
         "fe_minmax(fe_scale(COLUMNS('^x'))), fe_scale(COLUMNS('^n')) FILTER (WHERE b0) FROM t WHERE b1",
         "fe_scale(fe_scale(fe_impute(COLUMNS('^[xF]')))) FILTER (WHERE n0 > 0), fe_impute(COLUMNS('^b')) FROM t",
         "fe_scale(COLUMNS('^x') + n0), fe_scale(fe_impute(COLUMNS('^n'), strategy := 'median')) FROM t",
+        'fe_scale(x0, n0, b0, "F 0"), fe_scale(fe_impute(x1, n1, b1, "F 1")), fe_scale(fe_minmax(n2)) FROM t',
+        "fe_scale(fe_minmax(x0, n0, clip := true)), fe_scale(x1, n1), fe_scale(fe_clip(x2, n2)) FROM t",
     ],
 )
 def test_stacked_columns_give_the_same_states(monkeypatch, select, count):
@@ -71,6 +73,14 @@ def test_stacked_columns_give_the_same_states(monkeypatch, select, count):
     answers = spy(monkeypatch, Stacker, "aggregates")
     assert states(2) == states(NEVER)
     assert any(answers)
+
+
+def test_a_rare_shape_joins_the_stack_of_a_common_one(store, monkeypatch):
+    monkeypatch.setattr("fstore.engine.scans.local.LEAST_COLUMNS", 4)
+    monkeypatch.setattr("fstore.engine.stacked.LEAST_COLUMNS", 4)
+    queries = spy(monkeypatch, Stacker, "_aggregate")
+    fitted(store, "fe_scale(fe_impute(COLUMNS('^n|x0'))) FROM t", rows(0))
+    assert list(map(len, queries)) == [5, 5]
 
 
 def test_too_many_rows_are_read_once_and_not_stacked(store, monkeypatch):

@@ -16,8 +16,9 @@ from sklearn.base import clone
 
 import fstore
 from fstore.api import ColumnOperator
+from fstore.engine.database import Database
 from fstore.interop import sessions
-from fstore.interop.shortcut import plain_table
+from fstore.interop.shortcut import plain_columns, plain_table
 
 
 def rows(seed, odd=(None,)):
@@ -117,7 +118,9 @@ def test_a_plain_frame_is_read_as_duckdb_reads_it(store):
     for given in (frame, frame[::-1], pl.from_arrow(rows(0, (np.nan,)))):
         store.register("t", given)
         assert spelt(plain_table(given)) == spelt(store.sql("FROM t").to_arrow_table())
-    assert plain_table(frame.rename(columns={"n": "X"})) is None
+        assert list(plain_columns(plain_table(given)).items()) == store._session.database.describe("FROM t")
+    for name in ("X", "", "x\0y"):
+        assert plain_table(frame.rename(columns={"n": name})) is None
     for objects in (["a", 1], ["a", b"b"], [1, 2], [None, None], [2**70, 1], ["a", "\ud800"]):
         assert plain_table(frame.assign(objects=pd.Series(objects, dtype=object))) is None
 
@@ -130,6 +133,29 @@ def test_many_texts_are_counted_as_each_is_alone(store, monkeypatch, last):
     stacked = store.sql(query).fetchall()
     monkeypatch.setattr("fstore.engine.scans.local._LEAST_STACKED", 100)
     assert stacked == store.sql(query).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("select", "is_read"),
+    [
+        ("fe_scale(fe_impute(*)) FROM t", False),
+        ("fe_scale(fe_impute(*)), fe_scale(x0 + x1) AS sum FROM t", True),
+        ("fe_robust_scale(*) FROM t", True),
+        ("fe_scale(*), fe_pca(x0, x1, n_components := 1) FROM t", True),
+    ],
+)
+def test_duckdb_is_shown_a_wide_x_only_if_it_must_read_it(store, monkeypatch, select, is_read):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 70))).add_prefix("x")
+    store.register("t", X)
+    store.sql(f"CREATE VIEW v AS SELECT {select}")
+    shown, register = [], Database._register
+    monkeypatch.setattr(Database, "_register", lambda self, names: shown.extend(names) or register(self, names))
+    step = store.transformer("v")
+    step.fit(X)  # the first fit also has DuckDB plan each shape
+    shown.clear()
+    features = step.fit_transform(X)
+    assert bool(shown) == is_read
+    pd.testing.assert_frame_equal(features, store.sql("FROM v").df())
 
 
 def test_folds_pass_on_a_session_that_holds_nothing_of_theirs(store):

@@ -1,5 +1,6 @@
 """Numbers between NumPy and Arrow, by their buffers. pyarrow's own conversions import pandas, which is slow."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,16 @@ from numpy.typing import NDArray
 
 def to_numpy(column: pa.Array, dtype: Any) -> NDArray[Any]:
     """A column of numbers or times, which may be read-only. What stands in the place of a NULL is arbitrary."""
-    if not len(column):
+    if not (count := len(column)):
         return np.empty(0, dtype)
-    kind = "f" if pa.types.is_floating(column.type) else "u" if pa.types.is_unsigned_integer(column.type) else "i"
-    width = column.type.byte_width
-    values = np.frombuffer(column.buffers()[1], f"{kind}{width}", len(column), width * column.offset)
-    return values.astype(dtype, copy=False)
+    own = _dtype_of(column.type)
+    return np.frombuffer(column.buffers()[1], own, count, own.itemsize * column.offset).astype(dtype, copy=False)
+
+
+@cache  # a function in a query converts every 2,048 rows
+def _dtype_of(type: pa.DataType) -> np.dtype[Any]:
+    kind = "f" if pa.types.is_floating(type) else "u" if pa.types.is_unsigned_integer(type) else "i"
+    return np.dtype(f"{kind}{type.byte_width}")
 
 
 def not_null(column: pa.Array) -> NDArray[np.bool_]:

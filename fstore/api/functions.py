@@ -194,5 +194,5 @@ def floats(array: pa.Array) -> Floats:
 def arrow(values: Floats) -> pa.Array:
     """A NumPy vector of doubles as Arrow's, with NULL for NaN."""
     values = np.ascontiguousarray(values, dtype=np.float64)
-    is_valid = values == values
-    return to_arrow(values, None if is_valid.all() else is_valid)
+    is_nan = values != values
+    return to_arrow(values, ~is_nan if np.count_nonzero(is_nan) else None)  # quicker than any() on a small batch

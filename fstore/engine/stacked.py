@@ -65,7 +65,7 @@ class Stacker:
             return {}
         answers: dict[Request, object] = {("count(*)", ()): self._count}
         for stack in stacks:
-            for value, row in zip(stack.members, self._aggregate(stack), strict=True):
+            for value, row in zip(stack.members, self._aggregate(stack), strict=False):
                 for template, answer in zip(stack.templates, row, strict=True):
                     answers[template, (value,)] = answer
         return answers
@@ -79,15 +79,17 @@ class Stacker:
             self._columns = dict(zip(values, chunks, strict=True))
 
     def _aggregate(self, stack: _Stack) -> list[tuple[object, ...]]:
-        """A row of aggregates for each member. Its `place` among them tells which shape its values have."""
+        """A row of aggregates for each member, or no rows if shapes that were declared as doubles are not."""
         slots: list[dict[str, Expression]] = []
-        cases = []
+        cases = []  # the SQL of each shape, and the place at which its members end
         for (text, names), members in stack.shapes.items():
             slots += (dict(zip(names, arguments, strict=True)) for arguments in members.values())
             cases.append((len(slots), filled(text, names)))
         *others, (_, value) = cases
+        where = ""
         if others:
             value = f"CASE {' '.join(f'WHEN place < {end} THEN {sql}' for end, sql in others)} ELSE {value} END"
+            where = " WHERE " + " AND ".join(f"typeof({sql}) = 'DOUBLE'" for _, sql in cases)
         columns = {"place": self._repeated(np.arange(len(slots), dtype=np.min_scalar_type(len(slots))))}
         for name in dict.fromkeys(name for _, names in stack.shapes for name in names):
             columns[name] = self._long_column([own.get(name) for own in slots])
@@ -95,7 +97,7 @@ class Stacker:
             table = self._database.stage(pa.Table.from_arrays(list(columns.values()), list(columns)))
             rows = self._database.rows(f"""
                 SELECT place, {", ".join(template.format("value") for template in stack.templates)}
-                FROM (SELECT place, {value} AS value FROM {table})
+                FROM (SELECT place, {value} AS value FROM {table}{where})
                 GROUP BY place""")
         return [row[1:] for row in sorted(rows)]  # DuckDB takes longer to set up a sort
 

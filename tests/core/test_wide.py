@@ -1,10 +1,13 @@
 """The quick ways of fitting, planning and applying a wide view, each held to the plain way."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import fstore
+from fstore.api import ColumnOperator, sql
 from fstore.engine import projection
 from fstore.engine.scope import InputRows
 from fstore.engine.stacked import Stacker
@@ -81,6 +84,34 @@ def test_a_rare_shape_joins_the_stack_of_a_common_one(store, monkeypatch):
     queries = spy(monkeypatch, Stacker, "_aggregate")
     fitted(store, "fe_scale(fe_impute(COLUMNS('^n|x0'))) FROM t", rows(0))
     assert list(map(len, queries)) == [5, 5]
+
+
+@dataclass(frozen=True)
+class Greatest:
+    whole: int
+    halved: float
+
+
+@dataclass(frozen=True)
+class OfTwoTypes(ColumnOperator[Greatest]):
+    """`derive` takes an expression of unknown type for a double."""
+
+    name = "fe_of_two_types"
+
+    def fit(self, x):
+        whole, halved = x.derive(sql("{}::BIGINT + 9007199254740993", x.value)).value, x.value / 2.0
+        return Greatest(*x.rows.aggregates([("max({})", [whole]), ("max({})", [halved])]))
+
+    def apply(self, x, state):
+        return x
+
+
+def test_an_integer_is_not_stacked_with_doubles(monkeypatch):
+    monkeypatch.setattr("fstore.engine.scans.local.LEAST_COLUMNS", 2)
+    monkeypatch.setattr("fstore.engine.stacked.LEAST_COLUMNS", 2)
+    with fstore.connect(plugins=[OfTwoTypes]) as store:
+        [call] = fitted(store, "fe_of_two_types(n0) FROM t", rows(0)).calls
+    assert call.state == {"whole": 2**40 + 2**53 + 1, "halved": 2.0**39}
 
 
 def test_too_many_rows_are_read_once_and_not_stacked(store, monkeypatch):

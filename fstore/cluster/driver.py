@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from math import ceil
 from pathlib import Path
 from typing import TypeVar
@@ -56,7 +56,7 @@ class Cluster:
         self.session, self._scheduler, self._open_exchange = session, scheduler, exchange
         self._files: dict[str, FileShare] = {}
         self._shares: dict[tuple[str, str | None, int], list[str]] = {}
-        self._counts: dict[str, int] = {}
+        self._count = cache(session.database.count)
         """These three keep a table's copy, its shuffle and its size for all the scans of a fit."""
 
     @cached_property
@@ -79,7 +79,8 @@ class Cluster:
             )
             self.exchange.send(name)
             return [name], rows
-        self._files, self._shares, self._counts = {}, {}, {}
+        self._files, self._shares = {}, {}
+        self._count.cache_clear()
         bound = bound.at_fixed_time()
         tables = self._tables(bound)
         layout, job = choose(bound, tables, self.session.database), self._job(bound, bound.sql)
@@ -113,11 +114,6 @@ class Cluster:
         """Have the workers divide the rows of some SELECTs by a key, and give a SELECT for each of `count` shares."""
         parts = self.run(worker.run, job, [scattered(run, columns, key, count) for run in runs])
         return [gathered([self.exchange.folder / name for name, _ in parts], columns, share) for share in range(count)]
-
-    def _count(self, query: str) -> int:
-        if query not in self._counts:
-            self._counts[query] = self.session.database.count(query)
-        return self._counts[query]
 
     def _share_count(self, rows: int) -> int:
         return max(self._scheduler.threads(), ceil(rows / _SHARE_ROWS), 1)

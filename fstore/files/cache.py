@@ -14,7 +14,8 @@ from typing import Any
 import xxhash
 
 
-def digest(value: object) -> str:
+def json_digest(value: object) -> str:
+    """Of a value as JSON, so the order of its keys does not count. Stored fingerprints are made with it."""
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True, default=dict).encode())
 
 

@@ -9,7 +9,7 @@ import xxhash
 from fstore.api.errors import Error, listed
 from fstore.api.hooks import hookimpl
 from fstore.api.sources import BaseConnector, Part
-from fstore.files.cache import digest, recall, remember
+from fstore.files.cache import json_digest, recall, remember
 from fstore.files.options import OPTIONS
 from fstore.files.paths import File, find, revision_with_log
 from fstore.files.remote import Remote, is_url
@@ -45,7 +45,7 @@ class Files(BaseConnector):
                 self.files = self.remote.find()
         else:
             self.files = find(self.root, self.path)
-        self.revision = digest([(str(file.path), file.revision) for file in self.files])
+        self.revision = json_digest([(str(file.path), file.revision) for file in self.files])
         """Changes whenever one of the files is written."""
 
     def parts(self, digest_of: Callable[[File], str] = content_digest) -> list[Part]:
@@ -53,7 +53,7 @@ class Files(BaseConnector):
         if self.remote:
             return [Part(file.name, file.revision) for file in self.files]
         if not self._digests:
-            memo = self.cache / f"digests-{digest([str(self.root / self.path), self.settings.get('table')])}.json"
+            memo = self.cache / f"digests-{json_digest([str(self.root / self.path), self.settings.get('table')])}.json"
             known, lasting = recall(memo), {}
             for file in self.files:
                 key = f"{file.name} {file.revision}"

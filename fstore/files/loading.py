@@ -14,7 +14,7 @@ import duckdb
 from fstore.api import types
 from fstore.api.errors import Error, Warning
 from fstore.api.quoting import identifier, literal
-from fstore.files.cache import Cache, digest, recall, remember, replacing
+from fstore.files.cache import Cache, json_digest, recall, remember, replacing
 from fstore.files.casts import retyped
 from fstore.files.cells import Cells, combine
 from fstore.files.columns import typed_query
@@ -212,13 +212,13 @@ class TableLoader:
         """Where the files are listed that give exactly these types and conventions."""
         options = {**source.options, "seen": seen}
         columns = [(name.lower(), type) for name, type in typed]
-        return self.cache.folder / f"checked-{digest([self._prefix(source), options, columns, _RULES])}.json"
+        return self.cache.folder / f"checked-{json_digest([self._prefix(source), options, columns, _RULES])}.json"
 
     def _prefix(self, source: Source) -> str:
-        return f"source_{digest(str(self.root / source.path))[:16]}_"
+        return f"source_{json_digest(str(self.root / source.path))[:16]}_"
 
     def _name(self, source: Source, fitted: Mapping[str, str]) -> str:
-        return self._prefix(source) + digest([source.options, source.is_replacement, fitted, _RULES])[:16]
+        return self._prefix(source) + json_digest([source.options, source.is_replacement, fitted, _RULES])[:16]
 
     def _tables(self, source: Source) -> dict[str, Loaded]:
         rows = self.connection.execute(
@@ -253,7 +253,7 @@ def _part_of(row: str, ends: list[int], positions: list[int]) -> str:
 
 
 def _revision(files: list[File]) -> str:
-    return digest([(str(file.path), file.revision, file.partitions) for file in files])
+    return json_digest([(str(file.path), file.revision, file.partitions) for file in files])
 
 
 def _are_settled(found: Files, files: list[File]) -> bool:

@@ -12,7 +12,7 @@ import duckdb
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.sources import Connector, Part
-from fstore.files.cache import Cache, digest
+from fstore.files.cache import Cache, json_digest
 from fstore.files.casts import retyped
 from fstore.files.database import attached_table
 from fstore.files.listing import Files, content_digest
@@ -65,7 +65,9 @@ class OpenedFiles:
     def fingerprint(self) -> str:
         if self._table:
             return self.parts()[0].digest
-        return digest([[file.partitions, p.digest] for file, p in zip(self.connector.files, self.parts(), strict=True)])
+        return json_digest(
+            [[file.partitions, p.digest] for file, p in zip(self.connector.files, self.parts(), strict=True)]
+        )
 
     def seen(self, source: Source) -> dict[str, Any]:
         return {} if self._is_parquet else self._workspace.loader.load(self.connector, source, {}).seen
@@ -122,7 +124,7 @@ class OpenedFiles:
         with Scratch(self._workspace.connection) as scratch, attached_table(scratch, file, str(self._table)) as table:
             copy = scratch.file()
             scratch.rows(f"COPY (FROM {table}) TO {literal(str(copy))} (FORMAT csv)")
-            return digest([list(scratch.columns(f"FROM {table}").items()), content_digest(File(copy, "", {}))])
+            return json_digest([list(scratch.columns(f"FROM {table}").items()), content_digest(File(copy, "", {}))])
 
 
 class OpenedConnector:
@@ -139,7 +141,7 @@ class OpenedConnector:
     @cached_property
     def revision(self) -> str:
         columns = [(field.name, str(field.type)) for field in self._schema]
-        return digest([columns, [(part.name, part.digest) for part in self._parts]])
+        return json_digest([columns, [(part.name, part.digest) for part in self._parts]])
 
     def parts(self) -> list[Part]:
         return self._parts
@@ -157,7 +159,7 @@ class OpenedConnector:
         from fstore.files.lazy import LazyTable  # Arrow's datasets are slow to import
 
         tables, connection = self._workspace.lazy.setdefault(source.path, {}), self._workspace.connection
-        name = f"__fe_source_{digest([source.path, source.options, chosen])[:16]}"
+        name = f"__fe_source_{json_digest([source.path, source.options, chosen])[:16]}"
         if name not in tables or (tables[name].parts, tables[name].source_schema) != (self._parts, self._schema):
             tables[name] = LazyTable(self._reopen, self._schema, self._parts, chosen, self._workspace.cache.private)
         connection.register(name, tables[name])

@@ -14,7 +14,7 @@ import duckdb
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.api.sources import BaseConnector, Connector, Part
-from fstore.files.cache import Cache, digest
+from fstore.files.cache import Cache, json_digest
 from fstore.files.connectors import Connectors
 from fstore.files.listing import Files
 from fstore.files.opened import OpenedConnector, OpenedFiles, Workspace
@@ -158,7 +158,7 @@ class Reader:
         settings = self._settings(source)
         with ExitStack() as own:
             stack, pinned = self._snapshot or (own, {})
-            if (key := digest(settings)) not in pinned:
+            if (key := json_digest(settings)) not in pinned:
                 pinned[key] = self._open(source, settings, stack)
             with pinned[key].errors():
                 yield pinned[key]

@@ -15,7 +15,7 @@ import duckdb
 from cachetools import LRUCache, cached
 
 from fstore.api.errors import Error, require
-from fstore.files.cache import digest, replacing
+from fstore.files.cache import json_digest, replacing
 from fstore.files.paths import File, format_of, holding_rows, partitions_in, refuse_table
 from fstore.files.variables import library_errors, shown
 
@@ -110,8 +110,8 @@ class Remote:
     def _file(self, name: str, label: str, path: str, info: Mapping[str, Any]) -> File:
         version, size = _version_and_size(info)
         self._sizes[name], self._paths[name] = size, path
-        revision = digest([version, size]) if version else f"unknown-{uuid.uuid4().hex}"
-        stored = digest([shown(self.url), name, revision]) + "".join(re.findall(r"\.\w{1,8}\b", name[-20:])[-2:])
+        revision = json_digest([version, size]) if version else f"unknown-{uuid.uuid4().hex}"
+        stored = json_digest([shown(self.url), name, revision]) + "".join(re.findall(r"\.\w{1,8}\b", name[-20:])[-2:])
         # A web server need not give a part of a file.
         in_place = format_of(name) == "parquet" and size > SMALL_BYTES and not self.url.startswith("http")
         url = f"{_PROTOCOL}://{stored}" if in_place else None

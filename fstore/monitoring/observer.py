@@ -19,7 +19,7 @@ from fstore.api.statistics import Collector, Sample, readable
 from fstore.engine.collation import collated_columns
 from fstore.engine.database import errors_at
 from fstore.engine.render import functions_in, inline
-from fstore.files.cache import digest
+from fstore.files.cache import json_digest
 from fstore.frontend.expressions import mentions
 from fstore.frontend.tokens import Nodes, text, written
 from fstore.monitoring.collecting import collected, collected_on_workers, is_sampled, sampled_on_workers
@@ -70,7 +70,7 @@ class Observer:
         self._written, self._also, self._settings = written, also, settings_of(session.project)
         self._samples: dict[str, str] = {}
         """The table of each query's sampled rows."""
-        self._counts: dict[str, int] = {}
+        self._count = cache(self._database.count)
         self._files_of = cache(partial(files_of, session=session))
 
     def whole(self, exact_signals: bool) -> Observation:
@@ -221,7 +221,7 @@ class Observer:
         folder = self._session.state.cache
         if files.rows <= LARGE_ROWS or not folder or not os.access(folder.parent, os.W_OK):
             return None
-        key = digest([self._bound.version.view, query == self._written, list(files.columns.items()), more])
+        key = json_digest([self._bound.version.view, query == self._written, list(files.columns.items()), more])
         return folder / f"{key}-{name}"
 
     def _thinned(self) -> Swap:
@@ -272,11 +272,6 @@ class Observer:
         given = {name.lower() for input in inputs for name in input.columns}
         copied = {name.lower(): plan.copy_of(name) for name in plan.columns if name.lower() in given}
         return {name for name, source in copied.items() if source is None or source[1].lower() != name}
-
-    def _count(self, query: str) -> int:
-        if query not in self._counts:
-            self._counts[query] = self._database.count(query)
-        return self._counts[query]
 
 
 def _leaf(nodes: Nodes) -> Expression:

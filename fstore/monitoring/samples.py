@@ -6,7 +6,7 @@ from pathlib import Path
 from fstore.api.expression import Expression
 from fstore.api.quoting import literal
 from fstore.engine.database import Database, empty
-from fstore.files.cache import digest, recall, remember, replacing
+from fstore.files.cache import json_digest, recall, remember, replacing
 from fstore.files.paths import identity_of, parquet_scan
 from fstore.monitoring.parquet import Extent, ParquetData
 
@@ -72,6 +72,6 @@ def _ids(files: ParquetData, salt: int, database: Database) -> dict[str, int] | 
     """A number for each file on a disk. It is not made from the name: a file that runs share has one in each."""
     [(paths,)] = database.rows(f"SELECT {files.paths}")
     try:
-        return {path: int(digest([*identity_of(Path(path)), salt])[:15], 16) for path in paths}
+        return {path: int(json_digest([*identity_of(Path(path)), salt])[:15], 16) for path in paths}
     except OSError:
         return None

@@ -10,7 +10,7 @@ import duckdb
 from fstore.api.quoting import identifier, literal
 from fstore.api.sources import Part
 from fstore.files import Reader, Source
-from fstore.files.cache import digest
+from fstore.files.cache import json_digest
 from fstore.files.parquet import PART, ROW
 from fstore.files.reader import Opened, by_lower_name
 from fstore.files.scratch import Scratch
@@ -102,7 +102,7 @@ class SourceRows(Reader):
             own, found = self._own(opened, source, by_lower_name(fitted_types)), []
             for at, part in enumerate(opened.parts()):
                 for lost in (own.repeats, own.forgotten, journaled.hidden if journaled else {}):
-                    part = replace(part, digest=digest([part.digest, lost[at]])) if at in lost else part
+                    part = replace(part, digest=json_digest([part.digest, lost[at]])) if at in lost else part
                 found.append(part)
         return found + (journaled.parts if journaled else [])
 
@@ -115,7 +115,7 @@ class SourceRows(Reader):
         if journaled := self.journaled(source, fitted_types):
             changes += [*sorted(journaled.hidden.items()), *(part.digest for part in journaled.parts)]
         own = super().fingerprint(source)
-        return digest([own, changes]) if changes else own
+        return json_digest([own, changes]) if changes else own
 
     def forgotten_rows(self, source: Source, fitted_types: Types = None) -> int:
         """How many of its own rows are left out for a forgotten value."""
@@ -218,7 +218,7 @@ class SourceRows(Reader):
         needs_key = "key" in source.options and not opened.connector.applies_key
         if not needs_key and not hashes:
             return _Own()
-        reading, state = digest([source.path, source.options, fitted]), (opened.revision, hashes)
+        reading, state = json_digest([source.path, source.options, fitted]), (opened.revision, hashes)
         if self._owns.get(reading, (None,))[0] != state:
             with Scratch(self.connection) as scratch:
                 rows = opened.select(source, fitted, None, True)

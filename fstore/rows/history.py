@@ -12,7 +12,7 @@ from fstore.api.errors import Error
 from fstore.api.quoting import identifier
 from fstore.api.validity import VALID_FROM, VALID_TO
 from fstore.files import Source, write
-from fstore.files.cache import digest
+from fstore.files.cache import json_digest
 from fstore.files.parquet import ROW
 from fstore.files.paths import parquet_scan
 from fstore.files.scratch import Scratch
@@ -42,11 +42,11 @@ class History:
     def __init__(self, reader: SourceRows, source: Source, fitted_types: Types) -> None:
         self._reader, self._source, self._fitted = reader, source, fitted_types
         self._name = str(source.name).lower()
-        self._shape = digest([[name.lower() for name in source.options["key"]], str(source.cursor).lower()])
+        self._shape = json_digest([[name.lower() for name in source.options["key"]], str(source.cursor).lower()])
         kept = histories.of(reader.state.catalog, self._name)
         self.kept = kept if kept and kept.shape == self._shape else None
         self._last = reader.last_pushed(source)
-        self._fingerprint = digest([reader.fingerprint(source, fitted_types), source.written_options])
+        self._fingerprint = json_digest([reader.fingerprint(source, fitted_types), source.written_options])
 
     @classmethod
     def of(cls, reader: SourceRows, source: Source, fitted_types: Types) -> "History | None":

@@ -15,7 +15,7 @@ import numpy as np
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier, literal
 from fstore.files import Source, write
-from fstore.files.cache import digest, replacing
+from fstore.files.cache import json_digest, replacing
 from fstore.files.paths import parquet_scan
 from fstore.files.pushed import json_object
 from fstore.files.scratch import Scratch
@@ -45,7 +45,7 @@ def save_seen(reader: SourceRows, source: Source, fitted_types: Types) -> str:
     own, blobs = reader.own(source, fitted_types), reader.state.blobs
     columns = Scratch(reader.connection).columns(own)
     content = reader.fingerprint(replace(source, push=False), fitted_types)
-    name = digest([content, source.options, list(columns.items())])[:32]
+    name = json_digest([content, source.options, list(columns.items())])[:32]
     keys, rows = paths_of(name)
     if not blobs.has(rows):
         numbered = f"SELECT *, {SourceKey(source, columns).sql} AS {NUMBER} FROM ({own})"

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from fstore.api.quoting import identifier
-from fstore.files.cache import digest
+from fstore.files.cache import json_digest
 from fstore.files.loading import SCHEMA
 from fstore.files.scratch import Scratch
 
@@ -23,7 +23,7 @@ class RowTables:
 
         Each purpose has one name, so that earlier SQL stays valid and old rows are freed.
         """
-        name, wanted, rows = f"rows_{digest(purpose)[:16]}", digest(state), self._scratch.rows
+        name, wanted, rows = f"rows_{json_digest(purpose)[:16]}", json_digest(state), self._scratch.rows
         # The comment goes with the table, as when a transaction is rolled back.
         is_there = f"FROM duckdb_tables() WHERE table_name = '{name}' AND comment = '{wanted}'"
         if self._made.get(name, (None,))[0] != wanted or not rows(is_there):

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property
 from pathlib import Path
 
-from fstore.files.cache import digest, remove_if_own
+from fstore.files.cache import json_digest, remove_if_own
 from fstore.state.blobs import Blobs, delete
 from fstore.state.catalog import Catalog
 from fstore.state.journal import Journal
@@ -121,7 +121,7 @@ class State:
     def _copies(self) -> Path:
         """Apart from the files of an embedded store that the project had before, and from another team's."""
         assert self._team is not None
-        folder = self._folder / "team" / digest([self._team().catalog, self._data_url()])[:12]
+        folder = self._folder / "team" / json_digest([self._team().catalog, self._data_url()])[:12]
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError:  # as in a container with a read-only disk

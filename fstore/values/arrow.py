@@ -28,12 +28,8 @@ _ARROW = {
 }
 
 
-def to_arrow(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> pa.Table:
-    """Rows whose values are as `reader` or `fetch` gives them, as a table for `select_list`."""
-    return pa.table({name: to_array([row[name] for row in rows], type) for name, type in columns.items()})
-
-
 def to_array(values: Sequence[Any], type: str) -> pa.Array:
+    """Values as `reader` or `fetch` gives them, as a column for `select_list`."""
     if all(value is None for value in values) and types.parse(type).holds("UNION", "VARIANT"):
         return pa.nulls(len(values))
     arrow_type, encode = _encoding(type)
@@ -43,7 +39,7 @@ def to_array(values: Sequence[Any], type: str) -> pa.Array:
 
 
 def select_list(columns: Mapping[str, str]) -> str:
-    """Gives these columns their types, from a table that `to_arrow` made or a Parquet file that fstore wrote."""
+    """Gives these columns their types, from arrays that `to_array` made or a Parquet file that fstore wrote."""
     return ", ".join(f"CAST({identifier(name)} AS {type}) AS {identifier(name)}" for name, type in columns.items())
 
 

@@ -1,6 +1,7 @@
 """Every value has one form in Python, which goes back to DuckDB unchanged."""
 
 import duckdb
+import pyarrow as pa
 import pytest
 
 from edges import EDGES, edge_rows
@@ -28,7 +29,7 @@ def test_a_value_goes_through_python_and_back(connection, type):
     if "BLOB" not in type:
         assert repr([values.reader(type)(text) for _, text in expected]) == repr(fetched)
 
-    table = values.to_arrow([{"x": x} for x in fetched], {"x": type})
+    table = pa.table({"x": values.to_array(fetched, type)})
     connection.register("sent", values.from_bytes(values.to_bytes(table)))
     assert texts(connection, f"SELECT {values.select_list({'x': type})} FROM sent") == expected
 

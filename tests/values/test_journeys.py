@@ -8,6 +8,7 @@ import deltalake
 import duckdb
 import openpyxl
 import polars
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from fastapi.testclient import TestClient
@@ -167,7 +168,8 @@ class Judge:
     def check_rows(self, rows, kinds):
         """`kinds` are the types that the rows have, which for some sources are not quite the edges' own."""
         read = [{name: values.reader(kinds[name])(row[name]) for name in kinds} for row in rows]
-        self.duck.register("got", values.to_arrow(read, kinds))
+        columns = {name: values.to_array([row[name] for row in read], type) for name, type in kinds.items()}
+        self.duck.register("got", pa.table(columns))
         assert self.texts(self.duck.sql, f"SELECT {values.select_list(kinds)} FROM got") == self.expected
 
 

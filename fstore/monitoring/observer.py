@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import duckdb
@@ -70,7 +70,6 @@ class Observer:
         self._written, self._also, self._settings = written, also, settings_of(session.project)
         self._samples: dict[str, str] = {}
         """The table of each query's sampled rows."""
-        self._count = cache(self._database.count)
         self._files_of = cache(partial(files_of, session=session))
 
     def whole(self, exact_signals: bool) -> Observation:
@@ -272,6 +271,10 @@ class Observer:
         given = {name.lower() for input in inputs for name in input.columns}
         copied = {name.lower(): plan.copy_of(name) for name in plan.columns if name.lower() in given}
         return {name for name, source in copied.items() if source is None or source[1].lower() != name}
+
+    @cached_property
+    def _count(self) -> Callable[[str], int]:
+        return cache(self._database.count)
 
 
 def _leaf(nodes: Nodes) -> Expression:

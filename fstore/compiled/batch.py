@@ -22,6 +22,7 @@ _INTEGERS = {"TINYINT": pa.int8(), "SMALLINT": pa.int16(), "INTEGER": pa.int32()
 ARROW_TYPES = {**_INTEGERS, "DOUBLE": pa.float64(), "BOOLEAN": pa.bool_(), "VARCHAR": pa.string()}
 _ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 _COMPARISONS = {"=": "equal", "<>": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
+_OF_DOUBLES = {"isfinite": "is_finite", "isnan": "is_nan"}
 _OF_ANY_TYPE = {"is_null": "is_null", "is_not_null": "is_valid", "not": "invert", "coalesce": "coalesce"}
 _CASTS = {name: pc.CastOptions.safe(type) for name, type in ARROW_TYPES.items()}
 _FALSE, _NO_CODE = pa.scalar(False), pa.scalar(-1, pa.int32())
@@ -146,8 +147,8 @@ def _function(term: Term) -> Function:
         return partial(_cast, term.type)
     if name in _ARITHMETIC and given == ["DOUBLE", "DOUBLE"]:
         return partial(_call, _ARITHMETIC[name])
-    if name == "isfinite" and given == ["DOUBLE"]:
-        return partial(_call, "is_finite")
+    if name in _OF_DOUBLES and given == ["DOUBLE"]:
+        return partial(_call, _OF_DOUBLES[name])
     if name in _OF_ANY_TYPE and len(set(given)) == 1:
         return partial(_call, _OF_ANY_TYPE[name])
     if name in ("and", "or"):

@@ -29,6 +29,7 @@ from fstore.views.applying import checked, checked_with_past
 from fstore.views.bound import BoundView
 from fstore.views.cautions import refuse_batch_statistics, warn_of_batch_statistics
 from fstore.views.frames import scannable
+from fstore.views.nan import reading_nan_as_null
 from fstore.views.past import look_back
 from fstore.views.planner import Tables, bind, bind_inputs, fit_version
 from fstore.views.row_types import new_rows_apart
@@ -162,7 +163,7 @@ class Workbench:
 
     def _fit(self, unfitted: Version) -> BoundView:
         inputs = bind_inputs(unfitted.inputs, self.session, self._tables(), self.rows)
-        bound = fit_version(unfitted, inputs, self.session)
+        bound = reading_nan_as_null(fit_version(unfitted, inputs, self.session), self.session)
         self.session.versions.drafts[unfitted.identity] = bound.version
         if unfitted.identity == self.recipe.view.identity and not bound.version.features:
             raise Error("has no features: each of its columns is tagged. Select some more.")

@@ -1,13 +1,10 @@
 """What would make a view's features differ between training and scoring."""
 
 import warnings
-from dataclasses import replace
 
-from fstore.api.errors import Error, Notice, Warning, listed
-from fstore.api.quoting import identifier
-from fstore.engine.database import Database
+from fstore.api.errors import Error, Warning
 from fstore.plan import CrossRowStep
-from fstore.views.bound import BoundInput, BoundView
+from fstore.views.bound import BoundView
 from fstore.views.names import Names
 
 BATCH_REMEDY = (
@@ -64,25 +61,3 @@ def warn_of_batch_statistics(view: BoundView, place: str, names: Names) -> None:
             Warning,
             stacklevel=2,
         )
-
-
-def reading_nan_as_null(view: BoundView, database: Database, place: str) -> list[BoundInput] | None:
-    """The inputs to fit it to again, if its rows hold NaN that its SQL tells from the NULL which a request sends."""
-    if view.query.events:  # no request brings events
-        return None
-    leaves, sensitive = view.leaves(), view.plan.nan_sensitive(view.version.features)
-    for at in main_leaves(view):
-        if not (names := [name for name in leaves[at].columns if (at, name) in sensitive]):
-            continue
-        tests = ", ".join(f"bool_or(isnan({identifier(name)}))" for name in names)
-        [has_nan] = database.rows(f"SELECT {tests} FROM ({leaves[at].rows.sql})")
-        if found := [name for name, is_there in zip(names, has_nan, strict=True) if is_there]:
-            held = f"{listed(found)} of {leaves[at].record.name} holds NaN"
-            warnings.warn(f"{place}: {held}, which is read as NULL, as a request will send it.", Notice, stacklevel=2)
-            own = view.query.plan.nan_sensitive(view.version.features)
-            return [_with_nulls(input, {name for n, name in own if n == at}) for at, input in enumerate(view.inputs)]
-    return None
-
-
-def _with_nulls(input: BoundInput, names: set[str]) -> BoundInput:
-    return input if input.secondary else replace(input, record=replace(input.record, nan_as_null=sorted(names)))

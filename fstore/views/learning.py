@@ -12,9 +12,10 @@ from fstore.frontend.tokens import first
 from fstore.state.catalog import InputRecord, Version
 from fstore.views.applying import without_rows
 from fstore.views.bound import BoundInput, BoundView, Swap
-from fstore.views.cautions import reading_nan_as_null, warn_of_batch_statistics
+from fstore.views.cautions import warn_of_batch_statistics
 from fstore.views.draws import refuse_draws_in_view
 from fstore.views.inputs import input_refs, source_of
+from fstore.views.nan import reading_nan_as_null
 from fstore.views.outcomes import refuse_outcomes_as_features
 from fstore.views.planner import bind_inputs, fit_version
 from fstore.views.session import Session
@@ -38,8 +39,7 @@ def pinned_inputs(records: Sequence[InputRecord], definition: Definition, sessio
 def fitted_view(unfitted: Version, inputs: Sequence[BoundInput], session: Session, kept: Swap) -> BoundView:
     view, place = fit_version(unfitted, inputs, session, kept), unfitted.definition.statement.place
     check_view(view)
-    if with_nulls := reading_nan_as_null(view, session.database, place):
-        view = fit_version(unfitted, with_nulls, session, kept)
+    view = reading_nan_as_null(view, session, kept)
     refuse_draws_in_view(view, session)
     if view.query.context.waits:
         view.body  # noqa: B018  which raises if the label would have a value before its time

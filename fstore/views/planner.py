@@ -10,6 +10,7 @@ from functools import cache, partial
 import pyarrow as pa
 from cachetools import LRUCache
 
+from fstore.api import types
 from fstore.api.errors import Error
 from fstore.api.memory import without_collecting
 from fstore.api.quoting import identifier, literal
@@ -102,7 +103,7 @@ def _as_it_is_now(input: BoundInput, session: Session) -> InputRecord:
 
 
 def _as_read(table: str, input: BoundInput) -> str:
-    names = [identifier(name) for name in input.record.nan_as_null if name in input.columns]
+    names = [identifier(name) for name in input.record.nan_as_null if types.is_float(input.columns.get(name, ""))]
     items = ", ".join(f"CASE WHEN isnan({x}) THEN NULL ELSE {x} END AS {x}" for x in names)
     return f"(SELECT * REPLACE ({items}) FROM {table})" if names else table
 
@@ -125,6 +126,16 @@ def fit_version(
         number=None,
     )
     version.definition = unfitted.definition
+    planner.remember(version, inputs, query)
+    return BoundView(version, query, inputs)
+
+
+def with_inputs(draft: Version, inputs: Sequence[BoundInput], session: Session, kept: Swap) -> BoundView:
+    """A draft with other records of the same rows. It keeps what it has learned."""
+    version = replace(draft, inputs=[input.record for input in inputs])
+    version.definition = draft.definition
+    planner = _Planner(session, TRAINING, SOURCES, kept)
+    query = planner.rewrite(version, inputs, FittedCalls(lambda: session.registry, version), training=True)
     planner.remember(version, inputs, query)
     return BoundView(version, query, inputs)
 

@@ -95,6 +95,19 @@ def test_other_views_keep_their_results(store, monkeypatch, select):
     assert_same_both_ways(transformer(store, select), monkeypatch)
 
 
+@pytest.mark.filterwarnings("ignore::fstore.Notice")
+@pytest.mark.parametrize("fitted_on", [(None,), (None, np.nan)])
+@pytest.mark.parametrize("width", [1, 70])
+@pytest.mark.parametrize(
+    "item", ["coalesce(x, -1)", "x > 2", "fe_scale(greatest(x, 1))", "fe_onehot(x > 2)", "fe_onehot(x)", "fe_impute(x)"]
+)
+def test_nan_in_arrow_gives_what_null_does(store, item, width, fitted_on):
+    others = ", ".join(f"fe_scale(z) AS z{at}" for at in range(width))
+    step = transformer(store, f"{item} AS f, {others} FROM t").fit(rows(1, fitted_on))
+    with_nan, with_null = (spelt(step.transform(rows(2, (odd,)))) for odd in (np.nan, None))
+    assert with_nan == with_null
+
+
 @dataclass(frozen=True)
 class Undeclared(ColumnOperator):
     """Adds one in training, and does not say that it trains otherwise."""

@@ -81,3 +81,21 @@ def test_nan_in_training_gives_what_the_null_of_a_request_does(project, rows):
         assert (compiled({"x": None}), compiled.fallbacks) == ({"x": -1, "z": 1}, [])
         assert "isnan" in store.export("v")
         assert "NaN" in store.export("v", dialect="postgres")
+
+
+@pytest.mark.parametrize("rows", ["t", "beneath"])
+def test_nan_that_first_comes_after_the_fit_gives_what_the_null_of_a_request_does(project, rows):
+    select = f"SELECT coalesce(x, -1) AS filled, x > 2 AS is_large, fe_minmax(greatest(x, 1)) AS z FROM {rows}"
+    views = f"CREATE VIEW beneath AS FROM t; CREATE VIEW v AS {select}"
+    folder = project({"fstore.toml": '[sources]\nt = "t.parquet"', "sql/v.sql": views})
+    with fstore.connect(folder) as store:
+        store.write(store.sql("SELECT unnest([1, 3])::DOUBLE AS x"), folder / "t.parquet")
+        store.materialize()
+        store.write(store.sql("SELECT unnest([3, 'NaN'::DOUBLE]) AS x"), folder / "t.parquet")
+    expected = [(3, True, 1), (-1, None, 0)]
+    with fstore.connect(folder) as store:
+        store.materialize()
+        assert store.version("v").number == 1
+        assert store.sql("FROM v").fetchall() == expected
+        assert store.apply("v", folder / "t.parquet").fetchall() == expected
+        assert tuple(store.compile("v")({"x": None}).values()) == expected[1]

@@ -82,3 +82,9 @@ def agree(export):
                 assert value == (pytest.approx(right, rel=1e-11) if isinstance(right, float) else right), (name, row)
 
     return check
+
+
+@pytest.fixture
+def nan_reaches_sql(monkeypatch):
+    """A source's NaN is not read as NULL, so it can stand for one that the SQL computes."""
+    monkeypatch.setattr("fstore.views.learning.reading_nan_as_null", lambda view, *_: view)

@@ -100,21 +100,18 @@ def store(store, postgres):
     return store
 
 
-def create_view(store, query):
-    """NaN comes only after the fit, so that it reaches the expressions and is not read as NULL."""
-    store.sql(f"DELETE FROM t WHERE isnan(x); CREATE VIEW v AS {query}; CREATE OR REPLACE TABLE t AS {ROWS}")
-
-
+@pytest.mark.usefixtures("nan_reaches_sql")
 @pytest.mark.parametrize("line", EXPRESSIONS.strip().splitlines())
 def test_expressions(store, postgres, agree, line):
     items = ", ".join(f"{item} AS c{at}" for at, item in enumerate(line.split(";")))
-    create_view(store, f"SELECT id, {items} FROM t")
+    store.sql(f"CREATE VIEW v AS SELECT id, {items} FROM t")
     agree(store, "v", postgres, store.sql("FROM v"))
 
 
+@pytest.mark.usefixtures("nan_reaches_sql")
 @pytest.mark.parametrize("query", QUERIES)
 def test_queries(store, postgres, agree, query):
-    create_view(store, query)
+    store.sql(f"CREATE VIEW v AS {query}")
     agree(store, "v", postgres, store.sql("FROM v"))
 
 

@@ -172,6 +172,7 @@ def accepted(store, expressions, id):
                 continue
 
 
+@pytest.mark.usefixtures("nan_reaches_sql")
 @pytest.mark.parametrize("kind", KINDS)
 def test_what_is_accepted_runs_and_agrees(store, postgres, kind):
     connection, id = store._session.database.connection, "0" if kind == "aggregates" else "id"

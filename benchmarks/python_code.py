@@ -40,7 +40,7 @@ def batch(store, repeats: int) -> Result:
     store.sql(TABLE)
     ways = {one: lambda one=one: one.sql("SELECT sum(wave(x)) FROM t").fetchall() for one in (store, bare)}
     np.testing.assert_allclose(*(way() for way in ways.values()))
-    ours, theirs = medians(ways, repeats).values()
+    ours, theirs = medians(ways, 4 * repeats).values()
     peer = "a bare DuckDB Arrow function"
     return at_most("Python, batch", peer, ours, theirs, 1.2)
 

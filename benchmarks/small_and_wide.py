@@ -61,7 +61,7 @@ def contenders(X: pd.DataFrame, y: np.ndarray) -> dict[str, Callable[[], np.ndar
 def beside_scikit_learn(workload: str, X: pd.DataFrame, y: np.ndarray, repeats: int) -> Result:
     both = contenders(X, y)
     np.testing.assert_allclose(both["fstore"](), both["scikit-learn"](), rtol=1e-9)
-    seconds = medians(both, repeats)
+    seconds = medians(both, 4 * repeats)
     return at_most(workload, "scikit-learn", seconds["fstore"], seconds["scikit-learn"], 1)
 
 

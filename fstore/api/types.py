@@ -187,6 +187,12 @@ def for_hashing(type: str) -> str:
     return "HUGEINT" if is_integer(type) and type != "UHUGEINT" else "VARCHAR" if is_text(type) else type
 
 
+def hashable(key: str, type: str) -> str:
+    """SQL for a key as it is hashed. NaN goes with NULL, since a view may read it as that."""
+    cast = f"CAST({key} AS {for_hashing(type)})"
+    return f"nullif({cast}, CAST('NaN' AS {type}))" if is_float(type) else cast
+
+
 def wider(type: str) -> list[str]:
     """The types to try, in order, for a new value that this one cannot hold, such as 2.6 among integers."""
     if is_integer(type):

@@ -95,7 +95,7 @@ def is_shared(scan: str, exchange: SharedDisk, database: Database) -> bool:
 
 def scattered(run: str, columns: Mapping[str, str], key: str, count: int) -> str:
     """A run's rows, each with its share, and sorted by that so that a share's rows lie together and in order."""
-    share = f"hash(CAST({identifier(key)} AS {types.for_hashing(columns[key])})) % {count}"
+    share = f"hash({types.hashable(identifier(key), columns[key])}) % {count}"
     numbered = f"SELECT *, row_number() OVER () AS {_ROW} FROM ({run})"
     return f"SELECT {stored(columns)}, {share} AS {SHARE} FROM ({numbered}) ORDER BY {SHARE}, {_ROW}"
 

@@ -30,7 +30,7 @@ Buckets = npt.NDArray[np.bool_]
 
 def bucket_of(columns: Mapping[str, str]) -> str:
     """SQL for the bucket of a key, given its columns and their types."""
-    keys = ", ".join(f"CAST({identifier(name)} AS {types.for_hashing(type)})" for name, type in columns.items())
+    keys = ", ".join(types.hashable(identifier(name), type) for name, type in columns.items())
     return f"CAST(hash({keys}) % {BUCKETS} AS INTEGER)"
 
 

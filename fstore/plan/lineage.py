@@ -78,7 +78,19 @@ def copied_column(term: Term) -> int | None:
     term = term.uncast()
     if (guarded := finite_guard(term)) and term.arguments[2].is_null:
         return copied_column(guarded)
+    term = nan_guard(term) or term
     return int(term.value) if term.name == "column" else None
+
+
+def nan_guard(term: Term) -> Term | None:
+    """The column `x` of `CASE WHEN isnan(x) THEN NULL ELSE x END`, which is how a view reads NaN as NULL."""
+    if term.name != "case" or len(term.arguments) != 3:
+        return None
+    test, if_true, otherwise = term.arguments
+    if test.name != "isnan" or not if_true.is_null:
+        return None
+    tested, x = test.arguments[0].uncast(), otherwise.uncast()
+    return x if tested.name == x.name == "column" and tested.value == x.value else None
 
 
 def finite_guard(term: Term) -> Term | None:

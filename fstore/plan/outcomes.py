@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fstore.api.errors import Error
 from fstore.api.quoting import identifier
-from fstore.plan.lineage import Live, value_steps
+from fstore.plan.lineage import Live, nan_guard, value_steps
 from fstore.plan.nodes import Step
 from fstore.plan.questions import Plan
 
@@ -54,4 +54,4 @@ def _hides_null(plan: Plan, label: str, start: Step) -> bool:
     beneath = set(start.ordered())
     steps = value_steps(plan.root, plan.places([label])).items()
     roots = (step.outputs[at] for step, outputs in steps if step not in beneath for at in outputs)
-    return any(term.name in _HIDING_NULL for root in roots for term in root.walk())
+    return any(term.name in _HIDING_NULL and not nan_guard(term) for root in roots for term in root.walk())

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from fstore.plan.lineage import nan_guard
 from fstore.plan.nodes import EQUALITIES, SET_OPERATIONS, Step, Term, UnsupportedError
 
 Partitioning = Mapping[int, str | None]
@@ -159,6 +160,7 @@ def _output(step: Step, term: Term, given: Sequence[_Traced], divided: bool) -> 
 
 def _value(term: Term, given: Sequence[_Traced]) -> _Traced:
     term = term.uncast()
+    term = nan_guard(term) or term  # NaN is hashed as NULL, so the two are in one share
     if term.name == "column":
         return given[term.value]  # type: ignore[no-any-return]
     if term.name == "mark":  # its conditions were checked with the join

@@ -43,6 +43,7 @@ BY_KEY = [
     "SELECT id, fe_fill(x) OVER (PARTITION BY who), lag(id) OVER (PARTITION BY color, who ORDER BY id) AS b "
     "FROM events",
     "SELECT id FROM fe_dedup(events, subset := [who, color])",
+    "SELECT x, count(*) AS n FROM events WHERE x IS NULL OR x > 0 GROUP BY x",
     "SELECT who, big, n FROM people LEFT JOIN (SELECT who, count(*) AS n FROM events GROUP BY 1) USING (who)",
     "SELECT id, age, (SELECT count(*) FROM people p WHERE p.age < e.id) AS n "
     "FROM events e LEFT JOIN people USING (who)",

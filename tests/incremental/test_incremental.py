@@ -68,6 +68,16 @@ def test_a_row_wise_view_computes_only_new_late_and_corrected_parts(built, folde
     assert store.sql("SELECT rows, rows_computed FROM fe_runs()").fetchall()[-2:] == [(7 * each, 0), (7 * each,) * 2]
 
 
+def test_a_key_of_nan_joins_the_group_of_null(built, folder):
+    store = built(
+        "CREATE VIEW v AS SELECT x, count(*) AS n FROM events WHERE x IS NULL OR x > 0 GROUP BY x ORDER BY x;"
+    )
+    for day, x in [(7, None), (8, float("nan"))]:
+        write_day(folder, "events", day, [(1, 1, 1, x, "a")])
+        assert computed(store) == 1
+    assert stored(store, "v")[-1] == (None, 2)
+
+
 @pytest.mark.parametrize(
     ("select", "rows"),
     [

@@ -64,6 +64,15 @@ def test_nan_is_warned_of_only_where_sql_tells_it_from_null(store, item, is_warn
     assert any("NaN" in str(warning.message) for warning in caught) == is_warned
 
 
+@pytest.mark.parametrize("type", ["DOUBLE", "FLOAT"])
+def test_a_column_whose_nan_is_read_as_null_is_still_a_copy(store, type):
+    store.sql(f"CREATE TABLE t AS SELECT 1::{type} AS x; CREATE VIEW v AS SELECT x, coalesce(x, 0) AS filled FROM t")
+    version = store.version("v")
+    plan = on_sources(version, store._session).plan
+    assert version.inputs[0].nan_as_null == ["x"]
+    assert (plan.copy_of("x"), plan.copy_of("filled")) == ((0, "x"), None)
+
+
 def test_features_only_exports_without_the_labels_table(store):
     store.sql("CREATE TABLE t AS FROM (VALUES (1, 2), (2, 4)) v(id, x); CREATE TABLE claims AS SELECT 2 AS id")
     store.sql("-- @label y\nCREATE VIEW v AS SELECT fe_minmax(x), c.id > 0 AS y FROM t LEFT JOIN claims c USING (id)")

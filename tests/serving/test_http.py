@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
 import pytest
@@ -172,12 +173,15 @@ def test_thirty_two_clients_see_no_error_and_no_mixture_during_loads(project, on
             assert {row["x"] for row in reply["rows"]} == {int(reply["version"][2:])}
             seen.add(reply["version"])
 
-    with server(folder) as client, ThreadPoolExecutor(32) as pool:
+    with server(folder) as client, ExitStack() as stack, ThreadPoolExecutor(32) as pool:
         client.get("/health")
         requests = [("/features/v", {"keys": keys}), ("/apply/w", {"rows": keys})] * 8 + [
             ("/apply/w", {"rows": keys[:3]})
         ] * 16
-        clients = [pool.submit(ask, client, *request) for request in requests]
+        # Threads cannot share one: past 20 connections, its pool may close one that it has just handed out.
+        options = {"base_url": client.base_url, "timeout": 60, "trust_env": False}
+        own = [stack.enter_context(httpx.Client(**options)) for _ in requests]
+        clients = [pool.submit(ask, one, *request) for one, request in zip(own, requests, strict=True)]
         try:
             for number in (2, 3):
                 project(files(number))

@@ -7,7 +7,7 @@ from fstore.api.errors import Notice, listed
 from fstore.api.quoting import identifier
 from fstore.views.bound import BoundInput, BoundView, Swap
 from fstore.views.cautions import main_leaves
-from fstore.views.planner import fit_version, with_inputs
+from fstore.views.planner import fit_version
 from fstore.views.session import Session
 
 
@@ -24,7 +24,7 @@ def reading_nan_as_null(view: BoundView, session: Session, kept: Swap = lambda i
             held = f"{view.version.definition.statement.place}: {listed(found)} of {leaf.record.name} holds NaN"
             warnings.warn(f"{held}, which is read as NULL, as a request will send it.", Notice, stacklevel=2)
             return fit_version(view.version, inputs, session, kept)
-    return with_inputs(view.version, inputs, session, kept)
+    return fit_version(view.version, inputs, session, kept, keeps_state=True)
 
 
 def _sensitive_columns(view: BoundView) -> list[tuple[BoundInput, list[str]]]:

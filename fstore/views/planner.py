@@ -109,13 +109,19 @@ def _as_read(table: str, input: BoundInput) -> str:
 
 
 def fit_version(
-    unfitted: Version, inputs: Sequence[BoundInput], session: Session, kept: Swap = lambda input: None
+    unfitted: Version,
+    inputs: Sequence[BoundInput],
+    session: Session,
+    kept: Swap = lambda input: None,
+    keeps_state: bool = False,
 ) -> BoundView:
     """Learn a version's state, and make it a draft. `unfitted` needs no columns, calls or inputs.
 
-    `kept` gives the rows of any views beneath it that have been computed already.
+    `kept` gives the rows of any views beneath it that have been computed already. With `keeps_state` it is a draft
+    that has learned from these very values, and only takes the inputs' new records.
     """
-    planner, fitted = _Planner(session, TRAINING, SOURCES, kept), FittedCalls(lambda: session.registry)
+    planner = _Planner(session, TRAINING, SOURCES, kept)
+    fitted = FittedCalls(lambda: session.registry, unfitted if keeps_state else None)
     query = planner.rewrite(unfitted, inputs, fitted, training=True)
     version = replace(
         unfitted,
@@ -126,16 +132,6 @@ def fit_version(
         number=None,
     )
     version.definition = unfitted.definition
-    planner.remember(version, inputs, query)
-    return BoundView(version, query, inputs)
-
-
-def with_inputs(draft: Version, inputs: Sequence[BoundInput], session: Session, kept: Swap) -> BoundView:
-    """A draft with other records of the same rows. It keeps what it has learned."""
-    version = replace(draft, inputs=[input.record for input in inputs])
-    version.definition = draft.definition
-    planner = _Planner(session, TRAINING, SOURCES, kept)
-    query = planner.rewrite(version, inputs, FittedCalls(lambda: session.registry, version), training=True)
     planner.remember(version, inputs, query)
     return BoundView(version, query, inputs)
 

@@ -24,7 +24,10 @@ def reading_nan_as_null(view: BoundView, session: Session, kept: Swap = lambda i
             held = f"{view.version.definition.statement.place}: {listed(found)} of {leaf.record.name} holds NaN"
             warnings.warn(f"{held}, which is read as NULL, as a request will send it.", Notice, stacklevel=2)
             return fit_version(view.version, inputs, session, kept)
-    return fit_version(view.version, inputs, session, kept, keeps_state=True)
+    # A joined table may hold NaN that was not looked for, and a view beneath may compute it.
+    scanned = [leaf for leaf, _ in sensitive]
+    is_unchanged = all(view.inputs[at] in scanned or view.inputs[at].secondary for at, _ in own)
+    return fit_version(view.version, inputs, session, kept, keeps_state=is_unchanged)
 
 
 def _sensitive_columns(view: BoundView) -> list[tuple[BoundInput, list[str]]]:

@@ -99,3 +99,19 @@ def test_nan_that_first_comes_after_the_fit_gives_what_the_null_of_a_request_doe
         assert store.sql("FROM v").fetchall() == expected
         assert store.apply("v", folder / "t.parquet").fetchall() == expected
         assert tuple(store.compile("v")({"x": None}).values()) == expected[1]
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        "fe_scale(coalesce(ratio, 3)) AS z FROM ratios",
+        "fe_scale(coalesce(joined.ratio, 3)) AS z FROM t JOIN joined USING (id) WHERE x >= 0",
+    ],
+)
+def test_a_fit_learns_from_the_nulls_that_it_reads_for_nan_in_any_input(store, select):
+    store.sql("""
+        CREATE TABLE t AS SELECT i AS id, i::DOUBLE AS x FROM range(2) r(i);
+        CREATE VIEW ratios AS SELECT id, x / x AS ratio FROM t;
+        CREATE TABLE joined AS SELECT id, x / x AS ratio FROM t""")
+    store.sql(f"CREATE VIEW v AS SELECT {select}")
+    assert sorted(store.sql("FROM v").fetchall()) == [(-1,), (1,)]
